@@ -1,0 +1,119 @@
+/* Tombola: logits in, tokens out. The same logits, settings and seed give the same tokens on any
+ * hardware, in any batch, embedded or served.
+ *
+ * Link libtombola to draw in this process, or libtombola_grpc, which can also use a server.
+ *
+ *   tombola *handle;
+ *   tombola_error error;
+ *   tombola_settings settings = tombola_default_settings();
+ *   settings.top_p = 0.9;
+ *   int32_t token;
+ *   if (tombola_open(NULL, &handle, &error) ||
+ *       tombola_sample(handle, &settings, logits, vocab_size, &token, &error))
+ *     fprintf(stderr, "%s\n", error.message);
+ *   tombola_close(handle);
+ *
+ * A handle serves one thread at a time, and handles are independent. The library never prints or
+ * exits, and changes nothing process-wide. <tombola/types.h> describes every struct. */
+#ifndef TOMBOLA_TOMBOLA_H
+#define TOMBOLA_TOMBOLA_H
+
+#include "tombola/types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Handles ------------------------------------------------------------------------------- */
+
+typedef struct tombola tombola;
+
+typedef struct tombola_options {
+  size_t size;
+
+  /* "HOST:PORT" or "unix:PATH" of a tombolad; NULL draws in this process. */
+  const char *address;
+  /* How long connecting, or waiting for a step, may take; 0 means 5 s to connect and 60 s a step. */
+  uint32_t timeout_ms;
+
+  /* In this process only; a server has its own. */
+  tombola_backend backend;
+  /* The most threads that a batch uses, the caller's included; 0 is one for each CPU, up to 16.
+   * They start with the first batch that is large enough to need them. */
+  uint32_t threads;
+} tombola_options;
+
+#define TOMBOLA_OPTIONS_INIT {.size = sizeof(tombola_options)}
+
+/* Opens a handle; `options` may be NULL. On failure *handle is NULL.
+ * Errors: INVALID_ARGUMENT, OUT_OF_MEMORY, UNAVAILABLE, and UNSUPPORTED for a back end that this
+ * machine lacks, an address given to libtombola, or a server of another draw version. */
+TOMBOLA_API tombola_status tombola_open(const tombola_options *options, tombola **handle,
+                                        tombola_error *error);
+
+/* Frees the handle and its sequences, and abandons steps in flight. Accepts NULL. */
+TOMBOLA_API void tombola_close(tombola *handle);
+
+/* ---- One token ----------------------------------------------------------------------------- */
+
+/* Draws from one row of f32 logits, as the first token of a new sequence; `settings` may be NULL.
+ * One seed always gives one token here: for a run of tokens, use a sequence.
+ * Errors: those of tombola_run. */
+TOMBOLA_API tombola_status tombola_sample(tombola *handle, const tombola_settings *settings,
+                                          const float *logits, uint32_t vocab_size, int32_t *token,
+                                          tombola_error *error);
+
+/* ---- One sequence -------------------------------------------------------------------------- */
+
+/* Adds, updates, extends, truncates, forks or drops a sequence, as a step of its own.
+ * Errors: those of tombola_run. */
+TOMBOLA_API tombola_status tombola_apply(tombola *handle, const tombola_change *change,
+                                         tombola_error *error);
+
+/* Draws a sequence's next token from one row of f32 logits, and appends it. `finish`, which may be
+ * NULL, tells whether the sequence has now ended; if it had already, *token is -1.
+ * Errors: those of tombola_run. */
+TOMBOLA_API tombola_status tombola_next(tombola *handle, uint64_t sequence, const float *logits,
+                                        uint32_t vocab_size, int32_t *token, tombola_finish *finish,
+                                        tombola_error *error);
+
+/* ---- Batches ------------------------------------------------------------------------------- */
+
+/* Runs a step and fills `results`, which may be NULL.
+ *
+ * Each change and each row succeeds or fails alone, and one that fails moves nothing. The call
+ * returns the first such failure, so that none goes unseen; the status arrays tell the rest. A step
+ * that is refused whole (an impossible shape, a lost server) puts its status in every entry.
+ *
+ * Errors: INVALID_ARGUMENT (also while submitted steps are in flight), BAD_LOGITS, NOTHING_LEFT,
+ * UNKNOWN_SEQUENCE, WRONG_POSITION, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNAVAILABLE. After UNAVAILABLE
+ * the handle's sequences are gone: open another and add them again, with their output so far. */
+TOMBOLA_API tombola_status tombola_run(tombola *handle, const tombola_step *step,
+                                       const tombola_results *results, tombola_error *error);
+
+/* ---- Steps in flight ----------------------------------------------------------------------- */
+
+#define TOMBOLA_MAX_IN_FLIGHT 64
+
+/* Queues a step, to run after those before it. The two structs are copied; all that they point to
+ * is borrowed until the step's tombola_wait returns. A served step is sent at once, and an embedded
+ * one runs inside tombola_wait.
+ * Errors, after which nothing is queued: INVALID_ARGUMENT, LIMIT_EXCEEDED, OUT_OF_MEMORY,
+ * UNAVAILABLE. */
+TOMBOLA_API tombola_status tombola_submit(tombola *handle, const tombola_step *step,
+                                          const tombola_results *results, tombola_error *error);
+
+/* Waits for the oldest step in flight and fills its results.
+ * Errors: those of tombola_run; INVALID_ARGUMENT if no step is in flight. */
+TOMBOLA_API tombola_status tombola_wait(tombola *handle, tombola_error *error);
+
+/* ---- About --------------------------------------------------------------------------------- */
+
+/* The back end that an embedded handle uses; TOMBOLA_BACKEND_AUTO for a served one. */
+TOMBOLA_API tombola_backend tombola_backend_in_use(const tombola *handle);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,29 @@
+/* How a handle's steps reach an engine: in this process, or over the wire. */
+#ifndef TOMBOLA_CLIENT_SDK_TRANSPORT_H
+#define TOMBOLA_CLIENT_SDK_TRANSPORT_H
+
+#include "core/engine/outcome.h"
+#include "tombola/tombola.h"
+
+typedef struct tb_transport tb_transport;
+
+/* The first member of each transport's own struct. Steps have passed tb_step_check, and at most
+ * TOMBOLA_MAX_IN_FLIGHT are sent and not yet received. */
+struct tb_transport {
+  /* Starts a step. After a failure the step is not in flight. */
+  tombola_status (*send)(tb_transport *self, const tombola_step *step, tombola_error *error);
+  /* Ends the oldest step, which is `step`. The outcome lasts until the next call. */
+  tombola_status (*receive)(tb_transport *self, const tombola_step *step, tb_outcome *outcome,
+                            tombola_error *error);
+  void (*close)(tb_transport *self);
+  tombola_backend backend;
+};
+
+tombola_status tb_open_embedded(const tombola_options *options, tb_transport **transport,
+                                tombola_error *error);
+
+/* libtombola_grpc connects; libtombola refuses. */
+tombola_status tb_open_served(const tombola_options *options, tb_transport **transport,
+                              tombola_error *error);
+
+#endif

@@ -1,0 +1,26 @@
+/* Seeds for callers who give none. */
+#ifndef TOMBOLA_CORE_BASE_SEEDS_H
+#define TOMBOLA_CORE_BASE_SEEDS_H
+
+#include "tombola/types.h"
+
+/* Starts zeroed, and takes its entropy from the system on first use. */
+typedef struct tb_seed_source {
+  uint64_t state;
+} tb_seed_source;
+
+/* Below 2^53, so that a reported seed survives a JSON reader that holds numbers as doubles. */
+uint64_t tb_random_seed(tb_seed_source *source);
+
+/* Spreads each bit of a word over all 64: SplitMix64's finaliser. */
+static inline uint64_t tb_mix(uint64_t word) {
+  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9U;
+  word = (word ^ (word >> 27)) * 0x94d049bb133111ebU;
+  return word ^ (word >> 31);
+}
+
+static inline bool tb_has_seed(const tombola_settings *settings) {
+  return settings && (settings->seed != TOMBOLA_RANDOM_SEED || settings->seed_is_literal);
+}
+
+#endif

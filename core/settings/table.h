@@ -1,0 +1,35 @@
+/* The one table of settings, which drives defaults, parsing, validation, flags and the wire. */
+#ifndef TOMBOLA_CORE_SETTINGS_TABLE_H
+#define TOMBOLA_CORE_SETTINGS_TABLE_H
+
+#include "tombola/types.h"
+
+typedef enum tb_setting_type {
+  TB_SETTING_NUMBER,  /* double */
+  TB_SETTING_INTEGER, /* int32_t */
+  TB_SETTING_FLAG,    /* bool */
+  TB_SETTING_CHOICE,  /* an enum, numbered as the words of the syntax "a|b" */
+  TB_SETTING_SEED,    /* uint64_t, with seed_is_literal */
+  TB_SETTING_TOKENS,  /* tombola_tokens */
+  TB_SETTING_RANGES,  /* tombola_ranges */
+  TB_SETTING_BIASES,  /* tombola_biases */
+  TB_SETTING_PHRASES  /* tombola_phrases */
+} tb_setting_type;
+
+typedef struct tb_setting {
+  tombola_setting_info info;
+  tb_setting_type type;
+  size_t offset;          /* in tombola_settings */
+  double lowest, highest; /* of a number, an integer or a choice */
+  const char *range;      /* the same, in words */
+} tb_setting;
+
+extern const tb_setting tb_settings[];
+extern const size_t tb_setting_count;
+extern const tombola_settings tb_default_settings;
+
+static inline const void *tb_setting_in(const tombola_settings *settings, const tb_setting *which) {
+  return (const char *)settings + which->offset;
+}
+
+#endif

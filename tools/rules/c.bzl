@@ -1,0 +1,37 @@
+"""C targets with the project's compiler flags."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+
+_COPTS = [
+    "-std=c11",
+    "-D_GNU_SOURCE",
+    "-fvisibility=hidden",
+    # Tokens are defined by one order of IEEE operations, so the compiler may not fuse or reorder.
+    "-ffp-contract=off",
+    "-fno-fast-math",
+    "-fno-math-errno",
+    "-Wall",
+    "-Wextra",
+    "-Wshadow",
+    "-Wstrict-prototypes",
+    "-Wmissing-prototypes",
+    "-Wvla",
+]
+
+def c_library(name, copts = [], **kwargs):
+    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+
+def c_binary(name, copts = [], **kwargs):
+    cc_binary(name = name, copts = _COPTS + copts, **kwargs)
+
+def c_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
+    """A CMocka suite, by default in NAME.c."""
+    cc_test(
+        name = name,
+        srcs = srcs or [name + ".c"],
+        copts = _COPTS + copts,
+        deps = deps + ["@deps//:cmocka"],
+        size = size,
+        timeout = "moderate",
+        **kwargs
+    )

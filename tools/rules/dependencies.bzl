@@ -1,0 +1,42 @@
+"""Exposes installed libraries and programs as Bazel repositories."""
+
+def _prefix_repository_impl(ctx):
+    prefix = ctx.os.environ.get(ctx.attr.variable, "/usr")
+    for path in ctx.attr.paths:
+        installed = ctx.path(prefix + "/" + path)
+        if installed.exists:
+            ctx.symlink(installed, path)
+    search = [] if prefix == "/usr" else ["-L%s/lib" % prefix, "-Wl,-rpath,%s/lib" % prefix]
+    ctx.file("prefix.bzl", "LIBRARY_SEARCH = %r\n" % search)
+    ctx.symlink(ctx.attr.build_file, "BUILD")
+
+_prefix_repository = repository_rule(
+    implementation = _prefix_repository_impl,
+    attrs = {
+        "build_file": attr.label(allow_single_file = True),
+        "paths": attr.string_list(doc = "What to expose, relative to the prefix."),
+        "variable": attr.string(doc = "The environment variable that names the prefix."),
+    },
+    environ = ["TOMBOLA_PREFIX", "TOMBOLA_PEERS_PREFIX"],
+)
+
+# buildifier: disable=unnamed-macro
+def tombola_dependencies():
+    """Declares @deps, from $TOMBOLA_PREFIX or else /usr."""
+    _prefix_repository(
+        name = "deps",
+        build_file = Label("//tools/rules:deps.BUILD"),
+        paths = [
+            "bin/grpc_python_plugin",
+            "bin/protoc",
+            "bin/protoc-gen-c",
+            "bin/python3",
+            "include/cmocka.h",
+            "include/cmocka_version.h",
+            "include/grpc",
+            "include/jansson.h",
+            "include/jansson_config.h",
+            "include/protobuf-c",
+        ],
+        variable = "TOMBOLA_PREFIX",
+    )

@@ -1,0 +1,40 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load(":prefix.bzl", "LIBRARY_SEARCH")
+
+package(default_visibility = ["//visibility:public"])
+
+exports_files(glob(["bin/*"]))
+
+[
+    cc_library(
+        name = name,
+        hdrs = glob([headers]),
+        includes = ["include"],
+        linkopts = LIBRARY_SEARCH + libraries,
+    )
+    for name, headers, libraries in [
+        (
+            "cmocka",
+            "include/cmocka*.h",
+            ["-lcmocka"],
+        ),
+        (
+            "grpc",
+            "include/grpc/**/*.h",
+            [
+                "-lgrpc",
+                "-lgpr",
+            ],
+        ),
+        (
+            "jansson",
+            "include/jansson*.h",
+            ["-ljansson"],
+        ),
+        (
+            "protobuf_c",
+            "include/protobuf-c/*.h",
+            ["-lprotobuf-c"],
+        ),
+    ]
+]

@@ -1,0 +1,10 @@
+bazel=7.7.1=hb33958a_1
+cmocka=2.0.1=h3e8f31f_0
+grpcio=1.78.1=py312h39ee1c6_0
+jansson=2.15.0=h280c20c_0
+libgrpc=1.78.1=h1d1128b_0
+libprotobuf=6.33.5=h538a264_2
+openjdk=21.0.10=ha668962_0
+protobuf-c=1.5.2=h7a07914_2
+protobuf=6.33.5=py312ha7b3241_2
+python=3.12.15=h5f976f7_2_cpython

@@ -1,0 +1,10 @@
+buf=1.66.0=ha8f183a_0
+buildifier=8.5.1=ha8f183a_0
+clang-format=22.1.0=default_h99862b1_0
+clang-tools=22.1.0=default_h99862b1_0
+clang=22.1.0=default_cfg_hcbb2b3e_0
+mypy=1.20.0=py312h4c3975b_0
+numpy=2.5.4=py312he827f4e_0
+python=3.12.15=h5f976f7_2_cpython
+ruff=0.16.9=hbcb56a7_0
+shellcheck=0.11.0=ha770c72_1
