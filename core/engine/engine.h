@@ -16,8 +16,8 @@ tombola_status tb_engine_create(tombola_backend backend, tb_pool *pool, tb_engin
 void tb_engine_destroy(tb_engine *engine);
 tombola_backend tb_engine_backend(const tb_engine *engine);
 
-/* Runs a step that has passed tb_step_check. Changes and rows fail one by one, in the outcome, which
- * lasts until the engine's next step. If the call itself fails, nothing has changed. */
+/* Runs a step that has passed tb_step_check. Changes and rows fail one by one, in the outcome,
+ * which lasts until the engine's next step. If the call itself fails, nothing has changed. */
 tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences, const tombola_step *step,
                               tb_outcome *outcome, tombola_error *error);
 

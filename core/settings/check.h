@@ -7,8 +7,8 @@
 /* Checks only that the struct can be read: its size, and no list without its pointer. */
 tombola_status tb_settings_check_readable(const tombola_settings *settings, tombola_error *error);
 
-/* These take readable settings. With the vocabulary unknown, pass TOMBOLA_MAX_VOCAB_SIZE. They raise
- * *id_limit to one more than the largest token id that they see. */
+/* These take readable settings. With the vocabulary unknown, pass TOMBOLA_MAX_VOCAB_SIZE. They
+ * raise *id_limit to one more than the largest token id that they see. */
 tombola_status tb_setting_check(const tombola_settings *settings, const tb_setting *which,
                                 uint32_t vocab_size, uint32_t *id_limit, tombola_error *error);
 tombola_status tb_settings_check(const tombola_settings *settings, uint32_t vocab_size,

@@ -2,6 +2,8 @@
 #ifndef TOMBOLA_CORE_SETTINGS_TABLE_H
 #define TOMBOLA_CORE_SETTINGS_TABLE_H
 
+#include <string.h>
+
 #include "tombola/types.h"
 
 typedef enum tb_setting_type {
@@ -30,6 +32,30 @@ extern const tombola_settings tb_default_settings;
 
 static inline const void *tb_setting_in(const tombola_settings *settings, const tb_setting *which) {
   return (const char *)settings + which->offset;
+}
+
+/* The layout that the four types of list share. */
+typedef struct tb_list {
+  const void *items;
+  size_t count;
+} tb_list;
+
+static inline bool tb_is_list(const tb_setting *which) { return which->type >= TB_SETTING_TOKENS; }
+
+static inline tb_list tb_list_in(const tombola_settings *settings, const tb_setting *which) {
+  tb_list list;
+  memcpy(&list, tb_setting_in(settings, which), sizeof list);
+  return list;
+}
+
+static inline void tb_set_list(tombola_settings *settings, const tb_setting *which, tb_list list) {
+  memcpy((char *)settings + which->offset, &list, sizeof list);
+}
+
+static inline size_t tb_list_item_size(const tb_setting *which) {
+  if (which->type == TB_SETTING_TOKENS) return sizeof(int32_t);
+  if (which->type == TB_SETTING_RANGES) return sizeof(tombola_range);
+  return which->type == TB_SETTING_BIASES ? sizeof(tombola_bias) : sizeof(tombola_tokens);
 }
 
 #endif

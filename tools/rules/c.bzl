@@ -19,7 +19,7 @@ _COPTS = [
 ]
 
 def c_library(name, copts = [], **kwargs):
-    cc_library(name = name, copts = _COPTS + copts, **kwargs)
+    cc_library(name = name, copts = _COPTS + copts, linkstatic = True, **kwargs)
 
 def c_binary(name, copts = [], **kwargs):
     cc_binary(name = name, copts = _COPTS + copts, **kwargs)

@@ -33,7 +33,8 @@ typedef struct tombola_options {
 
   /* "HOST:PORT" or "unix:PATH" of a tombolad; NULL draws in this process. */
   const char *address;
-  /* How long connecting, or waiting for a step, may take; 0 means 5 s to connect and 60 s a step. */
+  /* How long connecting, or waiting for a step, may take; 0 means 5 s to connect and 60 s a step.
+   */
   uint32_t timeout_ms;
 
   /* In this process only; a server has its own. */

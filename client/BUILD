@@ -1,0 +1,60 @@
+load("//tools/rules:c.bzl", "c_binary", "c_library")
+
+exports_files(
+    ["sdk/exports.lds"],
+    visibility = ["//client:__subpackages__"],
+)
+
+c_library(
+    name = "headers",
+    hdrs = ["include/tombola/tombola.h"],
+    includes = ["include"],
+    visibility = ["//visibility:public"],
+    deps = ["//core:types"],
+)
+
+# All of the SDK but tb_open_served, which each of the two libraries supplies.
+c_library(
+    name = "sdk",
+    srcs = [
+        "sdk/embedded.c",
+        "sdk/handle.c",
+        "sdk/results.c",
+        "sdk/results.h",
+        "sdk/shortcuts.c",
+    ],
+    hdrs = ["sdk/transport.h"],
+    visibility = ["//client:__subpackages__"],
+    deps = [
+        ":headers",
+        "//core/base",
+        "//core/engine",
+    ],
+    alwayslink = True,
+)
+
+c_library(
+    name = "tombola",
+    srcs = ["sdk/unserved.c"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":headers",
+        ":sdk",
+        "//core/base",
+    ],
+    alwayslink = True,
+)
+
+c_binary(
+    name = "libtombola.so",
+    linkopts = [
+        "-Wl,--version-script=$(location sdk/exports.lds)",
+        "-Wl,-soname,libtombola.so",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "sdk/exports.lds",
+        ":tombola",
+    ],
+)

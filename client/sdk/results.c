@@ -1,0 +1,99 @@
+#include "client/sdk/results.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/base/error.h"
+#include "core/engine/step.h"
+
+tombola_status tb_results_check(const tombola_results *results, size_t score_count,
+                                tombola_error *error) {
+  if (results->size != sizeof *results)
+    return TB_INVALID(error, "results.size is %zu, not %zu; start from TOMBOLA_RESULTS_INIT",
+                      results->size, sizeof *results);
+  if (results->scores && results->scores_capacity < score_count)
+    return TB_INVALID(error, "the step returns %zu scores, but scores_capacity is %zu", score_count,
+                      results->scores_capacity);
+  if ((results->top_tokens || results->top_logprobs) && !results->top_stride)
+    return TB_INVALID(error, "top_tokens or top_logprobs is set, but top_stride is 0");
+  return TOMBOLA_OK;
+}
+
+static void put_change(const tombola_results *results, uint32_t index,
+                       const tb_change_outcome *change) {
+  if (results->change_statuses) results->change_statuses[index] = change->status;
+  if (results->change_errors && change->message)
+    tb_describe(&results->change_errors[index], "%s", change->message);
+}
+
+static void put_row(const tombola_results *results, uint32_t index, const tb_row_outcome *row) {
+  if (results->tokens) results->tokens[index] = row->token;
+  if (results->statuses) results->statuses[index] = row->status;
+  if (results->errors && row->message) tb_describe(&results->errors[index], "%s", row->message);
+  if (results->finishes) results->finishes[index] = row->finish;
+  if (results->seeds) results->seeds[index] = row->seed;
+  if (results->positions) results->positions[index] = row->position;
+  if (results->logprobs) results->logprobs[index] = row->logprob;
+  if (results->ranks) results->ranks[index] = row->rank;
+
+  const uint32_t top = row->top_count < results->top_stride ? row->top_count : results->top_stride;
+  const size_t start = (size_t)index * results->top_stride;
+  if (results->top_counts) results->top_counts[index] = top;
+  if (top && results->top_tokens)
+    memcpy(results->top_tokens + start, row->top_tokens, top * sizeof *row->top_tokens);
+  if (top && results->top_logprobs)
+    memcpy(results->top_logprobs + start, row->top_logprobs, top * sizeof *row->top_logprobs);
+}
+
+/* `scores` is NULL for a row that has none to give. Returns where the next row's start. */
+static size_t put_scores(const tombola_results *results, size_t start, size_t count,
+                         const float *scores) {
+  if (!results->scores || !count) return start;
+  /* Only a step that was refused can ask for more than fits. */
+  if (count > results->scores_capacity - start) count = results->scores_capacity - start;
+  if (scores)
+    memcpy(results->scores + start, scores, count * sizeof *scores);
+  else
+    for (size_t i = 0; i < count; i++) results->scores[start + i] = NAN;
+  return start + count;
+}
+
+tombola_status tb_results_fill(const tombola_results *results, const tombola_step *step,
+                               const tb_outcome *outcome, tombola_error *error) {
+  /* In a step of one thing, the message need not say which. */
+  const bool alone = step->change_count + step->row_count == 1;
+  tombola_status first = TOMBOLA_OK;
+  for (uint32_t i = 0; i < step->change_count; i++) {
+    const tb_change_outcome *change = &outcome->changes[i];
+    put_change(results, i, change);
+    if (first || !tb_is_failure(change->status)) continue;
+    first = alone ? TB_FAIL(error, change->status, "%s", change->message)
+                  : TB_FAIL(error, change->status, "change %u: %s", i, change->message);
+  }
+  size_t scores = 0;
+  for (uint32_t i = 0; i < step->row_count; i++) {
+    const tb_row_outcome *row = &outcome->rows[i];
+    put_row(results, i, row);
+    scores =
+        put_scores(results, scores, tb_row_score_count(step, i), row->status ? NULL : row->scores);
+    if (first || !tb_is_failure(row->status)) continue;
+    first = alone ? TB_FAIL(error, row->status, "%s", row->message)
+                  : TB_FAIL(error, row->status, "row %u: %s", i, row->message);
+  }
+  return first;
+}
+
+void tb_results_fail(const tombola_results *results, const tombola_step *step,
+                     tombola_status status, const tombola_error *cause) {
+  if (!step || step->size != sizeof *step || results->size != sizeof *results) return;
+  if (step->row_count > TOMBOLA_MAX_ROWS || step->change_count > TOMBOLA_MAX_ROWS) return;
+  const tb_change_outcome change = {status, cause->message};
+  const tb_row_outcome row = {
+      .status = status, .message = cause->message, .token = -1, .logprob = NAN};
+  size_t scores = 0;
+  for (uint32_t i = 0; i < step->change_count; i++) put_change(results, i, &change);
+  for (uint32_t i = 0; i < step->row_count; i++) {
+    put_row(results, i, &row);
+    scores = put_scores(results, scores, tb_row_score_count(step, i), NULL);
+  }
+}

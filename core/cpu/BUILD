@@ -1,0 +1,73 @@
+load("//tools/rules:c.bzl", "c_library")
+
+config_setting(
+    name = "x86_64",
+    values = {"cpu": "k8"},
+)
+
+AVX2 = [
+    "-mavx2",
+    "-mbmi",
+    "-mbmi2",
+    "-mf16c",
+    "-mfma",
+]
+
+AVX512 = AVX2 + [
+    "-mavx512bw",
+    "-mavx512dq",
+    "-mavx512f",
+    "-mavx512vl",
+]
+
+# One body for every instruction set. Only x86-64 builds the last two.
+[
+    c_library(
+        name = name,
+        srcs = ["kernel/kernel.c"],
+        hdrs = ["kernel/kernel.h"],
+        copts = copts + ["-ftree-vectorize"],
+        tags = ["manual"],
+        textual_hdrs = glob(
+            ["*/*.h"],
+            exclude = ["kernel/kernel.h"],
+        ),
+        deps = [
+            "//core/base",
+            "//core/draw",
+        ],
+    )
+    for name, copts in [
+        ("portable", []),
+        (
+            "avx2",
+            AVX2 + ["-DTB_LANES_AVX2"],
+        ),
+        (
+            "avx512",
+            AVX512 + ["-DTB_LANES_AVX512"],
+        ),
+    ]
+]
+
+c_library(
+    name = "cpu",
+    srcs = ["backend.c"],
+    hdrs = [
+        "backend.h",
+        "floor.h",
+    ],
+    visibility = ["//:__subpackages__"],
+    deps = [
+        ":portable",
+        "//core:types",
+        "//core/base",
+        "//core/draw",
+    ] + select({
+        ":x86_64": [
+            ":avx2",
+            ":avx512",
+        ],
+        "//conditions:default": [],
+    }),
+)

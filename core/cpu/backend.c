@@ -1,0 +1,83 @@
+#include "core/cpu/backend.h"
+
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/cpu/floor.h"
+#include "core/cpu/kernel/kernel.h"
+
+enum {
+  /* A row's fixed costs, as the number of columns that take as long to scan. */
+  ROW_OVERHEAD = 1 << 15,
+  /* A helper is worth calling for each this many columns: some 10 microseconds of work. */
+  COLUMNS_PER_THREAD = 1 << 19
+};
+
+typedef struct cpu_backend {
+  tb_backend backend;
+  const tb_kernel *kernel;
+  tb_pool *pool;
+  tb_arena scratch;
+  tb_job *jobs; /* of the run under way */
+} cpu_backend;
+
+/* NULL if this CPU cannot run it. */
+static const tb_kernel *kernel_of(tombola_backend kind) {
+#ifdef __x86_64__
+  /* Every CPU with AVX2 and FMA has F16C, which not every compiler can ask about. */
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+  if (kind == TOMBOLA_BACKEND_AVX512 && avx512) return &tb_avx512_kernel;
+  if (kind == TOMBOLA_BACKEND_AVX2 && avx2) return &tb_avx2_kernel;
+#endif
+  return kind == TOMBOLA_BACKEND_PORTABLE ? &tb_portable_kernel : NULL;
+}
+
+static tombola_backend resolve(tombola_backend kind) {
+  if (kind != TOMBOLA_BACKEND_AUTO) return kind;
+  if (kernel_of(TOMBOLA_BACKEND_AVX512)) return TOMBOLA_BACKEND_AVX512;
+  return kernel_of(TOMBOLA_BACKEND_AVX2) ? TOMBOLA_BACKEND_AVX2 : TOMBOLA_BACKEND_PORTABLE;
+}
+
+static void run_one(void *context, uint32_t index, tb_arena *scratch) {
+  const cpu_backend *self = context;
+  self->kernel->run_job(&self->jobs[index], scratch);
+}
+
+static void run_jobs(tb_backend *backend, tb_job *jobs, uint32_t count) {
+  cpu_backend *self = (cpu_backend *)backend;
+  uint64_t columns = 0;
+  for (uint32_t i = 0; i < count; i++) columns += jobs[i].operations->row->columns + ROW_OVERHEAD;
+  const uint64_t worthwhile = columns / COLUMNS_PER_THREAD;
+  const uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
+  self->jobs = jobs;
+  tb_pool_run(self->pool, threads ? threads - 1 : 0, run_one, self, count, &self->scratch);
+}
+
+static void close_backend(tb_backend *backend) {
+  cpu_backend *self = (cpu_backend *)backend;
+  tb_arena_free(&self->scratch);
+  free(self);
+}
+
+tombola_status tb_cpu_open(tombola_backend kind, tb_pool *pool, tb_backend **backend,
+                           tombola_error *error) {
+  kind = resolve(kind);
+  const tb_kernel *kernel = kernel_of(kind);
+  if (!kernel)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "this CPU cannot run the %s back end",
+                   tombola_backend_name(kind));
+  cpu_backend *self = malloc(sizeof *self);
+  if (!self) return TB_NO_MEMORY(error);
+  *self = (cpu_backend){.backend = {kind, run_jobs, close_backend}, .kernel = kernel, .pool = pool};
+  *backend = &self->backend;
+  return TOMBOLA_OK;
+}
+
+float tb_read_floor(tombola_backend backend, const void *row, tombola_dtype dtype, uint32_t count) {
+  return kernel_of(resolve(backend))
+      ->largest_value(row, (size_t)count * (dtype == TOMBOLA_F32 ? 4 : 2));
+}

@@ -1,0 +1,101 @@
+/* Exact sums over the kept columns: their mass, and their number. */
+#ifndef TOMBOLA_CORE_CPU_KERNEL_MASS_H
+#define TOMBOLA_CORE_CPU_KERNEL_MASS_H
+
+#include "core/cpu/kernel/cut.h"
+#include "core/cpu/kernel/workspace.h"
+
+/* Masses have up to 41 bits. They are summed as a multiple of 2^20 and a signed remainder, each in
+ * a 32-bit lane, which holds this many. */
+enum { MASS_RUN = 1024 };
+
+typedef struct mass_sum {
+  lanes_u32 high, low;
+  uint32_t terms;
+} mass_sum;
+
+/* Adding one of these rounds to a multiple of 2^20 or of 1, and leaves that multiple in the low
+ * bits. */
+#define HIGH_ROUNDER 0x1.8p43F
+#define LOW_ROUNDER 0x1.8p23F
+
+/* The high part is even, so the two roundings together are the one that defines a mass. */
+TB_INLINE void add_weights(mass_sum *sum, lanes_f32 weights) {
+  const lanes_f32 high = weights + HIGH_ROUNDER;
+  const lanes_f32 low = weights + ((HIGH_ROUNDER + LOW_ROUNDER) - high);
+  sum->high += lanes_to_bits(high);
+  sum->low += lanes_to_bits(low);
+  sum->terms++;
+}
+
+TB_INLINE uint64_t total_of(const mass_sum *sum) {
+  const lanes_u32 high = sum->high - lanes_to_bits(lanes_of(HIGH_ROUNDER)) * sum->terms;
+  const lanes_i32 low = (lanes_i32)(sum->low - lanes_to_bits(lanes_of(LOW_ROUNDER)) * sum->terms);
+  int64_t total = 0;
+  for (int lane = 0; lane < LANES; lane++) total += ((int64_t)high[lane] << 20) + low[lane];
+  return (uint64_t)total;
+}
+
+/* Of values that are followed by -inf to the end of their last vector. */
+static uint64_t mass_of_values(const float *values, uint32_t count, tb_scale scale) {
+  uint64_t total = 0;
+  for (uint32_t start = 0; start < count;) {
+    mass_sum sum = {0};
+    for (; start < count && sum.terms < MASS_RUN; start += LANES)
+      add_weights(&sum, tb_weight(lanes_load(values + start), &scale));
+    total += total_of(&sum);
+  }
+  return total;
+}
+
+static uint64_t mass_of_logit(float logit, const tb_scale *scale) {
+  return (uint64_t)llrintf(tb_weight(lanes_of(logit), scale)[0]);
+}
+
+/* The logit whose weight is exp(`log_weight`), or the next f32 above. */
+static float logit_of_weight(const distribution *of, double log_weight) {
+  return tb_round_up(of->row->max + of->temperature * log_weight);
+}
+
+static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
+  const view *row = of->row;
+  const tb_scale scale = of->scale;
+  /* A weight below 2^-41 rounds to no mass. */
+  const cut heavy = cut_raised(kept, logit_of_weight(of, -41.01 * TB_LN_2));
+  const uint32_t *groups = work->group_list, count = list_groups(row, heavy, work->group_list);
+  fence limits;
+  fence_start(&limits, kept);
+  uint64_t total = 0;
+  for (uint32_t i = 0; i < count;) {
+    mass_sum sum = {0};
+    for (; i < count && sum.terms < MASS_RUN; i++) {
+      lanes_f32 logits[PARTS];
+      load_group(row, groups[i], logits);
+      const float *lowest = fence_at(&limits, groups[i] * GROUP);
+      UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+        add_weights(&sum, lanes_select(passes(logits[part], lowest, part),
+                                       tb_weight(logits[part], &scale), lanes_of(0)));
+      }
+    }
+    total += total_of(&sum);
+  }
+  return total;
+}
+
+static uint32_t count_under(const view *row, cut kept, workspace *work) {
+  const uint32_t *groups = work->group_list, count = list_groups(row, kept, work->group_list);
+  fence limits;
+  fence_start(&limits, kept);
+  uint32_t total = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    lanes_f32 logits[PARTS];
+    load_group(row, groups[i], logits);
+    const float *lowest = fence_at(&limits, groups[i] * GROUP);
+    UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+      total += count_bits(lanes_mask_bits(passes(logits[part], lowest, part)));
+    }
+  }
+  return total;
+}
+
+#endif

@@ -1,0 +1,217 @@
+/* The exponential race. Cheap upper bounds on scores rule out nearly every token; the few that are
+ * left get their exact clocks, and only those decide. */
+#ifndef TOMBOLA_CORE_CPU_KERNEL_RACE_H
+#define TOMBOLA_CORE_CPU_KERNEL_RACE_H
+
+#include "core/cpu/kernel/cut.h"
+#include "core/cpu/kernel/workspace.h"
+
+TB_DEFINE_PHILOX(philox_lanes, lanes_u64, lanes_multiply_low)
+
+/* The four outputs of a counter in each lane. */
+TB_INLINE void noise_of_counters(const tb_noise_key *key, tb_stream stream, lanes_u32 counters,
+                                 lanes_u32 outputs[4]) {
+  const lanes_u64 zero = {0};
+  lanes_u64 even[4] = {(lanes_u64)counters, zero + key->position, zero + key->sample_index,
+                       zero + (uint32_t)stream};
+  lanes_u64 odd[4] = {even[0] >> 32, even[1], even[2], even[3]};
+  philox_lanes(even, key->seed);
+  philox_lanes(odd, key->seed);
+  UNROLLED for (int i = 0; i < 4; i++) outputs[i] =
+      (lanes_u32)((even[i] & UINT32_MAX) | odd[i] << 32);
+}
+
+/* The GROUP words from `first`, a multiple of GROUP. */
+TB_INLINE void noise_run(const tb_noise_key *key, tb_stream stream, uint32_t first,
+                         lanes_u32 words[PARTS]) {
+  UNROLLED for (uint32_t part = 0; part < PARTS / 4; part++) {
+    lanes_u32 outputs[4];
+    noise_of_counters(key, stream, lanes_count_from(TB_NOISE_COUNTER(first) + part * LANES),
+                      outputs);
+    UNROLLED for (uint32_t i = 0; i < 4; i++) words[i * (PARTS / 4) + part] = outputs[i];
+  }
+}
+
+/* Any word in each lane. */
+TB_INLINE lanes_u32 noise_words(const tb_noise_key *key, tb_stream stream, lanes_u32 indexes) {
+  lanes_u32 outputs[4];
+  noise_of_counters(key, stream, TB_NOISE_COUNTER(indexes), outputs);
+  lanes_f32 words = lanes_from_bits(outputs[0]);
+  UNROLLED for (uint32_t i = 1; i < 4; i++) {
+    const lanes_mask own = lanes_same_word(TB_NOISE_OUTPUT(indexes), lanes_of_word(i));
+    words = lanes_select(own, lanes_from_bits(outputs[i]), words);
+  }
+  return lanes_to_bits(words);
+}
+
+/* Bounds are on log2(weight / clock), which orders tokens as their scores do. The first token has
+ * weight 1 and a clock below 17, so the winner is above FIRST_BAR; no clock is below 2^-39, so its
+ * weight is above 2^-44. In that range the rounding of a bound, and the error of an exact clock,
+ * come to less than 1e-4 together. */
+#define FIRST_BAR (-4.25F)
+#define BOUND_SLACK 0x1p-9F
+
+typedef struct race {
+  const view *row;
+  tb_scale scale;
+  float temperature;
+  tb_noise_key key;
+  float bar; /* a token whose bound is below this cannot win */
+  tb_runner best;
+} race;
+
+/* A word's exponential is at least its uniform, which is at least this, in units of 2^-31. */
+TB_INLINE lanes_f32 least_exponential(lanes_u32 word) {
+  return lanes_from_integer((lanes_i32)(word >> 1));
+}
+
+/* `least_clock` is in units of 2^-37. An f32's bits, read as an integer, are 2^23 * (127 + log2) or
+ * a little less. */
+TB_INLINE lanes_f32 bound_of(const race *now, lanes_f32 logits, lanes_f32 least_clock) {
+  const lanes_f32 log_weight =
+      lanes_fma(tb_gap(logits, &now->scale), lanes_of(now->scale.rate), lanes_of(127 + 37));
+  return lanes_fma(lanes_from_integer((lanes_i32)lanes_to_bits(least_clock)), lanes_of(-0x1p-23F),
+                   log_weight);
+}
+
+/* The tokens of one vector, with all that their clocks come from. */
+typedef struct heat {
+  lanes_f32 logits;
+  lanes_u32 group_words, member_words;
+  lanes_mask leads;
+} heat;
+
+/* The bits of the tokens that may beat the best so far. */
+TB_INLINE uint32_t contenders(const race *now, const heat *tokens, lanes_mask kept) {
+  const lanes_f32 first = least_exponential(tokens->group_words);
+  const lanes_f32 later =
+      lanes_fma(least_exponential(tokens->member_words), lanes_of(GROUP), first);
+  const lanes_f32 bounds = bound_of(now, tokens->logits, lanes_select(tokens->leads, first, later));
+  return lanes_mask_bits(kept & lanes_at_least(bounds, lanes_of(now->bar)));
+}
+
+TB_INLINE void run_heat(race *now, const heat *tokens, uint32_t bits, uint32_t first) {
+  const lanes_f32 log_clocks =
+      tb_log_clock(tokens->group_words, tokens->member_words, tokens->leads);
+  const lanes_f32 bars = tb_gap(tokens->logits, &now->scale) * now->scale.rate -
+                         log_clocks * (float)TB_LOG2_E - BOUND_SLACK;
+  const float bar = lanes_largest(lanes_select(lanes_mask_of(bits), bars, lanes_of(now->bar)));
+  if (bar > now->bar) now->bar = bar;
+  bits &= lanes_mask_bits(lanes_at_least(bars + 2 * BOUND_SLACK, lanes_of(now->bar)));
+  for (; bits; bits &= bits - 1) {
+    const uint32_t lane = (uint32_t)__builtin_ctz(bits);
+    const float logit = tokens->logits[lane];
+    const tb_runner runner = {tb_score_of(logit, now->temperature, log_clocks[lane]), logit,
+                              first + lane};
+    if (tb_beats(&runner, &now->best)) now->best = runner;
+  }
+}
+
+static void open_group(race *now, const fence *limits, uint32_t group, uint32_t group_word) {
+  const uint32_t first = group * GROUP;
+  const uint64_t leader = (uint64_t)1 << tb_noise_word(&now->key, TB_STREAM_LEADER, group) % GROUP;
+  const float *lowest = fence_at(limits, first);
+  lanes_u32 words[PARTS];
+  lanes_f32 logits[PARTS];
+  noise_run(&now->key, TB_STREAM_MEMBER, first, words);
+  load_group(now->row, group, logits);
+  uint64_t bits = 0;
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    const heat tokens = {logits[part], lanes_of_word(group_word), words[part],
+                         part_mask(leader, part)};
+    bits |= (uint64_t)contenders(now, &tokens, passes(logits[part], lowest, part)) << part * LANES;
+  }
+  while (bits) {
+    const uint32_t part = (uint32_t)__builtin_ctzll(bits) / LANES;
+    const heat tokens = {logits[part], lanes_of_word(group_word), words[part],
+                         part_mask(leader, part)};
+    run_heat(now, &tokens, bits >> part * LANES & ALL_LANES, first + part * LANES);
+    bits &= ~((uint64_t)ALL_LANES << part * LANES);
+  }
+}
+
+/* Bounds each group by its largest logit and its smallest clock. Returns the highest bound. */
+static float bound_groups(const race *now, cut kept, float *restrict bounds,
+                          uint32_t *restrict group_words) {
+  const view *row = now->row;
+  fence limits;
+  fence_start(&limits, cut_of_groups(kept));
+  lanes_f32 highest = lanes_of(-INFINITY);
+  for (uint32_t first = 0; first < row->groups; first += GROUP) {
+    const float *lowest = fence_at(&limits, first);
+    lanes_f32 maxima[PARTS];
+    lanes_mask any = lanes_mask_of(0);
+    UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+      maxima[part] = load_as(TOMBOLA_F32, row->group_max + first, part);
+      const lanes_mask open = passes(maxima[part], lowest, part);
+      maxima[part] = lanes_select(open, maxima[part], lanes_of(-INFINITY));
+      any |= open;
+    }
+    lanes_u32 words[PARTS] = {0};
+    if (lanes_mask_bits(any)) noise_run(&now->key, TB_STREAM_GROUP, first, words);
+    UNROLLED for (size_t part = 0; part < PARTS; part++) {
+      const lanes_f32 bound = bound_of(now, maxima[part], least_exponential(words[part]));
+      lanes_store(bounds + first + part * LANES, bound);
+      lanes_store(group_words + first + part * LANES, lanes_from_bits(words[part]));
+      highest = lanes_max(highest, bound);
+    }
+  }
+  return lanes_largest(highest);
+}
+
+static void race_groups(race *now, cut kept, workspace *work) {
+  const uint32_t groups = now->row->groups, *words = work->group_words;
+  float *bounds = work->bounds;
+  const float highest = bound_groups(now, kept, bounds, work->group_words);
+  const uint32_t favourite = find_nth(bounds, groups, highest, 1);
+  if (favourite == TB_ABSENT) return;
+  fence limits;
+  fence_start(&limits, kept);
+  open_group(now, &limits, favourite, words[favourite]);
+  bounds[favourite] = -INFINITY;
+  const uint32_t *list = work->group_list;
+  const uint32_t count = list_kept(bounds, groups, cut_at_least(now->bar), work->group_list);
+  for (uint32_t i = 0; i < count; i++)
+    if (bounds[list[i]] >= now->bar) open_group(now, &limits, list[i], words[list[i]]);
+}
+
+/* Listed tokens seldom share a group, so each lane makes its own three words. */
+static void race_list(race *now, cut kept, workspace *work) {
+  const view *row = now->row;
+  const uint32_t count = list_groups(row, kept, work->group_list);
+  fence limits;
+  fence_start(&limits, kept);
+  for (uint32_t i = 0; i < count; i++) {
+    const uint32_t first = work->group_list[i] * GROUP, left = row->columns - first;
+    float logits[GROUP];
+    int32_t ids[GROUP] = {0};
+    copy_group(row, first / GROUP, logits);
+    memcpy(ids, row->ids + first, (left < GROUP ? left : GROUP) * sizeof *ids);
+    for (uint32_t part = 0; part < PARTS; part++) {
+      heat tokens = {.logits = load_as(TOMBOLA_F32, logits, part)};
+      const lanes_mask open = passes(tokens.logits, fence_at(&limits, first), part);
+      if (!lanes_mask_bits(open)) continue;
+      const lanes_u32 own = lanes_to_bits(load_as(TOMBOLA_F32, ids, part));
+      const lanes_u32 leaders = noise_words(&now->key, TB_STREAM_LEADER, own / GROUP);
+      tokens.leads = lanes_same_word(leaders % GROUP, own % GROUP);
+      tokens.group_words = noise_words(&now->key, TB_STREAM_GROUP, own / GROUP);
+      tokens.member_words = noise_words(&now->key, TB_STREAM_MEMBER, own);
+      const uint32_t bits = contenders(now, &tokens, open);
+      if (bits) run_heat(now, &tokens, bits, first + part * LANES);
+    }
+  }
+}
+
+/* The winner among the columns that `kept` keeps, which include the first. Its index is its column;
+ * TB_ABSENT only if the logits changed since their scan. */
+static tb_runner run_race(const distribution *of, cut kept, const tb_noise_key *key,
+                          workspace *work) {
+  race now = {of->row, of->scale, of->temperature, *key, FIRST_BAR, {{-INFINITY, 0}, 0, TB_ABSENT}};
+  if (of->row->ids)
+    race_list(&now, kept, work);
+  else
+    race_groups(&now, kept, work);
+  return now.best;
+}
+
+#endif

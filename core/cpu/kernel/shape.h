@@ -1,0 +1,229 @@
+/* Makes a plan's view: forbids, biases and penalises, and scans what results. */
+#ifndef TOMBOLA_CORE_CPU_KERNEL_SHAPE_H
+#define TOMBOLA_CORE_CPU_KERNEL_SHAPE_H
+
+#include "core/cpu/kernel/scan.h"
+#include "core/cpu/kernel/workspace.h"
+
+_Static_assert(TB_OVERLAY_PADDING % LANES == 0, "the overlay is read in whole vectors");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "two mask words are read as one");
+
+/* An allow-list this many times shorter than the row is read alone, without a pass. */
+enum { SHORT_ALLOW_LIST = 256 };
+
+TB_INLINE uint64_t bit_of(uint32_t token) { return (uint64_t)1 << token % GROUP; }
+
+static bool forbids_some(const tb_row_plan *plan) {
+  return plan->mask || plan->rules->allowed.ids || plan->rules->banned.count ||
+         plan->forbidden.count;
+}
+
+static bool leaves_row_as_given(const tb_row_plan *plan) {
+  return !forbids_some(plan) && !plan->overlay->count;
+}
+
+TB_INLINE bool mask_allows(const tb_row_plan *plan, uint32_t token) {
+  if (!plan->mask) return true;
+  uint32_t word = 0;
+  if (token / 32 < plan->mask_words)
+    memcpy(&word, (const char *)plan->mask + token / 32 * sizeof word, sizeof word);
+  return word >> token % 32 & 1;
+}
+
+/* Reads the logits of some tokens of a dense row, as f32. */
+static void read_tokens(const tb_row_plan *plan, const int32_t *tokens, uint32_t count, float *to) {
+  const char *data = plan->logits;
+  if (plan->dtype == TOMBOLA_F32) {
+    for (uint32_t i = 0; i < count; i++) memcpy(to + i, data + (size_t)tokens[i] * 4, 4);
+    return;
+  }
+  /* Widened in place, from the back. */
+  for (uint32_t i = 0; i < count; i++)
+    memcpy((char *)to + (size_t)i * 2, data + (size_t)tokens[i] * 2, 2);
+  for (size_t part = round_up(count, LANES) / LANES; part--;)
+    lanes_store(to + part * LANES, load_as(plan->dtype, to, part));
+}
+
+/* ---- Dense rows: bitmaps and patches ---- */
+
+static void clear_range(uint64_t *bitmap, uint32_t begin, uint32_t end) {
+  const uint32_t first = begin / GROUP, last = (end - 1) / GROUP;
+  const uint64_t from_begin = -bit_of(begin), before_end = 2 * bit_of(end - 1) - 1;
+  if (first == last) {
+    bitmap[first] &= ~(from_begin & before_end);
+    return;
+  }
+  bitmap[first] &= ~from_begin;
+  memset(bitmap + first + 1, 0, (last - first - 1) * sizeof *bitmap);
+  bitmap[last] &= ~before_end;
+}
+
+static void mark_allowed(const tb_row_plan *plan, uint32_t groups, uint64_t *allowed) {
+  const tb_rules *rules = plan->rules;
+  const size_t bytes = groups * sizeof *allowed, mask_bytes = plan->mask_words * sizeof *plan->mask;
+  if (rules->allowed.ids) {
+    memset(allowed, 0, bytes);
+    for (size_t i = 0; i < rules->allowed.count; i++) {
+      const uint32_t token = (uint32_t)rules->allowed.ids[i];
+      if (mask_allows(plan, token)) allowed[token / GROUP] |= bit_of(token);
+    }
+  } else if (plan->mask) {
+    memcpy(allowed, plan->mask, mask_bytes < bytes ? mask_bytes : bytes);
+    if (mask_bytes < bytes) memset((char *)allowed + mask_bytes, 0, bytes - mask_bytes);
+  } else {
+    memset(allowed, 0xff, bytes);
+  }
+  for (size_t i = 0; i < rules->banned.count; i++) {
+    const uint32_t begin = (uint32_t)rules->banned.items[i].begin;
+    const uint32_t end = (uint32_t)rules->banned.items[i].end;
+    if (begin >= plan->columns) break;
+    clear_range(allowed, begin, end < plan->columns ? end : plan->columns);
+  }
+  for (size_t i = 0; i < plan->forbidden.count; i++) {
+    const uint32_t token = (uint32_t)plan->forbidden.ids[i];
+    allowed[token / GROUP] &= ~bit_of(token);
+  }
+}
+
+/* Sets each overlay entry's logit. False if one is NaN or +inf. */
+static bool adjust_entries(const tb_row_plan *plan, const uint64_t *allowed, float *logits) {
+  const tb_overlay overlay = *plan->overlay;
+  const tb_penalties penalties = plan->rules->penalties;
+  read_tokens(plan, overlay.tokens, overlay.count, logits);
+  for (uint32_t i = 0; allowed && i < overlay.count; i++) {
+    const uint32_t token = (uint32_t)overlay.tokens[i];
+    if (!(allowed[token / GROUP] & bit_of(token))) logits[i] = -INFINITY;
+  }
+  uint32_t unusable = 0;
+  for (uint32_t i = 0; i < overlay.count; i += LANES) {
+    const lanes_f32 given = lanes_load(logits + i);
+    unusable |=
+        ~lanes_mask_bits(lanes_above(lanes_of(INFINITY), given)) & first_lanes(overlay.count - i);
+    lanes_store(logits + i,
+                tb_adjust(given, lanes_load(overlay.biases + i), lanes_load(overlay.seen + i),
+                          lanes_load(overlay.counted + i), &penalties));
+  }
+  return !unusable;
+}
+
+/* The scan passes over the overlay's tokens, whose new logits then raise the maxima. So the maxima
+ * are true ones, wherever in the ranking the overlay strikes. */
+static bool scan_with_patches(const tb_row_plan *plan, view *row, workspace *work) {
+  const int32_t *tokens = plan->overlay->tokens;
+  const uint32_t count = plan->overlay->count;
+  uint64_t *plain = take(work, (size_t)2 * row->groups);
+  float *patches = take(work, row->columns), *logits = take(work, count);
+  if (work->exhausted) return false;
+  if (row->allowed)
+    memcpy(plain, row->allowed, row->groups * sizeof *plain);
+  else
+    memset(plain, 0xff, row->groups * sizeof *plain);
+  for (uint32_t i = 0; i < count; i++)
+    plain[(uint32_t)tokens[i] / GROUP] &= ~bit_of((uint32_t)tokens[i]);
+  row->plain = plain;
+  bool clean = scan(row);
+
+  clean &= adjust_entries(plan, row->allowed, logits);
+  float *group_max = row->group_max;
+  for (uint32_t i = 0; i < count; i++) {
+    const uint32_t token = (uint32_t)tokens[i];
+    const float logit = logits[i], max = group_max[token / GROUP];
+    patches[token] = logit;
+    group_max[token / GROUP] = logit > max ? logit : max;
+  }
+  row->patches = patches;
+  row->max = largest_of(group_max, row->groups);
+  return clean;
+}
+
+static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
+  if (forbids_some(plan)) {
+    uint64_t *allowed = take(work, (size_t)2 * row->groups);
+    if (!allowed) return false;
+    mark_allowed(plan, row->groups, allowed);
+    row->plain = row->allowed = allowed;
+  }
+  return plan->overlay->count ? scan_with_patches(plan, row, work) : scan(row);
+}
+
+/* ---- Sparse rows and short allow-lists: a copy, changed token by token ---- */
+
+static float adjust_token(const tb_row_plan *plan, int32_t token, float logit) {
+  const tb_overlay *overlay = plan->overlay;
+  const uint32_t entry =
+      overlay->count ? tb_id_map_find(&overlay->entries, (uint64_t)token) : TB_ABSENT;
+  if (entry == TB_ABSENT) return logit;
+  return tb_adjust(lanes_of(logit), lanes_of(overlay->biases[entry]),
+                   lanes_of(overlay->seen[entry]), lanes_of(overlay->counted[entry]),
+                   &plan->rules->penalties)[0];
+}
+
+static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits) {
+  const tombola_tokens allowed = plan->rules->allowed;
+  const tombola_ranges banned = plan->rules->banned;
+  size_t range = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    const int32_t token = ids[i];
+    while (range < banned.count && banned.items[range].end <= token) range++;
+    const bool is_banned = range < banned.count && banned.items[range].begin <= token;
+    const bool is_listed = !allowed.ids || allowed.ids == ids ||
+                           find_id(allowed.ids, allowed.count, token) != TB_ABSENT;
+    const bool stays = !is_banned && is_listed && mask_allows(plan, (uint32_t)token);
+    logits[i] = stays ? adjust_token(plan, token, logits[i]) : -INFINITY;
+  }
+  for (size_t i = 0; i < plan->forbidden.count; i++) {
+    const uint32_t column = find_id(ids, count, plan->forbidden.ids[i]);
+    if (column != TB_ABSENT) logits[column] = -INFINITY;
+  }
+}
+
+static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
+  const int32_t *ids = plan->ids ? plan->ids : plan->rules->allowed.ids;
+  const uint32_t count = plan->ids ? plan->columns : (uint32_t)plan->rules->allowed.count;
+  float *logits = take(work, count);
+  if (!logits) return false;
+  if (plan->ids)
+    memcpy(logits, plan->logits, count * sizeof *logits);
+  else
+    read_tokens(plan, ids, count, logits);
+  shape_list(plan, ids, count, logits);
+  view_start(row, logits, TOMBOLA_F32, count, ids, row->group_max);
+  return scan(row);
+}
+
+/* ---- The two views of a plan ---- */
+
+static bool start_as_given(const tb_row_plan *plan, view *row, workspace *work) {
+  view_start(row, plan->logits, plan->dtype, plan->columns, plan->ids,
+             take(work, plan->columns / GROUP));
+  return !work->exhausted;
+}
+
+/* The row that truncation and the draw work on. */
+static tombola_status open_shaped(const tb_row_plan *plan, view *row, workspace *work,
+                                  int32_t *culprit) {
+  const tombola_tokens allowed = plan->rules->allowed;
+  const bool listed = plan->ids ? !leaves_row_as_given(plan)
+                                : allowed.ids && allowed.count <= plan->columns / SHORT_ALLOW_LIST;
+  if (!start_as_given(plan, row, work)) return TOMBOLA_OUT_OF_MEMORY;
+  const bool clean = listed ? shape_listed(plan, row, work) : shape_dense(plan, row, work);
+  if (work->exhausted) return TOMBOLA_OUT_OF_MEMORY;
+  if (clean) return row->max > -INFINITY ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
+  *culprit = first_unusable_token(row);
+  return TOMBOLA_BAD_LOGITS;
+}
+
+/* The row as given, once open_shaped has shown that any NaN or +inf is forbidden: those count as
+ * -inf. False if memory runs out. */
+static bool open_raw(const tb_row_plan *plan, view *row, workspace *work) {
+  if (!start_as_given(plan, row, work)) return false;
+  if (scan(row)) return true;
+  uint64_t *usable = take(work, (size_t)2 * row->groups);
+  if (!usable) return false;
+  for (uint32_t group = 0; group < row->groups; group++) usable[group] = usable_columns(row, group);
+  row->plain = usable;
+  scan(row);
+  return true;
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* A row as every pass sees it: f32 groups of 64 columns, with masks, biases and penalties applied
+ * as they load, and the true maximum of each group. */
+#ifndef TOMBOLA_CORE_CPU_KERNEL_VIEW_H
+#define TOMBOLA_CORE_CPU_KERNEL_VIEW_H
+
+#include <stdalign.h>
+
+#include "core/base/sort.h"
+#include "core/cpu/lanes/lanes.h"
+#include "core/draw/job.h"
+
+enum {
+  GROUP = TB_GROUP,
+  PARTS = GROUP / LANES, /* vectors in a group */
+  ALL_LANES = (1 << LANES) - 1
+};
+
+typedef struct view {
+  const char *data;
+  tombola_dtype dtype;
+  uint32_t columns, groups;
+  /* Each column's token, ascending, so that columns rank as their tokens do. NULL: the column. */
+  const int32_t *ids;
+  /* A word for each group. A column is its logit if plain, else its patch if allowed, else -inf.
+   * NULL bitmaps are all ones. */
+  const uint64_t *plain, *allowed;
+  const float *patches;
+  float *group_max; /* -inf from `groups` to the next multiple of GROUP */
+  float max;
+  alignas(64) char tail[GROUP * sizeof(float)]; /* a last, partial group, filled out with -inf */
+} view;
+
+TB_INLINE uint32_t round_up(uint32_t count, uint32_t unit) {
+  return (count + unit - 1) / unit * unit;
+}
+TB_INLINE uint32_t count_bits(uint32_t bits) { return (uint32_t)__builtin_popcount(bits); }
+TB_INLINE size_t width_of(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }
+
+/* The bits of the lanes that hold something, when `left` values remain. */
+TB_INLINE uint32_t first_lanes(uint32_t left) {
+  return left < LANES ? (1U << left) - 1 : ALL_LANES;
+}
+
+/* Loads vector number `part`. */
+TB_INLINE lanes_f32 load_as(tombola_dtype dtype, const void *data, size_t part) {
+  const char *from = (const char *)data + part * LANES * width_of(dtype);
+  if (dtype == TOMBOLA_F32) return lanes_load(from);
+  return dtype == TOMBOLA_F16 ? lanes_load_f16(from) : lanes_load_bf16(from);
+}
+
+TB_INLINE lanes_mask part_mask(uint64_t bits, uint32_t part) {
+  return lanes_mask_of((uint32_t)(bits >> part * LANES));
+}
+
+static void view_start(view *row, const void *data, tombola_dtype dtype, uint32_t columns,
+                       const int32_t *ids, float *group_max) {
+  row->data = data;
+  row->dtype = dtype;
+  row->columns = columns;
+  row->groups = round_up(columns, GROUP) / GROUP;
+  row->ids = ids;
+  row->plain = row->allowed = NULL;
+  row->patches = NULL;
+  row->group_max = group_max;
+  const uint32_t extra = columns % GROUP;
+  if (!extra) return;
+  static const uint32_t nothing[] = {
+      [TOMBOLA_F32] = 0xff800000, [TOMBOLA_F16] = 0xfc00fc00, [TOMBOLA_BF16] = 0xff80ff80};
+  for (size_t part = 0; part < PARTS; part++)
+    lanes_store(row->tail + part * sizeof(lanes_f32), (lanes_f32)lanes_of_word(nothing[dtype]));
+  memcpy(row->tail, row->data + (columns - extra) * width_of(dtype), extra * width_of(dtype));
+}
+
+TB_INLINE void load_group_as(tombola_dtype dtype, const view *row, uint32_t group,
+                             lanes_f32 logits[PARTS]) {
+  const char *from = row->data + (size_t)group * GROUP * width_of(dtype);
+  if (group == row->columns / GROUP) from = row->tail;
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) logits[part] = load_as(dtype, from, part);
+}
+
+TB_INLINE void load_group(const view *row, uint32_t group, lanes_f32 logits[PARTS]) {
+  if (row->dtype == TOMBOLA_F32)
+    load_group_as(TOMBOLA_F32, row, group, logits);
+  else if (row->dtype == TOMBOLA_F16)
+    load_group_as(TOMBOLA_F16, row, group, logits);
+  else
+    load_group_as(TOMBOLA_BF16, row, group, logits);
+  if (!row->plain) return;
+
+  const uint64_t plain = row->plain[group];
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    logits[part] = lanes_select(part_mask(plain, part), logits[part], lanes_of(-INFINITY));
+  }
+  if (!row->patches) return;
+  const uint64_t patched = ~plain & (row->allowed ? row->allowed[group] : UINT64_MAX);
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    /* A part with no patch reads the first line again, and so keeps its own out of the cache. */
+    const size_t start = (patched >> part * LANES & ALL_LANES) ? group * GROUP + part * LANES : 0;
+    logits[part] =
+        lanes_select(part_mask(patched, part), lanes_load(row->patches + start), logits[part]);
+  }
+}
+
+static void copy_group(const view *row, uint32_t group, float to[GROUP]) {
+  lanes_f32 logits[PARTS];
+  load_group(row, group, logits);
+  memcpy(to, logits, sizeof logits);
+}
+
+static float logit_at(const view *row, uint32_t column) {
+  float logits[GROUP];
+  copy_group(row, column / GROUP, logits);
+  return logits[column % GROUP];
+}
+
+TB_INLINE int32_t token_at(const view *row, uint32_t column) {
+  return row->ids ? row->ids[column] : (int32_t)column;
+}
+
+/* A token's place among ascending ids, or TB_ABSENT. */
+static uint32_t find_id(const int32_t *ids, size_t count, int32_t token) {
+  const size_t place = tb_lower_bound(ids, count, token);
+  return place < count && ids[place] == token ? (uint32_t)place : TB_ABSENT;
+}
+
+/* The place of the nth of `count` values that equal `value`, or TB_ABSENT. Reads whole vectors. */
+static uint32_t find_nth(const float *values, uint32_t count, float value, uint32_t nth) {
+  for (uint32_t start = 0; start < count; start += LANES) {
+    uint32_t bits = lanes_mask_bits(lanes_equal(lanes_load(values + start), lanes_of(value)));
+    if (!bits) continue;
+    bits &= first_lanes(count - start);
+    if (count_bits(bits) < nth) {
+      nth -= count_bits(bits);
+      continue;
+    }
+    while (--nth) bits &= bits - 1;
+    return start + (uint32_t)__builtin_ctz(bits);
+  }
+  return TB_ABSENT;
+}
+
+/* Of values that are followed by -inf to the end of their last vector. */
+static float largest_of(const float *values, uint32_t count) {
+  lanes_f32 largest = lanes_of(-INFINITY);
+  for (uint32_t start = 0; start < count; start += LANES)
+    largest = lanes_max(largest, lanes_load(values + start));
+  return lanes_largest(largest);
+}
+
+/* The first column in rank order. */
+static uint32_t first_column(const view *row) {
+  const uint32_t group = find_nth(row->group_max, row->groups, row->max, 1);
+  if (group == TB_ABSENT) return TB_ABSENT;
+  float logits[GROUP];
+  copy_group(row, group, logits);
+  const uint32_t member = find_nth(logits, GROUP, row->max, 1);
+  return member == TB_ABSENT ? TB_ABSENT : group * GROUP + member;
+}
+
+#endif

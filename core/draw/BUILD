@@ -1,0 +1,22 @@
+load("//tools/rules:c.bzl", "c_library")
+
+c_library(
+    name = "draw",
+    hdrs = [
+        "inline.h",
+        "job.h",
+        "lanes_scalar.h",
+        "noise.h",
+        "scalar.h",
+    ],
+    linkopts = ["-lm"],
+    textual_hdrs = ["arithmetic.h"],
+    visibility = [
+        "//core:__subpackages__",
+        "//tests:__subpackages__",
+    ],
+    deps = [
+        "//core:types",
+        "//core/base",
+    ],
+)

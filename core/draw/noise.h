@@ -1,0 +1,58 @@
+/* The random words behind the clocks: Philox4x32-10 (Salmon et al. 2011), and which word is whose.
+ * Any change here changes tokens, and so TOMBOLA_DRAW_VERSION. */
+#ifndef TOMBOLA_CORE_DRAW_NOISE_H
+#define TOMBOLA_CORE_DRAW_NOISE_H
+
+#include <stdint.h>
+
+#include "core/draw/inline.h"
+
+/* Token t is member t % TB_GROUP of group t / TB_GROUP. */
+enum { TB_GROUP = 64 };
+
+/* All that a draw's clocks depend on. */
+typedef struct tb_noise_key {
+  uint64_t seed;
+  uint32_t sample_index;
+  uint32_t position;
+} tb_noise_key;
+
+/* Independent streams of words under one key. */
+typedef enum tb_stream {
+  TB_STREAM_GROUP = 0,  /* word g gives group g's smallest clock */
+  TB_STREAM_LEADER = 1, /* word g, modulo TB_GROUP, is the member that has it */
+  TB_STREAM_MEMBER = 2  /* word t gives how far behind its leader token t is */
+} tb_stream;
+
+/* Defines Philox on a type of 64-bit words or lanes of which only the low halves count, which is
+ * what vector multipliers offer. `multiply` gives the 64-bit product of two low halves. */
+#define TB_DEFINE_PHILOX(name, wide, multiply)                       \
+  TB_INLINE void name(wide state[4], uint64_t seed) {                \
+    uint32_t key0 = (uint32_t)seed, key1 = (uint32_t)(seed >> 32);   \
+    _Pragma("GCC unroll 10") for (int turn = 0; turn < 10; turn++) { \
+      const wide product0 = multiply(state[0], 0xD2511F53U);         \
+      const wide product1 = multiply(state[2], 0xCD9E8D57U);         \
+      state[0] = (product1 >> 32) ^ state[1] ^ (uint64_t)key0;       \
+      state[1] = product1;                                           \
+      state[2] = (product0 >> 32) ^ state[3] ^ (uint64_t)key1;       \
+      state[3] = product0;                                           \
+      key0 += 0x9E3779B9U;                                           \
+      key1 += 0xBB67AE85U;                                           \
+    }                                                                \
+  }
+
+TB_INLINE uint64_t tb_multiply_low(uint64_t a, uint32_t b) { return (uint64_t)(uint32_t)a * b; }
+TB_DEFINE_PHILOX(tb_philox, uint64_t, tb_multiply_low)
+
+/* Sixteen counters make a run of 64 words, their first outputs first, so that sixteen lanes make
+ * the run in order. These take a word's index, or lanes of them. */
+#define TB_NOISE_COUNTER(index) ((index) >> 6 << 4 | ((index) & 15))
+#define TB_NOISE_OUTPUT(index) ((index) >> 4 & 3)
+
+TB_INLINE uint32_t tb_noise_word(const tb_noise_key *key, tb_stream stream, uint32_t index) {
+  uint64_t state[4] = {TB_NOISE_COUNTER(index), key->position, key->sample_index, stream};
+  tb_philox(state, key->seed);
+  return (uint32_t)state[TB_NOISE_OUTPUT(index)];
+}
+
+#endif

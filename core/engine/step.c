@@ -1,0 +1,98 @@
+#include "core/engine/step.h"
+
+#include "core/base/error.h"
+#include "core/settings/check.h"
+
+static tombola_status check_array(const char *name, const void *items, size_t count, size_t limit,
+                                  tombola_error *error) {
+  if (count && !items) return TB_INVALID(error, "%s has %zu entries but is NULL", name, count);
+  if (count > limit)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%s has %zu entries; the limit is %zu", name,
+                   count, limit);
+  return TOMBOLA_OK;
+}
+
+/* Lengths past the history's limit are left to fail their own row or change. */
+static tombola_status check_state(const tombola_state *state, tombola_error *error) {
+  TB_TRY(check_array("prompt", state->prompt.ids, state->prompt.count, INT32_MAX, error));
+  TB_TRY(check_array("output", state->output.ids, state->output.count, INT32_MAX, error));
+  return state->settings ? tb_settings_check_readable(state->settings, error) : TOMBOLA_OK;
+}
+
+static tombola_status check_matrix(const char *name, const void *data, size_t rows, size_t width,
+                                   size_t stride, size_t item_size, tombola_error *error) {
+  if (!rows) return TOMBOLA_OK;
+  if (!data && width) return TB_INVALID(error, "%s has %zu rows but its data is NULL", name, rows);
+  if (stride < width)
+    return TB_INVALID(error, "%s: a stride of %zu is less than a row of %zu", name, stride, width);
+  size_t bytes;
+  if (__builtin_mul_overflow(stride, rows * item_size, &bytes) || bytes > (size_t)1 << 48)
+    return TB_INVALID(error, "%s: %zu rows with a stride of %zu cannot be in memory", name, rows,
+                      stride);
+  return TOMBOLA_OK;
+}
+
+static tombola_status check_inputs(const tombola_step *step, tombola_error *error) {
+  if (step->vocab_size > TOMBOLA_MAX_VOCAB_SIZE)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "vocab_size is %u; the limit is %d",
+                   step->vocab_size, TOMBOLA_MAX_VOCAB_SIZE);
+  if (!step->vocab_size && (step->row_count || step->logits.rows || step->sparse_count))
+    return TB_INVALID(error, "vocab_size is 0");
+  const tombola_logits *logits = &step->logits;
+  if ((unsigned)logits->dtype > TOMBOLA_BF16)
+    return TB_INVALID(error, "logits: %d is no dtype", (int)logits->dtype);
+  TB_TRY(check_matrix("logits", logits->data, logits->rows, step->vocab_size,
+                      tb_logits_stride(step), tb_dtype_bytes(logits->dtype), error));
+  TB_TRY(check_matrix("masks", step->masks.data, step->masks.rows, step->masks.words,
+                      tb_mask_stride(step), sizeof *step->masks.data, error));
+  TB_TRY(check_array("sparse", step->sparse, step->sparse_count, TOMBOLA_MAX_ROWS, error));
+  for (uint32_t i = 0; i < step->sparse_count; i++) {
+    const tombola_sparse_row *row = &step->sparse[i];
+    TB_TRY(check_array("a sparse row's ids", row->ids, row->count, TOMBOLA_MAX_VOCAB_SIZE, error));
+    TB_TRY(check_array("a sparse row's logits", row->logits, row->count, SIZE_MAX, error));
+  }
+  return TOMBOLA_OK;
+}
+
+static tombola_status check_states(const tombola_step *step, tombola_error *error) {
+  if (step->sequences && (step->state_count || step->seeds))
+    return TB_INVALID(error, "states and seeds are for stateless rows, but these name sequences");
+  if (step->state_count > 1 && step->state_count != step->row_count)
+    return TB_INVALID(error, "there are %u states for %u rows; give one for each, or one for all",
+                      step->state_count, step->row_count);
+  if (step->states && !step->state_count && step->row_count)
+    return TB_INVALID(error, "states is set but state_count is 0");
+  TB_TRY(check_array("states", step->states, step->state_count, TOMBOLA_MAX_ROWS, error));
+  for (uint32_t i = 0; i < step->state_count; i++) TB_TRY(check_state(&step->states[i], error));
+  return TOMBOLA_OK;
+}
+
+static tombola_status count_scores(const tombola_step *step, size_t *count, tombola_error *error) {
+  *count = 0;
+  for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
+    const size_t scores = tb_row_score_count(step, row);
+    if (scores > TOMBOLA_MAX_LOGPROBS - *count)
+      return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the step asks for more than %d scores",
+                     TOMBOLA_MAX_LOGPROBS);
+    if (scores && step->kinds[row] == TOMBOLA_SCORE)
+      TB_TRY(check_array("score_tokens", step->score_tokens[row].ids, scores, SIZE_MAX, error));
+    *count += scores;
+  }
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tombola_error *error) {
+  if (!step) return TB_INVALID(error, "the step is NULL");
+  if (step->size != sizeof *step)
+    return TB_INVALID(error, "step.size is %zu, not %zu; start from TOMBOLA_STEP_INIT", step->size,
+                      sizeof *step);
+  if (step->row_count > TOMBOLA_MAX_ROWS)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the step has %u rows; the limit is %d",
+                   step->row_count, TOMBOLA_MAX_ROWS);
+  TB_TRY(check_array("changes", step->changes, step->change_count, TOMBOLA_MAX_ROWS, error));
+  for (uint32_t i = 0; i < step->change_count; i++)
+    TB_TRY(check_state(&step->changes[i].state, error));
+  TB_TRY(check_inputs(step, error));
+  TB_TRY(check_states(step, error));
+  return count_scores(step, score_count, error);
+}

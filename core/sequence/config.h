@@ -1,0 +1,22 @@
+/* A sequence's own copy of its settings, checked and made ready for drawing. */
+#ifndef TOMBOLA_CORE_SEQUENCE_CONFIG_H
+#define TOMBOLA_CORE_SEQUENCE_CONFIG_H
+
+#include "core/base/arena.h"
+#include "core/draw/job.h"
+
+/* Starts zeroed, and may be moved. */
+typedef struct tb_config {
+  tombola_settings settings; /* logit_bias is in the order of its tokens */
+  tb_rules rules;
+  uint32_t id_limit; /* above every token id in the settings */
+  tb_arena lists;
+} tb_config;
+
+/* Takes readable settings, and reuses the config's memory. After a failure it holds nothing usable.
+ */
+tombola_status tb_config_set(tb_config *config, const tombola_settings *settings,
+                             tombola_error *error);
+void tb_config_free(tb_config *config);
+
+#endif

@@ -1,0 +1,155 @@
+#include "core/sequence/sequence.h"
+
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/seeds.h"
+#include "core/sequence/patterns.h"
+#include "core/settings/check.h"
+
+static void settle_finish(tb_sequence *sequence) {
+  sequence->finish = tb_finish_of(&sequence->config.settings, tb_sequence_state(sequence).output);
+}
+
+static tombola_status reserve_history(tb_history *history, size_t length, tombola_error *error) {
+  if (length <= history->capacity) return TOMBOLA_OK;
+  if (length > TOMBOLA_MAX_HISTORY)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                   "the prompt and output would be %zu tokens; the limit is %d", length,
+                   TOMBOLA_MAX_HISTORY);
+  uint32_t capacity = 64;
+  while (capacity < length) capacity *= 2;
+  int32_t *tokens = realloc(history->tokens, capacity * sizeof *tokens);
+  if (!tokens) return TB_NO_MEMORY(error);
+  history->tokens = tokens;
+  history->capacity = capacity;
+  return TOMBOLA_OK;
+}
+
+static void extend(tb_history *history, tombola_tokens tokens) {
+  if (!tokens.count) return;
+  memcpy(history->tokens + history->length, tokens.ids, tokens.count * sizeof *tokens.ids);
+  history->length += (uint32_t)tokens.count;
+}
+
+static tombola_status check_history(const tombola_state *state, uint32_t vocab_size,
+                                    uint32_t *id_limit, tombola_error *error) {
+  uint32_t limit = 0;
+  TB_TRY(tb_tokens_check("prompt", state->prompt, vocab_size, &limit, error));
+  TB_TRY(tb_tokens_check("output", state->output, vocab_size, &limit, error));
+  *id_limit = limit;
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *state,
+                                 tombola_error *error) {
+  tb_history *history = &sequence->history;
+  TB_TRY(tb_config_set(&sequence->config, state->settings ? state->settings : &tb_default_settings,
+                       error));
+  /* At least one, so that the history's pointer is never NULL. */
+  const size_t length = state->prompt.count + state->output.count;
+  TB_TRY(reserve_history(history, length ? length : 1, error));
+  TB_TRY(check_history(state, TOMBOLA_MAX_VOCAB_SIZE, &sequence->id_limit, error));
+  history->length = 0;
+  history->prompt_length = (uint32_t)state->prompt.count;
+  extend(history, state->prompt);
+  extend(history, state->output);
+  if (!tb_tally_start(&sequence->tally, &sequence->config, history)) return TB_NO_MEMORY(error);
+  sequence->sample_index = state->sample_index;
+  settle_finish(sequence);
+  return TOMBOLA_OK;
+}
+
+void tb_sequence_free(tb_sequence *sequence) {
+  tb_config_free(&sequence->config);
+  tb_tally_free(&sequence->tally);
+  free(sequence->history.tokens);
+}
+
+static tombola_status recount(tb_sequence *sequence, const tb_config *config,
+                              tombola_error *error) {
+  if (tb_tally_suits(config, &sequence->config)) return TOMBOLA_OK;
+  tb_tally tally = {0};
+  if (!tb_tally_start(&tally, config, &sequence->history)) {
+    tb_tally_free(&tally);
+    return TB_NO_MEMORY(error);
+  }
+  tb_tally_free(&sequence->tally);
+  sequence->tally = tally;
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
+                                  tombola_error *error) {
+  tb_config config = {0};
+  tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
+  if (!status) status = recount(sequence, &config, error);
+  if (status) {
+    tb_config_free(&config);
+    return status;
+  }
+  tb_config_free(&sequence->config);
+  sequence->config = config;
+  if (tb_has_seed(settings)) sequence->seed = settings->seed;
+  settle_finish(sequence);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_sequence_reserve(tb_sequence *sequence, size_t count, tombola_error *error) {
+  TB_TRY(reserve_history(&sequence->history, sequence->history.length + count, error));
+  return tb_tally_reserve(&sequence->tally, count) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+static void add_token(tb_sequence *sequence, int32_t token) {
+  sequence->history.tokens[sequence->history.length++] = token;
+  tb_tally_add_last(&sequence->tally, &sequence->history);
+  if ((uint32_t)token >= sequence->id_limit) sequence->id_limit = (uint32_t)token + 1;
+}
+
+void tb_sequence_push(tb_sequence *sequence, int32_t token) {
+  add_token(sequence, token);
+  settle_finish(sequence);
+}
+
+tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens,
+                                  tombola_error *error) {
+  uint32_t id_limit = 0;
+  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &id_limit, error));
+  TB_TRY(tb_sequence_reserve(sequence, tokens.count, error));
+  for (size_t i = 0; i < tokens.count; i++) add_token(sequence, tokens.ids[i]);
+  settle_finish(sequence);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position,
+                                    tombola_error *error) {
+  const uint32_t current = tb_sequence_position(sequence);
+  if (position > current)
+    return TB_FAIL(error, TOMBOLA_WRONG_POSITION,
+                   "cannot truncate to %u tokens: the output has only %u", position, current);
+  if (!tb_tally_reserve(&sequence->tally, current - position)) return TB_NO_MEMORY(error);
+  for (; tb_sequence_position(sequence) > position; sequence->history.length--)
+    tb_tally_remove_last(&sequence->tally, &sequence->history);
+  settle_finish(sequence);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
+                                     tombola_error *error) {
+  uint32_t id_limit = 0;
+  if (sequence->config.id_limit > vocab_size)
+    return tb_settings_check(&sequence->config.settings, vocab_size, &id_limit, error);
+  if (sequence->id_limit <= vocab_size) return TOMBOLA_OK;
+  const tombola_state state = tb_sequence_state(sequence);
+  return check_history(&state, vocab_size, &sequence->id_limit, error);
+}
+
+tombola_state tb_sequence_state(const tb_sequence *sequence) {
+  const tb_history *history = &sequence->history;
+  return (tombola_state){
+      .settings = &sequence->config.settings,
+      .prompt = {history->tokens, history->prompt_length},
+      .output = {history->tokens + history->prompt_length, tb_sequence_position(sequence)},
+      .sample_index = sequence->sample_index,
+  };
+}

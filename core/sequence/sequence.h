@@ -1,0 +1,48 @@
+/* One sequence: its settings, its history, and what follows from them. */
+#ifndef TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
+#define TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
+
+#include "core/sequence/tally.h"
+
+/* Starts zeroed. */
+typedef struct tb_sequence {
+  uint64_t id;
+  uint64_t seed;
+  uint32_t sample_index;
+  tb_config config;
+  tb_history history;
+  tb_tally tally;
+  uint32_t id_limit; /* above every token id in the history, though perhaps not tightly */
+  tombola_finish finish;
+  bool moving; /* between plan and commit: a row of this step will append to it */
+} tb_sequence;
+
+/* Takes a readable state, and reuses the sequence's memory; the caller sets the seed. After a
+ * failure the sequence can only be started again or freed. */
+tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *state,
+                                 tombola_error *error);
+void tb_sequence_free(tb_sequence *sequence);
+
+/* These change all that they are asked to, or nothing. */
+tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
+                                  tombola_error *error);
+tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens,
+                                  tombola_error *error);
+tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tombola_error *error);
+
+/* Makes room for `count` more tokens, so that pushing them cannot fail. */
+tombola_status tb_sequence_reserve(tb_sequence *sequence, size_t count, tombola_error *error);
+void tb_sequence_push(tb_sequence *sequence, int32_t token);
+
+/* Refuses, by name, a token id of the settings or the history that is outside the vocabulary. */
+tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
+                                     tombola_error *error);
+
+/* Points into the sequence. */
+tombola_state tb_sequence_state(const tb_sequence *sequence);
+
+static inline uint32_t tb_sequence_position(const tb_sequence *sequence) {
+  return sequence->history.length - sequence->history.prompt_length;
+}
+
+#endif

@@ -1,0 +1,107 @@
+#include "core/sequence/sequences.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/sequence/sequence.h"
+
+tombola_status tb_sequences_find(const tb_sequences *sequences, uint64_t id, tb_sequence **sequence,
+                                 tombola_error *error) {
+  const uint32_t slot = tb_id_map_find(&sequences->slots, id);
+  if (slot == TB_ABSENT)
+    return TB_FAIL(error, TOMBOLA_UNKNOWN_SEQUENCE, "there is no sequence %" PRIu64, id);
+  *sequence = sequences->items[slot];
+  return TOMBOLA_OK;
+}
+
+static bool reserve_one(tb_sequences *sequences) {
+  if (sequences->count < sequences->capacity) return true;
+  const size_t capacity = sequences->capacity ? 2 * sequences->capacity : 8;
+  if (!tb_id_map_reserve(&sequences->slots, capacity)) return false;
+  tb_sequence **items = (tb_sequence **)realloc((void *)sequences->items, capacity * sizeof *items);
+  if (!items) return false;
+  sequences->items = items;
+  sequences->capacity = capacity;
+  return true;
+}
+
+static void destroy(tb_sequence *sequence) {
+  tb_sequence_free(sequence);
+  free(sequence);
+}
+
+static void place(tb_sequences *sequences, tb_sequence *sequence, size_t slot) {
+  sequences->items[slot] = sequence;
+  tb_id_map_set(&sequences->slots, sequence->id, (uint32_t)slot);
+}
+
+static tombola_status add(tb_sequences *sequences, uint64_t id, const tombola_state *state,
+                          uint64_t seed, tombola_error *error) {
+  if (tb_id_map_find(&sequences->slots, id) != TB_ABSENT)
+    return TB_INVALID(error, "sequence %" PRIu64 " already exists; drop it first", id);
+  tb_sequence *sequence = reserve_one(sequences) ? calloc(1, sizeof *sequence) : NULL;
+  if (!sequence) return TB_NO_MEMORY(error);
+  const tombola_status status = tb_sequence_start(sequence, state, error);
+  if (status) {
+    destroy(sequence);
+    return status;
+  }
+  sequence->id = id;
+  sequence->seed = seed;
+  place(sequences, sequence, sequences->count++);
+  return TOMBOLA_OK;
+}
+
+static tombola_status fork_from(tb_sequences *sequences, const tombola_change *change,
+                                tombola_error *error) {
+  tb_sequence *source;
+  TB_TRY(tb_sequences_find(sequences, change->source, &source, error));
+  if (change->state.sample_index == source->sample_index)
+    return TB_INVALID(error,
+                      "a fork needs another sample_index than its source's (%u), or both would "
+                      "draw the same tokens",
+                      source->sample_index);
+  tombola_state state = tb_sequence_state(source);
+  state.sample_index = change->state.sample_index;
+  return add(sequences, change->sequence, &state, source->seed, error);
+}
+
+static void drop(tb_sequences *sequences, tb_sequence *sequence) {
+  place(sequences, sequences->items[--sequences->count],
+        tb_id_map_find(&sequences->slots, sequence->id));
+  tb_id_map_remove(&sequences->slots, sequence->id);
+  destroy(sequence);
+}
+
+tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change *change,
+                                  tombola_error *error) {
+  const tombola_settings *settings = change->state.settings;
+  if (change->kind < TOMBOLA_ADD || change->kind > TOMBOLA_DROP)
+    return TB_INVALID(error, "%d is no kind of change", (int)change->kind);
+  if (change->kind == TOMBOLA_FORK) return fork_from(sequences, change, error);
+  if (change->kind == TOMBOLA_ADD)
+    return add(sequences, change->sequence, &change->state,
+               tb_has_seed(settings) ? settings->seed : tb_random_seed(&sequences->seeds), error);
+
+  tb_sequence *sequence;
+  TB_TRY(tb_sequences_find(sequences, change->sequence, &sequence, error));
+  switch (change->kind) {
+    case TOMBOLA_UPDATE:
+      return tb_sequence_update(sequence, settings, error);
+    case TOMBOLA_APPEND:
+      return tb_sequence_append(sequence, change->state.output, error);
+    case TOMBOLA_TRUNCATE:
+      return tb_sequence_truncate(sequence, change->position, error);
+    default:
+      drop(sequences, sequence);
+      return TOMBOLA_OK;
+  }
+}
+
+void tb_sequences_free(tb_sequences *sequences) {
+  for (size_t slot = 0; slot < sequences->count; slot++) destroy(sequences->items[slot]);
+  free((void *)sequences->items);
+  tb_id_map_free(&sequences->slots);
+  *sequences = (tb_sequences){0};
+}

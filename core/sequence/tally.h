@@ -1,0 +1,41 @@
+/* Keeps a sequence's overlay up to date as its history grows and shrinks, a token at a time. */
+#ifndef TOMBOLA_CORE_SEQUENCE_TALLY_H
+#define TOMBOLA_CORE_SEQUENCE_TALLY_H
+
+#include "core/sequence/config.h"
+
+/* The prompt, and then the output. */
+typedef struct tb_history {
+  int32_t *tokens;
+  uint32_t length, prompt_length, capacity;
+} tb_history;
+
+/* Which tokens of the history the penalties look at. */
+typedef struct tb_reach {
+  uint32_t window; /* the last this many; 0 when no penalty is on */
+  bool sees_prompt, counts_prompt;
+} tb_reach;
+
+/* Starts zeroed, and may be moved. */
+typedef struct tb_tally {
+  tb_overlay overlay;
+  uint32_t capacity;
+  tb_reach reach;
+} tb_tally;
+
+/* Counts a whole history, in the memory that the tally has. False if more runs out. */
+bool tb_tally_start(tb_tally *tally, const tb_config *config, const tb_history *history);
+
+/* Whether one tally is right under both. */
+bool tb_tally_suits(const tb_config *config, const tb_config *other);
+
+/* Makes room for adding or removing `tokens` tokens. */
+bool tb_tally_reserve(tb_tally *tally, size_t tokens);
+
+/* The history's last token has just been added, or is about to be removed. */
+void tb_tally_add_last(tb_tally *tally, const tb_history *history);
+void tb_tally_remove_last(tb_tally *tally, const tb_history *history);
+
+void tb_tally_free(tb_tally *tally);
+
+#endif

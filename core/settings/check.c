@@ -1,0 +1,101 @@
+#include "core/settings/check.h"
+
+#include <math.h>
+
+#include "core/base/error.h"
+
+static tombola_status check_pointer(const char *name, const void *items, size_t count,
+                                    tombola_error *error) {
+  if (count && !items) return TB_INVALID(error, "%s has %zu entries but is NULL", name, count);
+  if (count > TOMBOLA_MAX_HISTORY)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%s has %zu entries; the limit is %d", name,
+                   count, TOMBOLA_MAX_HISTORY);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_settings_check_readable(const tombola_settings *settings, tombola_error *error) {
+  if (settings->size != sizeof *settings)
+    return TB_INVALID(error, "settings.size is %zu, not %zu; start from tombola_default_settings()",
+                      settings->size, sizeof *settings);
+  for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++) {
+    if (!tb_is_list(which)) continue;
+    const tb_list list = tb_list_in(settings, which);
+    if (!list.count) continue;
+    TB_TRY(check_pointer(which->info.name, list.items, list.count, error));
+    if (which->type != TB_SETTING_PHRASES) continue;
+    const tombola_tokens *phrases = list.items;
+    for (size_t i = 0; i < list.count; i++)
+      TB_TRY(check_pointer(which->info.name, phrases[i].ids, phrases[i].count, error));
+  }
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_tokens_check(const char *name, tombola_tokens tokens, uint32_t vocab_size,
+                               uint32_t *id_limit, tombola_error *error) {
+  if (!tokens.count) return TOMBOLA_OK;
+  uint32_t largest = 0; /* unsigned, so that a negative id is the largest of all */
+  for (size_t i = 0; i < tokens.count; i++)
+    if ((uint32_t)tokens.ids[i] > largest) largest = (uint32_t)tokens.ids[i];
+  if (largest > INT32_MAX)
+    return TB_INVALID(error, "%s: token %d is negative", name, (int32_t)largest);
+  if (largest >= vocab_size)
+    return TB_INVALID(error, "%s: token %u is outside %s vocabulary of %u", name, largest,
+                      vocab_size == TOMBOLA_MAX_VOCAB_SIZE ? "the largest" : "the", vocab_size);
+  if (largest >= *id_limit) *id_limit = largest + 1;
+  return TOMBOLA_OK;
+}
+
+static tombola_status check_item(const tb_setting *which, tb_list list, size_t index,
+                                 uint32_t vocab_size, uint32_t *id_limit, tombola_error *error) {
+  const char *name = which->info.name;
+  if (which->type == TB_SETTING_RANGES) {
+    const tombola_range range = ((const tombola_range *)list.items)[index];
+    if (range.begin <= range.end) return TOMBOLA_OK;
+    return TB_INVALID(error, "%s: %d:%d ends before it begins", name, range.begin, range.end);
+  }
+  if (which->type == TB_SETTING_BIASES) {
+    const tombola_bias *bias = (const tombola_bias *)list.items + index;
+    if (!(bias->bias < INFINITY))
+      return TB_INVALID(error, "%s: the bias of token %d must be finite or -inf, not %g", name,
+                        bias->token, bias->bias);
+    return tb_tokens_check(name, (tombola_tokens){&bias->token, 1}, vocab_size, id_limit, error);
+  }
+  const tombola_tokens phrase = ((const tombola_tokens *)list.items)[index];
+  if (!phrase.count) return TB_INVALID(error, "%s: entry %zu is empty", name, index);
+  return tb_tokens_check(name, phrase, vocab_size, id_limit, error);
+}
+
+static tombola_status check_list(const tb_setting *which, tb_list list, uint32_t vocab_size,
+                                 uint32_t *id_limit, tombola_error *error) {
+  if (which->type == TB_SETTING_TOKENS)
+    return tb_tokens_check(which->info.name, (tombola_tokens){list.items, list.count}, vocab_size,
+                           id_limit, error);
+  for (size_t i = 0; i < list.count; i++)
+    TB_TRY(check_item(which, list, i, vocab_size, id_limit, error));
+  return TOMBOLA_OK;
+}
+
+inline tombola_status tb_setting_check(const tombola_settings *settings, const tb_setting *which,
+                                       uint32_t vocab_size, uint32_t *id_limit,
+                                       tombola_error *error) {
+  if (tb_is_list(which)) {
+    const tb_list list = tb_list_in(settings, which);
+    return list.count ? check_list(which, list, vocab_size, id_limit, error) : TOMBOLA_OK;
+  }
+  if (which->type == TB_SETTING_FLAG || which->type == TB_SETTING_SEED) return TOMBOLA_OK;
+  const void *field = tb_setting_in(settings, which);
+  const double value =
+      which->type == TB_SETTING_NUMBER ? *(const double *)field : *(const int32_t *)field;
+  if (value >= which->lowest && value <= which->highest) return TOMBOLA_OK;
+  return TB_INVALID(error, "%s must be %s, not %.10g", which->info.name, which->range, value);
+}
+
+tombola_status tb_settings_check(const tombola_settings *settings, uint32_t vocab_size,
+                                 uint32_t *id_limit, tombola_error *error) {
+  for (size_t i = 0; i < tb_setting_count; i++)
+    TB_TRY(tb_setting_check(settings, &tb_settings[i], vocab_size, id_limit, error));
+  if (settings->max_tokens >= 0 && settings->min_tokens > settings->max_tokens)
+    return TB_INVALID(error, "min_tokens (%d) is above max_tokens (%d)", settings->min_tokens,
+                      settings->max_tokens);
+  return TOMBOLA_OK;
+}

@@ -1,0 +1,72 @@
+#include "core/settings/table.h"
+
+#include <float.h>
+
+/* Each setting once: its kind, its field, and then what that kind needs.
+ *   NUMBER and INTEGER: default, lowest, highest, the range in words, help
+ *   LIST: type, syntax, help
+ *   OTHER: type, syntax, default, the default as text, highest, help */
+// clang-format off
+#define SETTINGS(NUMBER, INTEGER, LIST, OTHER)                                                     \
+  LIST(banned_tokens, TOKENS, "ID,ID,...", "Tokens that are never drawn")                          \
+  LIST(banned_ranges, RANGES, "BEGIN:END,...", "Half-open ranges of tokens that are never drawn")  \
+  LIST(allowed_tokens, TOKENS, "ID,ID,...", "The only tokens that may be drawn")                   \
+  LIST(bad_words, PHRASES, "ID,ID;ID,...", "Token sequences that are never completed")             \
+  INTEGER(no_repeat_ngram, 0, 0, 1024, "from 0 to 1024",                                           \
+          "No run of this many tokens occurs twice; 0 is off")                                     \
+  LIST(logit_bias, BIASES, "ID:BIAS,...", "Added to a token's logit; -inf forbids the token")      \
+  NUMBER(repetition_penalty, 1, FLT_MIN, FLT_MAX, "positive and within the range of f32",          \
+         "Divides a positive logit and multiplies a negative one, for tokens already seen")        \
+  NUMBER(frequency_penalty, 0, -FLT_MAX, FLT_MAX, "within the range of f32",                       \
+         "Subtracted once for each time that a token occurs in the output")                        \
+  NUMBER(presence_penalty, 0, -FLT_MAX, FLT_MAX, "within the range of f32",                        \
+         "Subtracted if a token occurs in the output")                                             \
+  OTHER(penalize_prompt, FLAG, "true|false", false, "false", 1,                                    \
+        "The frequency and presence penalties count the prompt too")                               \
+  INTEGER(penalty_window, -1, -1, INT32_MAX, "-1 or more",                                         \
+          "Penalties see only the last N tokens; -1 is all")                                       \
+  NUMBER(temperature, 1, 0, DBL_MAX, "finite and at least 0", "Divides the logits; 0 is greedy")   \
+  NUMBER(min_p, 0, 0, 1, "from 0 to 1",                                                            \
+         "Keeps tokens at least this fraction as likely as the first; 0 is off")                   \
+  INTEGER(top_k, 0, -1, INT32_MAX, "-1 or more", "Keeps the first K tokens; 0 and -1 are off")     \
+  NUMBER(top_p, 1, 0, 1, "from 0 to 1",                                                            \
+         "Keeps the first tokens that together have this probability; 1 is off")                   \
+  OTHER(seed, SEED, "INTEGER", TOMBOLA_RANDOM_SEED, NULL, 0,                                       \
+        "From 0 to 2^64 - 1; if none is given, one is picked and reported")                        \
+  INTEGER(logprobs, -1, -1, INT32_MAX, "-1 or more",                                               \
+          "Reports the drawn token's logprob and rank, and the top N; -1 is off")                  \
+  OTHER(logprobs_mode, CHOICE, "raw|processed", TOMBOLA_LOGPROBS_RAW, "raw", 1,                    \
+        "Logprobs are of the logits as given, or of the distribution drawn from")                  \
+  LIST(stop_tokens, TOKENS, "ID,ID,...", "Tokens that end the sequence")                           \
+  LIST(stop_sequences, PHRASES, "ID,ID;ID,...", "Token sequences that end the sequence")           \
+  INTEGER(min_tokens, 0, 0, INT32_MAX, "0 or more",                                                \
+          "No stop ends the sequence within this many tokens")                                     \
+  INTEGER(max_tokens, -1, -1, INT32_MAX, "-1 or more",                                             \
+          "Ends the sequence at this many tokens; -1 is no limit")
+
+#define ENTRY(field, type, syntax, default_text, lowest, highest, range, help)                     \
+  {{#field, syntax, default_text, help}, TB_SETTING_##type, offsetof(tombola_settings, field),     \
+   lowest, highest, range},
+#define NUMBER_ENTRY(field, value, ...) ENTRY(field, NUMBER, "NUMBER", #value, __VA_ARGS__)
+#define INTEGER_ENTRY(field, value, ...) ENTRY(field, INTEGER, "INTEGER", #value, __VA_ARGS__)
+#define LIST_ENTRY(field, type, syntax, help) ENTRY(field, type, syntax, NULL, 0, 0, NULL, help)
+#define OTHER_ENTRY(field, type, syntax, value, text, highest, help)                               \
+  ENTRY(field, type, syntax, text, 0, highest, syntax, help)
+
+#define SCALAR_DEFAULT(field, value, ...) .field = (value),
+#define LIST_DEFAULT(...)
+#define OTHER_DEFAULT(field, type, syntax, value, ...) .field = (value),
+
+const tb_setting tb_settings[] = {SETTINGS(NUMBER_ENTRY, INTEGER_ENTRY, LIST_ENTRY, OTHER_ENTRY)};
+const size_t tb_setting_count = sizeof tb_settings / sizeof *tb_settings;
+
+const tombola_settings tb_default_settings = {
+    .size = sizeof(tombola_settings),
+    SETTINGS(SCALAR_DEFAULT, SCALAR_DEFAULT, LIST_DEFAULT, OTHER_DEFAULT)};
+// clang-format on
+
+tombola_settings tombola_default_settings(void) { return tb_default_settings; }
+
+const tombola_setting_info *tombola_setting_at(size_t index) {
+  return index < tb_setting_count ? &tb_settings[index].info : NULL;
+}
