@@ -1,0 +1,85 @@
+load("//tools/rules:c.bzl", "c_library")
+
+package(default_visibility = [
+    "//client:__subpackages__",
+    "//server:__pkg__",
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+filegroup(
+    name = "schema",
+    srcs = [
+        "tombola/v1/service.proto",
+        "tombola/v1/settings.proto",
+    ],
+)
+
+GENERATED_SOURCES = [
+    "tombola/v1/service.pb-c.c",
+    "tombola/v1/settings.pb-c.c",
+]
+
+GENERATED_HEADERS = [
+    "tombola/v1/service.pb-c.h",
+    "tombola/v1/settings.pb-c.h",
+]
+
+genrule(
+    name = "generate",
+    srcs = [":schema"],
+    outs = GENERATED_SOURCES + GENERATED_HEADERS,
+    cmd = "$(location @deps//:bin/protoc) --plugin=$(location @deps//:bin/protoc-gen-c) " +
+          "--proto_path=proto --c_out=$(RULEDIR) $(SRCS)",
+    tools = [
+        "@deps//:bin/protoc",
+        "@deps//:bin/protoc-gen-c",
+    ],
+)
+
+c_library(
+    name = "messages",
+    srcs = GENERATED_SOURCES,
+    hdrs = GENERATED_HEADERS,
+    includes = ["."],
+    deps = ["@deps//:protobuf_c"],
+)
+
+c_library(
+    name = "proto",
+    srcs = [
+        "address.c",
+        "message.c",
+        "pack.c",
+        "request_pack.c",
+        "request_unpack.c",
+        "response_pack.c",
+        "response_unpack.c",
+        "rpc.c",
+        "settings.c",
+        "unpack.c",
+    ],
+    hdrs = [
+        "address.h",
+        "message.h",
+        "request.h",
+        "response.h",
+        "rpc.h",
+        "settings.h",
+    ],
+    deps = [
+        ":messages",
+        "//core:types",
+        "//core/base",
+        "//core/engine",
+        "//core/settings",
+        "@deps//:grpc",
+        "@deps//:protobuf_c",
+    ],
+)
+
+c_library(
+    name = "tuning",
+    srcs = ["tuning.c"],
+    hdrs = ["tuning.h"],
+)

@@ -1,0 +1,70 @@
+#include "proto/address.h"
+
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/error.h"
+
+static tombola_status resolve_path(const char *path, tb_address *address, tombola_error *error) {
+  if (strncmp(path, "///", 3) == 0) path += 2; /* gRPC's other spelling, unix:///PATH */
+  struct sockaddr_un local = {.sun_family = AF_UNIX};
+  const size_t length = strlen(path);
+  if (!length || length >= sizeof local.sun_path)
+    return TB_INVALID(error, "the path of a unix socket has 1 to %zu bytes, not %zu",
+                      sizeof local.sun_path - 1, length);
+  memcpy(local.sun_path, path, length + 1);
+  memcpy(&address->endpoints[0].address, &local, sizeof local);
+  address->endpoints[0].bytes = sizeof local;
+  address->count = 1;
+  address->path = path;
+  return TOMBOLA_OK;
+}
+
+/* An IPv6 host is in brackets. Returns the port's text, or NULL if there is no host or no port. */
+static const char *split(const char *text, char host[NI_MAXHOST]) {
+  const char *colon = strrchr(text, ':');
+  if (!colon) return NULL;
+  size_t length = (size_t)(colon - text);
+  if (length >= 2 && text[0] == '[' && colon[-1] == ']') {
+    text++;
+    length -= 2;
+  } else if (strcspn(text, ":/") < length) {
+    return NULL;
+  }
+  if (!length || length >= NI_MAXHOST) return NULL;
+  memcpy(host, text, length);
+  host[length] = '\0';
+  const char *port = colon + 1;
+  return *port && !port[strspn(port, "0123456789")] ? port : NULL;
+}
+
+static void add_endpoint(tb_address *address, const struct addrinfo *found) {
+  for (size_t i = 0; i < address->count; i++)
+    if (memcmp(&address->endpoints[i].address, found->ai_addr, found->ai_addrlen) == 0) return;
+  tb_endpoint *endpoint = &address->endpoints[address->count++];
+  memcpy(&endpoint->address, found->ai_addr, found->ai_addrlen);
+  endpoint->bytes = found->ai_addrlen;
+}
+
+tombola_status tb_address_resolve(const char *text, tb_address *address, tombola_error *error) {
+  *address = (tb_address){0};
+  if (strncmp(text, "unix:", 5) == 0) return resolve_path(text + 5, address, error);
+  char host[NI_MAXHOST];
+  const char *port = split(text, host);
+  if (!port) return TB_INVALID(error, "the address \"%.150s\" is not HOST:PORT or unix:PATH", text);
+  const unsigned long number = strtoul(port, NULL, 10);
+  if (number > UINT16_MAX) return TB_INVALID(error, "the port of \"%.150s\" is above 65535", text);
+  address->port = (uint16_t)number;
+
+  const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+  struct addrinfo *list;
+  const int failure = getaddrinfo(host, port, &hints, &list);
+  if (failure)
+    return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "cannot resolve %.150s: %s", host,
+                   gai_strerror(failure));
+  for (const struct addrinfo *at = list; at && address->count < TB_MAX_ENDPOINTS; at = at->ai_next)
+    add_endpoint(address, at);
+  freeaddrinfo(list);
+  return TOMBOLA_OK;
+}

@@ -1,0 +1,32 @@
+/* "HOST:PORT" and "unix:PATH", read the same way at both ends. */
+#ifndef TOMBOLA_PROTO_ADDRESS_H
+#define TOMBOLA_PROTO_ADDRESS_H
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "tombola/types.h"
+
+typedef struct tb_endpoint {
+  struct sockaddr_storage address;
+  socklen_t bytes;
+} tb_endpoint;
+
+enum { TB_MAX_ENDPOINTS = 16 };
+
+typedef struct tb_address {
+  /* Distinct, in the resolver's order of preference. A path has exactly one. */
+  tb_endpoint endpoints[TB_MAX_ENDPOINTS];
+  size_t count;
+  const char *path; /* of a unix socket, inside the text; otherwise NULL */
+  uint16_t port;
+} tb_address;
+
+/* Errors: INVALID_ARGUMENT for text of neither form, UNAVAILABLE for a host that has no address. */
+tombola_status tb_address_resolve(const char *text, tb_address *address, tombola_error *error);
+
+static inline const struct sockaddr *tb_sockaddr(const tb_endpoint *endpoint) {
+  return (const struct sockaddr *)&endpoint->address;
+}
+
+#endif

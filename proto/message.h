@@ -1,0 +1,46 @@
+/* Messages to and from gRPC's byte buffers. A message's own `bytes` fields hold the bulk (logits
+ * and masks), so they go around protobuf-c, which would copy them once more each way. */
+#ifndef TOMBOLA_PROTO_MESSAGE_H
+#define TOMBOLA_PROTO_MESSAGE_H
+
+#include <grpc/byte_buffer.h>
+#include <protobuf-c/protobuf-c.h>
+#include <stdatomic.h>
+
+#include "core/base/arena.h"
+#include "tombola/types.h"
+
+#define TB_MAX_MESSAGE_BYTES (1 << 30)
+enum { TB_MAX_BULK_FIELDS = 4 };
+
+/* The value of a `bytes` field that is left empty in the message: rows without their padding. */
+typedef struct tb_bulk {
+  uint32_t field;
+  const void *data;
+  size_t rows, row_bytes, stride_bytes;
+} tb_bulk;
+
+/* Counts the pieces of a caller's memory that gRPC may still read. */
+typedef atomic_size_t tb_loans;
+
+tombola_status tb_pack(const ProtobufCMessage *message, grpc_byte_buffer **buffer,
+                       tombola_error *error);
+
+/* Long rows are lent, not copied: they must last until *loans is back at 0. */
+tombola_status tb_pack_with_bulk(const ProtobufCMessage *message, const tb_bulk *bulks,
+                                 size_t bulk_count, tb_loans *loans, grpc_byte_buffer **buffer,
+                                 tombola_error *error);
+
+/* The message lives in `arena`, and its `bytes` fields are aligned for any type. */
+tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte_buffer *buffer,
+                         tb_arena *arena, ProtobufCMessage **message, tombola_error *error);
+
+/* Fails with TOMBOLA_UNSUPPORTED if the message, or one inside it, has a field unknown here. */
+tombola_status tb_refuse_unknown_fields(const ProtobufCMessage *message, tombola_error *error);
+
+/* A message with no field set, or `count` of them as a repeated field holds them. NULL only when
+ * memory runs out. */
+void *tb_new_message(const ProtobufCMessageDescriptor *type, tb_arena *arena);
+void *tb_new_messages(const ProtobufCMessageDescriptor *type, size_t count, tb_arena *arena);
+
+#endif

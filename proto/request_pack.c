@@ -1,0 +1,148 @@
+/* A step, as a DecodeRequest. The message points at the step's arrays, which it only reads. */
+#include "core/base/error.h"
+#include "core/engine/step.h"
+#include "core/settings/table.h"
+#include "proto/request.h"
+#include "proto/settings.h"
+#include "tombola/v1/service.pb-c.h"
+
+enum { LOGITS_FIELD = 3, MASKS_FIELD = 6 };
+
+_Static_assert(sizeof(Tombola__V1__RowKind) == sizeof(tombola_row_kind), "kinds go unconverted");
+
+static bool put_state(const tombola_state *state, Tombola__V1__State *out, tb_arena *arena) {
+  out->prompt = (int32_t *)state->prompt.ids;
+  out->n_prompt = state->prompt.count;
+  out->output = (int32_t *)state->output.ids;
+  out->n_output = state->output.count;
+  out->sample_index = state->sample_index;
+  if (state->settings) out->settings = tb_settings_to_wire(state->settings, arena);
+  return !state->settings || out->settings;
+}
+
+/* The parts of a change's state that its kind reads. The rest may point anywhere. */
+static tombola_state state_in_use(const tombola_change *change) {
+  switch (change->kind) {
+    case TOMBOLA_ADD:
+      return change->state;
+    case TOMBOLA_UPDATE:
+      return (tombola_state){.settings = change->state.settings};
+    case TOMBOLA_APPEND:
+      return (tombola_state){.output = change->state.output};
+    default:
+      return (tombola_state){.sample_index = change->state.sample_index};
+  }
+}
+
+static bool put_change(const tombola_change *change, tb_seed_source *seeds,
+                       Tombola__V1__Change *out, tb_arena *arena) {
+  out->kind = (Tombola__V1__ChangeKind)change->kind;
+  out->sequence = change->sequence;
+  out->source = change->source;
+  out->position = change->position;
+  tombola_state state = state_in_use(change);
+  tombola_settings seeded;
+  if (change->kind == TOMBOLA_ADD && !tb_has_seed(state.settings)) {
+    seeded = state.settings ? *state.settings : tb_default_settings;
+    seeded.seed = tb_random_seed(seeds);
+    state.settings = &seeded;
+  }
+  out->state = tb_new_message(&tombola__v1__state__descriptor, arena);
+  return out->state && put_state(&state, out->state, arena);
+}
+
+static bool put_changes(const tombola_step *step, tb_seed_source *seeds,
+                        Tombola__V1__DecodeRequest *request, tb_arena *arena) {
+  request->n_changes = step->change_count;
+  request->changes = tb_new_messages(&tombola__v1__change__descriptor, step->change_count, arena);
+  if (!request->changes) return false;
+  for (uint32_t i = 0; i < step->change_count; i++)
+    if (!put_change(&step->changes[i], seeds, request->changes[i], arena)) return false;
+  return true;
+}
+
+static bool put_sparse_rows(const tombola_step *step, Tombola__V1__DecodeRequest *request,
+                            tb_arena *arena) {
+  request->n_sparse_rows = step->sparse_count;
+  request->sparse_rows =
+      tb_new_messages(&tombola__v1__sparse_row__descriptor, step->sparse_count, arena);
+  for (uint32_t i = 0; request->sparse_rows && i < step->sparse_count; i++) {
+    const tombola_sparse_row *row = &step->sparse[i];
+    Tombola__V1__SparseRow *out = request->sparse_rows[i];
+    out->ids = (int32_t *)row->ids;
+    out->logits = (float *)row->logits;
+    out->n_ids = out->n_logits = row->count;
+    if (!row->has_log_normalizer) continue;
+    out->log_normalizer_presence_case =
+        TOMBOLA__V1__SPARSE_ROW__LOG_NORMALIZER_PRESENCE_LOG_NORMALIZER;
+    out->log_normalizer = row->log_normalizer;
+  }
+  return request->sparse_rows;
+}
+
+static bool put_rows(const tombola_step *step, Tombola__V1__DecodeRequest *request,
+                     tb_arena *arena) {
+  const uint32_t rows = step->row_count;
+  request->row_count_presence_case = TOMBOLA__V1__DECODE_REQUEST__ROW_COUNT_PRESENCE_ROW_COUNT;
+  request->row_count = rows;
+  request->sequences = (uint64_t *)step->sequences;
+  request->n_sequences = step->sequences ? rows : 0;
+  request->kinds = (Tombola__V1__RowKind *)step->kinds;
+  request->n_kinds = step->kinds ? rows : 0;
+  request->logits_rows = (uint32_t *)step->logits_rows;
+  request->n_logits_rows = step->logits_rows ? rows : 0;
+  request->mask_rows = (int32_t *)step->mask_rows;
+  request->n_mask_rows = step->mask_rows ? rows : 0;
+  request->positions = (int64_t *)step->positions;
+  request->n_positions = step->positions ? rows : 0;
+  if (!step->score_tokens) return true;
+  request->n_score_tokens = rows;
+  request->score_tokens = tb_new_messages(&tombola__v1__token_list__descriptor, rows, arena);
+  for (uint32_t i = 0; request->score_tokens && i < rows; i++)
+    if (tb_row_kind(step, i) == TOMBOLA_SCORE)
+      tb_tokens_to_wire(step->score_tokens[i], request->score_tokens[i]);
+  return request->score_tokens;
+}
+
+static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
+                               Tombola__V1__DecodeRequest *request, tb_arena *arena) {
+  request->n_states = step->state_count;
+  request->states = tb_new_messages(&tombola__v1__state__descriptor, step->state_count, arena);
+  if (!request->states) return false;
+  for (uint32_t i = 0; i < step->state_count; i++)
+    if (!put_state(&step->states[i], request->states[i], arena)) return false;
+
+  request->n_seeds = step->row_count;
+  request->seeds = (uint64_t *)step->seeds;
+  if (step->seeds) return true;
+  request->seeds = TB_ARENA_NEW(arena, uint64_t, step->row_count);
+  for (uint32_t i = 0; request->seeds && i < step->row_count; i++) {
+    const tombola_settings *settings =
+        step->state_count ? step->states[step->state_count > 1 ? i : 0].settings : NULL;
+    request->seeds[i] = tb_has_seed(settings) ? settings->seed : tb_random_seed(seeds);
+  }
+  return request->seeds;
+}
+
+tombola_status tb_pack_step(const tombola_step *step, tb_seed_source *seeds, tb_arena *arena,
+                            tb_loans *loans, grpc_byte_buffer **buffer, tombola_error *error) {
+  Tombola__V1__DecodeRequest request = TOMBOLA__V1__DECODE_REQUEST__INIT;
+  if (!put_changes(step, seeds, &request, arena)) return TB_NO_MEMORY(error);
+  request.vocab_size = step->vocab_size;
+  if (!step->row_count) return tb_pack(&request.base, buffer, error);
+
+  request.dtype = (Tombola__V1__Dtype)step->logits.dtype;
+  request.mask_count = step->masks.rows;
+  if (!put_sparse_rows(step, &request, arena) || !put_rows(step, &request, arena) ||
+      (!step->sequences && !put_stateless_rows(step, seeds, &request, arena)))
+    return TB_NO_MEMORY(error);
+  const size_t value = tb_dtype_bytes(step->logits.dtype), word = sizeof *step->masks.data;
+  const tb_bulk bulks[] = {
+      {MASKS_FIELD, step->masks.data, step->masks.rows, step->masks.words * word,
+       tb_mask_stride(step) * word},
+      {LOGITS_FIELD, step->logits.data, step->logits.rows, step->vocab_size * value,
+       tb_logits_stride(step) * value},
+  };
+  return tb_pack_with_bulk(&request.base, bulks, sizeof bulks / sizeof *bulks, loans, buffer,
+                           error);
+}

@@ -1,0 +1,195 @@
+/* A DecodeRequest or a SampleRequest, as a step. A message's size keeps its counts below 2^32. */
+#include "core/base/error.h"
+#include "core/engine/step.h"
+#include "proto/request.h"
+#include "proto/settings.h"
+#include "tombola/v1/service.pb-c.h"
+
+static bool get_state(const Tombola__V1__State *sent, tombola_state *state, tb_arena *arena) {
+  *state = (tombola_state){
+      .settings = sent->settings ? tb_settings_from_wire(sent->settings, arena) : NULL,
+      .prompt = {sent->prompt, sent->n_prompt},
+      .output = {sent->output, sent->n_output},
+      .sample_index = sent->sample_index,
+  };
+  return !sent->settings || state->settings;
+}
+
+static tombola_status get_states(Tombola__V1__State *const *sent, size_t count, tb_arena *arena,
+                                 tombola_step *step, tombola_error *error) {
+  tombola_state *states = TB_ARENA_NEW(arena, tombola_state, count);
+  if (!states) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < count; i++)
+    if (!get_state(sent[i], &states[i], arena)) return TB_NO_MEMORY(error);
+  step->states = count ? states : NULL;
+  step->state_count = (uint32_t)count;
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_changes(const Tombola__V1__DecodeRequest *request, tb_arena *arena,
+                                  tombola_step *step, tombola_error *error) {
+  tombola_change *changes = TB_ARENA_NEW(arena, tombola_change, request->n_changes);
+  if (!changes) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < request->n_changes; i++) {
+    const Tombola__V1__Change *sent = request->changes[i];
+    changes[i] = (tombola_change){.kind = (tombola_change_kind)sent->kind,
+                                  .sequence = sent->sequence,
+                                  .source = sent->source,
+                                  .position = sent->position};
+    if (sent->state && !get_state(sent->state, &changes[i].state, arena))
+      return TB_NO_MEMORY(error);
+  }
+  step->changes = changes;
+  step->change_count = (uint32_t)request->n_changes;
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_dtype(Tombola__V1__Dtype sent, tombola_step *step, tombola_error *error) {
+  if (!protobuf_c_enum_descriptor_get_value(&tombola__v1__dtype__descriptor, (int)sent))
+    return TB_INVALID(error, "dtype %d is not f32, f16 or bf16", (int)sent);
+  step->logits.dtype = (tombola_dtype)sent;
+  return TOMBOLA_OK;
+}
+
+/* The step has its vocab_size and dtype. */
+static tombola_status get_dense_rows(ProtobufCBinaryData sent, tombola_step *step,
+                                     tombola_error *error) {
+  if (!sent.len) return TOMBOLA_OK;
+  const size_t value_bytes = tb_dtype_bytes(step->logits.dtype);
+  const size_t row_bytes = step->vocab_size * value_bytes;
+  if (!row_bytes || sent.len % row_bytes)
+    return TB_INVALID(error, "%zu bytes of logits are not whole rows of vocab_size %u x %zu bytes",
+                      sent.len, step->vocab_size, value_bytes);
+  step->logits.data = sent.data;
+  step->logits.rows = (uint32_t)(sent.len / row_bytes);
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_sparse_rows(Tombola__V1__SparseRow *const *sent, size_t count,
+                                      tb_arena *arena, tombola_step *step, tombola_error *error) {
+  tombola_sparse_row *rows = TB_ARENA_NEW(arena, tombola_sparse_row, count);
+  if (!rows) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < count; i++) {
+    if (sent[i]->n_ids != sent[i]->n_logits)
+      return TB_INVALID(error, "sparse row %zu has %zu ids and %zu logits", i, sent[i]->n_ids,
+                        sent[i]->n_logits);
+    rows[i] = (tombola_sparse_row){
+        .ids = sent[i]->ids,
+        .logits = sent[i]->logits,
+        .count = (uint32_t)sent[i]->n_ids,
+        .has_log_normalizer = sent[i]->log_normalizer_presence_case != 0,
+        .log_normalizer = sent[i]->log_normalizer,
+    };
+  }
+  step->sparse = rows;
+  step->sparse_count = (uint32_t)count;
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_masks(const Tombola__V1__DecodeRequest *request, tombola_step *step,
+                                tombola_error *error) {
+  static const int32_t no_words[1];
+  const size_t bytes = request->masks.len, column_bytes = request->mask_count * sizeof(int32_t);
+  if (!bytes && !column_bytes) return TOMBOLA_OK;
+  if (!column_bytes || bytes % column_bytes)
+    return TB_INVALID(error, "%zu bytes of masks are not mask_count %u masks of whole words", bytes,
+                      request->mask_count);
+  step->masks = (tombola_masks){.data = bytes ? (const int32_t *)request->masks.data : no_words,
+                                .rows = request->mask_count,
+                                .words = (uint32_t)(bytes / column_bytes)};
+  return TOMBOLA_OK;
+}
+
+static tombola_status check_row_arrays(const Tombola__V1__DecodeRequest *request, uint32_t rows,
+                                       tombola_error *error) {
+  const struct {
+    const char *name;
+    size_t count;
+  } arrays[] = {
+      {"sequences", request->n_sequences},
+      {"kinds", request->n_kinds},
+      {"logits_rows", request->n_logits_rows},
+      {"mask_rows", request->n_mask_rows},
+      {"positions", request->n_positions},
+      {"score_tokens", request->n_score_tokens},
+      {"seeds", request->n_seeds},
+  };
+  for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
+    if (arrays[i].count && arrays[i].count != rows)
+      return TB_INVALID(error, "%s has %zu entries for %u rows", arrays[i].name, arrays[i].count,
+                        rows);
+  return TOMBOLA_OK;
+}
+
+/* protobuf-c leaves an empty array NULL, which to a step means the default. */
+static tombola_status get_rows(const Tombola__V1__DecodeRequest *request, tb_arena *arena,
+                               tombola_step *step, tombola_error *error) {
+  step->row_count = step->logits.rows + step->sparse_count;
+  if (request->n_sequences) step->row_count = (uint32_t)request->n_sequences;
+  if (request->row_count_presence_case) step->row_count = request->row_count;
+  TB_TRY(check_row_arrays(request, step->row_count, error));
+  step->sequences = request->sequences;
+  step->kinds = (const tombola_row_kind *)request->kinds;
+  step->logits_rows = request->logits_rows;
+  step->mask_rows = request->mask_rows;
+  step->positions = request->positions;
+  step->seeds = request->seeds;
+  if (!request->n_score_tokens) return TOMBOLA_OK;
+  step->score_tokens = tb_token_lists_from_wire(request->score_tokens, step->row_count, arena);
+  return step->score_tokens ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+tombola_status tb_unpack_decode_request(const grpc_byte_buffer *buffer, tb_arena *arena,
+                                        tombola_step *step, tombola_error *error) {
+  ProtobufCMessage *message;
+  TB_TRY(tb_unpack(&tombola__v1__decode_request__descriptor, buffer, arena, &message, error));
+  TB_TRY(tb_refuse_unknown_fields(message, error));
+  const Tombola__V1__DecodeRequest *request = (const Tombola__V1__DecodeRequest *)message;
+  *step = (tombola_step){.size = sizeof *step, .vocab_size = request->vocab_size};
+  TB_TRY(get_changes(request, arena, step, error));
+  TB_TRY(get_dtype(request->dtype, step, error));
+  TB_TRY(get_dense_rows(request->logits, step, error));
+  TB_TRY(get_sparse_rows(request->sparse_rows, request->n_sparse_rows, arena, step, error));
+  TB_TRY(get_masks(request, step, error));
+  TB_TRY(get_rows(request, arena, step, error));
+  return get_states(request->states, request->n_states, arena, step, error);
+}
+
+static tombola_status get_sample_logits(const Tombola__V1__SampleRequest *request,
+                                        tombola_step *step, tombola_error *error) {
+  TB_TRY(get_dtype(request->dtype, step, error));
+  ProtobufCBinaryData dense = request->logits_bytes;
+  if (request->n_logits) {
+    if (dense.len) return TB_INVALID(error, "give logits or logits_bytes, not both");
+    step->logits.dtype = TOMBOLA_F32;
+    dense = (ProtobufCBinaryData){request->n_logits * sizeof(float), (uint8_t *)request->logits};
+  }
+  if (!dense.len && !request->n_sparse_rows) return TB_INVALID(error, "the request has no logits");
+  if (!request->vocab_size && request->n_sparse_rows)
+    return TB_INVALID(error, "sparse_rows need vocab_size");
+  step->vocab_size = request->vocab_size;
+  if (!step->vocab_size)
+    step->vocab_size = (uint32_t)(dense.len / tb_dtype_bytes(step->logits.dtype));
+  return get_dense_rows(dense, step, error);
+}
+
+tombola_status tb_unpack_sample_request(const grpc_byte_buffer *buffer, tb_arena *arena,
+                                        tombola_step *step, tombola_error *error) {
+  ProtobufCMessage *message;
+  TB_TRY(tb_unpack(&tombola__v1__sample_request__descriptor, buffer, arena, &message, error));
+  TB_TRY(tb_refuse_unknown_fields(message, error));
+  const Tombola__V1__SampleRequest *request = (const Tombola__V1__SampleRequest *)message;
+  *step = (tombola_step)TOMBOLA_STEP_INIT;
+  TB_TRY(get_sample_logits(request, step, error));
+  TB_TRY(get_sparse_rows(request->sparse_rows, request->n_sparse_rows, arena, step, error));
+  step->row_count = step->logits.rows + step->sparse_count;
+  Tombola__V1__State *shared = &(Tombola__V1__State){
+      .settings = request->settings,
+      .prompt = request->prompt,
+      .n_prompt = request->n_prompt,
+      .output = request->output,
+      .n_output = request->n_output,
+      .sample_index = request->sample_index,
+  };
+  return get_states(&shared, 1, arena, step, error);
+}

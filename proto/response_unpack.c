@@ -1,0 +1,125 @@
+/* A DecodeResponse, as an outcome. The SDK copies an outcome into its caller's arrays, so every
+ * length and index is checked against the step first. Unknown fields only add to an answer, and
+ * are ignored. */
+#include <math.h>
+
+#include "core/base/error.h"
+#include "core/engine/step.h"
+#include "proto/response.h"
+#include "tombola/v1/service.pb-c.h"
+
+typedef Tombola__V1__DecodeResponse response;
+
+static tombola_status misfit(const char *field, tombola_error *error) {
+  return TB_INVALID(error, "malformed DecodeResponse: `%s` does not fit the step", field);
+}
+
+static bool is_status(Tombola__V1__Status status) {
+  return (uint32_t)status < tombola__v1__status__descriptor.n_values;
+}
+
+static bool is_failure(Tombola__V1__Status status) {
+  return is_status(status) && tb_is_failure((tombola_status)status);
+}
+
+static tombola_status check_lengths(const response *sent, uint32_t rows, tombola_error *error) {
+  if (sent->n_statuses != rows) return misfit("statuses", error);
+  if (sent->n_tokens != rows) return misfit("tokens", error);
+  if (sent->n_finishes != rows) return misfit("finishes", error);
+  if (sent->n_seeds != rows) return misfit("seeds", error);
+  if (sent->n_positions != rows) return misfit("positions", error);
+  if (sent->n_logprobs && sent->n_logprobs != rows) return misfit("logprobs", error);
+  if (sent->n_ranks != sent->n_logprobs) return misfit("ranks", error);
+  if (sent->n_top_counts != sent->n_logprobs) return misfit("top_counts", error);
+  if (sent->n_top_logprobs != sent->n_top_tokens) return misfit("top_logprobs", error);
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_changes(const response *sent, uint32_t count, tb_change_outcome *changes,
+                                  tombola_error *error) {
+  for (uint32_t i = 0; i < count; i++) changes[i] = (tb_change_outcome){0};
+  for (size_t i = 0; i < sent->n_change_failures; i++) {
+    const Tombola__V1__Failure *failure = sent->change_failures[i];
+    if (failure->index >= count || !is_failure(failure->status))
+      return misfit("change_failures", error);
+    changes[failure->index] =
+        (tb_change_outcome){(tombola_status)failure->status, failure->message};
+  }
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_draws(const response *sent, const tombola_step *step,
+                                tb_row_outcome *rows, tombola_error *error) {
+  size_t failures = 0;
+  for (uint32_t i = 0; i < step->row_count; i++) {
+    if (!is_status(sent->statuses[i])) return misfit("statuses", error);
+    if (sent->tokens[i] < -1 || sent->tokens[i] >= (int64_t)step->vocab_size)
+      return misfit("tokens", error);
+    if ((uint32_t)sent->finishes[i] >= tombola__v1__finish__descriptor.n_values)
+      return misfit("finishes", error);
+    rows[i] = (tb_row_outcome){.status = (tombola_status)sent->statuses[i],
+                               .token = sent->tokens[i],
+                               .finish = (tombola_finish)sent->finishes[i],
+                               .seed = sent->seeds[i],
+                               .position = sent->positions[i],
+                               .logprob = NAN};
+    if (!tb_is_failure(rows[i].status)) continue;
+    if (failures == sent->n_row_failures || sent->row_failures[failures]->index != i)
+      return misfit("row_failures", error);
+    rows[i].message = sent->row_failures[failures++]->message;
+  }
+  return failures == sent->n_row_failures ? TOMBOLA_OK : misfit("row_failures", error);
+}
+
+static tombola_status get_logprobs(const response *sent, const tombola_step *step,
+                                   tb_row_outcome *rows, tombola_error *error) {
+  for (size_t i = 0; i < sent->n_top_tokens; i++)
+    if ((uint32_t)sent->top_tokens[i] >= step->vocab_size) return misfit("top_tokens", error);
+  size_t used = 0;
+  for (size_t i = 0; i < sent->n_logprobs; i++) {
+    rows[i].logprob = sent->logprobs[i];
+    rows[i].rank = sent->ranks[i];
+    rows[i].top_count = sent->top_counts[i];
+    if (!rows[i].top_count) continue;
+    if (rows[i].top_count > sent->n_top_tokens - used) return misfit("top_counts", error);
+    rows[i].top_tokens = sent->top_tokens + used;
+    rows[i].top_logprobs = sent->top_logprobs + used;
+    used += rows[i].top_count;
+  }
+  return used == sent->n_top_tokens ? TOMBOLA_OK : misfit("top_counts", error);
+}
+
+static tombola_status get_scores(const response *sent, const tombola_step *step,
+                                 tb_row_outcome *rows, tombola_error *error) {
+  size_t used = 0;
+  for (uint32_t i = 0; i < step->row_count; i++) {
+    const size_t count = rows[i].status == TOMBOLA_OK ? tb_row_score_count(step, i) : 0;
+    if (!count) continue;
+    if (count > sent->n_scores - used) return misfit("scores", error);
+    rows[i].scores = sent->scores + used;
+    used += count;
+  }
+  return used == sent->n_scores ? TOMBOLA_OK : misfit("scores", error);
+}
+
+tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tombola_step *step,
+                                         tb_arena *arena, tb_outcome *outcome,
+                                         tombola_status *refusal, tombola_error *error) {
+  ProtobufCMessage *message;
+  *refusal = TOMBOLA_OK;
+  TB_TRY(tb_unpack(&tombola__v1__decode_response__descriptor, buffer, arena, &message, error));
+  const response *sent = (const response *)message;
+  if (sent->failure) {
+    if (!is_failure(sent->failure->status)) return misfit("failure", error);
+    *refusal = TB_FAIL(error, sent->failure->status, "%s", sent->failure->message);
+    return TOMBOLA_OK;
+  }
+  TB_TRY(check_lengths(sent, step->row_count, error));
+  outcome->changes = TB_ARENA_NEW(arena, tb_change_outcome, step->change_count);
+  outcome->rows = TB_ARENA_NEW(arena, tb_row_outcome, step->row_count);
+  if (!outcome->changes || !outcome->rows) return TB_NO_MEMORY(error);
+  TB_TRY(get_changes(sent, step->change_count, outcome->changes, error));
+  TB_TRY(get_draws(sent, step, outcome->rows, error));
+  TB_TRY(get_logprobs(sent, step, outcome->rows, error));
+  return get_scores(sent, step, outcome->rows, error);
+}

@@ -1,0 +1,56 @@
+#include "proto/rpc.h"
+
+#include "core/base/error.h"
+#include "proto/message.h"
+
+#define QUOTED(text) #text
+#define TEXT_OF(macro) QUOTED(macro)
+#define DRAW_VERSION TEXT_OF(TOMBOLA_DRAW_VERSION)
+
+#define INTEGER(name, number) {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
+
+enum { SHARED_ARGUMENTS = 2 };
+
+static const grpc_arg arguments[] = {
+    INTEGER(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, TB_MAX_MESSAGE_BYTES),
+    INTEGER(GRPC_ARG_ENABLE_CHANNELZ, 0),
+
+    /* Otherwise a second server binds the same port, and silently takes half the clients. */
+    INTEGER(GRPC_ARG_ALLOW_REUSEPORT, 0),
+    /* A client may ping an idle connection every 5 s. */
+    INTEGER(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4000),
+    INTEGER(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+    /* A host that vanishes closes no socket, so only a ping finds out. */
+    INTEGER(GRPC_ARG_KEEPALIVE_TIME_MS, 5 * 60 * 1000),
+    INTEGER(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60 * 1000),
+    INTEGER(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+};
+
+const grpc_channel_args tb_client_arguments = {SHARED_ARGUMENTS, (grpc_arg *)arguments};
+const grpc_channel_args tb_server_arguments = {sizeof arguments / sizeof *arguments,
+                                               (grpc_arg *)arguments};
+
+grpc_metadata tb_draw_version_header(void) {
+  return (grpc_metadata){.key = grpc_slice_from_static_string(TB_DRAW_VERSION_HEADER),
+                         .value = grpc_slice_from_static_string(DRAW_VERSION)};
+}
+
+tombola_status tb_check_draw_version(const grpc_metadata_array *headers, const char *peer,
+                                     bool *stated, tombola_error *error) {
+  *stated = false;
+  for (size_t i = 0; i < headers->count; i++) {
+    const grpc_metadata *header = &headers->metadata[i];
+    if (grpc_slice_str_cmp(header->key, TB_DRAW_VERSION_HEADER) != 0) continue;
+    *stated = true;
+    if (grpc_slice_str_cmp(header->value, DRAW_VERSION) != 0)
+      return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                     "tokens would differ between draw version " DRAW_VERSION " and the %s's, %.*s",
+                     peer, TB_SLICE_TEXT(header->value));
+  }
+  return TOMBOLA_OK;
+}
+
+gpr_timespec tb_deadline_in(uint32_t milliseconds) {
+  return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
+                      gpr_time_from_millis(milliseconds, GPR_TIMESPAN));
+}

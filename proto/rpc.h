@@ -1,0 +1,33 @@
+/* What both ends tell gRPC, and each other, before any message. */
+#ifndef TOMBOLA_PROTO_RPC_H
+#define TOMBOLA_PROTO_RPC_H
+
+#include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
+/* Newer releases of gRPC declare credentials here instead. */
+#if __has_include(<grpc/credentials.h>)
+#include <grpc/credentials.h>
+#endif
+
+#include "tombola/types.h"
+
+#define TB_SAMPLE_METHOD "/tombola.v1.TombolaService/Sample"
+#define TB_DECODE_METHOD "/tombola.v1.TombolaService/Decode"
+#define TB_DRAW_VERSION_HEADER "tombola-draw-version"
+
+extern const grpc_channel_args tb_client_arguments, tb_server_arguments;
+
+grpc_metadata tb_draw_version_header(void);
+
+/* Fails with TOMBOLA_UNSUPPORTED if the headers of `peer` ("client" or "server") name another draw
+ * version. *stated tells whether they name one at all. */
+tombola_status tb_check_draw_version(const grpc_metadata_array *headers, const char *peer,
+                                     bool *stated, tombola_error *error);
+
+/* A slice as the arguments of "%.*s". */
+#define TB_SLICE_TEXT(slice) \
+  (int)GRPC_SLICE_LENGTH(slice), (const char *)GRPC_SLICE_START_PTR(slice)
+
+gpr_timespec tb_deadline_in(uint32_t milliseconds);
+
+#endif

@@ -1,0 +1,15 @@
+#include "proto/tuning.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
+void tb_tune_process(void) {
+  /* The thread that waits for a message then reads the socket itself, which saves two wake-ups. */
+  (void)setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener", 0);
+  /* Otherwise each large message's buffers go back to the kernel, and fault in again. */
+  (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
+  (void)mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  (void)mallopt(M_TOP_PAD, 16 << 20);
+}
+// NOLINTEND(concurrency-mt-unsafe)

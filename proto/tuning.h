@@ -1,0 +1,8 @@
+/* Process-wide settings that make gRPC round trips faster. Programs call this; libraries do not. */
+#ifndef TOMBOLA_PROTO_TUNING_H
+#define TOMBOLA_PROTO_TUNING_H
+
+/* Call first in main, before any thread starts. A GRPC_EXPERIMENTS that is already set stays. */
+void tb_tune_process(void);
+
+#endif
