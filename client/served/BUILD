@@ -1,0 +1,52 @@
+load("//tools/rules:c.bzl", "c_binary", "c_library")
+
+c_library(
+    name = "stream",
+    srcs = [
+        "connection.c",
+        "stream.c",
+    ],
+    hdrs = [
+        "connection.h",
+        "stream.h",
+    ],
+    linkopts = ["-pthread"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [
+        "//client:headers",
+        "//core/base",
+        "//proto",
+        "@deps//:grpc",
+    ],
+)
+
+c_library(
+    name = "tombola_grpc",
+    srcs = ["served.c"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":stream",
+        "//client:headers",
+        "//client:sdk",
+        "//core/base",
+        "//proto",
+    ],
+    alwayslink = True,
+)
+
+c_binary(
+    name = "libtombola_grpc.so",
+    linkopts = [
+        "-Wl,--version-script=$(location //client:sdk/exports.lds)",
+        "-Wl,-soname,libtombola_grpc.so",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        ":tombola_grpc",
+        "//client:sdk/exports.lds",
+    ],
+)

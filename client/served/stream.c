@@ -1,0 +1,274 @@
+/* With gRPC's event engine off (proto/tuning.c), bytes move only while a thread waits on the
+ * completion queue. So a send waits until the socket has the whole request. It takes in replies
+ * meanwhile, since a server reads no further while its reply is stuck. And a keeper thread looks in
+ * once a second, since a peer closes a connection that does not answer its pings. */
+#include "client/served/stream.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "client/served/connection.h"
+#include "core/base/error.h"
+#include "proto/rpc.h"
+#include "tombola/tombola.h"
+
+/* gRPC takes one operation of each kind at a time. */
+enum { HEADERS, SEND, RECEIVE, STATUS, OPERATIONS };
+
+struct tb_stream {
+  tb_connection connection;
+  grpc_completion_queue *queue;
+  grpc_call *call;
+
+  pthread_t keeper;
+  bool has_keeper;
+  pthread_cond_t closing;
+  pthread_mutex_t lock; /* guards all below */
+  bool closed;
+
+  bool pending[OPERATIONS]; /* each is also its operation's tag */
+  bool halted;              /* an operation failed, and the status will say why */
+  grpc_metadata version;
+  grpc_metadata_array headers, trailers;
+  grpc_status_code status;
+  grpc_slice details;
+
+  grpc_byte_buffer *incoming;
+  grpc_byte_buffer *replies[TOMBOLA_MAX_IN_FLIGHT]; /* reply n is at n modulo the length */
+  uint64_t sent, arrived, taken;
+
+  bool lost;
+  tombola_error loss;
+};
+
+/* ---- Moving bytes -------------------------------------------------------------------------- */
+
+static void start(tb_stream *stream, int kind, const grpc_op *operations, size_t count) {
+  stream->pending[kind] = grpc_call_start_batch(stream->call, operations, count,
+                                                &stream->pending[kind], NULL) == GRPC_CALL_OK;
+  stream->halted |= !stream->pending[kind];
+}
+
+static void read_if_due(tb_stream *stream) {
+  if (stream->pending[RECEIVE] || stream->halted || stream->arrived == stream->sent) return;
+  const grpc_op read = {.op = GRPC_OP_RECV_MESSAGE,
+                        .data.recv_message.recv_message = &stream->incoming};
+  start(stream, RECEIVE, &read, 1);
+}
+
+/* Waits for one operation to end; false at the deadline. */
+static bool pump(tb_stream *stream, gpr_timespec deadline) {
+  const grpc_event event = grpc_completion_queue_next(stream->queue, deadline, NULL);
+  if (event.type != GRPC_OP_COMPLETE) return false;
+  *(bool *)event.tag = false;
+  stream->halted |= !event.success;
+  if (event.tag != &stream->pending[RECEIVE]) return true;
+  stream->halted |= !stream->incoming;
+  if (stream->incoming)
+    stream->replies[stream->arrived++ % TOMBOLA_MAX_IN_FLIGHT] = stream->incoming;
+  stream->incoming = NULL;
+  read_if_due(stream);
+  return true;
+}
+
+static bool await(tb_stream *stream, int kind, gpr_timespec deadline) {
+  while (stream->pending[kind])
+    if (!pump(stream, deadline)) return false;
+  return true;
+}
+
+/* The last loan ends with its write, and so nearly always before the operation does. */
+static bool await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec deadline) {
+  while (atomic_load_explicit(loans, memory_order_acquire)) {
+    if (gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), deadline) > 0) return false;
+    pump(stream, tb_deadline_in(1));
+  }
+  return true;
+}
+
+/* ---- Losing the server --------------------------------------------------------------------- */
+
+static void stop(tb_stream *stream) {
+  stream->halted = true;
+  grpc_call_cancel(stream->call, NULL);
+  tb_connection_sever(&stream->connection);
+  for (int kind = 0; kind < OPERATIONS; kind++)
+    await(stream, kind, gpr_inf_future(GPR_CLOCK_MONOTONIC));
+}
+
+/* For when what was awaited has not come: the call has ended, or else the time has. */
+static void lose(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
+  if (stream->lost) return;
+  stream->lost = true;
+  if (!await(stream, STATUS, deadline))
+    tb_describe(&stream->loss, "no answer in %u ms", timeout_ms);
+  else if (GRPC_SLICE_IS_EMPTY(stream->details))
+    tb_describe(&stream->loss, "the call ended with gRPC status %d", (int)stream->status);
+  else
+    tb_describe(&stream->loss, "%.*s", TB_SLICE_TEXT(stream->details));
+  stop(stream);
+}
+
+static tombola_status report_loss(const tb_stream *stream, tombola_error *error) {
+  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "lost the server: %s", stream->loss.message);
+}
+
+static void drop_replies(tb_stream *stream) {
+  while (stream->taken < stream->arrived)
+    grpc_byte_buffer_destroy(stream->replies[stream->taken++ % TOMBOLA_MAX_IN_FLIGHT]);
+}
+
+tombola_status tb_stream_abandon(tb_stream *stream, const char *cause, tombola_error *error) {
+  pthread_mutex_lock(&stream->lock);
+  stream->lost = true;
+  tb_describe(&stream->loss, "%s", cause);
+  stop(stream);
+  drop_replies(stream);
+  pthread_mutex_unlock(&stream->lock);
+  return report_loss(stream, error);
+}
+
+/* ---- Requests and replies ------------------------------------------------------------------ */
+
+tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, const tb_loans *loans,
+                              uint32_t timeout_ms, tombola_error *error) {
+  const gpr_timespec deadline = tb_deadline_in(timeout_ms);
+  pthread_mutex_lock(&stream->lock);
+  if (!stream->halted) {
+    const grpc_op write = {.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = request};
+    start(stream, SEND, &write, 1);
+    stream->sent++;
+    read_if_due(stream);
+  }
+  if (!await(stream, SEND, deadline) || stream->halted) lose(stream, deadline, timeout_ms);
+  grpc_byte_buffer_destroy(request);
+  if (!await_loans(stream, loans, deadline)) {
+    lose(stream, deadline, timeout_ms);
+    await_loans(stream, loans, gpr_inf_future(GPR_CLOCK_MONOTONIC));
+  }
+  const tombola_status status = stream->lost ? report_loss(stream, error) : TOMBOLA_OK;
+  pthread_mutex_unlock(&stream->lock);
+  return status;
+}
+
+tombola_status tb_stream_receive(tb_stream *stream, uint32_t timeout_ms, grpc_byte_buffer **reply,
+                                 tombola_error *error) {
+  const gpr_timespec deadline = tb_deadline_in(timeout_ms);
+  pthread_mutex_lock(&stream->lock);
+  while (stream->taken == stream->arrived && !stream->lost)
+    if (!stream->pending[RECEIVE] || !pump(stream, deadline)) lose(stream, deadline, timeout_ms);
+  tombola_status status = TOMBOLA_OK;
+  if (stream->taken < stream->arrived)
+    *reply = stream->replies[stream->taken++ % TOMBOLA_MAX_IN_FLIGHT];
+  else
+    status = report_loss(stream, error);
+  pthread_mutex_unlock(&stream->lock);
+  return status;
+}
+
+/* ---- Opening and closing ------------------------------------------------------------------- */
+
+static void *keep(void *context) {
+  tb_stream *stream = context;
+  pthread_mutex_lock(&stream->lock);
+  while (!stream->closed) {
+    struct timespec next;
+    clock_gettime(CLOCK_MONOTONIC, &next);
+    next.tv_sec++;
+    pthread_cond_timedwait(&stream->closing, &stream->lock, &next);
+    pump(stream, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+  }
+  pthread_mutex_unlock(&stream->lock);
+  return NULL;
+}
+
+/* The keeper takes none of the program's signals. */
+static tombola_status start_keeper(tb_stream *stream, tombola_error *error) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  stream->has_keeper = pthread_create(&stream->keeper, NULL, keep, stream) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return stream->has_keeper ? TOMBOLA_OK
+                            : TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
+}
+
+static void start_call(tb_stream *stream, const char *method) {
+  pthread_condattr_t monotonic;
+  pthread_condattr_init(&monotonic);
+  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+  pthread_cond_init(&stream->closing, &monotonic);
+  pthread_condattr_destroy(&monotonic);
+  pthread_mutex_init(&stream->lock, NULL);
+
+  stream->queue = grpc_completion_queue_create_for_next(NULL);
+  stream->call = grpc_channel_create_call(stream->connection.channel, NULL, GRPC_PROPAGATE_DEFAULTS,
+                                          stream->queue, grpc_slice_from_static_string(method),
+                                          NULL, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+  stream->version = tb_draw_version_header();
+  const grpc_op greeting[] = {
+      {.op = GRPC_OP_SEND_INITIAL_METADATA,
+       .data.send_initial_metadata = {.count = 1, .metadata = &stream->version}},
+      {.op = GRPC_OP_RECV_INITIAL_METADATA,
+       .data.recv_initial_metadata.recv_initial_metadata = &stream->headers},
+  };
+  const grpc_op ending = {.op = GRPC_OP_RECV_STATUS_ON_CLIENT,
+                          .data.recv_status_on_client = {.trailing_metadata = &stream->trailers,
+                                                         .status = &stream->status,
+                                                         .status_details = &stream->details}};
+  start(stream, HEADERS, greeting, 2);
+  start(stream, STATUS, &ending, 1);
+}
+
+static tombola_status await_greeting(tb_stream *stream, const char *address, gpr_timespec deadline,
+                                     uint32_t timeout_ms, tombola_error *error) {
+  bool greeted = false;
+  if (await(stream, HEADERS, deadline))
+    TB_TRY(tb_check_draw_version(&stream->headers, "server", &greeted, error));
+  if (greeted) return TOMBOLA_OK;
+  lose(stream, deadline, timeout_ms);
+  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "no tombolad answers at %.120s: %s", address,
+                 stream->loss.message);
+}
+
+tombola_status tb_stream_open(const char *address, const char *method, uint32_t timeout_ms,
+                              tb_stream **stream, tombola_error *error) {
+  tb_stream *opened = calloc(1, sizeof *opened);
+  if (!opened) return TB_NO_MEMORY(error);
+  const gpr_timespec deadline = tb_deadline_in(timeout_ms);
+  tombola_status status = tb_connect(address, deadline, &opened->connection, error);
+  if (status) {
+    free(opened);
+    return status;
+  }
+  start_call(opened, method);
+  status = await_greeting(opened, address, deadline, timeout_ms, error);
+  if (!status) status = start_keeper(opened, error);
+  if (status)
+    tb_stream_close(opened);
+  else
+    *stream = opened;
+  return status;
+}
+
+void tb_stream_close(tb_stream *stream) {
+  pthread_mutex_lock(&stream->lock);
+  stream->closed = true;
+  pthread_cond_signal(&stream->closing);
+  pthread_mutex_unlock(&stream->lock);
+  if (stream->has_keeper) pthread_join(stream->keeper, NULL);
+
+  stop(stream);
+  drop_replies(stream);
+  grpc_metadata_array_destroy(&stream->headers);
+  grpc_metadata_array_destroy(&stream->trailers);
+  grpc_slice_unref(stream->details);
+  grpc_call_unref(stream->call);
+  grpc_completion_queue_destroy(stream->queue);
+  tb_disconnect(&stream->connection);
+  pthread_cond_destroy(&stream->closing);
+  pthread_mutex_destroy(&stream->lock);
+  free(stream);
+}

@@ -1,0 +1,27 @@
+/* One two-way call to a tombolad, in bytes: each request gets one reply, in order. */
+#ifndef TOMBOLA_CLIENT_SERVED_STREAM_H
+#define TOMBOLA_CLIENT_SERVED_STREAM_H
+
+#include "proto/message.h"
+
+typedef struct tb_stream tb_stream;
+
+/* Returns once the server has answered with this build's draw version. */
+tombola_status tb_stream_open(const char *address, const char *method, uint32_t timeout_ms,
+                              tb_stream **stream, tombola_error *error);
+void tb_stream_close(tb_stream *stream);
+
+/* Takes `request`, and returns once gRPC has let go of all of it, even on failure: *loans is 0.
+ * At most TOMBOLA_MAX_IN_FLIGHT replies may be outstanding. */
+tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, const tb_loans *loans,
+                              uint32_t timeout_ms, tombola_error *error);
+
+/* The caller owns *reply. */
+tombola_status tb_stream_receive(tb_stream *stream, uint32_t timeout_ms, grpc_byte_buffer **reply,
+                                 tombola_error *error);
+
+/* Gives up on the server, and on the replies not yet received. Returns TOMBOLA_UNAVAILABLE, as
+ * every later call does. */
+tombola_status tb_stream_abandon(tb_stream *stream, const char *cause, tombola_error *error);
+
+#endif

@@ -1,0 +1,139 @@
+/* gRPC only logs why a bind failed, is content if one of a name's addresses binds, and takes over
+ * the socket file of a live server. So each endpoint is tried here first. */
+#include "server/listen.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/base/error.h"
+#include "proto/address.h"
+#include "proto/rpc.h"
+
+/* Returns the port, which is 1 for a unix socket, or 0 on failure. */
+static int add_port(grpc_server *server, const char *address) {
+  grpc_server_credentials *plain = grpc_insecure_server_credentials_create();
+  const int port = grpc_server_add_http2_port(server, address, plain);
+  grpc_server_credentials_release(plain);
+  return port;
+}
+
+/* Returns 0 or an errno, as do the functions below. */
+static int try_bind(const tb_endpoint *endpoint) {
+  const int probe = socket(endpoint->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
+  if (probe < 0) return errno;
+  (void)setsockopt(probe, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  const int failure = bind(probe, tb_sockaddr(endpoint), endpoint->bytes) ? errno : 0;
+  close(probe);
+  return failure;
+}
+
+/* ---- Unix sockets -------------------------------------------------------------------------- */
+
+static int remove_if_stale(const tb_address *address) {
+  struct stat file;
+  if (lstat(address->path, &file)) return errno == ENOENT ? 0 : errno;
+  if (!S_ISSOCK(file.st_mode)) return EEXIST;
+  const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  if (probe < 0) return errno;
+  const tb_endpoint *endpoint = &address->endpoints[0];
+  const int answer = connect(probe, tb_sockaddr(endpoint), endpoint->bytes) ? errno : 0;
+  close(probe);
+  if (answer == ECONNREFUSED) return unlink(address->path) ? errno : 0;
+  return answer == 0 || answer == EAGAIN ? EADDRINUSE : answer;
+}
+
+static int bind_path(grpc_server *server, const tb_address *address) {
+  int failure = remove_if_stale(address);
+  if (!failure) failure = try_bind(&address->endpoints[0]);
+  if (failure) return failure;
+  (void)unlink(address->path);
+  char name[sizeof(struct sockaddr_un) + sizeof "unix:"];
+  (void)snprintf(name, sizeof name, "unix:%s", address->path);
+  return add_port(server, name) ? 0 : EADDRINUSE;
+}
+
+static int listen_on_path(grpc_server *server, const tb_address *address) {
+  /* Two servers that start together take turns, or both could find the path free. */
+  char path[sizeof(struct sockaddr_un)];
+  (void)snprintf(path, sizeof path, "%s", address->path);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc's dirname writes only to its argument.
+  const int folder = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder >= 0) (void)flock(folder, LOCK_EX);
+  const mode_t before = umask(S_IXUSR | S_IRWXG | S_IRWXO);
+  const int failure = bind_path(server, address);
+  umask(before);
+  if (folder >= 0) close(folder);
+  return failure;
+}
+
+/* ---- TCP ----------------------------------------------------------------------------------- */
+
+static bool is_loopback(const tb_endpoint *endpoint) {
+  if (endpoint->address.ss_family == AF_INET) {
+    const struct sockaddr_in *four = (const struct sockaddr_in *)&endpoint->address;
+    return ntohl(four->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  const struct in6_addr *six = &((const struct sockaddr_in6 *)&endpoint->address)->sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(six) ||
+         (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+/* A *port of 0 becomes the port chosen. */
+static int bind_port(grpc_server *server, const tb_endpoint *endpoint, int *port) {
+  const int failure = try_bind(endpoint);
+  if (failure) return failure;
+  char host[NI_MAXHOST], name[NI_MAXHOST + sizeof "[]:65535"];
+  if (getnameinfo(tb_sockaddr(endpoint), endpoint->bytes, host, sizeof host, NULL, 0,
+                  NI_NUMERICHOST))
+    return EAFNOSUPPORT;
+  const bool brackets = endpoint->address.ss_family == AF_INET6;
+  (void)snprintf(name, sizeof name, brackets ? "[%s]:%d" : "%s:%d", host, *port);
+  *port = add_port(server, name);
+  return *port ? 0 : EADDRINUSE;
+}
+
+/* Binds all of a name's addresses that this host has: `localhost` may name ::1 without IPv6. */
+static int listen_on_port(grpc_server *server, const tb_address *address, int *port) {
+  int outcome = EADDRNOTAVAIL;
+  *port = address->port;
+  for (size_t i = 0; i < address->count; i++) {
+    const int failure = bind_port(server, &address->endpoints[i], port);
+    if (!failure) outcome = 0;
+    if (failure && failure != EADDRNOTAVAIL && failure != EAFNOSUPPORT) return failure;
+  }
+  return outcome;
+}
+
+tombola_status tb_listen(grpc_server *server, const char *address, bool trusted_network,
+                         tb_bound_address *bound, tombola_error *error) {
+  tb_address resolved;
+  TB_TRY(tb_address_resolve(address, &resolved, error));
+  for (size_t i = 0; !resolved.path && !trusted_network && i < resolved.count; i++)
+    if (!is_loopback(&resolved.endpoints[i]))
+      return TB_INVALID(error,
+                        "%.100s is not a loopback address, and the server has no TLS or "
+                        "authentication; pass --trusted-network to listen there anyway",
+                        address);
+  int failure, port = 0;
+  if (resolved.path) {
+    failure = listen_on_path(server, &resolved);
+    (void)snprintf(bound->text, sizeof bound->text, "%s", address);
+  } else {
+    failure = listen_on_port(server, &resolved, &port);
+    const int host_length = (int)(strrchr(address, ':') - address);
+    (void)snprintf(bound->text, sizeof bound->text, "%.*s:%d", host_length, address, port);
+  }
+  if (!failure) return TOMBOLA_OK;
+  char text[64];
+  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "cannot listen on %.150s: %s", address,
+                 failure == EEXIST ? "a file that is no socket is there"
+                                   : strerror_r(failure, text, sizeof text));
+}
