@@ -1,0 +1,241 @@
+/* Times a served step beside a bare gRPC echo of the same sizes and the embedded step, and prints
+ * one JSON object for each shape and transport. The three take turns in short bursts, so that they
+ * meet the same noise. Each time is the median of all its calls.
+ *
+ * Usage: served_bench TOMBOLAD ECHO_SERVER [SECONDS_PER_LINE [SHAPE]] */
+#include <jansson.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "client/served/stream.h"
+#include "core/base/error.h"
+#include "core/engine/step.h"
+#include "proto/request.h"
+#include "proto/rpc.h"
+#include "proto/tuning.h"
+#include "tests/server/daemon.h"
+#include "tombola/tombola.h"
+#include "tools/bench/served/echo_client.h"
+
+enum { MOST_ROWS = 32, LARGE_VOCAB = 128256, SPARSE_COUNT = 64, SLACK_BYTES = 4096 };
+enum { BURST = 20, UNTIMED = 3, WARM_UP_BURSTS = 3, MOST_SAMPLES = 1 << 18, TIMEOUT_MS = 60000 };
+enum { ECHO, EMBEDDED, SERVED, CONTENDERS };
+
+typedef struct shape {
+  const char *name;
+  uint32_t rows, vocab_size; /* no rows means one sparse row */
+  tombola_dtype dtype;
+} shape;
+
+static const shape shapes[] = {
+    {"sparse 64", 0, LARGE_VOCAB, TOMBOLA_F32},
+    {"1 x 2048 f32", 1, 2048, TOMBOLA_F32},
+    {"1 x 128256 bf16", 1, LARGE_VOCAB, TOMBOLA_BF16},
+    {"1 x 128256 f32", 1, LARGE_VOCAB, TOMBOLA_F32},
+    {"8 x 128256 bf16", 8, LARGE_VOCAB, TOMBOLA_BF16},
+    {"8 x 128256 f32", 8, LARGE_VOCAB, TOMBOLA_F32},
+    {"32 x 128256 bf16", 32, LARGE_VOCAB, TOMBOLA_BF16},
+    {"32 x 128256 f32", 32, LARGE_VOCAB, TOMBOLA_F32},
+};
+
+typedef struct trial {
+  tombola_step start, step; /* the first adds the sequences too */
+  size_t request_bytes, reply_bytes;
+  tb_echo echo;
+  tombola *handles[CONTENDERS];
+  int32_t tokens[CONTENDERS][MOST_ROWS];
+} trial;
+
+static char logits[sizeof(float) * MOST_ROWS * LARGE_VOCAB + SLACK_BYTES];
+static double samples[CONTENDERS][MOST_SAMPLES];
+
+/* A bell with an exponential upper tail, as a model's logits have. */
+static float logit_at(size_t index) {
+  const uint64_t bits = tb_mix(index + 1);
+  const float bell = (float)((bits & 0xffff) + (bits >> 16 & 0xffff)) / 16384;
+  return bell - 1.5F * logf((float)((bits >> 40) + 1) / (1 << 24));
+}
+
+static void fill_logits(const shape *size) {
+  const size_t bytes = tb_dtype_bytes(size->dtype);
+  for (size_t i = 0; i < (size_t)size->rows * size->vocab_size; i++) {
+    const float value = logit_at(i);
+    memcpy(logits + i * bytes, (const char *)(&value + 1) - bytes,
+           bytes); /* bf16 is the top half */
+  }
+}
+
+static void make_steps(const shape *size, trial *run) {
+  static uint64_t sequences[MOST_ROWS];
+  static tombola_change changes[MOST_ROWS];
+  static tombola_settings settings;
+  static int32_t ids[SPARSE_COUNT];
+  static float values[SPARSE_COUNT];
+  static const tombola_sparse_row sparse = {.ids = ids, .logits = values, .count = SPARSE_COUNT};
+  settings = tombola_default_settings();
+  settings.temperature = 0.8;
+  settings.top_k = 50;
+  settings.top_p = 0.9;
+  settings.seed = 1;
+  for (uint32_t i = 0; i < MOST_ROWS; i++) {
+    sequences[i] = i;
+    changes[i] = (tombola_change){
+        .kind = TOMBOLA_ADD, .sequence = i, .state = {.settings = &settings, .sample_index = i}};
+  }
+  for (int32_t i = 0; i < SPARSE_COUNT; i++) {
+    ids[i] = i * (LARGE_VOCAB / SPARSE_COUNT);
+    values[i] = logit_at((size_t)i);
+  }
+  run->step = (tombola_step){.size = sizeof run->step,
+                             .vocab_size = size->vocab_size,
+                             .logits = {.data = logits, .dtype = size->dtype, .rows = size->rows},
+                             .sparse = &sparse,
+                             .sparse_count = !size->rows,
+                             .row_count = size->rows ? size->rows : 1,
+                             .sequences = sequences};
+  run->start = run->step;
+  run->start.changes = changes;
+  run->start.change_count = run->step.row_count;
+}
+
+/* Sends a step on a stream of its own, and notes the sizes of its request and reply. */
+static tombola_status weigh(tb_stream *stream, const tombola_step *step, trial *run,
+                            tombola_error *error) {
+  tb_arena arena = {0};
+  tb_loans loans = 0;
+  grpc_byte_buffer *message;
+  const tombola_status status =
+      tb_pack_step(step, &(tb_seed_source){0}, &arena, &loans, &message, error);
+  tb_arena_free(&arena);
+  if (status) return status;
+  run->request_bytes = grpc_byte_buffer_length(message);
+  TB_TRY(tb_stream_send(stream, message, &loans, TIMEOUT_MS, error));
+  TB_TRY(tb_stream_receive(stream, TIMEOUT_MS, &message, error));
+  run->reply_bytes = grpc_byte_buffer_length(message);
+  grpc_byte_buffer_destroy(message);
+  return TOMBOLA_OK;
+}
+
+static tombola_status open_trial(trial *run, const char *server, const char *echo,
+                                 tombola_error *error) {
+  tb_stream *stream;
+  TB_TRY(tb_stream_open(server, TB_DECODE_METHOD, TIMEOUT_MS, &stream, error));
+  tombola_status status = weigh(stream, &run->start, run, error);
+  if (!status) status = weigh(stream, &run->step, run, error);
+  tb_stream_close(stream);
+  if (status) return status;
+  for (int who = EMBEDDED; who <= SERVED; who++) {
+    const tombola_options options = {sizeof options, .address = who == SERVED ? server : NULL};
+    TB_TRY(tombola_open(&options, &run->handles[who], error));
+    TB_TRY(tombola_run(run->handles[who], &run->start, NULL, error));
+  }
+  return tb_echo_open(echo, &run->echo, error);
+}
+
+static double microseconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
+}
+
+/* The first few calls only win the caches back from the contender before. */
+static tombola_status time_burst(trial *run, int who, double *times, tombola_error *error) {
+  const tombola_results results = {.size = sizeof results, .tokens = run->tokens[who]};
+  for (int i = -UNTIMED; i < BURST; i++) {
+    const double start = microseconds_now();
+    TB_TRY(who == ECHO ? tb_echo_round_trip(&run->echo, logits, run->request_bytes,
+                                            (uint32_t)run->reply_bytes, error)
+                       : tombola_run(run->handles[who], &run->step, &results, error));
+    if (i >= 0) times[i] = microseconds_now() - start;
+  }
+  return TOMBOLA_OK;
+}
+
+static tombola_status time_round(trial *run, size_t at, tombola_error *error) {
+  for (int who = 0; who < CONTENDERS; who++) TB_TRY(time_burst(run, who, &samples[who][at], error));
+  if (memcmp(run->tokens[EMBEDDED], run->tokens[SERVED], sizeof run->tokens[SERVED]) != 0)
+    return TB_INVALID(error, "the served tokens differ from the embedded ones");
+  return TOMBOLA_OK;
+}
+
+static int by_value(const void *left, const void *right) {
+  const double a = *(const double *)left, b = *(const double *)right;
+  return (a > b) - (a < b);
+}
+
+static void report(const shape *size, int transport, const trial *run, size_t count) {
+  double us[CONTENDERS];
+  for (int who = 0; who < CONTENDERS; who++) {
+    qsort(samples[who], count, sizeof(double), by_value);
+    us[who] = samples[who][count / 2];
+  }
+  json_t *line = json_pack(
+      "{ss ss sI sI sf sf sf sf}", "shape", size->name, "transport",
+      transport == TB_TCP ? "tcp" : "unix", "request_bytes", (json_int_t)run->request_bytes,
+      "reply_bytes", (json_int_t)run->reply_bytes, "echo_us", us[ECHO], "embedded_us", us[EMBEDDED],
+      "served_us", us[SERVED], "ratio", us[SERVED] / (us[ECHO] + us[EMBEDDED]));
+  json_dumpf(line, stdout, JSON_COMPACT | JSON_REAL_PRECISION(5));
+  json_decref(line);
+  (void)putchar('\n');
+  (void)fflush(stdout);
+}
+
+static tombola_status measure(const shape *size, int transport, const tb_daemon *server,
+                              const tb_daemon *echo, double seconds, tombola_error *error) {
+  trial run = {0};
+  fill_logits(size);
+  make_steps(size, &run);
+  tombola_status status =
+      open_trial(&run, server->addresses[transport], echo->addresses[transport], error);
+  const bool opened = !status;
+  for (int i = 0; !status && i < WARM_UP_BURSTS; i++) status = time_round(&run, 0, error);
+  const double end = microseconds_now() + seconds * 1e6;
+  size_t count = 0;
+  while (!status && count + BURST <= MOST_SAMPLES && (!count || microseconds_now() < end)) {
+    status = time_round(&run, count, error);
+    count += BURST;
+  }
+  if (!status) report(size, transport, &run, count);
+  if (opened) tb_echo_close(&run.echo);
+  tombola_close(run.handles[EMBEDDED]);
+  tombola_close(run.handles[SERVED]);
+  return status;
+}
+
+static tombola_status measure_all(const tb_daemon *server, const tb_daemon *echo, double seconds,
+                                  const char *only, tombola_error *error) {
+  bool found = false;
+  for (const shape *size = shapes; size < shapes + sizeof shapes / sizeof *shapes; size++) {
+    if (only && strcmp(only, size->name) != 0) continue;
+    found = true;
+    for (int transport = 0; transport < TB_TRANSPORTS; transport++)
+      TB_TRY(measure(size, transport, server, echo, seconds, error));
+  }
+  return found ? TOMBOLA_OK : TB_INVALID(error, "no shape is named \"%s\"", only);
+}
+
+int main(int argc, char **argv) {
+  tb_tune_process();
+  char *rest = "";
+  const double seconds = argc > 3 ? strtod(argv[3], &rest) : 2;
+  if (argc < 3 || argc > 5 || *rest || !(seconds >= 0)) {
+    (void)fputs("Usage: served_bench TOMBOLAD ECHO_SERVER [SECONDS_PER_LINE [SHAPE]]\n", stderr);
+    return 2;
+  }
+  tb_daemon server, echo;
+  const bool serving = tb_daemon_serve(&server, argv[1], NULL);
+  const bool echoing = tb_daemon_serve(&echo, argv[2], NULL);
+  tombola_error error;
+  const tombola_status status =
+      serving && echoing ? measure_all(&server, &echo, seconds, argc > 4 ? argv[4] : NULL, &error)
+                         : TB_INVALID(&error, "%s did not start", argv[serving ? 2 : 1]);
+  tb_daemon_stop(&server, SIGTERM);
+  tb_daemon_stop(&echo, SIGKILL);
+  if (status)
+    (void)fprintf(stderr, "served_bench: %s\n%s%s", error.message, server.text, echo.text);
+  return status ? EXIT_FAILURE : EXIT_SUCCESS;
+}
