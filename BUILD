@@ -1,0 +1,14 @@
+# The command line looks for the server beside its own executable, so these are copies, not links.
+genrule(
+    name = "programs",
+    srcs = [
+        "//client/cli:tombola",
+        "//server:tombolad",
+    ],
+    outs = [
+        "bin/tombola",
+        "bin/tombolad",
+    ],
+    cmd = "cp $(SRCS) $(RULEDIR)/bin/",
+    visibility = ["//visibility:public"],
+)

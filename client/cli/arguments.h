@@ -1,0 +1,31 @@
+/* The arguments of a command that draws: the program's own flags, and one for each setting. */
+#ifndef TOMBOLA_CLIENT_CLI_ARGUMENTS_H
+#define TOMBOLA_CLIENT_CLI_ARGUMENTS_H
+
+#include "client/cli/command.h"
+#include "tombola/tombola.h"
+
+typedef struct tb_arguments {
+  bool help; /* if so, the rest may be incomplete */
+  bool json;
+  const char *path, *tensor, *tokenizer;
+
+  tombola_settings settings;
+  int32_t *prompt;
+  size_t prompt_count;
+
+  tombola_options options;
+  bool spawn_server;
+
+  uint64_t draws; /* 0 if not given */
+  double duration_s;
+} tb_arguments;
+
+/* argv[0] is the command's name. Free the arguments whether or not this succeeds. */
+tb_exit tb_arguments_parse(const tb_command *command, int argc, char **argv,
+                           tb_arguments *arguments);
+void tb_arguments_free(tb_arguments *arguments);
+
+void tb_arguments_help(const tb_command *command);
+
+#endif

@@ -1,0 +1,45 @@
+/* A command of the program, and how commands end. */
+#ifndef TOMBOLA_CLIENT_CLI_COMMAND_H
+#define TOMBOLA_CLIENT_CLI_COMMAND_H
+
+typedef enum tb_exit {
+  TB_EXIT_OK = 0,
+  TB_EXIT_FAILED = 1, /* a row, a file or the work */
+  TB_EXIT_USAGE = 2   /* the arguments or the settings */
+} tb_exit;
+
+/* Returns from the calling function unless `call` gives TB_EXIT_OK. */
+#define TB_OR_EXIT(call)               \
+  do {                                 \
+    const tb_exit tb_or_exit = (call); \
+    if (tb_or_exit) return tb_or_exit; \
+  } while (0)
+
+/* The flags that a command takes besides those of every command that draws. */
+enum { TB_TAKES_DRAWS = 1 << 0, TB_TAKES_DURATION = 1 << 1 };
+
+struct tb_job;
+
+typedef struct tb_command {
+  const char *name;
+  const char *summary;
+  /* A command that draws from a logits file is given that file, its settings and a handle. */
+  tb_exit (*draw)(struct tb_job *job);
+  const char *description;
+  unsigned takes;
+  /* Any other is given its arguments, from its own name on. */
+  tb_exit (*run)(int argc, char **argv);
+} tb_command;
+
+extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command;
+
+/* Prints a line on standard error. It may quote any bytes: control characters are escaped. */
+__attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);
+
+#define TB_FAILED(...) (tb_note(__VA_ARGS__), TB_EXIT_FAILED)
+#define TB_MISUSED(...) (tb_note(__VA_ARGS__), TB_EXIT_USAGE)
+
+/* Gives back what an allocation returned, or ends the program if that is NULL. */
+__attribute__((returns_nonnull)) void *tb_must(void *allocated);
+
+#endif

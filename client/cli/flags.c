@@ -1,0 +1,185 @@
+#include "client/cli/flags.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_THREADS = 1024, MAX_DURATION_S = 3600 };
+
+static tb_exit take_switch(tb_flag_target *target, tb_flag *flag, const char *value) {
+  (void)value;
+  *(bool *)((char *)target->arguments + flag->offset) = true;
+  return TB_EXIT_OK;
+}
+
+static tb_exit take_text(tb_flag_target *target, tb_flag *flag, const char *value) {
+  if (!*value) return TB_MISUSED("--%s is empty; it takes %s", flag->name, flag->syntax);
+  *(const char **)((char *)target->arguments + flag->offset) = value;
+  return TB_EXIT_OK;
+}
+
+static tb_exit parse_count(const tb_flag *flag, const char *text, uint64_t lowest, uint64_t highest,
+                           uint64_t *count) {
+  char *end = NULL;
+  errno = 0;
+  *count = strtoull(text, &end, 10);
+  if (isdigit((uint8_t)*text) && !*end && !errno && *count >= lowest && *count <= highest) {
+    return TB_EXIT_OK;
+  }
+  return TB_MISUSED("--%s: '%s' is not a whole number from %" PRIu64 " to %" PRIu64, flag->name,
+                    text, lowest, highest);
+}
+
+static tb_exit take_draws(tb_flag_target *target, tb_flag *flag, const char *value) {
+  return parse_count(flag, value, 1, INT64_MAX, &target->arguments->draws);
+}
+
+static tb_exit take_threads(tb_flag_target *target, tb_flag *flag, const char *value) {
+  uint64_t threads = 0;
+  TB_OR_EXIT(parse_count(flag, value, 0, MAX_THREADS, &threads));
+  target->arguments->options.threads = (uint32_t)threads;
+  return TB_EXIT_OK;
+}
+
+static tb_exit take_duration(tb_flag_target *target, tb_flag *flag, const char *value) {
+  char *end = NULL;
+  const double seconds = strtod(value, &end);
+  target->arguments->duration_s = seconds;
+  if (!*end && seconds > 0 && seconds <= MAX_DURATION_S) return TB_EXIT_OK;
+  return TB_MISUSED("--%s: '%s' is not a number of seconds above 0 and up to %d", flag->name, value,
+                    MAX_DURATION_S);
+}
+
+static tb_exit take_backend(tb_flag_target *target, tb_flag *flag, const char *value) {
+  for (tombola_backend backend = 0; tombola_backend_name(backend); backend++) {
+    target->arguments->options.backend = backend;
+    if (!strcmp(value, tombola_backend_name(backend))) return TB_EXIT_OK;
+  }
+  return TB_MISUSED("--%s: '%s' is not one of %s", flag->name, value, flag->syntax);
+}
+
+static tb_exit take_transport(tb_flag_target *target, tb_flag *flag, const char *value) {
+  (void)target;
+  if (!strcmp(value, "inline")) return TB_EXIT_OK;
+  return TB_MISUSED("--%s: '%s' is not supported; logits travel inline", flag->name, value);
+}
+
+/* Hands each item of a list such as "1,2,3" or "[1, 2, 3]" to `take_item`. */
+static tb_exit take_items(tb_flag_target *target, tb_flag *flag, const char *value,
+                          tb_exit (*take_item)(tb_flag_target *, tb_flag *, const char *)) {
+  static const char separators[] = ",[] \t\r\n";
+  char *copy = tb_must(strdup(value)), *rest = NULL;
+  tb_exit status = TB_EXIT_OK;
+  for (const char *item = strtok_r(copy, separators, &rest); item && !status;
+       item = strtok_r(NULL, separators, &rest)) {
+    status = take_item(target, flag, item);
+  }
+  free(copy);
+  return status;
+}
+
+static tb_exit take_prompt_token(tb_flag_target *target, tb_flag *flag, const char *item) {
+  uint64_t token = 0;
+  TB_OR_EXIT(parse_count(flag, item, 0, TOMBOLA_MAX_VOCAB_SIZE - 1, &token));
+  target->arguments->prompt[target->arguments->prompt_count++] = (int32_t)token;
+  return TB_EXIT_OK;
+}
+
+static tb_exit take_prompt(tb_flag_target *target, tb_flag *flag, const char *value) {
+  tb_arguments *arguments = target->arguments;
+  const size_t most = arguments->prompt_count + strlen(value) / 2 + 1;
+  arguments->prompt = tb_must(reallocarray(arguments->prompt, most, sizeof *arguments->prompt));
+  return take_items(target, flag, value, take_prompt_token);
+}
+
+/* A list that is given again grows, since dropping a ban would go unseen. Other values replace. */
+static tb_exit take_setting(tb_flag_target *target, tb_flag *flag, const char *value) {
+  (void)target;
+  const bool grows = strstr(flag->syntax, "...") && flag->given && *flag->given;
+  const char *separator = !grows || !*value ? "" : strchr(flag->syntax, ';') ? ";" : ",";
+  char *text = NULL;
+  if (asprintf(&text, "%s%s%s", grows ? flag->given : "", separator, value) < 0) text = NULL;
+  free(flag->given);
+  flag->given = tb_must(text);
+  return TB_EXIT_OK;
+}
+
+static tb_exit take_ban_item(tb_flag_target *target, tb_flag *flag, const char *item) {
+  const char *name = strchr(item, ':') ? "banned-ranges" : "banned-tokens";
+  for (flag = target->flags; strcmp(flag->name, name) != 0;) flag++;
+  return take_setting(target, flag, item);
+}
+
+static tb_exit take_ban(tb_flag_target *target, tb_flag *flag, const char *value) {
+  return take_items(target, flag, value, take_ban_item);
+}
+
+#define SWITCH(field) .take = take_switch, .offset = offsetof(tb_arguments, field)
+#define TEXT(field) .take = take_text, .offset = offsetof(tb_arguments, field)
+
+static const tb_flag own_flags[] = {
+    {"draws", "N", "Draw each row N times, with seeds S, S+1, ..., and count the tokens",
+     .take = take_draws, .only_for = TB_TAKES_DRAWS},
+    {"duration", "SECONDS", "How long to measure, over all rows (default 1)", .take = take_duration,
+     .only_for = TB_TAKES_DURATION},
+    {"json", NULL, "Print one JSON object a line", SWITCH(json)},
+    {"tokenizer", "FILE", "Show tokens as text, from a tokenizer.json or vocab.json",
+     TEXT(tokenizer)},
+    {"tensor", "NAME", "The tensor to read, when a .safetensors file has several", TEXT(tensor)},
+    {"prompt", "ID,ID,...", "The tokens before the first draw, which penalties and n-grams see",
+     .take = take_prompt},
+    {"ban", "ID,BEGIN:END,...", "Forbid these tokens and half-open ranges", .take = take_ban},
+    {"server", "ADDRESS", "Draw in the tombolad at HOST:PORT or unix:PATH, not in this process",
+     TEXT(options.address)},
+    {"spawn-server", NULL, "Draw in a private tombolad, which ends with this command",
+     SWITCH(spawn_server)},
+    {"transport", "inline", "How logits reach a server", .take = take_transport},
+    {"backend", "auto|portable|avx2|avx512|cuda", "The instruction set; all give the same tokens",
+     .take = take_backend},
+    {"threads", "N", "The most threads for a batch (default one a CPU, up to 16)",
+     .take = take_threads},
+    {"help", NULL, "Print this help", SWITCH(help)},
+};
+enum { OWN_FLAG_COUNT = sizeof own_flags / sizeof *own_flags };
+
+static tb_flag flag_for(const tombola_setting_info *setting) {
+  tb_flag flag = {
+      .syntax = setting->syntax, .help = setting->help, .take = take_setting, .setting = setting};
+  (void)snprintf(flag.name, sizeof flag.name, "%s", setting->name);
+  for (char *at = strchr(flag.name, '_'); at; at = strchr(at, '_')) *at = '-';
+  return flag;
+}
+
+tb_flag *tb_flags_new(const tb_command *command) {
+  size_t setting_count = 0;
+  while (tombola_setting_at(setting_count)) setting_count++;
+  tb_flag *flags = tb_must(calloc(OWN_FLAG_COUNT + setting_count + 1, sizeof *flags));
+  tb_flag *next = flags;
+  for (size_t i = 0; i < OWN_FLAG_COUNT; i++) {
+    if (!(own_flags[i].only_for & ~command->takes)) *next++ = own_flags[i];
+  }
+  for (size_t i = 0; i < setting_count; i++) *next++ = flag_for(tombola_setting_at(i));
+  return flags;
+}
+
+void tb_flags_free(tb_flag *flags) {
+  for (tb_flag *flag = flags; flag->help; flag++) free(flag->given);
+  free(flags);
+}
+
+bool tb_flag_is_boolean(const tb_flag *flag) {
+  return flag->syntax && !strcmp(flag->syntax, "true|false");
+}
+
+tb_exit tb_flags_apply(const tb_flag *flags, tombola_settings *settings) {
+  tombola_error error;
+  for (const tb_flag *flag = flags; flag->help; flag++) {
+    if (flag->given && tombola_settings_set(settings, flag->setting->name, flag->given, &error)) {
+      return TB_MISUSED("--%s: %s", flag->name, error.message);
+    }
+  }
+  return tombola_settings_check(settings, &error) ? TB_MISUSED("%s", error.message) : TB_EXIT_OK;
+}

@@ -1,0 +1,37 @@
+/* The table of flags, which drives parsing and help. */
+#ifndef TOMBOLA_CLIENT_CLI_FLAGS_H
+#define TOMBOLA_CLIENT_CLI_FLAGS_H
+
+#include "client/cli/arguments.h"
+
+typedef struct tb_flag tb_flag;
+
+/* Parsing as it goes. */
+typedef struct tb_flag_target {
+  tb_arguments *arguments;
+  tb_flag *flags; /* ends with one that has no `help` */
+} tb_flag_target;
+
+struct tb_flag {
+  char name[32];      /* without the dashes */
+  const char *syntax; /* NULL if it takes no value */
+  const char *help;
+  tb_exit (*take)(tb_flag_target *target, tb_flag *flag, const char *value);
+  size_t offset;     /* in tb_arguments, of a switch or a text */
+  unsigned only_for; /* TB_TAKES_...; 0 if every command takes it */
+
+  const tombola_setting_info *setting; /* if it is one */
+  char *given;                         /* a setting's text so far */
+};
+
+/* The command's own flags, then the settings. */
+tb_flag *tb_flags_new(const tb_command *command);
+void tb_flags_free(tb_flag *flags);
+
+/* Whether the value is true or false, and true when left out. */
+bool tb_flag_is_boolean(const tb_flag *flag);
+
+/* Sets the settings from their flags, once all are taken. */
+tb_exit tb_flags_apply(const tb_flag *flags, tombola_settings *settings);
+
+#endif

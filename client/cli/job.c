@@ -1,0 +1,85 @@
+#include "client/cli/job.h"
+
+#include "client/cli/tombolad.h"
+#include "core/base/seeds.h"
+#include "core/settings/check.h"
+
+const uint64_t tb_job_sequence = 1;
+
+static tombola_tokens prompt_of(const tb_job *job) {
+  return (tombola_tokens){job->arguments->prompt, job->arguments->prompt_count};
+}
+
+/* A step would refuse these too, but once for each row. */
+static tb_exit check_token_ids(const tb_job *job) {
+  tombola_error error;
+  uint32_t id_limit = 0;
+  if (tb_settings_check(&job->settings, job->file.vocab_size, &id_limit, &error) ||
+      tb_tokens_check("prompt", prompt_of(job), job->file.vocab_size, &id_limit, &error)) {
+    return TB_MISUSED("%s", error.message);
+  }
+  return TB_EXIT_OK;
+}
+
+static tb_exit open_handle(tb_job *job) {
+  tombola_options options = job->arguments->options;
+  if (options.address && (options.backend || options.threads)) {
+    if (options.backend == TOMBOLA_BACKEND_CUDA) {
+      return TB_FAILED("--backend cuda: a server draws with its own back end");
+    }
+    tb_note("--backend and --threads have no effect with --server, which has its own");
+  }
+  if (job->arguments->spawn_server) TB_OR_EXIT(tb_tombolad_start(&options));
+  tombola_error error;
+  const tombola_status status = tombola_open(&options, &job->handle, &error);
+  if (status == TOMBOLA_INVALID_ARGUMENT) return TB_MISUSED("%s", error.message);
+  return status ? TB_FAILED("%s", error.message) : TB_EXIT_OK;
+}
+
+tb_exit tb_job_open(const tb_arguments *arguments, tb_job *job) {
+  *job = (tb_job){.arguments = arguments,
+                  .settings = arguments->settings,
+                  .seed_was_picked = !tb_has_seed(&arguments->settings)};
+  if (job->seed_was_picked) job->settings.seed = tb_random_seed(&(tb_seed_source){0});
+  tombola_error error;
+  if (tb_logits_file_open(arguments->path, arguments->tensor, &job->file, &error)) {
+    return TB_FAILED("%s: %s", arguments->path, error.message);
+  }
+  TB_OR_EXIT(check_token_ids(job));
+  if (arguments->tokenizer && tb_tokenizer_open(arguments->tokenizer, &job->tokenizer, &error)) {
+    return TB_FAILED("%s: %s", arguments->tokenizer, error.message);
+  }
+  return open_handle(job);
+}
+
+void tb_job_close(tb_job *job) {
+  tombola_close(job->handle);
+  tb_tombolad_stop();
+  tb_tokenizer_close(&job->tokenizer);
+  tb_logits_file_close(&job->file);
+}
+
+tombola_state tb_job_state(const tb_job *job, const tombola_settings *settings) {
+  return (tombola_state){.settings = settings, .prompt = prompt_of(job)};
+}
+
+tombola_step tb_job_step(const tb_job *job, uint32_t first, uint32_t count) {
+  tombola_step step = TOMBOLA_STEP_INIT;
+  step.vocab_size = job->file.vocab_size;
+  step.logits = tb_logits_file_rows(&job->file, first, count);
+  step.row_count = count;
+  return step;
+}
+
+tb_exit tb_job_add_sequence(const tb_job *job) {
+  const tombola_change add = {
+      .kind = TOMBOLA_ADD, .sequence = tb_job_sequence, .state = tb_job_state(job, &job->settings)};
+  tombola_error error;
+  return tombola_apply(job->handle, &add, &error) ? TB_FAILED("%s", error.message) : TB_EXIT_OK;
+}
+
+tb_exit tb_job_run(const tb_job *job, const tombola_step *step, const tombola_results *results) {
+  tombola_error error;
+  const tombola_status status = tombola_run(job->handle, step, results, &error);
+  return !status || tb_is_row_failure(status) ? TB_EXIT_OK : TB_FAILED("%s", error.message);
+}

@@ -1,0 +1,24 @@
+load("//tools/rules:c.bzl", "c_library")
+
+c_library(
+    name = "text",
+    srcs = [
+        "spelling.c",
+        "spelling.h",
+        "tokenizer.c",
+        "utf8.c",
+    ],
+    hdrs = [
+        "tokenizer.h",
+        "utf8.h",
+    ],
+    visibility = [
+        "//client/cli:__pkg__",
+        "//tests/cli:__pkg__",
+    ],
+    deps = [
+        "//client/cli/files:bytes",
+        "//core/base",
+        "@deps//:jansson",
+    ],
+)

@@ -1,0 +1,23 @@
+/* The bytes that each token stands for, from a tokenizer.json or a vocab.json. */
+#ifndef TOMBOLA_CLIENT_CLI_TEXT_TOKENIZER_H
+#define TOMBOLA_CLIENT_CLI_TEXT_TOKENIZER_H
+
+#include "client/cli/text/utf8.h"
+#include "core/base/arena.h"
+#include "tombola/types.h"
+
+/* Zeroed, it knows no token. */
+typedef struct tb_tokenizer {
+  tb_span *tokens; /* by id */
+  size_t capacity;
+  tb_arena storage;
+} tb_tokenizer;
+
+/* The message of a failure leaves the path to the caller. */
+tombola_status tb_tokenizer_open(const char *path, tb_tokenizer *tokenizer, tombola_error *error);
+void tb_tokenizer_close(tb_tokenizer *tokenizer);
+
+/* A token's bytes, which may be part of a character. `data` is NULL if the file lacks the token. */
+tb_span tb_token_bytes(const tb_tokenizer *tokenizer, int32_t token);
+
+#endif
