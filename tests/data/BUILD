@@ -1,0 +1,28 @@
+load("//tools/rules:c.bzl", "c_test")
+
+exports_files(
+    [
+        "gpt2.npy",
+        "gpt2-text.txt",
+        "gpt2-vocab.json",
+    ],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+)
+
+c_test(
+    name = "transformers_test",
+    data = [
+        "gpt2.npy",
+        "transformers.jsonl",
+    ],
+    linkopts = ["-lm"],
+    deps = [
+        "//client:tombola",
+        "//client/cli/files:logits_file",
+        "//tests/cli:fixtures",
+        "@deps//:jansson",
+    ],
+)
