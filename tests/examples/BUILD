@@ -1,0 +1,13 @@
+load("//tools/rules:c.bzl", "c_test")
+
+c_test(
+    name = "examples_test",
+    data = [
+        "//client/examples:continuous_batching",
+        "//client/examples:decode_loop",
+        "//client/examples:served_pipeline",
+        "//client/examples:smallest",
+    ],
+    tags = ["threads"],
+    deps = ["//tests/cli:programs"],
+)
