@@ -22,7 +22,7 @@ _prefix_repository = repository_rule(
 
 # buildifier: disable=unnamed-macro
 def tombola_dependencies():
-    """Declares @deps, from $TOMBOLA_PREFIX or else /usr."""
+    """Declares @deps, from $TOMBOLA_PREFIX or else /usr, and likewise the benchmark's @peers."""
     _prefix_repository(
         name = "deps",
         build_file = Label("//tools/rules:deps.BUILD"),
@@ -39,4 +39,18 @@ def tombola_dependencies():
             "include/protobuf-c",
         ],
         variable = "TOMBOLA_PREFIX",
+    )
+    _prefix_repository(
+        name = "peers",
+        build_file = Label("//tools/rules:peers.BUILD"),
+        paths = [
+            "include/ggml-alloc.h",
+            "include/ggml-backend.h",
+            "include/ggml-cpu.h",
+            "include/ggml-opt.h",
+            "include/ggml.h",
+            "include/gguf.h",
+            "include/llama.h",
+        ],
+        variable = "TOMBOLA_PEERS_PREFIX",
     )
