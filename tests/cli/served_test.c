@@ -64,9 +64,9 @@ TB_TEST(served_output_equals_embedded_output) {
     char *expected = strdup(embedded.out);
     assert_true(expected && *expected);
     for (size_t j = 0; j < TB_COUNT(places); j++) {
-      const tb_run served = tb_shell("tombola %s --seed 3 %s", commands[i], places[j]);
-      assert_string_equal(served.out, expected);
-      assert_int_equal(served.status, embedded.status);
+      char command[256];
+      (void)snprintf(command, sizeof command, "tombola %s --seed 3 %s", commands[i], places[j]);
+      tb_expect(command, embedded.status, expected);
     }
     free(expected);
   }
