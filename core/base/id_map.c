@@ -25,7 +25,7 @@ bool tb_id_map_reserve(tb_id_map *map, size_t count) {
   grown.ids = malloc(grown.capacity * (sizeof *grown.ids + sizeof *grown.indexes));
   if (!grown.ids) return false;
   grown.indexes = (uint32_t *)(grown.ids + grown.capacity);
-  tb_id_map_clear(&grown);
+  memset(grown.indexes, 0xff, grown.capacity * sizeof *grown.indexes);
   for (size_t slot = 0; slot < map->capacity; slot++)
     if (map->indexes[slot] != TB_ABSENT) tb_id_map_set(&grown, map->ids[slot], map->indexes[slot]);
   free(map->ids);
@@ -54,10 +54,6 @@ void tb_id_map_remove(tb_id_map *map, uint64_t id) {
     hole = slot;
   }
   map->indexes[hole] = TB_ABSENT;
-}
-
-void tb_id_map_clear(tb_id_map *map) {
-  if (map->capacity) memset(map->indexes, 0xff, map->capacity * sizeof *map->indexes);
 }
 
 void tb_id_map_free(tb_id_map *map) {

@@ -21,8 +21,6 @@ uint32_t tb_id_map_find(const tb_id_map *map, uint64_t id);
 void tb_id_map_set(tb_id_map *map, uint64_t id, uint32_t index);
 /* `id` must be present. */
 void tb_id_map_remove(tb_id_map *map, uint64_t id);
-/* Empties the map, in time proportional to its capacity. */
-void tb_id_map_clear(tb_id_map *map);
 void tb_id_map_free(tb_id_map *map);
 
 #endif

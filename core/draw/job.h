@@ -3,7 +3,6 @@
 #ifndef TOMBOLA_CORE_DRAW_JOB_H
 #define TOMBOLA_CORE_DRAW_JOB_H
 
-#include "core/base/id_map.h"
 #include "core/draw/noise.h"
 #include "core/draw/scalar.h"
 #include "tombola/types.h"
@@ -21,11 +20,10 @@ typedef struct tb_rules {
 
 enum { TB_OVERLAY_PADDING = 16 };
 
-/* The tokens that a bias or a penalty touches, each once, as parallel arrays that may be read up to
+/* The tokens that a bias or a penalty touches, ascending, as parallel arrays that may be read up to
  * the next multiple of TB_OVERLAY_PADDING. The last three are the operands of tb_adjust. */
 typedef struct tb_overlay {
   uint32_t count;
-  tb_id_map entries; /* token to index */
   int32_t *tokens;
   float *biases, *seen, *counted;
 } tb_overlay;

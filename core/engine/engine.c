@@ -19,6 +19,7 @@ typedef struct stand_in {
 struct tb_engine {
   tb_backend *backend;
   tb_arena arena; /* the step's plans and outcome */
+  tb_arena scratch;
   stand_in *stand_ins;
   uint32_t stand_in_count;
 };
@@ -53,6 +54,7 @@ void tb_engine_destroy(tb_engine *engine) {
     tb_sequence_free(&engine->stand_ins[i].sequence);
   free(engine->stand_ins);
   tb_arena_free(&engine->arena);
+  tb_arena_free(&engine->scratch);
   engine->backend->close(engine->backend);
   free(engine);
 }
@@ -80,9 +82,9 @@ static bool start_stand_ins(tb_engine *engine, const tombola_step *step) {
   }
   for (uint32_t i = 0; i < count; i++) {
     tombola_error error;
-    const tombola_status status =
-        tb_sequence_start(&engine->stand_ins[i].sequence,
-                          step->state_count ? &step->states[i] : &default_state, &error);
+    const tombola_status status = tb_sequence_start(
+        &engine->stand_ins[i].sequence, step->state_count ? &step->states[i] : &default_state,
+        &engine->scratch, &error);
     engine->stand_ins[i].started =
         (tb_change_outcome){status, keep_message(engine, status, &error)};
   }
@@ -130,7 +132,7 @@ static tombola_status plan_row(progress *now, tb_planned_row *row, tb_row_outcom
   if (moves && sequence->moving)
     return TB_INVALID(error, "an earlier row of this step draws for sequence %" PRIu64,
                       sequence->id);
-  if (moves) TB_TRY(tb_sequence_reserve(sequence, 1, error));
+  if (moves) TB_TRY(tb_sequence_reserve(sequence, error));
   TB_TRY(tb_plan_row(&now->planner, row, outcome, error));
   sequence->moving |= moves;
   return TOMBOLA_OK;
@@ -212,7 +214,8 @@ __attribute__((noinline)) static bool run_step(progress *now, tb_outcome *outcom
 
   for (uint32_t i = 0; i < step->change_count; i++) {
     tombola_error error;
-    const tombola_status status = tb_sequences_apply(now->sequences, &step->changes[i], &error);
+    const tombola_status status =
+        tb_sequences_apply(now->sequences, &step->changes[i], &engine->scratch, &error);
     outcome->changes[i] = (tb_change_outcome){status, keep_message(engine, status, &error)};
   }
   run_rows(now, rows, jobs, outcome->rows);

@@ -70,8 +70,6 @@ static tombola_status plan_logits(const tb_planner *planner, uint32_t row, tb_ro
 static tombola_status plan_mask(const tombola_step *step, uint32_t row, tb_row_plan *plan,
                                 tombola_error *error) {
   const tombola_masks *masks = &step->masks;
-  if (!step->mask_rows && !masks->rows && masks->data)
-    return TB_INVALID(error, "masks.data is set but masks.rows is 0");
   if (step->mask_rows ? step->mask_rows[row] == -1 : !masks->rows) return TOMBOLA_OK;
   const int32_t index = step->mask_rows ? step->mask_rows[row] : (int32_t)row;
   if (index < 0 || (uint32_t)index >= masks->rows)

@@ -43,6 +43,8 @@ static tombola_status check_inputs(const tombola_step *step, tombola_error *erro
     return TB_INVALID(error, "logits: %d is no dtype", (int)logits->dtype);
   TB_TRY(check_matrix("logits", logits->data, logits->rows, step->vocab_size,
                       tb_logits_stride(step), tb_dtype_bytes(logits->dtype), error));
+  if (step->masks.data && !step->masks.rows && !step->mask_rows && step->row_count)
+    return TB_INVALID(error, "masks.data is set but masks.rows is 0");
   TB_TRY(check_matrix("masks", step->masks.data, step->masks.rows, step->masks.words,
                       tb_mask_stride(step), sizeof *step->masks.data, error));
   TB_TRY(check_array("sparse", step->sparse, step->sparse_count, TOMBOLA_MAX_ROWS, error));

@@ -42,7 +42,7 @@ static tombola_status check_history(const tombola_state *state, uint32_t vocab_s
 }
 
 tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *state,
-                                 tombola_error *error) {
+                                 tb_arena *scratch, tombola_error *error) {
   tb_history *history = &sequence->history;
   TB_TRY(tb_config_set(&sequence->config, state->settings ? state->settings : &tb_default_settings,
                        error));
@@ -54,7 +54,8 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   history->prompt_length = (uint32_t)state->prompt.count;
   extend(history, state->prompt);
   extend(history, state->output);
-  if (!tb_tally_start(&sequence->tally, &sequence->config, history)) return TB_NO_MEMORY(error);
+  if (!tb_tally_count(&sequence->tally, &sequence->config, history, scratch))
+    return TB_NO_MEMORY(error);
   sequence->sample_index = state->sample_index;
   settle_finish(sequence);
   return TOMBOLA_OK;
@@ -66,24 +67,13 @@ void tb_sequence_free(tb_sequence *sequence) {
   free(sequence->history.tokens);
 }
 
-static tombola_status recount(tb_sequence *sequence, const tb_config *config,
-                              tombola_error *error) {
-  if (tb_tally_suits(config, &sequence->config)) return TOMBOLA_OK;
-  tb_tally tally = {0};
-  if (!tb_tally_start(&tally, config, &sequence->history)) {
-    tb_tally_free(&tally);
-    return TB_NO_MEMORY(error);
-  }
-  tb_tally_free(&sequence->tally);
-  sequence->tally = tally;
-  return TOMBOLA_OK;
-}
-
 tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
-                                  tombola_error *error) {
+                                  tb_arena *scratch, tombola_error *error) {
   tb_config config = {0};
   tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
-  if (!status) status = recount(sequence, &config, error);
+  if (!status && !tb_tally_suits(&config, &sequence->config) &&
+      !tb_tally_count(&sequence->tally, &config, &sequence->history, scratch))
+    status = TB_NO_MEMORY(error);
   if (status) {
     tb_config_free(&config);
     return status;
@@ -95,43 +85,57 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   return TOMBOLA_OK;
 }
 
-tombola_status tb_sequence_reserve(tb_sequence *sequence, size_t count, tombola_error *error) {
-  TB_TRY(reserve_history(&sequence->history, sequence->history.length + count, error));
-  return tb_tally_reserve(&sequence->tally, count) ? TOMBOLA_OK : TB_NO_MEMORY(error);
-}
-
-static void add_token(tb_sequence *sequence, int32_t token) {
-  sequence->history.tokens[sequence->history.length++] = token;
-  tb_tally_add_last(&sequence->tally, &sequence->history);
-  if ((uint32_t)token >= sequence->id_limit) sequence->id_limit = (uint32_t)token + 1;
+tombola_status tb_sequence_reserve(tb_sequence *sequence, tombola_error *error) {
+  TB_TRY(reserve_history(&sequence->history, sequence->history.length + 1, error));
+  return tb_tally_reserve(&sequence->tally, 1) ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
 void tb_sequence_push(tb_sequence *sequence, int32_t token) {
-  add_token(sequence, token);
+  sequence->history.tokens[sequence->history.length++] = token;
+  tb_tally_add_last(&sequence->tally, &sequence->history);
+  if ((uint32_t)token >= sequence->id_limit) sequence->id_limit = (uint32_t)token + 1;
   settle_finish(sequence);
 }
 
-tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens,
-                                  tombola_error *error) {
-  uint32_t id_limit = 0;
-  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &id_limit, error));
-  TB_TRY(tb_sequence_reserve(sequence, tokens.count, error));
-  for (size_t i = 0; i < tokens.count; i++) add_token(sequence, tokens.ids[i]);
+/* Makes the history longer or shorter. Any new tokens are already in place. */
+static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_arena *scratch,
+                                 tombola_error *error) {
+  tb_history *history = &sequence->history, changed = *history;
+  tb_tally *tally = &sequence->tally;
+  const uint32_t distance =
+      length > history->length ? length - history->length : history->length - length;
+  changed.length = length;
+  if (tb_tally_prefers_count(tally, &changed, distance)) {
+    if (!tb_tally_count(tally, &sequence->config, &changed, scratch)) return TB_NO_MEMORY(error);
+    *history = changed;
+  } else if (!tb_tally_reserve(tally, distance)) {
+    return TB_NO_MEMORY(error);
+  }
+  for (; history->length > length; history->length--) tb_tally_remove_last(tally, history);
+  while (history->length < length) {
+    history->length++;
+    tb_tally_add_last(tally, history);
+  }
   settle_finish(sequence);
   return TOMBOLA_OK;
 }
 
-tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position,
+tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, tb_arena *scratch,
+                                  tombola_error *error) {
+  TB_TRY(reserve_history(&sequence->history, sequence->history.length + tokens.count, error));
+  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &sequence->id_limit, error));
+  tb_history longer = sequence->history;
+  extend(&longer, tokens);
+  return set_length(sequence, longer.length, scratch, error);
+}
+
+tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb_arena *scratch,
                                     tombola_error *error) {
   const uint32_t current = tb_sequence_position(sequence);
   if (position > current)
     return TB_FAIL(error, TOMBOLA_WRONG_POSITION,
                    "cannot truncate to %u tokens: the output has only %u", position, current);
-  if (!tb_tally_reserve(&sequence->tally, current - position)) return TB_NO_MEMORY(error);
-  for (; tb_sequence_position(sequence) > position; sequence->history.length--)
-    tb_tally_remove_last(&sequence->tally, &sequence->history);
-  settle_finish(sequence);
-  return TOMBOLA_OK;
+  return set_length(sequence, sequence->history.prompt_length + position, scratch, error);
 }
 
 tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,

@@ -17,21 +17,24 @@ typedef struct tb_sequence {
   bool moving; /* between plan and commit: a row of this step will append to it */
 } tb_sequence;
 
+/* The calls that take `scratch` may reset it, and keep nothing in it. */
+
 /* Takes a readable state, and reuses the sequence's memory; the caller sets the seed. After a
  * failure the sequence can only be started again or freed. */
 tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *state,
-                                 tombola_error *error);
+                                 tb_arena *scratch, tombola_error *error);
 void tb_sequence_free(tb_sequence *sequence);
 
 /* These change all that they are asked to, or nothing. */
 tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
+                                  tb_arena *scratch, tombola_error *error);
+tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, tb_arena *scratch,
                                   tombola_error *error);
-tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens,
-                                  tombola_error *error);
-tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tombola_error *error);
+tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb_arena *scratch,
+                                    tombola_error *error);
 
-/* Makes room for `count` more tokens, so that pushing them cannot fail. */
-tombola_status tb_sequence_reserve(tb_sequence *sequence, size_t count, tombola_error *error);
+/* Makes room for one more token, so that pushing it cannot fail. */
+tombola_status tb_sequence_reserve(tb_sequence *sequence, tombola_error *error);
 void tb_sequence_push(tb_sequence *sequence, int32_t token);
 
 /* Refuses, by name, a token id of the settings or the history that is outside the vocabulary. */

@@ -37,12 +37,12 @@ static void place(tb_sequences *sequences, tb_sequence *sequence, size_t slot) {
 }
 
 static tombola_status add(tb_sequences *sequences, uint64_t id, const tombola_state *state,
-                          uint64_t seed, tombola_error *error) {
+                          uint64_t seed, tb_arena *scratch, tombola_error *error) {
   if (tb_id_map_find(&sequences->slots, id) != TB_ABSENT)
     return TB_INVALID(error, "sequence %" PRIu64 " already exists; drop it first", id);
   tb_sequence *sequence = reserve_one(sequences) ? calloc(1, sizeof *sequence) : NULL;
   if (!sequence) return TB_NO_MEMORY(error);
-  const tombola_status status = tb_sequence_start(sequence, state, error);
+  const tombola_status status = tb_sequence_start(sequence, state, scratch, error);
   if (status) {
     destroy(sequence);
     return status;
@@ -54,7 +54,7 @@ static tombola_status add(tb_sequences *sequences, uint64_t id, const tombola_st
 }
 
 static tombola_status fork_from(tb_sequences *sequences, const tombola_change *change,
-                                tombola_error *error) {
+                                tb_arena *scratch, tombola_error *error) {
   tb_sequence *source;
   TB_TRY(tb_sequences_find(sequences, change->source, &source, error));
   if (change->state.sample_index == source->sample_index)
@@ -64,7 +64,7 @@ static tombola_status fork_from(tb_sequences *sequences, const tombola_change *c
                       source->sample_index);
   tombola_state state = tb_sequence_state(source);
   state.sample_index = change->state.sample_index;
-  return add(sequences, change->sequence, &state, source->seed, error);
+  return add(sequences, change->sequence, &state, source->seed, scratch, error);
 }
 
 static void drop(tb_sequences *sequences, tb_sequence *sequence) {
@@ -75,24 +75,25 @@ static void drop(tb_sequences *sequences, tb_sequence *sequence) {
 }
 
 tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change *change,
-                                  tombola_error *error) {
+                                  tb_arena *scratch, tombola_error *error) {
   const tombola_settings *settings = change->state.settings;
   if (change->kind < TOMBOLA_ADD || change->kind > TOMBOLA_DROP)
     return TB_INVALID(error, "%d is no kind of change", (int)change->kind);
-  if (change->kind == TOMBOLA_FORK) return fork_from(sequences, change, error);
+  if (change->kind == TOMBOLA_FORK) return fork_from(sequences, change, scratch, error);
   if (change->kind == TOMBOLA_ADD)
     return add(sequences, change->sequence, &change->state,
-               tb_has_seed(settings) ? settings->seed : tb_random_seed(&sequences->seeds), error);
+               tb_has_seed(settings) ? settings->seed : tb_random_seed(&sequences->seeds), scratch,
+               error);
 
   tb_sequence *sequence;
   TB_TRY(tb_sequences_find(sequences, change->sequence, &sequence, error));
   switch (change->kind) {
     case TOMBOLA_UPDATE:
-      return tb_sequence_update(sequence, settings, error);
+      return tb_sequence_update(sequence, settings, scratch, error);
     case TOMBOLA_APPEND:
-      return tb_sequence_append(sequence, change->state.output, error);
+      return tb_sequence_append(sequence, change->state.output, scratch, error);
     case TOMBOLA_TRUNCATE:
-      return tb_sequence_truncate(sequence, change->position, error);
+      return tb_sequence_truncate(sequence, change->position, scratch, error);
     default:
       drop(sequences, sequence);
       return TOMBOLA_OK;

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_SEQUENCE_SEQUENCES_H
 #define TOMBOLA_CORE_SEQUENCE_SEQUENCES_H
 
+#include "core/base/arena.h"
 #include "core/base/id_map.h"
 #include "core/base/seeds.h"
 #include "tombola/types.h"
@@ -16,9 +17,9 @@ typedef struct tb_sequences {
   tb_seed_source seeds;
 } tb_sequences;
 
-/* Applies a change whole, or not at all. */
+/* Applies a change whole, or not at all. It may reset `scratch`, and keeps nothing in it. */
 tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change *change,
-                                  tombola_error *error);
+                                  tb_arena *scratch, tombola_error *error);
 
 tombola_status tb_sequences_find(const tb_sequences *sequences, uint64_t id,
                                  struct tb_sequence **sequence, tombola_error *error);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "core/base/sort.h"
+
 static tb_reach reach_of(const tb_config *config) {
   const tb_penalties *penalties = &config->rules.penalties;
   const bool repeats = penalties->repetition != 1;
@@ -28,7 +30,6 @@ static bool reserve_entries(tb_tally *tally, size_t count) {
   size_t capacity = TB_OVERLAY_PADDING;
   while (capacity < count) capacity *= 2;
   tb_overlay *overlay = &tally->overlay;
-  if (!tb_id_map_reserve(&overlay->entries, capacity)) return false;
   int32_t *tokens = calloc(capacity, sizeof *tokens + 3 * sizeof(float));
   if (!tokens) return false;
   float *biases = (float *)(tokens + capacity), *seen = biases + capacity,
@@ -40,7 +41,7 @@ static bool reserve_entries(tb_tally *tally, size_t count) {
     memcpy(counted, overlay->counted, overlay->count * sizeof *counted);
   }
   free(overlay->tokens);
-  *overlay = (tb_overlay){overlay->count, overlay->entries, tokens, biases, seen, counted};
+  *overlay = (tb_overlay){overlay->count, tokens, biases, seen, counted};
   tally->capacity = (uint32_t)capacity;
   return true;
 }
@@ -52,39 +53,41 @@ bool tb_tally_reserve(tb_tally *tally, size_t tokens) {
          reserve_entries(tally, tally->overlay.count + (tokens > window ? window + 1 : tokens));
 }
 
-static void put_entry(tb_overlay *overlay, uint32_t index, int32_t token, float bias, float seen,
-                      float counted) {
-  tb_id_map_set(&overlay->entries, (uint64_t)token, index);
+static void put_entry(tb_overlay *overlay, size_t index, int32_t token, float bias) {
   overlay->tokens[index] = token;
   overlay->biases[index] = bias;
-  overlay->seen[index] = seen;
-  overlay->counted[index] = counted;
+  overlay->seen[index] = overlay->counted[index] = 0;
 }
 
-static void remove_entry(tb_overlay *overlay, uint32_t index) {
-  const uint32_t last = --overlay->count;
-  tb_id_map_remove(&overlay->entries, (uint64_t)overlay->tokens[index]);
-  if (index != last)
-    put_entry(overlay, index, overlay->tokens[last], overlay->biases[last], overlay->seen[last],
-              overlay->counted[last]);
+/* Moves the entries from `from` on, so that they start at `to`. A draw reads every entry anyway. */
+static void move_entries(tb_overlay *overlay, size_t to, size_t from) {
+  const size_t count = overlay->count - from;
+  memmove(overlay->tokens + to, overlay->tokens + from, count * sizeof *overlay->tokens);
+  memmove(overlay->biases + to, overlay->biases + from, count * sizeof *overlay->biases);
+  memmove(overlay->seen + to, overlay->seen + from, count * sizeof *overlay->seen);
+  memmove(overlay->counted + to, overlay->counted + from, count * sizeof *overlay->counted);
+  overlay->count = (uint32_t)(to + count);
+}
+
+static bool is_counted(tb_reach reach, const tb_history *history, uint32_t place) {
+  return place >= history->prompt_length || reach.counts_prompt;
 }
 
 /* The token at `place` enters the window (1) or leaves it (-1). The limit on a history's length
  * keeps the counts exact as f32. */
 static void count_token(tb_tally *tally, const tb_history *history, uint32_t place, float change) {
-  const bool in_prompt = place < history->prompt_length;
-  if (in_prompt && !tally->reach.sees_prompt) return;
-  const float counted = !in_prompt || tally->reach.counts_prompt ? change : 0;
+  if (place < history->prompt_length && !tally->reach.sees_prompt) return;
   tb_overlay *overlay = &tally->overlay;
   const int32_t token = history->tokens[place];
-  const uint32_t index = tb_id_map_find(&overlay->entries, (uint64_t)token);
-  if (index == TB_ABSENT) {
-    put_entry(overlay, overlay->count++, token, 0, change, counted);
-    return;
+  const size_t index = tb_lower_bound(overlay->tokens, overlay->count, token);
+  if (index == overlay->count || overlay->tokens[index] != token) {
+    move_entries(overlay, index + 1, index);
+    put_entry(overlay, index, token, 0);
   }
   overlay->seen[index] += change;
-  overlay->counted[index] += counted;
-  if (overlay->seen[index] == 0 && overlay->biases[index] == 0) remove_entry(overlay, index);
+  if (is_counted(tally->reach, history, place)) overlay->counted[index] += change;
+  if (overlay->seen[index] == 0 && overlay->biases[index] == 0)
+    move_entries(overlay, index, index + 1);
 }
 
 void tb_tally_add_last(tb_tally *tally, const tb_history *history) {
@@ -101,36 +104,72 @@ void tb_tally_remove_last(tb_tally *tally, const tb_history *history) {
   count_token(tally, history, last, -1);
 }
 
-/* In time proportional to the entries, however large an earlier history made the map. */
-static void empty(tb_overlay *overlay) {
-  if (overlay->count > overlay->entries.capacity / 64) {
-    tb_id_map_clear(&overlay->entries);
-    overlay->count = 0;
-  }
-  while (overlay->count) remove_entry(overlay, overlay->count - 1);
+static uint32_t window_start(tb_reach reach, const tb_history *history) {
+  const uint32_t start = history->length > reach.window ? history->length - reach.window : 0;
+  return reach.sees_prompt || start > history->prompt_length ? start : history->prompt_length;
 }
 
-bool tb_tally_start(tb_tally *tally, const tb_config *config, const tb_history *history) {
-  tb_overlay *overlay = &tally->overlay;
-  empty(overlay);
-  tally->reach = reach_of(config);
-  const tombola_biases biases = config->settings.logit_bias;
-  if (!reserve_entries(tally, biases.count)) return false;
-  for (const tombola_bias *bias = biases.items; bias != biases.items + biases.count; bias++)
-    if (bias->bias != 0 && bias->bias != -INFINITY) /* which is a ban */
-      put_entry(overlay, overlay->count++, bias->token, bias->bias, 0, 0);
+bool tb_tally_prefers_count(const tb_tally *tally, const tb_history *history, size_t tokens) {
+  /* Sorting a token costs about as much as moving this many entries. */
+  enum { MOVES_PER_SORTED_TOKEN = 128 };
+  const size_t entries = tally->overlay.count + tokens;
+  const size_t sorted = entries + history->length - window_start(tally->reach, history);
+  return tally->reach.window && tokens * entries > MOVES_PER_SORTED_TOKEN * sorted;
+}
 
-  const uint32_t window = tally->reach.window;
-  uint32_t place = history->length > window ? history->length - window : 0;
-  for (; place < history->length; place++) {
-    if (!reserve_entries(tally, overlay->count + 1)) return false;
-    count_token(tally, history, place, 1);
+/* What a sorted pair stands for; a bias is BIAS plus its index. */
+enum { SEEN, COUNTED, BIAS };
+
+static size_t list_pairs(tb_reach reach, tombola_biases biases, const tb_history *history,
+                         tb_pair *pairs) {
+  size_t count = 0;
+  for (uint32_t i = 0; i < biases.count; i++)
+    if (biases.items[i].bias != 0 && biases.items[i].bias != -INFINITY) /* which is a ban */
+      pairs[count++] = (tb_pair){(uint32_t)biases.items[i].token, BIAS + i};
+  for (uint32_t place = window_start(reach, history); place < history->length; place++)
+    pairs[count++] = (tb_pair){(uint32_t)history->tokens[place],
+                               is_counted(reach, history, place) ? COUNTED : SEEN};
+  return count;
+}
+
+static bool fill_entries(tb_tally *tally, tombola_biases biases, const tb_pair *pairs,
+                         size_t count) {
+  size_t distinct = 0;
+  for (size_t i = 0; i < count; i++) distinct += !i || pairs[i].key != pairs[i - 1].key;
+  if (!reserve_entries(tally, distinct)) return false;
+  tb_overlay *overlay = &tally->overlay;
+  overlay->count = (uint32_t)distinct;
+  for (size_t entry = 0, next = 0; entry < distinct; entry++) {
+    const uint32_t token = pairs[next].key;
+    /* The sort keeps a token's bias, listed first, in front. */
+    const float bias =
+        pairs[next].value >= BIAS ? biases.items[pairs[next++].value - BIAS].bias : 0;
+    uint32_t seen = 0, counted = 0;
+    for (; next < count && pairs[next].key == token; next++, seen++)
+      counted += pairs[next].value == COUNTED;
+    put_entry(overlay, entry, (int32_t)token, bias);
+    overlay->seen[entry] = (float)seen;
+    overlay->counted[entry] = (float)counted;
   }
   return true;
 }
 
+bool tb_tally_count(tb_tally *tally, const tb_config *config, const tb_history *history,
+                    tb_arena *scratch) {
+  const tb_reach reach = reach_of(config);
+  const tombola_biases biases = config->settings.logit_bias;
+  const size_t most = biases.count + history->length - window_start(reach, history);
+  tb_arena_reset(scratch);
+  tb_pair *pairs = TB_ARENA_NEW(scratch, tb_pair, 2 * most);
+  if (!pairs) return false;
+  const size_t count = list_pairs(reach, biases, history, pairs);
+  tb_sort_pairs(pairs, count);
+  if (!fill_entries(tally, biases, pairs, count)) return false;
+  tally->reach = reach;
+  return true;
+}
+
 void tb_tally_free(tb_tally *tally) {
-  tb_id_map_free(&tally->overlay.entries);
   free(tally->overlay.tokens);
   *tally = (tb_tally){0};
 }

@@ -23,8 +23,13 @@ typedef struct tb_tally {
   tb_reach reach;
 } tb_tally;
 
-/* Counts a whole history, in the memory that the tally has. False if more runs out. */
-bool tb_tally_start(tb_tally *tally, const tb_config *config, const tb_history *history);
+/* Counts a whole history, reusing the tally's memory and resetting `scratch`. False, with the tally
+ * as it was, if memory runs out. */
+bool tb_tally_count(tb_tally *tally, const tb_config *config, const tb_history *history,
+                    tb_arena *scratch);
+
+/* Whether that is quicker than adding or removing this many tokens one by one. */
+bool tb_tally_prefers_count(const tb_tally *tally, const tb_history *history, size_t tokens);
 
 /* Whether one tally is right under both. */
 bool tb_tally_suits(const tb_config *config, const tb_config *other);

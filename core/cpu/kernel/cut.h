@@ -46,9 +46,11 @@ TB_INLINE void fence_start(fence *limits, cut kept) {
 
 /* The lowest logits of the GROUP columns from `first`. */
 TB_INLINE const float *fence_at(const fence *limits, uint32_t first) {
-  const int64_t offset = (int64_t)first + GROUP - 1 - limits->column;
-  const int64_t not_negative = offset < 0 ? 0 : offset;
-  return limits->lowest + (not_negative < GROUP ? not_negative : GROUP);
+  const int32_t last_equal = limits->column - (int32_t)first;
+  const float *lowest = limits->lowest;
+  if (last_equal < GROUP - 1) lowest += last_equal < 0 ? GROUP : GROUP - 1 - last_equal;
+  __asm__("" : "+r"(lowest)); /* or the compiler works out each vector's address in each case */
+  return lowest;
 }
 
 TB_INLINE lanes_mask passes(lanes_f32 logits, const float *lowest, size_t part) {

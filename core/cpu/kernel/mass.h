@@ -57,14 +57,18 @@ static float logit_of_weight(const distribution *of, double log_weight) {
   return tb_round_up(of->row->max + of->temperature * log_weight);
 }
 
+/* Leaves out the columns whose weight is below 2^-41, and so rounds to no mass. */
+static cut cut_of_mass(const distribution *of, cut kept) {
+  return cut_raised(kept, logit_of_weight(of, -41.01 * TB_LN_2));
+}
+
 static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
   const view *row = of->row;
   const tb_scale scale = of->scale;
-  /* A weight below 2^-41 rounds to no mass. */
-  const cut heavy = cut_raised(kept, logit_of_weight(of, -41.01 * TB_LN_2));
+  const cut heavy = cut_of_mass(of, kept);
   const uint32_t *groups = work->group_list, count = list_groups(row, heavy, work->group_list);
   fence limits;
-  fence_start(&limits, kept);
+  fence_start(&limits, heavy);
   uint64_t total = 0;
   for (uint32_t i = 0; i < count;) {
     mass_sum sum = {0};
@@ -74,7 +78,7 @@ static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
       const float *lowest = fence_at(&limits, groups[i] * GROUP);
       UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
         add_weights(&sum, lanes_select(passes(logits[part], lowest, part),
-                                       tb_weight(logits[part], &scale), lanes_of(0)));
+                                       tb_weight_in_range(logits[part], &scale), lanes_of(0)));
       }
     }
     total += total_of(&sum);

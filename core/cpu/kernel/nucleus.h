@@ -14,10 +14,12 @@
 /* Lists this short go straight to exact sums. */
 enum { EXACT_GROUPS = 4 };
 
+/* For logits that cut_of_mass keeps. A sum from 512 to 1024 has 127 + x in its last 23 bits, 14 of
+ * them after the point: shifted, they are the bits of an f32. */
 TB_INLINE lanes_f32 rough_weight(lanes_f32 logits, const tb_scale *scale) {
-  const lanes_f32 bits =
-      lanes_fma(tb_gap(logits, scale), lanes_of(scale->rate * 0x1p23F), lanes_of(127 * 0x1p23F));
-  return lanes_from_bits((lanes_u32)lanes_truncate(lanes_max(bits, lanes_of(0x1p23F))));
+  const lanes_f32 sum =
+      lanes_rough_fma(tb_gap(logits, scale), lanes_of(scale->rate), lanes_of(512 + 127));
+  return lanes_from_bits(lanes_to_bits(sum) << 9);
 }
 
 /* What is known of a distribution's total, kept from one question to the next. */
@@ -25,6 +27,7 @@ typedef struct survey {
   const distribution *of;
   double top_p;
   bool started;
+  cut heavy;             /* the kept columns that have mass */
   float level;           /* groups with a maximum this large are open */
   double opened;         /* the rough weight of the open groups' kept columns */
   double closed;         /* the rough weight of the other groups' maxima */
@@ -32,11 +35,12 @@ typedef struct survey {
 } survey;
 
 /* Over the listed groups, sums the rough weights that `kept` keeps, and those that `ahead` does. */
-static double rough_sums(const distribution *of, const uint32_t *groups, uint32_t count, cut ahead,
+static double rough_sums(const survey *known, const uint32_t *groups, uint32_t count, cut ahead,
                          double *ahead_sum) {
+  const distribution *of = known->of;
   const tb_scale scale = of->scale;
   fence kept_limits, ahead_limits;
-  fence_start(&kept_limits, of->kept);
+  fence_start(&kept_limits, known->heavy);
   fence_start(&ahead_limits, ahead);
   lanes_f32 kept_sums[2] = {0}, ahead_sums[2] = {0};
   for (uint32_t i = 0; i < count; i++) {
@@ -62,9 +66,9 @@ static double open_down_to(survey *known, float level, cut ahead, workspace *wor
   const float *maxima = known->started ? work->closed : of->row->group_max;
   float *closed = work->closed;
   uint32_t *list = work->group_list, count = 0;
-  if (level < of->kept.logit) level = of->kept.logit;
+  if (level < known->heavy.logit) level = known->heavy.logit;
   /* An equal of the cut's logit may not be kept, so only larger maxima count as weight for sure. */
-  const lanes_f32 kept = lanes_of(of->kept.logit);
+  const lanes_f32 kept = lanes_of(known->heavy.logit);
   lanes_f32 sure = lanes_of(0);
   for (uint32_t start = 0; start < of->row->groups; start += LANES) {
     const lanes_f32 own = lanes_load(maxima + start);
@@ -76,7 +80,7 @@ static double open_down_to(survey *known, float level, cut ahead, workspace *wor
     sure += lanes_select(lanes_above(rest, kept), rough_weight(rest, &scale), lanes_of(0));
   }
   double ahead_sum;
-  known->opened += rough_sums(of, list, count, ahead, &ahead_sum);
+  known->opened += rough_sums(known, list, count, ahead, &ahead_sum);
   known->closed = lanes_sum(sure);
   known->level = level;
   known->started = true;
@@ -95,8 +99,8 @@ static verdict judge(const survey *known, double ahead) {
                        columns / TB_UNIT_MASS;
   const double least_rest = known->opened - ahead + known->closed - slack;
   if ((ahead + slack) * (1 - p) * ROUGH_ERROR < least_rest * p) return INSIDE;
-  const double ties = known->level > of->kept.logit
-                          ? columns * rough_weight(lanes_of(of->kept.logit), &of->scale)[0]
+  const double ties = known->level > known->heavy.logit
+                          ? columns * rough_weight(lanes_of(known->heavy.logit), &of->scale)[0]
                           : 0;
   const double most_rest = known->opened - ahead + GROUP * known->closed + ties + slack;
   return (ahead - slack) * (1 - p) > most_rest * p * ROUGH_ERROR ? OUTSIDE : UNSURE;
@@ -105,13 +109,15 @@ static verdict judge(const survey *known, double ahead) {
 static verdict judge_roughly(survey *known, cut ahead, workspace *work) {
   const distribution *of = known->of;
   double weight_ahead;
+  known->heavy = cut_of_mass(of, of->kept);
+  ahead = cut_of_mass(of, ahead);
   if (known->started)
-    rough_sums(of, work->group_list, list_groups(of->row, ahead, work->group_list), ahead,
+    rough_sums(known, work->group_list, list_groups(of->row, ahead, work->group_list), ahead,
                &weight_ahead);
   else
     weight_ahead = open_down_to(known, ahead.logit, ahead, work);
   verdict found = judge(known, weight_ahead);
-  for (int turn = 0; found == UNSURE && known->level > of->kept.logit; turn++) {
+  for (int turn = 0; found == UNSURE && known->level > known->heavy.logit; turn++) {
     const float lower = tb_round_up(known->level - 2.0 * of->temperature);
     open_down_to(known, turn < 3 ? lower : -FLT_MAX, ahead, work);
     found = judge(known, weight_ahead);

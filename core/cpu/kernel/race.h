@@ -95,7 +95,7 @@ TB_INLINE void run_heat(race *now, const heat *tokens, uint32_t bits, uint32_t f
       tb_log_clock(tokens->group_words, tokens->member_words, tokens->leads);
   const lanes_f32 bars = tb_gap(tokens->logits, &now->scale) * now->scale.rate -
                          log_clocks * (float)TB_LOG2_E - BOUND_SLACK;
-  const float bar = lanes_largest(lanes_select(lanes_mask_of(bits), bars, lanes_of(now->bar)));
+  const float bar = lanes_largest(lanes_select(lanes_mask_of(bits, 0), bars, lanes_of(now->bar)));
   if (bar > now->bar) now->bar = bar;
   bits &= lanes_mask_bits(lanes_at_least(bars + 2 * BOUND_SLACK, lanes_of(now->bar)));
   for (; bits; bits &= bits - 1) {
@@ -118,21 +118,21 @@ static void open_group(race *now, const fence *limits, uint32_t group, uint32_t 
   uint64_t bits = 0;
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
     const heat tokens = {logits[part], lanes_of_word(group_word), words[part],
-                         part_mask(leader, part)};
+                         lanes_mask_of(leader, part)};
     bits |= (uint64_t)contenders(now, &tokens, passes(logits[part], lowest, part)) << part * LANES;
   }
   while (bits) {
     const uint32_t part = (uint32_t)__builtin_ctzll(bits) / LANES;
     const heat tokens = {logits[part], lanes_of_word(group_word), words[part],
-                         part_mask(leader, part)};
+                         lanes_mask_of(leader, part)};
     run_heat(now, &tokens, bits >> part * LANES & ALL_LANES, first + part * LANES);
     bits &= ~((uint64_t)ALL_LANES << part * LANES);
   }
 }
 
-/* Bounds each group by its largest logit and its smallest clock. Returns the highest bound. */
-static float bound_groups(const race *now, cut kept, float *restrict bounds,
-                          uint32_t *restrict group_words) {
+/* Bounds each group by its largest logit and its smallest clock. Returns each lane's highest. */
+static lanes_f32 bound_groups(const race *now, cut kept, float *restrict bounds,
+                              uint32_t *restrict group_words) {
   const view *row = now->row;
   fence limits;
   fence_start(&limits, cut_of_groups(kept));
@@ -140,7 +140,7 @@ static float bound_groups(const race *now, cut kept, float *restrict bounds,
   for (uint32_t first = 0; first < row->groups; first += GROUP) {
     const float *lowest = fence_at(&limits, first);
     lanes_f32 maxima[PARTS];
-    lanes_mask any = lanes_mask_of(0);
+    lanes_mask any = {0};
     UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
       maxima[part] = load_as(TOMBOLA_F32, row->group_max + first, part);
       const lanes_mask open = passes(maxima[part], lowest, part);
@@ -156,23 +156,42 @@ static float bound_groups(const race *now, cut kept, float *restrict bounds,
       highest = lanes_max(highest, bound);
     }
   }
-  return lanes_largest(highest);
+  return highest;
 }
 
+/* A level that some twenty bounds reach: the lowest of the highest in each eighth of them. */
+static float promising_level(lanes_f32 highest) {
+  float level = INFINITY;
+  UNROLLED for (int i = 0; i < 8; i++) {
+    const float a = highest[i % LANES], b = highest[(i + 8) % LANES], eighth = a > b ? a : b;
+    level = eighth < level ? eighth : level;
+  }
+  return level;
+}
+
+/* The sooner the bar rises, the fewer groups open. So the highest bound goes first, then the
+ * promising ones, and then the rest, level by level. */
 static void race_groups(race *now, cut kept, workspace *work) {
   const uint32_t groups = now->row->groups, *words = work->group_words;
   float *bounds = work->bounds;
-  const float highest = bound_groups(now, kept, bounds, work->group_words);
-  const uint32_t favourite = find_nth(bounds, groups, highest, 1);
-  if (favourite == TB_ABSENT) return;
+  const lanes_f32 highest = bound_groups(now, kept, bounds, work->group_words);
   fence limits;
   fence_start(&limits, kept);
-  open_group(now, &limits, favourite, words[favourite]);
-  bounds[favourite] = -INFINITY;
-  const uint32_t *list = work->group_list;
-  const uint32_t count = list_kept(bounds, groups, cut_at_least(now->bar), work->group_list);
-  for (uint32_t i = 0; i < count; i++)
-    if (bounds[list[i]] >= now->bar) open_group(now, &limits, list[i], words[list[i]]);
+  uint32_t *list = work->group_list, count = 1;
+  list[0] = find_nth(bounds, groups, lanes_largest(highest), 1);
+  if (list[0] == TB_ABSENT) return;
+  /* Every group at or above `level` is in the list, or has been. */
+  float level = INFINITY, next = promising_level(highest);
+  for (;;) {
+    for (uint32_t i = 0; i < count; i++) {
+      if (bounds[list[i]] >= now->bar) open_group(now, &limits, list[i], words[list[i]]);
+      bounds[list[i]] = -INFINITY;
+    }
+    if (level <= now->bar) return;
+    level = next > now->bar ? next : now->bar;
+    next = level - 1.5F;
+    count = list_kept(bounds, groups, cut_at_least(level), list);
+  }
 }
 
 /* Listed tokens seldom share a group, so each lane makes its own three words. */

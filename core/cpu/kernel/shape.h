@@ -85,55 +85,61 @@ static void mark_allowed(const tb_row_plan *plan, uint32_t groups, uint64_t *all
   }
 }
 
-/* Sets each overlay entry's logit. False if one is NaN or +inf. */
-static bool adjust_entries(const tb_row_plan *plan, const uint64_t *allowed, float *logits) {
-  const tb_overlay overlay = *plan->overlay;
-  const tb_penalties penalties = plan->rules->penalties;
-  read_tokens(plan, overlay.tokens, overlay.count, logits);
-  for (uint32_t i = 0; allowed && i < overlay.count; i++) {
-    const uint32_t token = (uint32_t)overlay.tokens[i];
-    if (!(allowed[token / GROUP] & bit_of(token))) logits[i] = -INFINITY;
+/* Marks the overlay's tokens, and looks up the maximum of each one's group. */
+static void mark_patches(const tb_overlay *overlay, const float *group_max,
+                         uint64_t *restrict patched, uint32_t *restrict first_patch,
+                         float *restrict maxima) {
+  const int32_t *tokens = overlay->tokens;
+  for (uint32_t i = overlay->count; i--;) {
+    const uint32_t token = (uint32_t)tokens[i], group = token / GROUP;
+    patched[group] |= bit_of(token);
+    first_patch[group] = i;
+    maxima[i] = group_max[group];
   }
-  uint32_t unusable = 0;
-  for (uint32_t i = 0; i < overlay.count; i += LANES) {
-    const lanes_f32 given = lanes_load(logits + i);
-    unusable |=
-        ~lanes_mask_bits(lanes_above(lanes_of(INFINITY), given)) & first_lanes(overlay.count - i);
-    lanes_store(logits + i,
-                tb_adjust(given, lanes_load(overlay.biases + i), lanes_load(overlay.seen + i),
-                          lanes_load(overlay.counted + i), &penalties));
-  }
-  return !unusable;
 }
 
-/* The scan passes over the overlay's tokens, whose new logits then raise the maxima. So the maxima
- * are true ones, wherever in the ranking the overlay strikes. */
-static bool scan_with_patches(const tb_row_plan *plan, view *row, workspace *work) {
-  const int32_t *tokens = plan->overlay->tokens;
-  const uint32_t count = plan->overlay->count;
-  uint64_t *plain = take(work, (size_t)2 * row->groups);
-  float *patches = take(work, row->columns), *logits = take(work, count);
-  if (work->exhausted) return false;
-  if (row->allowed)
-    memcpy(plain, row->allowed, row->groups * sizeof *plain);
-  else
-    memset(plain, 0xff, row->groups * sizeof *plain);
-  for (uint32_t i = 0; i < count; i++)
-    plain[(uint32_t)tokens[i] / GROUP] &= ~bit_of((uint32_t)tokens[i]);
-  row->plain = plain;
-  bool clean = scan(row);
-
-  clean &= adjust_entries(plan, row->allowed, logits);
-  float *group_max = row->group_max;
-  for (uint32_t i = 0; i < count; i++) {
-    const uint32_t token = (uint32_t)tokens[i];
-    const float logit = logits[i], max = group_max[token / GROUP];
-    patches[token] = logit;
-    group_max[token / GROUP] = logit > max ? logit : max;
+/* Turns the overlay's logits into its patches. Lists, over `maxima`, the groups whose maximum was
+ * one of those logits or is now passed by one. */
+static uint32_t adjust_entries(const tb_row_plan *plan, float *logits, float *maxima) {
+  const tb_overlay overlay = *plan->overlay;
+  const tb_penalties penalties = plan->rules->penalties;
+  uint32_t stale = 0;
+  for (uint32_t i = 0; i < overlay.count; i += LANES) {
+    const lanes_f32 given = lanes_load(logits + i);
+    const lanes_f32 adjusted =
+        tb_adjust(given, lanes_load(overlay.biases + i), lanes_load(overlay.seen + i),
+                  lanes_load(overlay.counted + i), &penalties);
+    lanes_store(logits + i, adjusted);
+    const lanes_mask reaches = lanes_at_least(lanes_max(given, adjusted), lanes_load(maxima + i));
+    const uint32_t bits = lanes_mask_bits(reaches) & first_lanes(overlay.count - i);
+    lanes_store_chosen(maxima + stale, lanes_load_words(overlay.tokens + i) / GROUP, bits);
+    stale += count_bits(bits);
   }
+  return stale;
+}
+
+/* Lays the overlay over a scanned row, and keeps its maxima true. */
+static void patch(const tb_row_plan *plan, view *row, workspace *work) {
+  const tb_overlay *overlay = plan->overlay;
+  uint64_t *patched = take(work, (size_t)2 * row->groups);
+  uint32_t *first_patch = take(work, row->groups);
+  float *patches = take(work, overlay->count), *maxima = take(work, overlay->count);
+  if (work->exhausted) return;
+  memset(patched, 0, row->groups * sizeof *patched);
+  mark_patches(overlay, row->group_max, patched, first_patch, maxima);
+  read_tokens(plan, overlay->tokens, overlay->count, patches);
+  const uint32_t stale = adjust_entries(plan, patches, maxima);
+  row->patched = patched;
+  row->first_patch = first_patch;
   row->patches = patches;
-  row->max = largest_of(group_max, row->groups);
-  return clean;
+  for (uint32_t i = 0, group, last = TB_ABSENT; i < stale; i++, last = group) {
+    memcpy(&group, maxima + i, sizeof group);
+    if (group == last) continue;
+    lanes_f32 logits[PARTS];
+    load_group(row, group, logits);
+    row->group_max[group] = lanes_largest(fold_group(logits));
+  }
+  row->max = largest_of(row->group_max, row->groups);
 }
 
 static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
@@ -141,17 +147,18 @@ static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
     uint64_t *allowed = take(work, (size_t)2 * row->groups);
     if (!allowed) return false;
     mark_allowed(plan, row->groups, allowed);
-    row->plain = row->allowed = allowed;
+    row->allowed = allowed;
   }
-  return plan->overlay->count ? scan_with_patches(plan, row, work) : scan(row);
+  if (!scan(row)) return false;
+  if (plan->overlay->count) patch(plan, row, work);
+  return true;
 }
 
 /* ---- Sparse rows and short allow-lists: a copy, changed token by token ---- */
 
 static float adjust_token(const tb_row_plan *plan, int32_t token, float logit) {
   const tb_overlay *overlay = plan->overlay;
-  const uint32_t entry =
-      overlay->count ? tb_id_map_find(&overlay->entries, (uint64_t)token) : TB_ABSENT;
+  const uint32_t entry = find_id(overlay->tokens, overlay->count, token);
   if (entry == TB_ABSENT) return logit;
   return tb_adjust(lanes_of(logit), lanes_of(overlay->biases[entry]),
                    lanes_of(overlay->seen[entry]), lanes_of(overlay->counted[entry]),
@@ -221,7 +228,7 @@ static bool open_raw(const tb_row_plan *plan, view *row, workspace *work) {
   uint64_t *usable = take(work, (size_t)2 * row->groups);
   if (!usable) return false;
   for (uint32_t group = 0; group < row->groups; group++) usable[group] = usable_columns(row, group);
-  row->plain = usable;
+  row->allowed = usable;
   scan(row);
   return true;
 }

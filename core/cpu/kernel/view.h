@@ -5,6 +5,7 @@
 
 #include <stdalign.h>
 
+#include "core/base/id_map.h"
 #include "core/base/sort.h"
 #include "core/cpu/lanes/lanes.h"
 #include "core/draw/job.h"
@@ -21,9 +22,10 @@ typedef struct view {
   uint32_t columns, groups;
   /* Each column's token, ascending, so that columns rank as their tokens do. NULL: the column. */
   const int32_t *ids;
-  /* A word for each group. A column is its logit if plain, else its patch if allowed, else -inf.
-   * NULL bitmaps are all ones. */
-  const uint64_t *plain, *allowed;
+  /* Bitmaps with a word for each group, or NULL. A patched column takes the next of `patches`, and
+   * a column that is not allowed is -inf. */
+  const uint64_t *allowed, *patched;
+  const uint32_t *first_patch; /* of each group that has any */
   const float *patches;
   float *group_max; /* -inf from `groups` to the next multiple of GROUP */
   float max;
@@ -48,10 +50,6 @@ TB_INLINE lanes_f32 load_as(tombola_dtype dtype, const void *data, size_t part) 
   return dtype == TOMBOLA_F16 ? lanes_load_f16(from) : lanes_load_bf16(from);
 }
 
-TB_INLINE lanes_mask part_mask(uint64_t bits, uint32_t part) {
-  return lanes_mask_of((uint32_t)(bits >> part * LANES));
-}
-
 static void view_start(view *row, const void *data, tombola_dtype dtype, uint32_t columns,
                        const int32_t *ids, float *group_max) {
   row->data = data;
@@ -59,8 +57,7 @@ static void view_start(view *row, const void *data, tombola_dtype dtype, uint32_
   row->columns = columns;
   row->groups = round_up(columns, GROUP) / GROUP;
   row->ids = ids;
-  row->plain = row->allowed = NULL;
-  row->patches = NULL;
+  row->allowed = row->patched = NULL;
   row->group_max = group_max;
   const uint32_t extra = columns % GROUP;
   if (!extra) return;
@@ -78,6 +75,12 @@ TB_INLINE void load_group_as(tombola_dtype dtype, const view *row, uint32_t grou
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) logits[part] = load_as(dtype, from, part);
 }
 
+TB_INLINE void forbid(lanes_f32 logits[PARTS], uint64_t allowed) {
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    logits[part] = lanes_select(lanes_mask_of(allowed, part), logits[part], lanes_of(-INFINITY));
+  }
+}
+
 TB_INLINE void load_group(const view *row, uint32_t group, lanes_f32 logits[PARTS]) {
   if (row->dtype == TOMBOLA_F32)
     load_group_as(TOMBOLA_F32, row, group, logits);
@@ -85,20 +88,16 @@ TB_INLINE void load_group(const view *row, uint32_t group, lanes_f32 logits[PART
     load_group_as(TOMBOLA_F16, row, group, logits);
   else
     load_group_as(TOMBOLA_BF16, row, group, logits);
-  if (!row->plain) return;
-
-  const uint64_t plain = row->plain[group];
-  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    logits[part] = lanes_select(part_mask(plain, part), logits[part], lanes_of(-INFINITY));
+  if (row->patched) {
+    const uint64_t patched = row->patched[group];
+    const float *next = row->patches + (patched ? row->first_patch[group] : 0);
+    UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+      const uint32_t bits = patched >> part * LANES & ALL_LANES;
+      logits[part] = lanes_load_chosen(next, bits, logits[part]);
+      next += count_bits(bits);
+    }
   }
-  if (!row->patches) return;
-  const uint64_t patched = ~plain & (row->allowed ? row->allowed[group] : UINT64_MAX);
-  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    /* A part with no patch reads the first line again, and so keeps its own out of the cache. */
-    const size_t start = (patched >> part * LANES & ALL_LANES) ? group * GROUP + part * LANES : 0;
-    logits[part] =
-        lanes_select(part_mask(patched, part), lanes_load(row->patches + start), logits[part]);
-  }
+  if (row->allowed) forbid(logits, row->allowed[group]);
 }
 
 static void copy_group(const view *row, uint32_t group, float to[GROUP]) {

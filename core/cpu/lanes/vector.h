@@ -14,6 +14,7 @@ typedef int32_t lanes_i32 __attribute__((vector_size(4 * LANES)));
 /* The same bytes as half as many wide lanes, or twice as many narrow ones. */
 typedef uint64_t lanes_u64 __attribute__((vector_size(4 * LANES)));
 typedef int16_t lanes_i16 __attribute__((vector_size(4 * LANES)));
+typedef uint16_t lanes_u16 __attribute__((vector_size(4 * LANES)));
 
 #define UNROLLED _Pragma("GCC unroll 16")
 
@@ -25,9 +26,6 @@ TB_INLINE lanes_u32 lanes_to_bits(lanes_f32 value) { return (lanes_u32)value; }
 TB_INLINE lanes_f32 lanes_from_bits(lanes_u32 bits) { return (lanes_f32)bits; }
 TB_INLINE lanes_f32 lanes_from_integer(lanes_i32 value) {
   return __builtin_convertvector(value, lanes_f32);
-}
-TB_INLINE lanes_i32 lanes_truncate(lanes_f32 value) {
-  return __builtin_convertvector(value, lanes_i32);
 }
 
 /* Loads and stores need no alignment, and move any 32-bit values. */
