@@ -3,6 +3,7 @@
 #ifndef TOMBOLA_CORE_DRAW_JOB_H
 #define TOMBOLA_CORE_DRAW_JOB_H
 
+#include "core/base/pieces.h"
 #include "core/draw/noise.h"
 #include "core/draw/scalar.h"
 #include "tombola/types.h"
@@ -32,6 +33,8 @@ typedef struct tb_overlay {
 typedef struct tb_row_plan {
   uint32_t vocab_size;
   const void *logits;
+  const tb_pieces *pieces; /* if not NULL, a dense row lies in these instead */
+  size_t offset;           /* of its first byte in them */
   tombola_dtype dtype;
   uint32_t columns;
   const int32_t *ids;           /* of a sparse row's columns, ascending; NULL for a dense row */

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_ENGINE_ENGINE_H
 #define TOMBOLA_CORE_ENGINE_ENGINE_H
 
+#include "core/base/pieces.h"
 #include "core/base/pool.h"
 #include "core/engine/outcome.h"
 #include "core/sequence/sequences.h"
@@ -20,5 +21,11 @@ tombola_backend tb_engine_backend(const tb_engine *engine);
  * which lasts until the engine's next step. If the call itself fails, nothing has changed. */
 tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences, const tombola_step *step,
                               tb_outcome *outcome, tombola_error *error);
+
+/* The same, with the dense logits in `pieces` in place of step->logits.data. Each row is joined by
+ * the thread that reads it, just before, so that the copy never leaves its cache. */
+tombola_status tb_engine_step_in_pieces(tb_engine *engine, tb_sequences *sequences,
+                                        const tombola_step *step, const tb_pieces *pieces,
+                                        tb_outcome *outcome, tombola_error *error);
 
 #endif

@@ -55,8 +55,9 @@ static tombola_status plan_logits(const tb_planner *planner, uint32_t row, tb_ro
   const tombola_logits *dense = &step->logits;
   const uint32_t index = step->logits_rows ? step->logits_rows[row] : row;
   if (index < dense->rows) {
-    plan->logits =
-        (const char *)dense->data + index * tb_logits_stride(step) * tb_dtype_bytes(dense->dtype);
+    plan->pieces = planner->pieces;
+    plan->offset = index * tb_logits_stride(step) * tb_dtype_bytes(dense->dtype);
+    if (!plan->pieces) plan->logits = (const char *)dense->data + plan->offset;
     plan->dtype = dense->dtype;
     plan->columns = step->vocab_size;
     return TOMBOLA_OK;

@@ -9,7 +9,8 @@
 typedef struct tb_planner {
   const tombola_step *step;
   tb_arena *arena;
-  size_t logprobs_left; /* of TOMBOLA_MAX_LOGPROBS */
+  size_t logprobs_left;    /* of TOMBOLA_MAX_LOGPROBS */
+  const tb_pieces *pieces; /* of the dense logits, or NULL */
 } tb_planner;
 
 /* A row between plan and commit. */

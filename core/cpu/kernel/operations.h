@@ -15,6 +15,7 @@ typedef struct measured {
 typedef struct row_state {
   view shaped, shortlist, raw;
   const tb_row_plan *plan;
+  tb_row_plan joined; /* stands in for a plan whose row is in pieces */
   workspace work;
   distribution truncated; /* by all but top-p; its row is NULL until it is made */
   measured modes[2];      /* by tombola_logprobs_mode */
@@ -23,6 +24,13 @@ typedef struct row_state {
 static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_arena *scratch,
                                int32_t *culprit) {
   tb_arena_reset(scratch);
+  if (plan->pieces) {
+    state->joined = *plan;
+    state->joined.logits =
+        tb_pieces_join(plan->pieces, plan->offset, plan->columns * width_of(plan->dtype), scratch);
+    if (!state->joined.logits) return TOMBOLA_OUT_OF_MEMORY;
+    plan = &state->joined;
+  }
   state->plan = plan;
   state->work = (workspace){.arena = scratch};
   state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
@@ -190,7 +198,7 @@ static void run_job(tb_job *job, tb_arena *scratch) {
   job->status = TOMBOLA_OK;
   for (uint32_t i = 0; i < job->operation_count && !job->status; i++) {
     tb_operation *operation = &job->operations[i];
-    if (!i || operation->row != state.plan)
+    if (!i || operation->row != operation[-1].row)
       job->status = open_row(&state, operation->row, scratch, &job->culprit);
     if (!job->status) job->status = operate(&state, operation);
   }

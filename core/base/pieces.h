@@ -1,0 +1,25 @@
+/* Bytes that lie in many pieces, as they do when they come off a network. */
+#ifndef TOMBOLA_CORE_BASE_PIECES_H
+#define TOMBOLA_CORE_BASE_PIECES_H
+
+#include "core/base/arena.h"
+
+typedef struct tb_piece {
+  const void *data;
+  size_t begin, end; /* its place in the whole; each begins where the one before ends */
+} tb_piece;
+
+typedef struct tb_pieces {
+  const tb_piece *items; /* none empty */
+  size_t count;
+} tb_pieces;
+
+static inline size_t tb_pieces_bytes(const tb_pieces *pieces) {
+  return pieces->count ? pieces->items[pieces->count - 1].end : 0;
+}
+
+/* A run of one or more of the bytes: in place if it lies in one piece, or else copied to `arena`.
+ * NULL only when memory runs out. */
+const void *tb_pieces_join(const tb_pieces *pieces, size_t begin, size_t bytes, tb_arena *arena);
+
+#endif
