@@ -1,0 +1,42 @@
+/* Seeded rows and settings, chosen to sit on the edges of the kernels' shortcuts. */
+#ifndef TOMBOLA_TESTS_SUPPORT_GENERATE_H
+#define TOMBOLA_TESTS_SUPPORT_GENERATE_H
+
+#include "tests/support/question.h"
+#include "tests/support/random.h"
+
+/* A valid question, though its row may fail or its sequence may have ended. */
+tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *pile);
+
+/* ---- Its parts ---- */
+
+/* Logits of some shape, for the question's vocabulary, temperature and clocks. None is NaN or
+ * +inf. */
+float *tb_random_logits(tb_random *random, const tb_question *question, tb_pile *pile);
+
+/* A few tokens with high logits among others, and the tails of a model's row. */
+float *tb_model_logits(tb_random *random, uint32_t vocab_size, tb_pile *pile);
+
+/* Gives the question these logits, in some type and layout, and rounds them to match. */
+void tb_random_layout(tb_random *random, tb_question *question, float *logits, tb_pile *pile);
+
+/* Draws the ids for lists mostly from a few, so that the lists meet each other and the winner. */
+typedef struct tb_id_source {
+  tb_random *random;
+  tb_pile *pile;
+  uint32_t vocab_size;
+  tombola_tokens favourites; /* not empty */
+} tb_id_source;
+
+tombola_tokens tb_random_tokens(const tb_id_source *source, size_t count);
+double tb_random_temperature(tb_random *random);
+tombola_masks tb_random_masks(const tb_id_source *source);
+
+/* These set their part of the settings, each setting some of the time. */
+void tb_random_bans(const tb_id_source *source, tombola_settings *settings);
+void tb_random_adjustments(const tb_id_source *source, tombola_settings *settings);
+void tb_random_truncation(tb_random *random, uint32_t vocab_size, tombola_settings *settings);
+void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *settings);
+void tb_random_stops(const tb_id_source *source, tombola_settings *settings);
+
+#endif

@@ -1,0 +1,148 @@
+#include "tests/support/question.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/draw/lanes_scalar.h"
+
+tb_question tb_question_of(const float *logits, uint32_t vocab_size) {
+  tb_question question = {
+      .vocab_size = vocab_size, .logits = logits, .settings = tombola_default_settings()};
+  question.settings.seed = 0;
+  return question;
+}
+
+tombola_state tb_state_of(const tb_question *question) {
+  return (tombola_state){&question->settings, question->prompt, question->output,
+                         question->sample_index};
+}
+
+static uint32_t top_room(const tb_question *question) {
+  const int32_t wanted = question->settings.logprobs;
+  if (wanted <= 0) return 0;
+  return (uint32_t)wanted < question->vocab_size ? (uint32_t)wanted : question->vocab_size;
+}
+
+tb_answer tb_blank_answer(const tb_question *question, tb_pile *pile) {
+  tb_answer answer = {.token = -1, .logprob = NAN};
+  answer.top_tokens = TB_NEW(pile, int32_t, top_room(question));
+  answer.top_logprobs = TB_NEW(pile, float, top_room(question));
+  if (question->kind == TOMBOLA_SCORE) answer.score_count = question->score_tokens.count;
+  if (question->kind == TOMBOLA_SCORE_ALL) answer.score_count = question->vocab_size;
+  answer.scores = TB_NEW(pile, float, answer.score_count);
+  for (size_t i = 0; i < answer.score_count; i++) answer.scores[i] = NAN;
+  return answer;
+}
+
+/* Values that no row returns, so that a field left unwritten shows. */
+static void spoil(tb_answer *answer) {
+  answer->status = TOMBOLA_UNAVAILABLE;
+  answer->token = -2;
+  answer->logprob = INFINITY;
+  answer->rank = answer->top_count = UINT32_MAX;
+  for (size_t i = 0; i < answer->score_count; i++) answer->scores[i] = INFINITY;
+}
+
+static tombola_results results_into(tb_answer *answer, uint32_t top_stride) {
+  return (tombola_results){.size = sizeof(tombola_results),
+                           .tokens = &answer->token,
+                           .statuses = &answer->status,
+                           .errors = &answer->error,
+                           .finishes = &answer->finish,
+                           .logprobs = &answer->logprob,
+                           .ranks = &answer->rank,
+                           .top_counts = &answer->top_count,
+                           .top_stride = top_stride,
+                           .top_tokens = top_stride ? answer->top_tokens : NULL,
+                           .top_logprobs = top_stride ? answer->top_logprobs : NULL,
+                           .scores = answer->scores,
+                           .scores_capacity = answer->score_count};
+}
+
+static tb_answer ask(tombola *handle, const uint64_t *sequence, const tb_question *question,
+                     tb_pile *pile) {
+  const tombola_state state = tb_state_of(question);
+  const tombola_logits plain = {question->logits, TOMBOLA_F32, 1, 0};
+  const tombola_logits dense = question->dense.rows ? question->dense : plain;
+  const uint32_t logits_row = question->sparse ? dense.rows : dense.rows - 1;
+  const int32_t mask_row = (int32_t)question->masks.rows - 1;
+  const tombola_step step = {.size = sizeof step,
+                             .vocab_size = question->vocab_size,
+                             .logits = dense,
+                             .sparse = question->sparse,
+                             .sparse_count = question->sparse ? 1 : 0,
+                             .masks = question->masks,
+                             .row_count = 1,
+                             .sequences = sequence,
+                             .kinds = &question->kind,
+                             .logits_rows = &logits_row,
+                             .mask_rows = &mask_row,
+                             .score_tokens = &question->score_tokens,
+                             .states = sequence ? NULL : &state,
+                             .state_count = sequence ? 0 : 1};
+  tb_answer answer = tb_blank_answer(question, pile);
+  spoil(&answer);
+  const tombola_results results = results_into(&answer, top_room(question));
+  (void)tombola_run(handle, &step, &results, NULL);
+  return answer;
+}
+
+tb_answer tb_ask(tombola *handle, const tb_question *question, tb_pile *pile) {
+  return ask(handle, NULL, question, pile);
+}
+
+tb_answer tb_ask_sequence(tombola *handle, uint64_t sequence, const tb_question *question,
+                          tb_pile *pile) {
+  return ask(handle, &sequence, question, pile);
+}
+
+static bool same_integer(const char *name, size_t index, int64_t expected, int64_t actual) {
+  if (expected == actual) return true;
+  printf("%s[%zu] should be %" PRId64 " but is %" PRId64 "\n", name, index, expected, actual);
+  return false;
+}
+
+static bool same_float(const char *name, size_t index, float expected, float actual) {
+  if (isnan(expected) ? isnan(actual) : lanes_to_bits(expected) == lanes_to_bits(actual))
+    return true;
+  printf("%s[%zu] should be %.9g but is %.9g\n", name, index, expected, actual);
+  return false;
+}
+
+static bool same_status(const tb_answer *expected, const tb_answer *actual) {
+  if (expected->status == actual->status && strstr(actual->error.message, expected->error.message))
+    return true;
+  printf("the status should be %s (%s) but is %s (%s)\n", tombola_status_name(expected->status),
+         expected->error.message, tombola_status_name(actual->status), actual->error.message);
+  return false;
+}
+
+bool tb_answers_agree(const tb_answer *expected, const tb_answer *actual) {
+  bool same = same_status(expected, actual) &&
+              same_integer("tokens", 0, expected->token, actual->token) &&
+              same_integer("finishes", 0, expected->finish, actual->finish) &&
+              same_float("logprobs", 0, expected->logprob, actual->logprob) &&
+              same_integer("ranks", 0, expected->rank, actual->rank) &&
+              same_integer("top_counts", 0, expected->top_count, actual->top_count);
+  for (size_t i = 0; same && i < expected->top_count; i++)
+    same = same_integer("top_tokens", i, expected->top_tokens[i], actual->top_tokens[i]) &&
+           same_float("top_logprobs", i, expected->top_logprobs[i], actual->top_logprobs[i]);
+  for (size_t i = 0; same && i < expected->score_count; i++)
+    same = same_float("scores", i, expected->scores[i], actual->scores[i]);
+  return same;
+}
+
+void tb_print_question(const tb_question *question) {
+  const tombola_settings *settings = &question->settings;
+  printf("  row: kind %d, vocabulary %u, dtype %d, %s, %u mask words, history %zu + %zu\n",
+         (int)question->kind, question->vocab_size, (int)question->dense.dtype,
+         question->sparse ? "sparse" : "dense", question->masks.words, question->prompt.count,
+         question->output.count);
+  printf("  temperature %.9g, min_p %.17g, top_k %d, top_p %.17g, logprobs %d, mode %d\n",
+         settings->temperature, settings->min_p, settings->top_k, settings->top_p,
+         settings->logprobs, (int)settings->logprobs_mode);
+  printf("  penalties %g %g %g over %d; %zu biases, %zu + %zu bans, %zu allowed, n-gram %d\n",
+         settings->repetition_penalty, settings->frequency_penalty, settings->presence_penalty,
+         settings->penalty_window, settings->logit_bias.count, settings->banned_tokens.count,
+         settings->banned_ranges.count, settings->allowed_tokens.count, settings->no_repeat_ngram);
+}

@@ -1,0 +1,61 @@
+/* One row with all that decides its result, and that result, whoever works it out. */
+#ifndef TOMBOLA_TESTS_SUPPORT_QUESTION_H
+#define TOMBOLA_TESTS_SUPPORT_QUESTION_H
+
+#include "tests/support/pile.h"
+#include "tombola/tombola.h"
+
+typedef struct tb_question {
+  uint32_t vocab_size;
+  const float *logits; /* what the row means: a value for every token */
+
+  /* How the row is passed: `sparse` if it is set, else the last row of `dense` if there is one,
+   * else `logits` itself. */
+  const tombola_sparse_row *sparse;
+  tombola_logits dense;
+  tombola_masks masks; /* the last row applies */
+
+  tombola_settings settings; /* with a seed */
+  tombola_tokens prompt, output;
+  uint32_t sample_index;
+
+  tombola_row_kind kind;
+  tombola_tokens score_tokens;
+} tb_question;
+
+/* The fields are those of tombola_results. */
+typedef struct tb_answer {
+  tombola_status status;
+  tombola_error error;
+  int32_t token;
+  tombola_finish finish;
+  float logprob;
+  uint32_t rank, top_count;
+  int32_t *top_tokens;
+  float *top_logprobs;
+  size_t score_count;
+  float *scores;
+} tb_answer;
+
+/* A draw from f32 logits, with the default settings and seed 0. */
+tb_question tb_question_of(const float *logits, uint32_t vocab_size);
+
+tombola_state tb_state_of(const tb_question *question);
+
+/* The answer of a row that draws nothing, with room for all that the question could return. */
+tb_answer tb_blank_answer(const tb_question *question, tb_pile *pile);
+
+/* Runs the question as a stateless row. */
+tb_answer tb_ask(tombola *handle, const tb_question *question, tb_pile *pile);
+
+/* Runs its row for a sequence of the handle's, which should be in the question's state. */
+tb_answer tb_ask_sequence(tombola *handle, uint64_t sequence, const tb_question *question,
+                          tb_pile *pile);
+
+/* Compares bit for bit, and prints the first difference. The expected message need only be part of
+ * the actual one. */
+bool tb_answers_agree(const tb_answer *expected, const tb_answer *actual);
+
+void tb_print_question(const tb_question *question);
+
+#endif

@@ -1,0 +1,272 @@
+#include "tests/support/reference.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/draw/lanes_scalar.h"
+/* After the lanes that it is written over. */
+#include "core/draw/arithmetic.h"
+
+/* ---- Forbid, bias, penalise ---- */
+
+static tombola_tokens joined(tombola_tokens first, tombola_tokens second, tb_pile *pile) {
+  int32_t *ids = TB_NEW(pile, int32_t, first.count + second.count);
+  for (size_t i = 0; i < first.count; i++) ids[i] = first.ids[i];
+  for (size_t i = 0; i < second.count; i++) ids[first.count + i] = second.ids[i];
+  return (tombola_tokens){ids, first.count + second.count};
+}
+
+static bool ends_with(tombola_tokens tokens, const int32_t *ending, size_t length) {
+  if (length > tokens.count) return false;
+  for (size_t i = 0; i < length; i++)
+    if (tokens.ids[tokens.count - length + i] != ending[i]) return false;
+  return true;
+}
+
+static void forbid_tokens(float *logits, tombola_tokens tokens) {
+  for (size_t i = 0; i < tokens.count; i++) logits[tokens.ids[i]] = -INFINITY;
+}
+
+static void forbid_completion(float *logits, tombola_tokens history, tombola_tokens phrase) {
+  if (ends_with(history, phrase.ids, phrase.count - 1))
+    logits[phrase.ids[phrase.count - 1]] = -INFINITY;
+}
+
+static bool mask_allows(const tombola_masks *masks, uint32_t token) {
+  if (!masks->rows) return true;
+  if (token / 32 >= masks->words) return false;
+  const size_t start = (masks->rows - 1) * (masks->stride ? masks->stride : masks->words);
+  return (uint32_t)masks->data[start + token / 32] >> token % 32 & 1;
+}
+
+static void forbid_by_lists(float *logits, const tb_question *question, tb_pile *pile) {
+  const tombola_settings *settings = &question->settings;
+  bool *listed = TB_NEW(pile, bool, question->vocab_size);
+  const tombola_tokens allowed = settings->allowed_tokens;
+  for (size_t i = 0; allowed.ids && i < allowed.count; i++) listed[allowed.ids[i]] = true;
+  for (uint32_t token = 0; token < question->vocab_size; token++)
+    if ((allowed.ids && !listed[token]) || !mask_allows(&question->masks, token))
+      logits[token] = -INFINITY;
+  forbid_tokens(logits, settings->banned_tokens);
+  for (size_t i = 0; i < settings->banned_ranges.count; i++) {
+    const tombola_range range = settings->banned_ranges.items[i];
+    for (int32_t token = range.begin < 0 ? 0 : range.begin;
+         token < range.end && token < (int32_t)question->vocab_size; token++)
+      logits[token] = -INFINITY;
+  }
+  for (size_t i = 0; i < settings->logit_bias.count; i++)
+    if (settings->logit_bias.items[i].bias == -INFINITY)
+      logits[settings->logit_bias.items[i].token] = -INFINITY;
+}
+
+static void forbid_by_history(float *logits, const tb_question *question, tombola_tokens history) {
+  const tombola_settings *settings = &question->settings;
+  for (size_t i = 0; i < settings->bad_words.count; i++)
+    forbid_completion(logits, history, settings->bad_words.items[i]);
+  const size_t size = (size_t)settings->no_repeat_ngram;
+  for (size_t start = 0; size && start + size <= history.count; start++)
+    forbid_completion(logits, history, (tombola_tokens){history.ids + start, size});
+  if (question->output.count < (size_t)settings->min_tokens)
+    forbid_tokens(logits, settings->stop_tokens);
+}
+
+static float saturated(float value) { return isinf(value) ? copysignf(FLT_MAX, value) : value; }
+
+static void penalise(float *logits, const tb_question *question, tombola_tokens history,
+                     tb_pile *pile) {
+  const tombola_settings *settings = &question->settings;
+  bool *seen = TB_NEW(pile, bool, question->vocab_size);
+  uint32_t *counts = TB_NEW(pile, uint32_t, question->vocab_size);
+  for (size_t i = 0; i < history.count; i++) {
+    if (settings->penalty_window >= 0 && history.count - i > (size_t)settings->penalty_window)
+      continue;
+    seen[history.ids[i]] = true;
+    if (i >= question->prompt.count || settings->penalize_prompt) counts[history.ids[i]]++;
+  }
+  const float repetition = (float)settings->repetition_penalty;
+  for (uint32_t token = 0; token < question->vocab_size; token++) {
+    float logit = logits[token];
+    if (!seen[token] || !isfinite(logit)) continue;
+    logit = saturated(logit > 0 ? logit / repetition : logit * repetition);
+    logit = saturated(logit - (float)counts[token] * (float)settings->frequency_penalty);
+    logits[token] = counts[token] ? saturated(logit - (float)settings->presence_penalty) : logit;
+  }
+}
+
+float *tb_reference_logits(const tb_question *question, tb_pile *pile) {
+  float *logits = TB_NEW(pile, float, question->vocab_size);
+  memcpy(logits, question->logits, question->vocab_size * sizeof *logits);
+  const tombola_tokens history = joined(question->prompt, question->output, pile);
+  forbid_by_lists(logits, question, pile);
+  forbid_by_history(logits, question, history);
+  for (size_t i = 0; i < question->settings.logit_bias.count; i++) {
+    const tombola_bias bias = question->settings.logit_bias.items[i];
+    if (isfinite(logits[bias.token]))
+      logits[bias.token] = saturated(logits[bias.token] + bias.bias);
+  }
+  penalise(logits, question, history, pile);
+  return logits;
+}
+
+/* ---- Rank, truncate, race ---- */
+
+static int in_rank_order(const void *first, const void *second) {
+  const tb_entry *a = first, *b = second;
+  if (a->logit != b->logit) return a->logit > b->logit ? -1 : 1;
+  return a->token - b->token;
+}
+
+tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_pile *pile) {
+  tb_ranking ranking = {TB_NEW(pile, tb_entry, vocab_size), 0};
+  for (uint32_t token = 0; token < vocab_size; token++)
+    if (isfinite(logits[token]))
+      ranking.entries[ranking.count++] = (tb_entry){logits[token], (int32_t)token};
+  qsort(ranking.entries, ranking.count, sizeof *ranking.entries, in_rank_order);
+  return ranking;
+}
+
+/* Greedy keeps one token, whose distribution is the same at any temperature. */
+float tb_reference_temperature(const tombola_settings *settings) {
+  if (settings->temperature == 0) return 1;
+  return (float)fmin(fmax(settings->temperature, FLT_TRUE_MIN), FLT_MAX);
+}
+
+static uint64_t mass_of(float logit, const tb_scale *scale) {
+  return (uint64_t)llrintf(tb_weight(logit, scale));
+}
+
+uint64_t tb_reference_mass(tb_ranking ranking, uint32_t count, float temperature) {
+  const tb_scale scale = tb_scale_of(ranking.entries[0].logit, temperature);
+  uint64_t mass = 0;
+  for (uint32_t place = 0; place < count; place++)
+    mass += mass_of(ranking.entries[place].logit, &scale);
+  return mass;
+}
+
+static uint32_t nucleus_size(tb_ranking ranking, float temperature, double top_p) {
+  const tb_scale scale = tb_scale_of(ranking.entries[0].logit, temperature);
+  const uint64_t limit =
+      tb_nucleus_mass(tb_reference_mass(ranking, ranking.count, temperature), top_p);
+  uint32_t size = 1;
+  for (uint64_t ahead = 0; size < ranking.count; size++) {
+    ahead += mass_of(ranking.entries[size - 1].logit, &scale);
+    if (ahead >= limit) break;
+  }
+  return size;
+}
+
+tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings) {
+  const float temperature = tb_reference_temperature(settings);
+  if (settings->temperature == 0) ranking.count = 1;
+  if (settings->min_p > 0) {
+    const double lowest = ranking.entries[0].logit + temperature * tb_log(settings->min_p);
+    while (ranking.count > 1 && ranking.entries[ranking.count - 1].logit < lowest) ranking.count--;
+  }
+  if (settings->top_k > 0 && (uint32_t)settings->top_k < ranking.count)
+    ranking.count = (uint32_t)settings->top_k;
+  if (settings->top_p < 1) ranking.count = nucleus_size(ranking, temperature, settings->top_p);
+  return ranking;
+}
+
+float tb_reference_log_clock(const tb_question *question, int32_t token) {
+  const tb_noise_key key = {question->settings.seed, question->sample_index,
+                            (uint32_t)question->output.count};
+  const uint32_t id = (uint32_t)token, group = id / TB_GROUP;
+  return tb_log_clock(tb_noise_word(&key, TB_STREAM_GROUP, group),
+                      tb_noise_word(&key, TB_STREAM_MEMBER, id),
+                      tb_noise_word(&key, TB_STREAM_LEADER, group) % TB_GROUP == id % TB_GROUP);
+}
+
+uint32_t tb_reference_race(tb_ranking ranking, const tb_question *question) {
+  const float temperature = tb_reference_temperature(&question->settings);
+  uint32_t winner = 0;
+  tb_score best = {-INFINITY, 0};
+  for (uint32_t place = 0; place < ranking.count; place++) {
+    const tb_entry entry = ranking.entries[place];
+    const tb_score score =
+        tb_score_of(entry.logit, temperature, tb_reference_log_clock(question, entry.token));
+    if (score.high > best.high || (score.high == best.high && score.low > best.low)) {
+      best = score;
+      winner = place;
+    }
+  }
+  return winner;
+}
+
+/* ---- Report and stop ---- */
+
+static tb_normalizer normalizer_of(tb_ranking ranking, const tb_question *question) {
+  const bool raw = question->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
+  if (raw && question->sparse) return (tb_normalizer){0, 1, question->sparse->log_normalizer};
+  const float temperature = raw ? 1 : tb_reference_temperature(&question->settings);
+  return tb_normalizer_of(ranking.entries[0].logit, temperature,
+                          tb_reference_mass(ranking, ranking.count, temperature));
+}
+
+static void report(tb_ranking ranking, const tb_question *question, tb_answer *answer,
+                   tb_pile *pile) {
+  const tb_normalizer normalizer = normalizer_of(ranking, question);
+  float *logprobs = TB_NEW(pile, float, question->vocab_size);
+  for (uint32_t token = 0; token < question->vocab_size; token++) logprobs[token] = -INFINITY;
+  for (uint32_t place = 0; place < ranking.count; place++) {
+    const tb_entry entry = ranking.entries[place];
+    logprobs[entry.token] = tb_logprob(entry.logit, &normalizer);
+    if (entry.token == answer->token) {
+      answer->logprob = logprobs[entry.token];
+      answer->rank = place + 1;
+    }
+    if ((int32_t)place < question->settings.logprobs) {
+      answer->top_tokens[place] = entry.token;
+      answer->top_logprobs[answer->top_count++] = logprobs[entry.token];
+    }
+  }
+  for (size_t i = 0; i < answer->score_count; i++)
+    answer->scores[i] =
+        logprobs[question->kind == TOMBOLA_SCORE ? (size_t)question->score_tokens.ids[i] : i];
+}
+
+tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
+  if (output.count > (size_t)settings->min_tokens) {
+    for (size_t i = 0; i < settings->stop_tokens.count; i++)
+      if (ends_with(output, settings->stop_tokens.ids + i, 1)) return TOMBOLA_STOP_TOKEN;
+    for (size_t i = 0; i < settings->stop_sequences.count; i++) {
+      const tombola_tokens phrase = settings->stop_sequences.items[i];
+      if (ends_with(output, phrase.ids, phrase.count)) return TOMBOLA_STOP_SEQUENCE;
+    }
+  }
+  const bool full = settings->max_tokens >= 0 && output.count >= (size_t)settings->max_tokens;
+  return full ? TOMBOLA_MAX_TOKENS : TOMBOLA_RUNNING;
+}
+
+static tombola_status work_out(const tb_question *question, tb_answer *answer, tb_pile *pile) {
+  const tombola_settings *settings = &question->settings;
+  answer->finish = tb_reference_finish(settings, question->output);
+  if (answer->finish) return TOMBOLA_FINISHED;
+  const float *logits = tb_reference_logits(question, pile);
+  for (uint32_t token = 0; token < question->vocab_size; token++) {
+    if (logits[token] < INFINITY) continue;
+    (void)snprintf(answer->error.message, sizeof answer->error.message, "token %u is", token);
+    return TOMBOLA_BAD_LOGITS;
+  }
+  tb_ranking ranking = tb_reference_ranking(logits, question->vocab_size, pile);
+  if (!ranking.count) return TOMBOLA_NOTHING_LEFT;
+  ranking = tb_reference_truncate(ranking, settings);
+  if (question->kind == TOMBOLA_DRAW || question->kind == TOMBOLA_PEEK) {
+    answer->token = ranking.entries[tb_reference_race(ranking, question)].token;
+    answer->finish = tb_reference_finish(
+        settings, joined(question->output, (tombola_tokens){&answer->token, 1}, pile));
+    if (settings->logprobs < 0) return TOMBOLA_OK;
+  }
+  if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW)
+    ranking = tb_reference_ranking(question->logits, question->vocab_size, pile);
+  report(ranking, question, answer, pile);
+  return TOMBOLA_OK;
+}
+
+tb_answer tb_reference(const tb_question *question, tb_pile *pile) {
+  tb_answer answer = tb_blank_answer(question, pile);
+  tb_pile scratch = {0};
+  answer.status = work_out(question, &answer, &scratch);
+  tb_pile_free(&scratch);
+  return answer;
+}

@@ -1,0 +1,39 @@
+/* The definition of a row's result, as plainly as it can be computed: everything from the history
+ * itself, a full sort, and every token's clock. It shares only core/draw's arithmetic with the
+ * product, and takes only valid settings. */
+#ifndef TOMBOLA_TESTS_SUPPORT_REFERENCE_H
+#define TOMBOLA_TESTS_SUPPORT_REFERENCE_H
+
+#include "tests/support/question.h"
+
+tb_answer tb_reference(const tb_question *question, tb_pile *pile);
+
+/* Why a sequence with this output has ended, if it has. */
+tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output);
+
+/* ---- The stages, for generators that aim at a boundary ---- */
+
+typedef struct tb_entry {
+  float logit;
+  int32_t token;
+} tb_entry;
+
+/* The tokens with a finite logit, in rank order. */
+typedef struct tb_ranking {
+  tb_entry *entries;
+  uint32_t count;
+} tb_ranking;
+
+/* Each token's logit once forbidden (-inf), biased and penalised. */
+float *tb_reference_logits(const tb_question *question, tb_pile *pile);
+tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_pile *pile);
+float tb_reference_temperature(const tombola_settings *settings);
+/* What min-p, top-k and top-p leave. */
+tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings);
+/* The mass of the first `count` entries. */
+uint64_t tb_reference_mass(tb_ranking ranking, uint32_t count, float temperature);
+float tb_reference_log_clock(const tb_question *question, int32_t token);
+/* The winner's place in the ranking. */
+uint32_t tb_reference_race(tb_ranking ranking, const tb_question *question);
+
+#endif

@@ -1,0 +1,76 @@
+#include "tests/support/testing.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const tombola_backend backends[] = {TOMBOLA_BACKEND_PORTABLE, TOMBOLA_BACKEND_AVX2,
+                                           TOMBOLA_BACKEND_AVX512};
+
+typedef struct run {
+  const tb_test *test;
+  char name[160];
+  tb_fixture fixture;
+  tb_pile pile;
+  tb_random random;
+} run;
+
+static tombola_status open_on(tombola_backend backend, uint32_t threads, tombola **handle) {
+  const tombola_options options = {.size = sizeof options, .backend = backend, .threads = threads};
+  return tombola_open(&options, handle, NULL);
+}
+
+tombola *tb_open_handle(const tb_fixture *fixture, uint32_t threads) {
+  tombola *handle;
+  assert_int_equal(open_on(fixture->backend, threads, &handle), TOMBOLA_OK);
+  return handle;
+}
+
+static void run_test(void **state) {
+  run *now = *state;
+  const tombola_backend backend = now->fixture.backend;
+  const tombola_status status = open_on(backend, 1, &now->fixture.handle);
+  if (status == TOMBOLA_UNSUPPORTED && backend > TOMBOLA_BACKEND_PORTABLE) skip();
+  assert_int_equal(status, TOMBOLA_OK);
+  if (backend) assert_int_equal(tombola_backend_in_use(now->fixture.handle), backend);
+  now->test->run(&now->fixture);
+}
+
+static int release(void **state) {
+  run *now = *state;
+  tombola_close(now->fixture.handle);
+  tb_pile_free(&now->pile);
+  return 0;
+}
+
+static struct CMUnitTest prepare(const tb_test *test, tombola_backend backend, tb_pile *pile) {
+  run *now = TB_NEW(pile, run, 1);
+  now->test = test;
+  now->fixture = (tb_fixture){backend, NULL, &now->pile, &now->random};
+  (void)snprintf(now->name, sizeof now->name, "%s%s%s", test->name, backend ? " on " : "",
+                 backend ? tombola_backend_name(backend) : "");
+  return (struct CMUnitTest){
+      .name = now->name, .test_func = run_test, .teardown_func = release, .initial_state = now};
+}
+
+int tb_run_tests(const tb_test *tests, size_t count) {
+  (void)setvbuf(stdout, NULL, _IOLBF, 0);
+  const char *filter = getenv("TESTBRIDGE_TEST_ONLY");
+  tb_pile pile = {0};
+  struct CMUnitTest *runs = TB_NEW(&pile, struct CMUnitTest, count * TB_COUNT(backends));
+  size_t chosen = 0;
+  for (const tb_test *test = tests; test < tests + count; test++) {
+    for (size_t i = 0; i < (test->on_each_backend ? TB_COUNT(backends) : 1); i++) {
+      runs[chosen] =
+          prepare(test, test->on_each_backend ? backends[i] : TOMBOLA_BACKEND_AUTO, &pile);
+      if (!filter || strstr(runs[chosen].name, filter)) chosen++;
+    }
+  }
+  const int failures = _cmocka_run_group_tests("tests", runs, chosen, NULL, NULL);
+  tb_pile_free(&pile);
+  return failures ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+uint64_t tb_number_from_environment(const char *name, uint64_t fallback) {
+  const char *text = getenv(name);
+  return text ? strtoull(text, NULL, 10) : fallback;
+}
