@@ -5,21 +5,6 @@ config_setting(
     values = {"cpu": "k8"},
 )
 
-config_setting(
-    name = "clang",
-    flag_values = {"@bazel_tools//tools/cpp:compiler": "clang"},
-)
-
-# A pass's vectors have long, independent chains of operations. Unless the compiler interleaves
-# them, the CPU's queues fill before its units do.
-TUNING = ["-ftree-vectorize"] + select({
-    ":clang": [],
-    "//conditions:default": [
-        "-fschedule-insns",
-        "-fsched-pressure",
-    ],
-})
-
 AVX2 = [
     "-mavx2",
     "-mbmi",
@@ -41,7 +26,7 @@ AVX512 = AVX2 + [
         name = name,
         srcs = ["kernel/kernel.c"],
         hdrs = ["kernel/kernel.h"],
-        copts = copts + TUNING,
+        copts = copts + ["-ftree-vectorize"],
         tags = ["manual"],
         textual_hdrs = glob(
             ["*/*.h"],

@@ -8,7 +8,7 @@
 #include "tombola/tombola.h"
 #include "tools/bench/workload.h"
 
-enum { ROWS_TIMED = 2048, LEAST_STEPS = 16 };
+enum { ROWS_TIMED = 1024, LEAST_STEPS = 16 };
 
 typedef struct timer {
   tb_workload workload;
@@ -48,7 +48,8 @@ static void start(timer *self) {
   self->step = (tombola_step){
       .size = sizeof self->step,
       .vocab_size = workload->vocab_size,
-      .logits = {NULL, workload->dtype, workload->batch, workload->row_bytes / tb_dtype_bytes(workload->dtype)},
+      .logits = {NULL, workload->dtype, workload->batch,
+                 workload->row_bytes / tb_dtype_bytes(workload->dtype)},
       .masks = workload->mask,
       .row_count = workload->batch,
       .mask_rows = workload->mask.rows ? zeroed(batch, sizeof(int32_t)) : NULL,
@@ -92,8 +93,9 @@ static void time_step(void *context, uint32_t index, double times[2]) {
   const char *rows = rows_of(workload, index);
   for (int pass = 0; pass < 2 && !workload->cold; pass++) time_floor(self, rows);
   /* From memory, the floor reads rows half the buffer away, so that neither warms the other's. */
-  times[0] = time_floor(
-      self, workload->cold ? rows_of(workload, index + workload->rows / workload->batch / 2) : rows);
+  times[0] = time_floor(self, workload->cold
+                                  ? rows_of(workload, index + workload->rows / workload->batch / 2)
+                                  : rows);
   self->step.logits.data = rows;
   tombola_error error;
   const double began = tb_microseconds();

@@ -72,15 +72,20 @@ static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
   uint64_t total = 0;
   for (uint32_t i = 0; i < count;) {
     mass_sum sum = {0};
+    /* Weights are added a few vectors late, which shortens the chains that the CPU waits on. */
+    enum { PENDING = 4 };
+    lanes_f32 weights[PENDING] = {0};
     for (; i < count && sum.terms < MASS_RUN; i++) {
       lanes_f32 logits[PARTS];
       load_group(row, groups[i], logits);
       const float *lowest = fence_at(&limits, groups[i] * GROUP);
       UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-        add_weights(&sum, lanes_select(passes(logits[part], lowest, part),
-                                       tb_weight_in_range(logits[part], &scale), lanes_of(0)));
+        add_weights(&sum, weights[part % PENDING]);
+        weights[part % PENDING] = lanes_or_zero(passes(logits[part], lowest, part),
+                                                tb_weight_in_range(logits[part], &scale));
       }
     }
+    UNROLLED for (uint32_t part = 0; part < PENDING; part++) add_weights(&sum, weights[part]);
     total += total_of(&sum);
   }
   return total;

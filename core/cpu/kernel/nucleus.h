@@ -51,8 +51,8 @@ static double rough_sums(const survey *known, const uint32_t *groups, uint32_t c
     UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
       const lanes_f32 weights = rough_weight(logits[part], &scale);
       lanes_f32 *all = &kept_sums[part % 2], *some = &ahead_sums[part % 2];
-      *all = lanes_select(passes(logits[part], lowest_kept, part), *all + weights, *all);
-      *some = lanes_select(passes(logits[part], lowest_ahead, part), *some + weights, *some);
+      *all = lanes_add_where(passes(logits[part], lowest_kept, part), *all, weights);
+      *some = lanes_add_where(passes(logits[part], lowest_ahead, part), *some, weights);
     }
   }
   *ahead_sum = lanes_sum(ahead_sums[0] + ahead_sums[1]);
@@ -77,7 +77,7 @@ static double open_down_to(survey *known, float level, cut ahead, workspace *wor
     count += count_bits(lanes_mask_bits(opens));
     const lanes_f32 rest = lanes_select(opens, lanes_of(-INFINITY), own);
     lanes_store(closed + start, rest);
-    sure += lanes_select(lanes_above(rest, kept), rough_weight(rest, &scale), lanes_of(0));
+    sure = lanes_add_where(lanes_above(rest, kept), sure, rough_weight(rest, &scale));
   }
   double ahead_sum;
   known->opened += rough_sums(known, list, count, ahead, &ahead_sum);

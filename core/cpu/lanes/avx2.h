@@ -8,7 +8,7 @@
 #define LANES_KERNEL tb_avx2_kernel
 #include "core/cpu/lanes/vector.h"
 
-/* Only the sign of each lane counts. */
+/* Comparisons set whole lanes; lanes_mask_of sets only their signs. */
 typedef lanes_i32 lanes_mask;
 
 TB_INLINE lanes_mask lanes_above(lanes_f32 a, lanes_f32 b) { return a > b; }
@@ -29,6 +29,12 @@ TB_INLINE lanes_mask lanes_mask_of(uint64_t bits, uint32_t part) {
 
 TB_INLINE lanes_f32 lanes_select(lanes_mask mask, lanes_f32 yes, lanes_f32 no) {
   return _mm256_blendv_ps(no, yes, (__m256)mask);
+}
+TB_INLINE lanes_f32 lanes_or_zero(lanes_mask mask, lanes_f32 value) {
+  return _mm256_and_ps((__m256)mask, value);
+}
+TB_INLINE lanes_f32 lanes_add_where(lanes_mask mask, lanes_f32 sum, lanes_f32 value) {
+  return sum + lanes_or_zero(mask, value);
 }
 TB_INLINE lanes_f32 lanes_max(lanes_f32 a, lanes_f32 b) { return _mm256_max_ps(a, b); }
 TB_INLINE lanes_f32 lanes_min(lanes_f32 a, lanes_f32 b) { return _mm256_min_ps(a, b); }

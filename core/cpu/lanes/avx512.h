@@ -34,6 +34,12 @@ TB_INLINE lanes_mask lanes_mask_of(uint64_t bits, uint32_t part) {
 TB_INLINE lanes_f32 lanes_select(lanes_mask mask, lanes_f32 yes, lanes_f32 no) {
   return _mm512_mask_mov_ps(no, mask, yes);
 }
+TB_INLINE lanes_f32 lanes_or_zero(lanes_mask mask, lanes_f32 value) {
+  return _mm512_maskz_mov_ps(mask, value);
+}
+TB_INLINE lanes_f32 lanes_add_where(lanes_mask mask, lanes_f32 sum, lanes_f32 value) {
+  return _mm512_mask_add_ps(sum, mask, sum, value);
+}
 TB_INLINE lanes_f32 lanes_max(lanes_f32 a, lanes_f32 b) { return _mm512_max_ps(a, b); }
 TB_INLINE lanes_f32 lanes_min(lanes_f32 a, lanes_f32 b) { return _mm512_min_ps(a, b); }
 TB_INLINE lanes_f32 lanes_fma(lanes_f32 a, lanes_f32 b, lanes_f32 c) {

@@ -28,6 +28,14 @@ TB_INLINE lanes_mask lanes_mask_of(uint64_t bits, uint32_t part) {
 TB_INLINE lanes_f32 lanes_select(lanes_mask mask, lanes_f32 yes, lanes_f32 no) {
   return (lanes_f32)((mask & (lanes_i32)yes) | (~mask & (lanes_i32)no));
 }
+/* These two take the mask of a comparison, and are cheaper than selecting. */
+TB_INLINE lanes_f32 lanes_or_zero(lanes_mask mask, lanes_f32 value) {
+  return (lanes_f32)(mask & (lanes_i32)value);
+}
+TB_INLINE lanes_f32 lanes_add_where(lanes_mask mask, lanes_f32 sum, lanes_f32 value) {
+  return sum + lanes_or_zero(mask, value);
+}
+
 TB_INLINE lanes_f32 lanes_max(lanes_f32 a, lanes_f32 b) { return lanes_select(a > b, a, b); }
 TB_INLINE lanes_f32 lanes_min(lanes_f32 a, lanes_f32 b) { return lanes_select(a < b, a, b); }
 
