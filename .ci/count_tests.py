@@ -1,0 +1,47 @@
+"""Prints the passed, failed and skipped test cases of one `bazel test`, from its build events."""
+
+import json
+import re
+import sys
+from collections import Counter
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+CMOCKA_CASE = re.compile(r"^\[ RUN +\] ", re.MULTILINE)
+CMOCKA_PASS = re.compile(r"\[ +OK \] ")
+CMOCKA_SKIPS = re.compile(r"^\[ +SKIPPED \] (?:.*: )?(\d+) test\(s\)", re.MULTILINE)
+UNITTEST_CASES = re.compile(r"^Ran (\d+) tests? in ", re.MULTILINE)
+UNITTEST_OTHERS = re.compile(r"[( ](failures|errors|skipped)=(\d+)[,)]")
+
+
+def count_cases(log: str, succeeded: bool) -> Counter[str]:
+    """A program that reports no cases is one case, and one that failed has at least one failure."""
+    cases = len(CMOCKA_CASE.findall(log))
+    passed = len(CMOCKA_PASS.findall(log))
+    skipped = sum(map(int, CMOCKA_SKIPS.findall(log)))
+    if ran := UNITTEST_CASES.search(log):
+        others = {name: int(count) for name, count in UNITTEST_OTHERS.findall(log, ran.end())}
+        cases += int(ran[1])
+        passed += max(0, int(ran[1]) - sum(others.values()))
+        skipped += others.get("skipped", 0)
+    if not cases:
+        cases, passed = 1, int(succeeded)
+    failed = max(cases - passed - skipped, int(not succeeded))
+    return Counter(passed=passed, failed=failed, skipped=skipped)
+
+
+def main() -> None:
+    totals: Counter[str] = Counter()
+    for line in Path(sys.argv[1]).read_text().splitlines():
+        if result := json.loads(line).get("testResult"):
+            log = "".join(
+                Path(unquote(urlparse(output["uri"]).path)).read_text(errors="replace")
+                for output in result.get("testActionOutput", [])
+                if output["name"] == "test.log"
+            )
+            totals += count_cases(log, result.get("status") == "PASSED")
+    print(totals["passed"], totals["failed"], totals["skipped"])
+
+
+if __name__ == "__main__":
+    main()
