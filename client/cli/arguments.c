@@ -97,7 +97,8 @@ static int print_words(const char *text, int column) {
     const int length = (int)strcspn(text, " ");
     if (column + 1 + length > HELP_WIDTH) column = printf("\n%*s", HELP_INDENT, "") - 1;
     column += printf(" %.*s", length, text);
-    text += length + (text[length] == ' ');
+    text += length;
+    text += strspn(text, " ");
   }
   return column;
 }

@@ -133,9 +133,11 @@ static tb_exit await_address(const char **address) {
 
 tb_exit tb_tombolad_start(tombola_options *options) {
   int life[2], output[2];
-  if (pipe2(life, O_CLOEXEC) || pipe2(output, O_CLOEXEC) || (keeper = fork()) < 0) {
-    return TB_FAILED("cannot start a process: %s", strerror(errno));
+  if (pipe2(life, O_CLOEXEC) || pipe2(output, O_CLOEXEC)) {
+    return TB_FAILED("cannot make a pipe: %s", strerror(errno));
   }
+  keeper = fork();
+  if (keeper < 0) return TB_FAILED("cannot start a process: %s", strerror(errno));
   if (keeper == 0) {
     close(life[1]);
     dup2(output[1], STDOUT_FILENO);

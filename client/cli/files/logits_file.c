@@ -94,6 +94,12 @@ static tombola_status check_size(const tb_tensor *tensor, const tb_logits_file *
                     needed, tensor->size);
 }
 
+static uint64_t big_endian(const uint8_t *bytes, size_t count) {
+  uint64_t value = 0;
+  for (size_t i = 0; i < count; i++) value = value << 8 | bytes[i];
+  return value;
+}
+
 static uint64_t narrow(uint64_t bits) {
   double wide;
   memcpy(&wide, &bits, sizeof wide);
@@ -115,8 +121,8 @@ static tombola_status convert(const tb_tensor *tensor, tb_logits_file *file, tom
     for (size_t column = 0; column < columns; column++) {
       const size_t to = row * columns + column;
       const size_t from = tensor->column_major ? column * rows + row : to;
-      uint64_t bits = tb_little_endian(tensor->data + from * from_size, from_size);
-      if (tensor->big_endian) bits = __builtin_bswap64(bits) >> (64 - 8 * from_size);
+      const uint8_t *value = tensor->data + from * from_size;
+      uint64_t bits = (tensor->big_endian ? big_endian : tb_little_endian)(value, from_size);
       if (tensor->element == TB_ELEMENT_F64) bits = narrow(bits);
       memcpy(copy.data + to * to_size, &bits, to_size);
     }

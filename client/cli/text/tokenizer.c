@@ -52,7 +52,7 @@ static tombola_status parse(const tb_bytes *file, json_t **root, tombola_error *
     return TB_INVALID(error, "not a tokenizer.json or vocab.json: it is no JSON object");
   }
   const size_t size = file->size - mark_size(file);
-  char *text = malloc(size);
+  char *text = malloc(file->size);
   if (!text) return TB_NO_MEMORY(error);
   memcpy(text, file->data + mark_size(file), size);
   hide_nuls(text, size);
