@@ -99,7 +99,8 @@ static tb_exit take_prompt(tb_flag_target *target, tb_flag *flag, const char *va
 static tb_exit take_setting(tb_flag_target *target, tb_flag *flag, const char *value) {
   (void)target;
   const bool grows = strstr(flag->syntax, "...") && flag->given && *flag->given;
-  const char *separator = !grows || !*value ? "" : strchr(flag->syntax, ';') ? ";" : ",";
+  const char *separator = strchr(flag->syntax, ';') ? ";" : ",";
+  if (!grows || !*value) separator = "";
   char *text = NULL;
   if (asprintf(&text, "%s%s%s", grows ? flag->given : "", separator, value) < 0) text = NULL;
   free(flag->given);

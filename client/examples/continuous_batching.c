@@ -67,9 +67,9 @@ static tombola_status advance(worker *self, tombola *handle, tombola_error *erro
   const tombola_status status = tombola_run(handle, &step, &results, error);
   if (status) return status;
 
-  for (uint32_t row = 0; row < self->rows; row++) {
+  for (uint32_t row = 0; row < step.row_count; row++) {
     printf("request %d: token %d%s", (int)self->sequences[row], self->tokens[row],
-           row + 1 < self->rows ? ", " : "\n");
+           row + 1 < step.row_count ? ", " : "\n");
   }
   self->change_count = 0;
   retire(self, finishes);

@@ -37,7 +37,8 @@ static int await(pid_t id) {
 }
 
 static void read_back(FILE *file, char **text) {
-  const size_t size = (size_t)lseek(fileno(file), 0, SEEK_END);
+  const off_t end = lseek(fileno(file), 0, SEEK_END);
+  const size_t size = end > 0 ? (size_t)end : 0;
   free(*text);
   *text = calloc(size + 1, 1);
   assert_non_null(*text);
@@ -92,7 +93,8 @@ tb_process tb_start(const char *command) {
   assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
   const tb_process process = {spawn(line, ends[1], STDERR_FILENO), fdopen(ends[0], "r")};
   close(ends[1]);
-  assert_non_null(fgets(line, sizeof line, process.out));
+  if (!process.out || !fgets(line, sizeof line, process.out))
+    fail_msg("%s printed nothing", command);
   return process;
 }
 

@@ -27,7 +27,8 @@ static int byte_of(uint32_t code) {
   }
   if (code < 0x100 || code > 0x143) return -1;
   const int rank = (int)code - 0x100;
-  return rank <= 0x20 ? rank : rank < 0x43 ? rank - 0x21 + 0x7F : 0xAD;
+  if (rank <= 0x20) return rank;
+  return rank < 0x43 ? rank - 0x21 + 0x7F : 0xAD;
 }
 
 static size_t byte_level(tb_span piece, char *bytes) {

@@ -4,15 +4,25 @@
 static size_t character_size(uint8_t lead) {
   if (lead < 0x80) return 1;
   if (lead < 0xC2 || lead > 0xF4) return 0;
-  return lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  if (lead < 0xE0) return 2;
+  return lead < 0xF0 ? 3 : 4;
 }
 
 /* The second byte's range rules out overlong forms, surrogates and all that is past U+10FFFF. */
 static bool continues(const tb_text_stream *stream, uint8_t byte) {
-  const uint8_t lead = stream->held_count == 1 ? (uint8_t)stream->held[0] : 0;
-  const uint8_t lowest = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  const uint8_t highest = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  return byte >= lowest && byte <= highest;
+  if (byte < 0x80 || byte > 0xBF) return false;
+  switch (stream->held_count == 1 ? (uint8_t)stream->held[0] : 0) {
+    case 0xE0:
+      return byte >= 0xA0;
+    case 0xED:
+      return byte <= 0x9F;
+    case 0xF0:
+      return byte >= 0x90;
+    case 0xF4:
+      return byte <= 0x8F;
+    default:
+      return true;
+  }
 }
 
 uint32_t tb_take_character(tb_span *text) {
@@ -34,8 +44,10 @@ static void write_character(tb_span character, tb_text_style style, FILE *out) {
   tb_span rest = character;
   const uint32_t code = tb_take_character(&rest);
   const bool is_layout = code == '\n' || code == '\t';
-  if (style == TB_TEXT_QUOTED && (is_layout || code == '"' || code == '\\')) {
-    fprintf(out, "\\%c", code == '\n' ? 'n' : code == '\t' ? 't' : (int)code);
+  if (style == TB_TEXT_QUOTED && is_layout) {
+    fputs(code == '\n' ? "\\n" : "\\t", out);
+  } else if (style == TB_TEXT_QUOTED && (code == '"' || code == '\\')) {
+    fprintf(out, "\\%c", (int)code);
   } else if (style != TB_TEXT_VALID && is_control(code) && !is_layout) {
     fprintf(out, code < 0x80 ? "\\x%02x" : "\\u%04x", code);
   } else {
