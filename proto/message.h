@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "core/base/arena.h"
+#include "core/base/pieces.h"
 #include "tombola/types.h"
 
 #define TB_MAX_MESSAGE_BYTES (1 << 30)
@@ -31,9 +32,17 @@ tombola_status tb_pack_with_bulk(const ProtobufCMessage *message, const tb_bulk 
                                  size_t bulk_count, tb_loans *loans, grpc_byte_buffer **buffer,
                                  tombola_error *error);
 
-/* The message lives in `arena`, and its `bytes` fields are aligned for any type. */
+/* A `bytes` field that is left where gRPC received it, and is empty in the message. */
+typedef struct tb_uncopied {
+  uint32_t field;
+  tb_pieces pieces; /* they last as long as the buffer and the arena */
+} tb_uncopied;
+
+/* The message lives in `arena`, with `bytes` fields aligned for any type. `uncopied` may be NULL.
+ */
 tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte_buffer *buffer,
-                         tb_arena *arena, ProtobufCMessage **message, tombola_error *error);
+                         tb_uncopied *uncopied, tb_arena *arena, ProtobufCMessage **message,
+                         tombola_error *error);
 
 /* Fails with TOMBOLA_UNSUPPORTED if the message, or one inside it, has a field unknown here. */
 tombola_status tb_refuse_unknown_fields(const ProtobufCMessage *message, tombola_error *error);

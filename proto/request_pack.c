@@ -6,8 +6,6 @@
 #include "proto/settings.h"
 #include "tombola/v1/service.pb-c.h"
 
-enum { LOGITS_FIELD = 3, MASKS_FIELD = 6 };
-
 _Static_assert(sizeof(Tombola__V1__RowKind) == sizeof(tombola_row_kind), "kinds go unconverted");
 
 static bool put_state(const tombola_state *state, Tombola__V1__State *out, tb_arena *arena) {
@@ -20,27 +18,13 @@ static bool put_state(const tombola_state *state, Tombola__V1__State *out, tb_ar
   return !state->settings || out->settings;
 }
 
-/* The parts of a change's state that its kind reads. The rest may point anywhere. */
-static tombola_state state_in_use(const tombola_change *change) {
-  switch (change->kind) {
-    case TOMBOLA_ADD:
-      return change->state;
-    case TOMBOLA_UPDATE:
-      return (tombola_state){.settings = change->state.settings};
-    case TOMBOLA_APPEND:
-      return (tombola_state){.output = change->state.output};
-    default:
-      return (tombola_state){.sample_index = change->state.sample_index};
-  }
-}
-
 static bool put_change(const tombola_change *change, tb_seed_source *seeds,
                        Tombola__V1__Change *out, tb_arena *arena) {
   out->kind = (Tombola__V1__ChangeKind)change->kind;
   out->sequence = change->sequence;
   out->source = change->source;
   out->position = change->position;
-  tombola_state state = state_in_use(change);
+  tombola_state state = change->state;
   tombola_settings seeded;
   if (change->kind == TOMBOLA_ADD && !tb_has_seed(state.settings)) {
     seeded = state.settings ? *state.settings : tb_default_settings;
@@ -138,9 +122,9 @@ tombola_status tb_pack_step(const tombola_step *step, tb_seed_source *seeds, tb_
     return TB_NO_MEMORY(error);
   const size_t value = tb_dtype_bytes(step->logits.dtype), word = sizeof *step->masks.data;
   const tb_bulk bulks[] = {
-      {MASKS_FIELD, step->masks.data, step->masks.rows, step->masks.words * word,
+      {TB_DECODE_MASKS_FIELD, step->masks.data, step->masks.rows, step->masks.words * word,
        tb_mask_stride(step) * word},
-      {LOGITS_FIELD, step->logits.data, step->logits.rows, step->vocab_size * value,
+      {TB_DECODE_LOGITS_FIELD, step->logits.data, step->logits.rows, step->vocab_size * value,
        tb_logits_stride(step) * value},
   };
   return tb_pack_with_bulk(&request.base, bulks, sizeof bulks / sizeof *bulks, loans, buffer,

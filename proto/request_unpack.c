@@ -52,16 +52,17 @@ static tombola_status get_dtype(Tombola__V1__Dtype sent, tombola_step *step, tom
 }
 
 /* The step has its vocab_size and dtype. */
-static tombola_status get_dense_rows(ProtobufCBinaryData sent, tombola_step *step,
-                                     tombola_error *error) {
-  if (!sent.len) return TOMBOLA_OK;
+static tombola_status count_dense_rows(tb_request *out, tombola_error *error) {
+  tombola_step *step = &out->step;
+  const size_t bytes = tb_pieces_bytes(&out->logits);
+  if (!bytes) return TOMBOLA_OK;
   const size_t value_bytes = tb_dtype_bytes(step->logits.dtype);
   const size_t row_bytes = step->vocab_size * value_bytes;
-  if (!row_bytes || sent.len % row_bytes)
+  if (!row_bytes || bytes % row_bytes)
     return TB_INVALID(error, "%zu bytes of logits are not whole rows of vocab_size %u x %zu bytes",
-                      sent.len, step->vocab_size, value_bytes);
-  step->logits.data = sent.data;
-  step->logits.rows = (uint32_t)(sent.len / row_bytes);
+                      bytes, step->vocab_size, value_bytes);
+  step->logits.data = out->logits.items;
+  step->logits.rows = (uint32_t)(bytes / row_bytes);
   return TOMBOLA_OK;
 }
 
@@ -139,48 +140,63 @@ static tombola_status get_rows(const Tombola__V1__DecodeRequest *request, tb_are
   return step->score_tokens ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
+static tombola_status unpack(const ProtobufCMessageDescriptor *type, uint32_t logits_field,
+                             const grpc_byte_buffer *buffer, tb_arena *arena,
+                             ProtobufCMessage **message, tb_request *out, tombola_error *error) {
+  tb_uncopied logits = {.field = logits_field};
+  TB_TRY(tb_unpack(type, buffer, &logits, arena, message, error));
+  *out = (tb_request){.step = TOMBOLA_STEP_INIT, .logits = logits.pieces};
+  return tb_refuse_unknown_fields(*message, error);
+}
+
 tombola_status tb_unpack_decode_request(const grpc_byte_buffer *buffer, tb_arena *arena,
-                                        tombola_step *step, tombola_error *error) {
+                                        tb_request *out, tombola_error *error) {
   ProtobufCMessage *message;
-  TB_TRY(tb_unpack(&tombola__v1__decode_request__descriptor, buffer, arena, &message, error));
-  TB_TRY(tb_refuse_unknown_fields(message, error));
+  TB_TRY(unpack(&tombola__v1__decode_request__descriptor, TB_DECODE_LOGITS_FIELD, buffer, arena,
+                &message, out, error));
   const Tombola__V1__DecodeRequest *request = (const Tombola__V1__DecodeRequest *)message;
-  *step = (tombola_step){.size = sizeof *step, .vocab_size = request->vocab_size};
+  tombola_step *step = &out->step;
+  step->vocab_size = request->vocab_size;
   TB_TRY(get_changes(request, arena, step, error));
   TB_TRY(get_dtype(request->dtype, step, error));
-  TB_TRY(get_dense_rows(request->logits, step, error));
+  TB_TRY(count_dense_rows(out, error));
   TB_TRY(get_sparse_rows(request->sparse_rows, request->n_sparse_rows, arena, step, error));
   TB_TRY(get_masks(request, step, error));
   TB_TRY(get_rows(request, arena, step, error));
   return get_states(request->states, request->n_states, arena, step, error);
 }
 
-static tombola_status get_sample_logits(const Tombola__V1__SampleRequest *request,
-                                        tombola_step *step, tombola_error *error) {
+static tombola_status get_sample_logits(const Tombola__V1__SampleRequest *request, tb_arena *arena,
+                                        tb_request *out, tombola_error *error) {
+  tombola_step *step = &out->step;
   TB_TRY(get_dtype(request->dtype, step, error));
-  ProtobufCBinaryData dense = request->logits_bytes;
   if (request->n_logits) {
-    if (dense.len) return TB_INVALID(error, "give logits or logits_bytes, not both");
+    if (out->logits.count) return TB_INVALID(error, "give logits or logits_bytes, not both");
+    tb_piece *whole = TB_ARENA_NEW(arena, tb_piece, 1);
+    if (!whole) return TB_NO_MEMORY(error);
+    *whole = (tb_piece){request->logits, 0, request->n_logits * sizeof(float)};
+    out->logits = (tb_pieces){whole, 1};
     step->logits.dtype = TOMBOLA_F32;
-    dense = (ProtobufCBinaryData){request->n_logits * sizeof(float), (uint8_t *)request->logits};
   }
-  if (!dense.len && !request->n_sparse_rows) return TB_INVALID(error, "the request has no logits");
+  if (!out->logits.count && !request->n_sparse_rows)
+    return TB_INVALID(error, "the request has no logits");
   if (!request->vocab_size && request->n_sparse_rows)
     return TB_INVALID(error, "sparse_rows need vocab_size");
   step->vocab_size = request->vocab_size;
   if (!step->vocab_size)
-    step->vocab_size = (uint32_t)(dense.len / tb_dtype_bytes(step->logits.dtype));
-  return get_dense_rows(dense, step, error);
+    step->vocab_size =
+        (uint32_t)(tb_pieces_bytes(&out->logits) / tb_dtype_bytes(step->logits.dtype));
+  return count_dense_rows(out, error);
 }
 
 tombola_status tb_unpack_sample_request(const grpc_byte_buffer *buffer, tb_arena *arena,
-                                        tombola_step *step, tombola_error *error) {
+                                        tb_request *out, tombola_error *error) {
   ProtobufCMessage *message;
-  TB_TRY(tb_unpack(&tombola__v1__sample_request__descriptor, buffer, arena, &message, error));
-  TB_TRY(tb_refuse_unknown_fields(message, error));
+  TB_TRY(unpack(&tombola__v1__sample_request__descriptor, TB_SAMPLE_LOGITS_FIELD, buffer, arena,
+                &message, out, error));
   const Tombola__V1__SampleRequest *request = (const Tombola__V1__SampleRequest *)message;
-  *step = (tombola_step)TOMBOLA_STEP_INIT;
-  TB_TRY(get_sample_logits(request, step, error));
+  tombola_step *step = &out->step;
+  TB_TRY(get_sample_logits(request, arena, out, error));
   TB_TRY(get_sparse_rows(request->sparse_rows, request->n_sparse_rows, arena, step, error));
   step->row_count = step->logits.rows + step->sparse_count;
   Tombola__V1__State *shared = &(Tombola__V1__State){

@@ -107,7 +107,8 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const t
                                          tombola_status *refusal, tombola_error *error) {
   ProtobufCMessage *message;
   *refusal = TOMBOLA_OK;
-  TB_TRY(tb_unpack(&tombola__v1__decode_response__descriptor, buffer, arena, &message, error));
+  TB_TRY(
+      tb_unpack(&tombola__v1__decode_response__descriptor, buffer, NULL, arena, &message, error));
   const response *sent = (const response *)message;
   if (sent->failure) {
     if (!is_failure(sent->failure->status)) return misfit("failure", error);

@@ -1,10 +1,8 @@
-/* A byte buffer, as a message. gRPC delivers it in slices of at most 64 KiB. */
+/* A byte buffer, as a message. gRPC delivers it in slices that may end anywhere. */
 #include <string.h>
 
 #include "core/base/error.h"
 #include "proto/message.h"
-
-enum { CACHE_LINE = 64 };
 
 typedef struct cursor {
   const grpc_slice *slice;
@@ -109,12 +107,26 @@ static void copy_other_fields(const layout *found, cursor at, uint8_t *out) {
 }
 
 static bool copy_bulk(struct bulk_field bulk, tb_arena *arena, ProtobufCMessage *message) {
-  uint8_t *data = tb_arena_take(arena, bulk.bytes + CACHE_LINE, 1);
+  uint8_t *data = tb_arena_take(arena, bulk.bytes, 1);
   if (!data) return false;
-  data += -(uintptr_t)data % CACHE_LINE;
   advance(&bulk.value, bulk.bytes, data);
   const ProtobufCBinaryData value = {.len = bulk.bytes, .data = data};
   memcpy((char *)message + bulk.field->offset, &value, sizeof value);
+  return true;
+}
+
+static bool list_pieces(struct bulk_field bulk, size_t most, tb_arena *arena, tb_pieces *pieces) {
+  tb_piece *items = TB_ARENA_NEW(arena, tb_piece, most);
+  if (!items) return false;
+  *pieces = (tb_pieces){.items = items};
+  const grpc_slice *slice = bulk.value.slice;
+  for (size_t begin = 0, within = bulk.value.within; begin < bulk.bytes; slice++, within = 0) {
+    const size_t reach = begin + GRPC_SLICE_LENGTH(*slice) - within;
+    const size_t end = reach < bulk.bytes ? reach : bulk.bytes;
+    if (end > begin)
+      items[pieces->count++] = (tb_piece){GRPC_SLICE_START_PTR(*slice) + within, begin, end};
+    begin = end;
+  }
   return true;
 }
 
@@ -160,7 +172,8 @@ static tombola_status parse(const ProtobufCMessageDescriptor *type, const uint8_
 }
 
 tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte_buffer *buffer,
-                         tb_arena *arena, ProtobufCMessage **message, tombola_error *error) {
+                         tb_uncopied *uncopied, tb_arena *arena, ProtobufCMessage **message,
+                         tombola_error *error) {
   const grpc_slice_buffer *slices = &buffer->data.raw.slice_buffer;
   const cursor start = {.slice = slices->slices, .left = slices->length};
   layout found;
@@ -169,7 +182,12 @@ tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte
   if (!others) return TB_NO_MEMORY(error);
   copy_other_fields(&found, start, others);
   TB_TRY(parse(type, others, found.other_bytes, arena, message, error));
-  for (size_t i = 0; i < found.bulk_count; i++)
-    if (!copy_bulk(found.bulks[i], arena, *message)) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < found.bulk_count; i++) {
+    const struct bulk_field bulk = found.bulks[i];
+    const bool taken = uncopied && bulk.field->id == uncopied->field
+                           ? list_pieces(bulk, slices->count, arena, &uncopied->pieces)
+                           : copy_bulk(bulk, arena, *message);
+    if (!taken) return TB_NO_MEMORY(error);
+  }
   return TOMBOLA_OK;
 }

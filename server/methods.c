@@ -6,32 +6,34 @@
 #include "proto/response.h"
 #include "proto/rpc.h"
 
-static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tombola_step *step,
+static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
                           tb_outcome *outcome, tombola_error *error) {
   size_t score_count;
-  TB_TRY(tb_step_check(step, &score_count, error));
-  return tb_engine_step(workspace->engine, &holdings->sequences, step, outcome, error);
+  TB_TRY(tb_step_check(&request->step, &score_count, error));
+  return tb_engine_step_in_pieces(workspace->engine, &holdings->sequences, &request->step,
+                                  &request->logits, outcome, error);
 }
 
 static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
-                             const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                             const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  tombola_step step;
+  tb_request request;
   tb_outcome outcome;
-  TB_TRY(tb_unpack_sample_request(request, &workspace->arena, &step, error));
-  TB_TRY(run(workspace, holdings, &step, &outcome, error));
-  return tb_pack_sample_response(&step, &outcome, &workspace->arena, reply, error);
+  TB_TRY(tb_unpack_sample_request(message, &workspace->arena, &request, error));
+  TB_TRY(run(workspace, holdings, &request, &outcome, error));
+  return tb_pack_sample_response(&request.step, &outcome, &workspace->arena, reply, error);
 }
 
 /* A refusal promises that nothing changed. So an outcome that cannot be sent ends the stream. */
 static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
-                             const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                             const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  tombola_step step;
+  tb_request request;
   tb_outcome outcome;
-  tombola_status refusal = tb_unpack_decode_request(request, &workspace->arena, &step, error);
-  if (!refusal) refusal = run(workspace, holdings, &step, &outcome, error);
-  if (!refusal) return tb_pack_decode_response(&step, &outcome, &workspace->arena, reply, error);
+  tombola_status refusal = tb_unpack_decode_request(message, &workspace->arena, &request, error);
+  if (!refusal) refusal = run(workspace, holdings, &request, &outcome, error);
+  if (!refusal)
+    return tb_pack_decode_response(&request.step, &outcome, &workspace->arena, reply, error);
   *reply = tb_pack_refusal(refusal, error);
   return TOMBOLA_OK;
 }
