@@ -10,8 +10,8 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
                           tb_outcome *outcome, tombola_error *error) {
   size_t score_count;
   TB_TRY(tb_step_check(&request->step, &score_count, error));
-  return tb_engine_step_in_pieces(workspace->engine, &holdings->sequences, &request->step,
-                                  &request->logits, outcome, error);
+  return tb_engine_step(workspace->engine, &holdings->sequences, &request->step, &request->logits,
+                        outcome, error);
 }
 
 static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,

@@ -22,7 +22,7 @@ static tombola_status send_step(tb_transport *transport, const tombola_step *ste
 static tombola_status run_step(tb_transport *transport, const tombola_step *step,
                                tb_outcome *outcome, tombola_error *error) {
   embedded *self = (embedded *)transport;
-  return tb_engine_step(self->engine, &self->sequences, step, outcome, error);
+  return tb_engine_step(self->engine, &self->sequences, step, NULL, outcome, error);
 }
 
 static void close_embedded(tb_transport *transport) {

@@ -223,13 +223,7 @@ __attribute__((noinline)) static bool run_step(progress *now, tb_outcome *outcom
 }
 
 tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences, const tombola_step *step,
-                              tb_outcome *outcome, tombola_error *error) {
-  return tb_engine_step_in_pieces(engine, sequences, step, NULL, outcome, error);
-}
-
-tombola_status tb_engine_step_in_pieces(tb_engine *engine, tb_sequences *sequences,
-                                        const tombola_step *step, const tb_pieces *pieces,
-                                        tb_outcome *outcome, tombola_error *error) {
+                              const tb_pieces *pieces, tb_outcome *outcome, tombola_error *error) {
   progress now = {engine, sequences, {step, &engine->arena, TOMBOLA_MAX_LOGPROBS, pieces}};
   const tb_float_mode mode = tb_float_mode_enter();
   const bool ran = run_step(&now, outcome);
