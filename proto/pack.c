@@ -27,9 +27,7 @@ static tb_bulk joined(tb_bulk bulk) {
   return (tb_bulk){bulk.field, bulk.data, 1, bulk.rows * bulk.row_bytes, 0};
 }
 
-static void end_loan(void *loans) {
-  atomic_fetch_sub_explicit((tb_loans *)loans, 1, memory_order_release);
-}
+static void end_loan(void *loans) { atomic_fetch_sub((tb_loans *)loans, 1); }
 
 static void add_bulk(grpc_slice_buffer *slices, tb_bulk bulk, tb_loans *loans) {
   uint8_t header[LONGEST_FIELD_HEADER];
@@ -42,7 +40,7 @@ static void add_bulk(grpc_slice_buffer *slices, tb_bulk bulk, tb_loans *loans) {
     out = mempcpy(out, rows + i * bulk.stride_bytes, bulk.row_bytes);
   grpc_slice_buffer_add(slices, own);
   if (!lend) return;
-  atomic_fetch_add_explicit(loans, bulk.rows, memory_order_relaxed);
+  atomic_fetch_add(loans, bulk.rows);
   for (size_t i = 0; i < bulk.rows; i++)
     grpc_slice_buffer_add(slices, grpc_slice_new_with_user_data(rows + i * bulk.stride_bytes,
                                                                 bulk.row_bytes, end_loan, loans));

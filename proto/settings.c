@@ -17,28 +17,16 @@ static const ProtobufCFieldDescriptor *field_of(const tb_setting *setting) {
   return protobuf_c_message_descriptor_get_field_by_name(type, setting->info.name);
 }
 
-/* 0 for a list. */
 static size_t scalar_bytes(tb_setting_type type) {
-  switch (type) {
-    case TB_SETTING_NUMBER:
-    case TB_SETTING_SEED:
-      return 8;
-    case TB_SETTING_INTEGER:
-    case TB_SETTING_CHOICE:
-      return 4;
-    case TB_SETTING_FLAG:
-      return sizeof(bool);
-    default:
-      return 0;
-  }
+  if (type == TB_SETTING_FLAG) return sizeof(bool);
+  return type == TB_SETTING_NUMBER || type == TB_SETTING_SEED ? 8 : 4;
 }
 
 static bool is_set(const tombola_settings *settings, const tb_setting *setting) {
   if (setting->type == TB_SETTING_SEED) return tb_has_seed(settings);
-  const size_t bytes = scalar_bytes(setting->type);
-  /* Every kind of list starts with its pointer. */
+  if (tb_is_list(setting)) return tb_list_in(settings, setting).items;
   return memcmp(tb_setting_in(settings, setting), tb_setting_in(&tb_default_settings, setting),
-                bytes ? bytes : sizeof(void *)) != 0;
+                scalar_bytes(setting->type)) != 0;
 }
 
 /* ---- To the wire --------------------------------------------------------------------------- */
@@ -89,7 +77,7 @@ Tombola__V1__Settings *tb_settings_to_wire(const tombola_settings *settings, tb_
     if (!is_set(settings, setting)) continue;
     const ProtobufCFieldDescriptor *field = field_of(setting);
     const void *value = tb_setting_in(settings, setting);
-    if (scalar_bytes(setting->type)) {
+    if (!tb_is_list(setting)) {
       /* A flag fills the low byte of protobuf-c's wider one, which starts as 0. */
       memcpy(message + field->offset, value, scalar_bytes(setting->type));
       memcpy(message + field->quantifier_offset, &field->id, sizeof field->id);
@@ -160,7 +148,7 @@ tombola_settings *tb_settings_from_wire(const Tombola__V1__Settings *message, tb
     const void *sent = (const char *)message + field->offset;
     const void *member = (const char *)message + field->quantifier_offset;
     void *value = (char *)settings + setting->offset;
-    if (!scalar_bytes(setting->type)) {
+    if (tb_is_list(setting)) {
       const void *list = *(const void *const *)sent;
       if (list && !list_from_wire(setting->type, list, value, arena)) return NULL;
     } else if (*(const uint32_t *)member == field->id) {

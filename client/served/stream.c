@@ -81,7 +81,7 @@ static bool await(tb_stream *stream, int kind, gpr_timespec deadline) {
 
 /* The last loan ends with its write, and so nearly always before the operation does. */
 static bool await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec deadline) {
-  while (atomic_load_explicit(loans, memory_order_acquire)) {
+  while (atomic_load(loans)) {
     if (gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), deadline) > 0) return false;
     pump(stream, tb_deadline_in(1));
   }
@@ -90,12 +90,16 @@ static bool await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec d
 
 /* ---- Losing the server --------------------------------------------------------------------- */
 
+/* The call keeps what it has not sent until it is released, so that cannot wait for closing. */
 static void stop(tb_stream *stream) {
+  if (!stream->call) return;
   stream->halted = true;
   grpc_call_cancel(stream->call, NULL);
   tb_connection_sever(&stream->connection);
   for (int kind = 0; kind < OPERATIONS; kind++)
     await(stream, kind, gpr_inf_future(GPR_CLOCK_MONOTONIC));
+  grpc_call_unref(stream->call);
+  stream->call = NULL;
 }
 
 /* For when what was awaited has not come: the call has ended, or else the time has. */
@@ -265,7 +269,6 @@ void tb_stream_close(tb_stream *stream) {
   grpc_metadata_array_destroy(&stream->headers);
   grpc_metadata_array_destroy(&stream->trailers);
   grpc_slice_unref(stream->details);
-  grpc_call_unref(stream->call);
   grpc_completion_queue_destroy(stream->queue);
   tb_disconnect(&stream->connection);
   pthread_cond_destroy(&stream->closing);
