@@ -9,10 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Appends to the daemon's text up to the byte `last` or the end, and drops what does not fit. */
+/* Appends to the daemon's text through the byte `last` or to the end; drops what does not fit. */
 static void read_until(tb_daemon *daemon, char last) {
   size_t length = strlen(daemon->text);
-  for (char byte; read(daemon->output, &byte, 1) == 1 && byte != last;)
+  for (char byte = 1; byte != last && read(daemon->output, &byte, 1) == 1;)
     if (length + 1 < sizeof daemon->text) daemon->text[length++] = byte;
   daemon->text[length] = '\0';
 }

@@ -1,0 +1,153 @@
+/* What a request holds, and which requests are refused, with which cause. */
+#include "proto/request.h"
+
+#include <stdlib.h>
+
+#include "tests/proto/wire.h"
+#include "tombola/v1/service.pb-c.h"
+
+static tb_arena arena;
+static uint8_t zeros[64];
+
+static int free_arena(void **state) {
+  (void)state;
+  tb_arena_free(&arena);
+  return 0;
+}
+
+static void assert_refused(grpc_byte_buffer *buffer, tombola_status status, const char *cause) {
+  tb_request request;
+  tombola_error error;
+  assert_int_equal(tb_unpack_decode_request(buffer, &arena, &request, &error), status);
+  assert_mentions(error.message, cause);
+  grpc_byte_buffer_destroy(buffer);
+}
+
+#define BYTES(text) tb_slice_up((tb_bytes){(uint8_t *)(text), sizeof(text) - 1}, 3)
+#define REQUEST(...)                       \
+  tb_packed(&(Tombola__V1__DecodeRequest){ \
+      {.descriptor = &tombola__v1__decode_request__descriptor}, __VA_ARGS__})
+#define INVALID(buffer, cause) assert_refused(buffer, TOMBOLA_INVALID_ARGUMENT, cause)
+
+static void broken_bytes_are_refused(void **state) {
+  (void)state;
+  INVALID(BYTES("\x10\x04\x1a\x10\x01\x02"), "the field at byte 2 of 6 is broken or cut short");
+  INVALID(BYTES("\x10\xff"), "byte 0 of 2");
+  INVALID(BYTES("\x1a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"), "cut short");
+  INVALID(BYTES("\x13"), "broken");
+  INVALID(BYTES("\x18\x01"), "does not match its type");
+  INVALID(BYTES("\x0a\x01\x08"), "does not match its type");
+  INVALID(BYTES("\x1a\0\x1a\0\x1a\0\x1a\0\x1a\0"), "repeated");
+}
+
+static void impossible_shapes_are_refused_by_name(void **state) {
+  (void)state;
+  INVALID(REQUEST(.vocab_size = 3, .logits = {16, zeros}), "16 bytes of logits are not whole rows");
+  INVALID(REQUEST(.logits = {16, zeros}), "vocab_size 0");
+  INVALID(REQUEST(.dtype = 7), "dtype 7");
+  INVALID(REQUEST(.masks = {8, zeros}), "mask_count 0");
+  INVALID(REQUEST(.masks = {12, zeros}, .mask_count = 2), "12 bytes of masks");
+  INVALID(REQUEST(.vocab_size = 2, .logits = {16, zeros}, .n_positions = 1,
+                  .positions = (int64_t[]){0}),
+          "positions has 1 entries for 2 rows");
+  Tombola__V1__SparseRow row = TOMBOLA__V1__SPARSE_ROW__INIT, *rows = &row;
+  row.n_ids = 1;
+  row.ids = (int32_t[]){0};
+  INVALID(REQUEST(.n_sparse_rows = 1, .sparse_rows = &rows), "sparse row 0 has 1 ids and 0 logits");
+}
+
+static void unknown_fields_are_refused_at_any_depth(void **state) {
+  (void)state;
+  assert_refused(BYTES("\xa0\x06\x01"), TOMBOLA_UNSUPPORTED,
+                 "field 100 of tombola.v1.DecodeRequest");
+  /* changes { state { settings { 100: 1 } } } */
+  assert_refused(BYTES("\x0a\x07\x1a\x05\x0a\x03\xa0\x06\x01"), TOMBOLA_UNSUPPORTED,
+                 "field 100 of tombola.v1.Settings");
+}
+
+static void a_small_request_cannot_unpack_to_a_huge_one(void **state) {
+  (void)state;
+  /* One change whose state comes 40,000 times, each with one more token of the prompt. */
+  enum { TIMES = 40000 };
+  static const uint8_t again[] = {0x1a, 3, 0x12, 1, 1};
+  static uint8_t bytes[4 + TIMES * sizeof again] = {0x0a, 0xc0, 0x9a, 0x0c};
+  for (size_t i = 0; i < TIMES; i++) memcpy(bytes + 4 + i * sizeof again, again, sizeof again);
+  assert_refused(tb_slice_up((tb_bytes){bytes, sizeof bytes}, 1 << 20), TOMBOLA_LIMIT_EXCEEDED,
+                 "unpacks to over the limit");
+}
+
+static void long_rows_are_lent_without_their_padding(void **state) {
+  (void)state;
+  enum { VOCAB = 2000, STRIDE = 3000, ROWS = 3 };
+  float *logits = calloc((ROWS - 1) * STRIDE + VOCAB, sizeof *logits);
+  const tombola_step step = {sizeof step, .vocab_size = VOCAB, .row_count = ROWS,
+                             .logits = {logits, TOMBOLA_F32, ROWS, STRIDE}};
+  tb_loans loans = 0;
+  grpc_byte_buffer *buffer;
+  assert_int_equal(tb_pack_step(&step, &(tb_seed_source){0}, &arena, &loans, &buffer, NULL), 0);
+  assert_int_equal(loans, ROWS);
+  tb_request request;
+  assert_int_equal(tb_unpack_decode_request(buffer, &arena, &request, NULL), 0);
+  assert_int_equal(request.logits.count, ROWS);
+  assert_int_equal(tb_pieces_bytes(&request.logits), sizeof *logits * ROWS * VOCAB);
+  for (size_t i = 0; i < ROWS; i++)
+    assert_ptr_equal(request.logits.items[i].data, logits + i * STRIDE);
+  grpc_byte_buffer_destroy(buffer);
+  assert_int_equal(loans, 0);
+  free(logits);
+}
+
+static void a_step_over_the_message_limit_is_refused_unread(void **state) {
+  (void)state;
+  const tombola_step step = {sizeof step, .vocab_size = 1 << 20, .row_count = 256,
+                             .logits = {.data = zeros, .rows = 256}};
+  tb_loans loans = 0;
+  grpc_byte_buffer *buffer;
+  tombola_error error;
+  assert_int_equal(tb_pack_step(&step, &(tb_seed_source){0}, &arena, &loans, &buffer, &error),
+                   TOMBOLA_LIMIT_EXCEEDED);
+  assert_mentions(error.message, "1073741824");
+  assert_int_equal(loans, 0);
+}
+
+static void the_sender_seeds_what_is_new_and_unseeded(void **state) {
+  (void)state;
+  tombola_settings seeded = tombola_default_settings();
+  seeded.seed = 0;
+  const tombola_change changes[] = {
+      {.kind = TOMBOLA_ADD}, {.kind = TOMBOLA_ADD}, {.kind = TOMBOLA_UPDATE}};
+  const tombola_state states[] = {{0}, {.settings = &seeded}, {0}};
+  const tombola_step step = {sizeof step,
+                             .changes = changes,
+                             .change_count = 3,
+                             .vocab_size = 1,
+                             .logits = {.data = zeros, .rows = 3},
+                             .row_count = 3,
+                             .states = states,
+                             .state_count = 3};
+  tb_loans loans = 0;
+  grpc_byte_buffer *buffer;
+  assert_int_equal(tb_pack_step(&step, &(tb_seed_source){0}, &arena, &loans, &buffer, NULL), 0);
+  tb_request got;
+  assert_int_equal(tb_unpack_decode_request(buffer, &arena, &got, NULL), 0);
+  const tombola_settings *first = got.step.changes[0].state.settings;
+  const tombola_settings *second = got.step.changes[1].state.settings;
+  assert_true(tb_has_seed(first) && tb_has_seed(second) && first->seed != second->seed);
+  assert_false(tb_has_seed(got.step.changes[2].state.settings));
+  assert_int_equal(got.step.seeds[1], 0);
+  assert_int_not_equal(got.step.seeds[0], got.step.seeds[2]);
+  grpc_byte_buffer_destroy(buffer);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(broken_bytes_are_refused),
+      cmocka_unit_test(impossible_shapes_are_refused_by_name),
+      cmocka_unit_test(unknown_fields_are_refused_at_any_depth),
+      cmocka_unit_test(a_small_request_cannot_unpack_to_a_huge_one),
+      cmocka_unit_test(long_rows_are_lent_without_their_padding),
+      cmocka_unit_test(a_step_over_the_message_limit_is_refused_unread),
+      cmocka_unit_test(the_sender_seeds_what_is_new_and_unseeded),
+  };
+  return cmocka_run_group_tests(tests, NULL, free_arena);
+}

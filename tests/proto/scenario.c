@@ -1,0 +1,194 @@
+#include "tests/proto/scenario.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "core/engine/step.h"
+#include "tests/support/random.h"
+
+enum { SEQUENCE_IDS = 12, MOST_ROWS = 8, MOST_CHANGES = 6 };
+
+typedef struct maker {
+  tb_random random;
+  uint32_t vocab_size;
+  tb_arena *arena;
+} maker;
+
+static uint64_t word(maker *m) { return tb_random_word(&m->random); }
+static uint32_t below(maker *m, uint32_t bound) { return tb_below(&m->random, bound); }
+static bool one_in(maker *m, uint32_t odds) { return tb_one_in(&m->random, odds); }
+static float some_logit(maker *m) { return (float)below(m, 4096) / 256 - 8; }
+
+/* Ids that need all 64 bits, and 0. */
+static uint64_t some_sequence(uint32_t index) { return index % SEQUENCE_IDS * 0x9e3779b97f4a7c15U; }
+
+static tombola_tokens some_tokens(maker *m, uint32_t count) {
+  int32_t *ids = TB_ARENA_NEW(m->arena, int32_t, count);
+  for (uint32_t i = 0; i < count; i++)
+    ids[i] = one_in(m, 300) ? -1 : (int32_t)below(m, m->vocab_size);
+  return (tombola_tokens){ids, count};
+}
+
+static tombola_phrases some_phrases(maker *m) {
+  tombola_tokens *items = TB_ARENA_NEW(m->arena, tombola_tokens, 2);
+  items[0] = some_tokens(m, 1);
+  items[1] = some_tokens(m, 2);
+  return (tombola_phrases){items, 2};
+}
+
+static void add_lists(maker *m, tombola_settings *settings) {
+  tombola_range *range = TB_ARENA_NEW(m->arena, tombola_range, 1);
+  *range = (tombola_range){0, (int32_t)m->vocab_size / 2};
+  tombola_bias *bias = TB_ARENA_NEW(m->arena, tombola_bias, 1);
+  *bias = (tombola_bias){(int32_t)below(m, m->vocab_size), 9.5F};
+  if (one_in(m, 4)) settings->banned_tokens = some_tokens(m, 3);
+  if (one_in(m, 4)) settings->banned_ranges = (tombola_ranges){range, 1};
+  if (one_in(m, 6)) settings->allowed_tokens = some_tokens(m, below(m, 5));
+  if (one_in(m, 4)) settings->bad_words = some_phrases(m);
+  if (one_in(m, 4)) settings->logit_bias = (tombola_biases){bias, 1};
+  if (one_in(m, 4)) settings->stop_tokens = some_tokens(m, 3);
+  if (one_in(m, 4)) settings->stop_sequences = some_phrases(m);
+}
+
+static const tombola_settings *some_settings(maker *m) {
+  tombola_settings *settings = TB_ARENA_NEW(m->arena, tombola_settings, 1);
+  *settings = tombola_default_settings();
+  add_lists(m, settings);
+  settings->seed = one_in(m, 8) ? UINT64_MAX * below(m, 2) : word(m);
+  settings->seed_is_literal = settings->seed == UINT64_MAX;
+  if (one_in(m, 4)) settings->no_repeat_ngram = 2;
+  if (one_in(m, 3)) settings->repetition_penalty = 1.3;
+  if (one_in(m, 3)) settings->frequency_penalty = 0.7;
+  if (one_in(m, 3)) settings->presence_penalty = -1.1;
+  if (one_in(m, 3)) settings->penalize_prompt = true;
+  if (one_in(m, 3)) settings->penalty_window = (int32_t)below(m, 4);
+  if (one_in(m, 2)) settings->temperature = one_in(m, 20) ? NAN : below(m, 4) * 0.4;
+  if (one_in(m, 3)) settings->min_p = 0.05;
+  if (one_in(m, 3)) settings->top_k = (int32_t)below(m, 9) - 1;
+  if (one_in(m, 3)) settings->top_p = below(m, 4) * 0.3;
+  if (one_in(m, 2)) settings->logprobs = (int32_t)below(m, 7);
+  if (one_in(m, 2)) settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  if (one_in(m, 4)) settings->min_tokens = 2;
+  if (one_in(m, 4)) settings->max_tokens = (int32_t)below(m, 6);
+  return settings;
+}
+
+static tombola_state some_state(maker *m) {
+  tombola_state state = {.settings = some_settings(m)};
+  state.prompt = some_tokens(m, below(m, 6));
+  state.output = some_tokens(m, below(m, 3));
+  state.sample_index = below(m, 3);
+  return state;
+}
+
+static void add_changes(maker *m, tombola_step *step) {
+  step->change_count = below(m, MOST_CHANGES);
+  tombola_change *changes = TB_ARENA_NEW(m->arena, tombola_change, step->change_count);
+  for (uint32_t i = 0; i < step->change_count; i++) {
+    changes[i].kind = one_in(m, 3) ? TOMBOLA_ADD : (tombola_change_kind)below(m, TOMBOLA_DROP + 2);
+    changes[i].sequence = some_sequence(below(m, SEQUENCE_IDS));
+    changes[i].state = some_state(m);
+    changes[i].source = some_sequence(below(m, SEQUENCE_IDS));
+    changes[i].position = below(m, 3);
+    if (changes[i].kind != TOMBOLA_ADD && one_in(m, 3)) changes[i].state.settings = NULL;
+  }
+  step->changes = changes;
+}
+
+/* Misaligned, with NaN for padding, and ending where the last row does. */
+static void add_dense_rows(maker *m, tombola_step *step, uint32_t rows) {
+  step->logits = (tombola_logits){.dtype = (tombola_dtype)below(m, 3), .rows = rows};
+  if (!rows) return;
+  if (one_in(m, 2)) step->logits.stride = m->vocab_size + below(m, 9);
+  const size_t width = tb_dtype_bytes(step->logits.dtype), stride = tb_logits_stride(step);
+  const size_t bytes = ((rows - 1) * stride + m->vocab_size) * width;
+  char *data = (char *)memset(tb_arena_take(m->arena, bytes + 1, 1), 0xff, bytes + 1) + 1;
+  for (uint32_t row = 0; row < rows; row++) {
+    const uint32_t skipped = one_in(m, 12) ? below(m, m->vocab_size) : UINT32_MAX;
+    for (uint32_t column = 0; column < m->vocab_size; column++) {
+      /* The top half of such a float is finite as bf16 and as f16. */
+      const float value = some_logit(m);
+      if (column != skipped)
+        memcpy(data + (row * stride + column) * width, (const char *)(&value + 1) - width, width);
+    }
+  }
+  step->logits.data = data;
+}
+
+static void add_sparse_rows(maker *m, tombola_step *step, uint32_t count) {
+  tombola_sparse_row *rows = TB_ARENA_NEW(m->arena, tombola_sparse_row, count);
+  for (uint32_t i = 0; i < count; i++) {
+    const tombola_tokens ids = some_tokens(m, below(m, 7));
+    float *logits = TB_ARENA_NEW(m->arena, float, ids.count);
+    for (size_t j = 0; j < ids.count; j++) logits[j] = some_logit(m);
+    rows[i] = (tombola_sparse_row){ids.ids, logits, (uint32_t)ids.count, !one_in(m, 4), 0};
+    rows[i].log_normalizer = 10.25 * below(m, 2);
+  }
+  step->sparse = rows;
+  step->sparse_count = count;
+}
+
+static void add_masks(maker *m, tombola_step *step) {
+  step->masks.rows = step->row_count;
+  step->masks.words = (m->vocab_size + 31) / 32 - one_in(m, 4);
+  step->masks.stride = one_in(m, 2) ? step->masks.words + 3 : 0;
+  const size_t count = (step->masks.rows - 1) * tb_mask_stride(step) + step->masks.words;
+  int32_t *words = TB_ARENA_NEW(m->arena, int32_t, count);
+  for (size_t i = 0; i < count; i++) words[i] = (int32_t)word(m);
+  step->masks.data = words;
+  int32_t *rows = TB_ARENA_NEW(m->arena, int32_t, step->row_count);
+  for (uint32_t i = 0; i < step->row_count; i++)
+    rows[i] = (int32_t)below(m, step->masks.rows + 2) - 1;
+  if (one_in(m, 2)) step->mask_rows = rows;
+}
+
+static void add_row_arrays(maker *m, tombola_step *step) {
+  const uint32_t count = step->row_count;
+  tombola_row_kind *kinds = TB_ARENA_NEW(m->arena, tombola_row_kind, count);
+  uint32_t *logits_rows = TB_ARENA_NEW(m->arena, uint32_t, count);
+  int64_t *positions = TB_ARENA_NEW(m->arena, int64_t, count);
+  tombola_tokens *score_tokens = TB_ARENA_NEW(m->arena, tombola_tokens, count);
+  for (uint32_t i = 0; i < count; i++) {
+    kinds[i] = (tombola_row_kind)below(m, TOMBOLA_SCORE_ALL + 1 + one_in(m, 5));
+    logits_rows[i] = below(m, count + one_in(m, 5));
+    positions[i] = one_in(m, 3) ? (int64_t)below(m, 3) : -1;
+    /* A row that is no score row has garbage there. */
+    score_tokens[i] =
+        kinds[i] == TOMBOLA_SCORE ? some_tokens(m, below(m, 4)) : (tombola_tokens){NULL, 99};
+  }
+  if (one_in(m, 2)) step->kinds = kinds;
+  if (one_in(m, 2)) step->logits_rows = logits_rows;
+  if (one_in(m, 3)) step->positions = positions;
+  if (!one_in(m, 4)) step->score_tokens = score_tokens;
+}
+
+static void add_owners(maker *m, tombola_step *step) {
+  uint64_t *numbers = TB_ARENA_NEW(m->arena, uint64_t, step->row_count);
+  const uint32_t first = below(m, SEQUENCE_IDS);
+  for (uint32_t i = 0; i < step->row_count; i++)
+    numbers[i] = some_sequence(first + i + one_in(m, 20));
+  if (!one_in(m, 3)) {
+    step->sequences = numbers;
+    return;
+  }
+  step->state_count = one_in(m, 2) ? step->row_count : below(m, 2);
+  tombola_state *states = TB_ARENA_NEW(m->arena, tombola_state, step->state_count);
+  for (uint32_t i = 0; i < step->state_count; i++) states[i] = some_state(m);
+  if (step->state_count) step->states = states;
+  if (!step->state_count || one_in(m, 3)) step->seeds = numbers;
+}
+
+tombola_step tb_scenario_step(uint64_t seed, uint32_t vocab_size, tb_arena *arena) {
+  maker m = {{tb_mix(seed)}, vocab_size, arena};
+  tombola_step step = {.size = sizeof step, .vocab_size = vocab_size};
+  add_changes(&m, &step);
+  step.row_count = below(&m, MOST_ROWS + 1);
+  if (!step.row_count) return step;
+  const uint32_t sparse = one_in(&m, 3) ? below(&m, step.row_count + 1) : 0;
+  add_dense_rows(&m, &step, step.row_count - sparse);
+  add_sparse_rows(&m, &step, sparse);
+  if (one_in(&m, 3)) add_masks(&m, &step);
+  add_row_arrays(&m, &step);
+  add_owners(&m, &step);
+  return step;
+}

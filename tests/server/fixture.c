@@ -1,0 +1,49 @@
+#include "tests/server/fixture.h"
+
+#include <signal.h>
+
+int tb_start_tombolad(void **state) {
+  static tb_daemon daemon;
+  *state = &daemon;
+  return tb_daemon_serve(&daemon, TB_TOMBOLAD, "--threads=3") ? 0 : -1;
+}
+
+int tb_stop_tombolad(void **state) {
+  tb_daemon *daemon = *state;
+  if (!daemon->pid) return 0;
+  const int status = tb_daemon_stop(daemon, SIGTERM);
+  assert_string_equal(daemon->text, "");
+  return status;
+}
+
+tombola *tb_open_at(const char *address, uint32_t timeout_ms) {
+  const tombola_options options = {sizeof options, .address = address, .timeout_ms = timeout_ms};
+  tombola *handle;
+  tombola_error error;
+  if (tombola_open(&options, &handle, &error)) fail_msg("%s", error.message);
+  return handle;
+}
+
+bool tb_draws(tombola *handle) {
+  tombola_settings greedy = tombola_default_settings();
+  greedy.temperature = 0;
+  int32_t token;
+  return !tombola_sample(handle, &greedy, (float[]){1, 2, 5, 3}, 4, &token, NULL) && token == 2;
+}
+
+void tb_assert_serves(const char *address) {
+  tombola *handle = tb_open_at(address, 0);
+  assert_true(tb_draws(handle));
+  tombola_close(handle);
+}
+
+tombola_step tb_dense_step(const float *logits, uint32_t rows, uint32_t vocab_size,
+                           tombola_row_kind kind) {
+  static tombola_row_kind kinds[TOMBOLA_SCORE_ALL + 1][64];
+  for (uint32_t i = 0; i < rows; i++) kinds[kind][i] = kind;
+  return (tombola_step){.size = sizeof(tombola_step),
+                        .vocab_size = vocab_size,
+                        .logits = {.data = logits, .rows = rows},
+                        .row_count = rows,
+                        .kinds = kinds[kind]};
+}
