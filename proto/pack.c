@@ -27,7 +27,12 @@ static tb_bulk joined(tb_bulk bulk) {
   return (tb_bulk){bulk.field, bulk.data, 1, bulk.rows * bulk.row_bytes, 0};
 }
 
-static void end_loan(void *loans) { atomic_fetch_sub((tb_loans *)loans, 1); }
+static void end_loan(void *context) {
+  tb_loans *loans = context;
+  /* ThreadSanitizer cannot see how gRPC passed the slice to this thread. A load shows it. */
+  (void)atomic_load(loans);
+  atomic_fetch_sub(loans, 1);
+}
 
 static void add_bulk(grpc_slice_buffer *slices, tb_bulk bulk, tb_loans *loans) {
   uint8_t header[LONGEST_FIELD_HEADER];
