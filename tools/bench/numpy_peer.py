@@ -4,8 +4,9 @@ import time
 from collections.abc import Mapping
 
 import numpy as np
-from inputs import Rows
 from numpy.typing import NDArray
+
+from inputs import Rows
 
 
 def _pick(weights: Rows, random: np.random.Generator, top_p: float = 1) -> int:

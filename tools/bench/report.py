@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-import inputs
 import numpy as np
+
+import inputs
 import numpy_peer
 from timing import ROOT, Case, time_case, time_served
 
@@ -22,8 +23,16 @@ def cases_on(rows: inputs.Rows) -> list[tuple[str, Case, float]]:
         ("temperature 0.8", Case(rows, {"temperature": 0.8}), 2),
         ("min-p 0.05", Case(rows, {"min_p": 0.05}), 2),
         ("top-k 50, top-p 0.9, temperature 0.8", Case(rows, TOP_K_TOP_P), 2),
-        ("the same, 2,048 tokens penalised", Case(rows, PENALISED, inputs.history(rows, 2048)), 3.5),
-        ("the same, the top 200 among them", Case(shared, PENALISED, inputs.history(shared, 2048, 200)), 3.5),
+        (
+            "the same, 2,048 tokens penalised",
+            Case(rows, PENALISED, inputs.history(rows, 2048)),
+            3.5,
+        ),
+        (
+            "the same, the top 200 among them",
+            Case(shared, PENALISED, inputs.history(shared, 2048, 200)),
+            3.5,
+        ),
         ("top-p 0.9", Case(rows, {"top_p": 0.9}), 3),
         ("top-p 0.9, flat rows", Case(inputs.flat(rows.shape[1]), {"top_p": 0.9}), 5),
         ("top-5 logprobs", Case(rows, {"logprobs": 5}), 11),
@@ -46,7 +55,16 @@ def against(value: float, met: bool, digits: int = 2) -> str:
 
 
 def draws() -> None:
-    columns = ["Settings", "Floor", "Tombola", "x floor", "Target", "llama.cpp", "numpy", "Speed-up"]
+    columns = [
+        "Settings",
+        "Floor",
+        "Tombola",
+        "x floor",
+        "Target",
+        "llama.cpp",
+        "numpy",
+        "Speed-up",
+    ]
     table("One draw: f32, vocabulary 128,256, in cache (us)", columns)
     for name, case, target in cases_on(inputs.model_like(inputs.VOCAB)):
         ours = time_case(case)
@@ -54,29 +72,56 @@ def draws() -> None:
         # llama.cpp's chain reports no logprobs.
         llama_us = None if "logprobs" in case.settings else time_case(case, "time_llama", runs=1).us
         fastest = min(numpy_us, llama_us or numpy_us)
-        line(name, f"{ours.floor_us:.2f}", f"{ours.us:.2f}", against(ours.floors, ours.floors <= target), target,
-             f"{llama_us:,.0f}" if llama_us else "", f"{numpy_us:,.1f}", f"{fastest / ours.us:.1f}")
+        line(
+            name,
+            f"{ours.floor_us:.2f}",
+            f"{ours.us:.2f}",
+            against(ours.floors, ours.floors <= target),
+            target,
+            f"{llama_us:,.0f}" if llama_us else "",
+            f"{numpy_us:,.1f}",
+            f"{fastest / ours.us:.1f}",
+        )
     print(f"\nBack end: {ours.backend}.")
 
 
 def types_and_back_ends(cases: list[tuple[str, Case, float]]) -> None:
-    table("Types, back ends and calls (x the time of f32 above)", ["Settings", "bf16", "f16", "AVX2", "Portable", "Stateless"])
+    table(
+        "Types, back ends and calls (x the time of f32 above)",
+        ["Settings", "bf16", "f16", "AVX2", "Portable", "Stateless"],
+    )
     for name, case, _ in cases:
         base = time_case(case)
         halves = [time_case(case, dtype=dtype).us / base.us for dtype in ("bf16", "f16")]
         avx2 = time_case(case, backend="avx2").us / base.us if base.backend == "avx512" else None
-        line(name, *(against(ratio, ratio <= 1) for ratio in halves),
-             against(avx2, avx2 <= 2) if avx2 else "",
-             f"{time_case(case, backend='portable', runs=1).us / base.us:.1f}",
-             f"{time_case(case, stateless=1).us / base.us:.2f}")
+        line(
+            name,
+            *(against(ratio, ratio <= 1) for ratio in halves),
+            against(avx2, avx2 <= 2) if avx2 else "",
+            f"{time_case(case, backend='portable', runs=1).us / base.us:.1f}",
+            f"{time_case(case, stateless=1).us / base.us:.2f}",
+        )
 
 
 def memory_and_threads(cases: list[tuple[str, Case, float]]) -> None:
-    table("From memory, and batches (us a row)",
-          ["Settings", "Memory floor", "x that floor", "Batch 16", "Two threads, x", "Batch 256", "Two threads, x"])
+    table(
+        "From memory, and batches (us a row)",
+        [
+            "Settings",
+            "Memory floor",
+            "x that floor",
+            "Batch 16",
+            "Two threads, x",
+            "Batch 256",
+            "Two threads, x",
+        ],
+    )
     for name, case, _ in cases:
         cold = time_case(case, cold=1, runs=1)
-        cells = [f"{cold.floor_us:.1f}", against(cold.floors, cold.floors <= (3 if "logprobs" in case.settings else 2))]
+        cells = [
+            f"{cold.floor_us:.1f}",
+            against(cold.floors, cold.floors <= (3 if "logprobs" in case.settings else 2)),
+        ]
         for batch in (16, 256):
             one = time_case(case, batch=batch).us
             gain = one / time_case(case, batch=batch, threads=2).us
@@ -119,20 +164,33 @@ def worst() -> None:
     for name, make in inputs.SHAPES.items():
         plain = Case(make(inputs.VOCAB), {})
         cases = [replace(plain, settings=settings) for settings in truncations.values()]
-        cases.append(replace(plain, settings={"top_p": 0.9}, mask=inputs.random_mask(inputs.VOCAB, 0.5)))
+        cases.append(
+            replace(plain, settings={"top_p": 0.9}, mask=inputs.random_mask(inputs.VOCAB, 0.5))
+        )
         floors = [(time_case(case, runs=1).floors, len(case.settings)) for case in cases]
         line(name, *(against(cost, cost <= (70 if count > 1 else 40), 1) for cost, count in floors))
 
 
 def served() -> None:
-    table("A served step (us)", ["Step", "Transport", "Request bytes", "Echo", "Embedded", "Served", "x their sum"])
+    table(
+        "A served step (us)",
+        ["Step", "Transport", "Request bytes", "Echo", "Embedded", "Served", "x their sum"],
+    )
     for found in time_served():
         times = (f"{found[name]:,.1f}" for name in ("echo_us", "embedded_us", "served_us"))
         ratio = float(found["ratio"])
-        line(found["shape"], found["transport"], f"{found['request_bytes']:,}", *times, against(ratio, ratio <= 1.15))
+        line(
+            found["shape"],
+            found["transport"],
+            f"{found['request_bytes']:,}",
+            *times,
+            against(ratio, ratio <= 1.15),
+        )
 
 
-PARTS: dict[str, Callable[[], None]] = {part.__name__: part for part in (draws, variants, worst, served)}
+PARTS: dict[str, Callable[[], None]] = {
+    part.__name__: part for part in (draws, variants, worst, served)
+}
 
 
 def main() -> None:
@@ -141,7 +199,8 @@ def main() -> None:
         sys.exit(f"usage: tools/benchmark {' '.join(f'[{name}]' for name in PARTS)}")
     with open("/proc/cpuinfo") as about:
         model = next((text.partition(":")[2].strip() for text in about if "model name" in text), "")
-    print(f"{model or os.uname().machine}, {len(os.sched_getaffinity(0))} CPUs, numpy {np.__version__}.")
+    cpus = len(os.sched_getaffinity(0))
+    print(f"{model or os.uname().machine}, {cpus} CPUs, numpy {np.__version__}.")
     for name in chosen:
         PARTS[name]()
 

@@ -16,9 +16,11 @@ static struct llama_sampler *make_chain(const tb_workload *workload) {
   const tombola_settings *settings = &workload->settings;
   struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
   if (settings->repetition_penalty != 1)
-    llama_sampler_chain_add(chain, llama_sampler_init_penalties((int32_t)workload->prompt.count,
-                                                                (float)settings->repetition_penalty, 0, 0));
-  if (settings->top_k > 0) llama_sampler_chain_add(chain, llama_sampler_init_top_k(settings->top_k));
+    llama_sampler_chain_add(
+        chain, llama_sampler_init_penalties((int32_t)workload->prompt.count,
+                                            (float)settings->repetition_penalty, 0, 0));
+  if (settings->top_k > 0)
+    llama_sampler_chain_add(chain, llama_sampler_init_top_k(settings->top_k));
   if (settings->top_p < 1)
     llama_sampler_chain_add(chain, llama_sampler_init_top_p((float)settings->top_p, 1));
   if (settings->min_p > 0)
@@ -27,7 +29,8 @@ static struct llama_sampler *make_chain(const tb_workload *workload) {
     llama_sampler_chain_add(chain, llama_sampler_init_temp((float)settings->temperature));
   llama_sampler_chain_add(
       chain, settings->temperature == 0 ? llama_sampler_init_greedy() : llama_sampler_init_dist(1));
-  for (size_t i = 0; i < workload->prompt.count; i++) llama_sampler_accept(chain, workload->prompt.ids[i]);
+  for (size_t i = 0; i < workload->prompt.count; i++)
+    llama_sampler_accept(chain, workload->prompt.ids[i]);
   return chain;
 }
 

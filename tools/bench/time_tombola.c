@@ -17,6 +17,7 @@ typedef struct timer {
   tombola_step step;
   tombola_results results;
   uint64_t *sequences, *seeds;
+  uint32_t steps;
   volatile float sink;
 } timer;
 
@@ -93,9 +94,7 @@ static void time_step(void *context, uint32_t index, double times[2]) {
   const char *rows = rows_of(workload, index);
   for (int pass = 0; pass < 2 && !workload->cold; pass++) time_floor(self, rows);
   /* From memory, the floor reads rows half the buffer away, so that neither warms the other's. */
-  times[0] = time_floor(self, workload->cold
-                                  ? rows_of(workload, index + workload->rows / workload->batch / 2)
-                                  : rows);
+  times[0] = time_floor(self, workload->cold ? rows_of(workload, index + self->steps / 2) : rows);
   self->step.logits.data = rows;
   tombola_error error;
   const double began = tb_microseconds();
@@ -108,9 +107,9 @@ int main(int argc, char **argv) {
   self.workload = tb_workload_read(argc, argv);
   start(&self);
   const uint32_t batch = self.workload.batch;
-  const uint32_t steps = (self.workload.cold ? self.workload.rows : ROWS_TIMED) / batch;
+  self.steps = (self.workload.cold ? self.workload.rows : ROWS_TIMED) / batch;
   double means[2];
-  tb_time_cases(time_step, &self, steps < LEAST_STEPS ? LEAST_STEPS : steps, means);
+  tb_time_cases(time_step, &self, self.steps < LEAST_STEPS ? LEAST_STEPS : self.steps, means);
   printf("{\"floor_us\": %.4f, \"us\": %.4f, \"backend\": \"%s\"}\n", means[0] / batch,
          means[1] / batch, tombola_backend_name(tombola_backend_in_use(self.handle)));
   tombola_close(self.handle);

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import inputs
 import numpy as np
 from numpy.typing import NDArray
+
+import inputs
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = ROOT / "bazel-bin"
@@ -68,6 +69,10 @@ def time_case(
 
 
 def time_served() -> list[dict[str, str | float]]:
-    programs = ("tools/bench/served/served_bench", "server/tombolad", "tools/bench/served/echo_server")
+    programs = (
+        "tools/bench/served/served_bench",
+        "server/tombolad",
+        "tools/bench/served/echo_server",
+    )
     output = subprocess.check_output([BIN / program for program in programs])
     return [json.loads(line) for line in output.splitlines()]

@@ -129,7 +129,7 @@ static double clock_cost(void) {
 }
 
 void tb_time_cases(tb_trial *trial, void *context, uint32_t cases, double means[2]) {
-  double(*samples)[2][PASSES] = calloc(cases, sizeof *samples);
+  double (*samples)[2][PASSES] = calloc(cases, sizeof *samples);
   if (!samples) tb_give_up("out of memory");
   for (int pass = 0; pass < PASSES; pass++) {
     for (uint32_t index = 0; index < cases; index++) {

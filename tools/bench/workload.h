@@ -9,7 +9,7 @@ typedef struct tb_workload {
   char *logits; /* from a file of bare rows; here each starts on a cache line */
   tombola_dtype dtype;
   uint32_t vocab_size, rows;
-  size_t row_bytes; /* from one row's start to the next */
+  size_t row_bytes;      /* from one row's start to the next */
   tombola_tokens prompt; /* from a file of int32 */
   tombola_masks mask;    /* from a file of one row */
   tombola_settings settings;

@@ -10,6 +10,8 @@ _COPTS = [
     "-ffp-contract=off",
     "-fno-fast-math",
     "-fno-math-errno",
+    # gcc 12 can rewrite a loop's address as an offset from 0, and then drop the "null" access.
+    "-fno-delete-null-pointer-checks",
     "-Wall",
     "-Wextra",
     "-Wshadow",

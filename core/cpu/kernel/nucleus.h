@@ -42,7 +42,7 @@ static double rough_sums(const survey *known, const uint32_t *groups, uint32_t c
   fence kept_limits, ahead_limits;
   fence_start(&kept_limits, known->heavy);
   fence_start(&ahead_limits, ahead);
-  lanes_f32 kept_sums[2] = {0}, ahead_sums[2] = {0};
+  lanes_f32 kept_sums[4] = {0}, ahead_sums[4] = {0};
   for (uint32_t i = 0; i < count; i++) {
     lanes_f32 logits[PARTS];
     load_group(of->row, groups[i], logits);
@@ -50,13 +50,13 @@ static double rough_sums(const survey *known, const uint32_t *groups, uint32_t c
     const float *lowest_ahead = fence_at(&ahead_limits, groups[i] * GROUP);
     UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
       const lanes_f32 weights = rough_weight(logits[part], &scale);
-      lanes_f32 *all = &kept_sums[part % 2], *some = &ahead_sums[part % 2];
+      lanes_f32 *all = &kept_sums[part % 4], *some = &ahead_sums[part % 4];
       *all = lanes_add_where(passes(logits[part], lowest_kept, part), *all, weights);
       *some = lanes_add_where(passes(logits[part], lowest_ahead, part), *some, weights);
     }
   }
-  *ahead_sum = lanes_sum(ahead_sums[0] + ahead_sums[1]);
-  return lanes_sum(kept_sums[0] + kept_sums[1]);
+  *ahead_sum = lanes_sum((ahead_sums[0] + ahead_sums[1]) + (ahead_sums[2] + ahead_sums[3]));
+  return lanes_sum((kept_sums[0] + kept_sums[1]) + (kept_sums[2] + kept_sums[3]));
 }
 
 /* Opens the closed groups down to `level`. Returns the rough weight in them that `ahead` keeps. */

@@ -52,6 +52,27 @@ static bool open_shortlist(row_state *state, uint32_t gathered, cut kept) {
   return true;
 }
 
+/* Applies top-k to the min-p cut. If few columns stay, *gathered include them; otherwise it is 0.
+ */
+static bool gather_if_few(row_state *state, cut *kept, uint32_t *gathered) {
+  const tb_rules *rules = state->plan->rules;
+  const view *row = &state->shaped;
+  workspace *work = &state->work;
+  const bool counts = rules->top_k && rules->top_k < row->columns;
+  *gathered = 0;
+  if (!counts && rules->log_min_p == -INFINITY) return true;
+  if (!take_for_selection(work, state->plan->columns)) return false;
+  if (counts) {
+    *kept = cut_to_count(row, *kept, rules->top_k, work, gathered);
+    if (rules->top_k <= SHORTLIST) return true;
+  } else {
+    const uint32_t groups = list_groups(row, *kept, work->group_list);
+    if (groups <= SHORTLIST / 4) *gathered = gather(row, *kept, groups, UINT32_MAX, work);
+  }
+  if (*gathered > SHORTLIST) *gathered = 0;
+  return true;
+}
+
 static bool truncate_row(row_state *state) {
   if (state->truncated.row) return true;
   const tb_rules *rules = state->plan->rules;
@@ -61,15 +82,12 @@ static bool truncate_row(row_state *state) {
     return true;
   }
   cut kept = cut_at_least(tb_min_p_limit(row->max, rules->temperature, rules->log_min_p));
-  if (rules->top_k && rules->top_k < row->columns) {
-    if (!take_for_selection(&state->work, state->plan->columns)) return false;
-    uint32_t gathered;
-    kept = cut_to_count(row, kept, rules->top_k, &state->work, &gathered);
-    if (rules->top_k <= SHORTLIST || gathered <= SHORTLIST) {
-      if (!open_shortlist(state, gathered, kept)) return false;
-      row = &state->shortlist;
-      kept = cut_at_least(-FLT_MAX);
-    }
+  uint32_t gathered;
+  if (!gather_if_few(state, &kept, &gathered)) return false;
+  if (gathered) {
+    if (!open_shortlist(state, gathered, kept)) return false;
+    row = &state->shortlist;
+    kept = cut_at_least(-FLT_MAX);
   }
   state->truncated = distribution_of(row, kept, rules->temperature);
   return true;

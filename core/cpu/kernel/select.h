@@ -3,6 +3,7 @@
 #define TOMBOLA_CORE_CPU_KERNEL_SELECT_H
 
 #include "core/cpu/kernel/mass.h"
+#include "core/cpu/kernel/scan.h"
 
 enum { SAMPLE = 16, FEW = 32 };
 
@@ -87,10 +88,11 @@ static float select_value(const float *values, uint32_t count, uint64_t goal, co
   return value;
 }
 
-/* Copies the kept columns to the workspace, in order. Once it has `enough`, it leaves out further
- * equals of the cut's logit, which rank behind them all. */
-static uint32_t gather(const view *row, cut kept, uint32_t enough, workspace *work) {
-  const uint32_t *groups = work->group_list, count = list_groups(row, kept, work->group_list);
+/* Copies the kept columns of the workspace's `count` listed groups, in order. Once it has `enough`,
+ * it leaves out further equals of the cut's logit, which rank behind them all. */
+static uint32_t gather(const view *row, cut kept, uint32_t count, uint32_t enough,
+                       workspace *work) {
+  const uint32_t *groups = work->group_list;
   float *values = work->gathered;
   uint32_t *columns = work->gathered_columns, gathered = 0;
   fence limits;
@@ -123,16 +125,26 @@ static cut cut_gathered(uint32_t count, uint64_t goal, const tb_scale *scale, wo
   return (cut){logit, last == TB_ABSENT ? INT32_MAX : (int32_t)work->gathered_columns[last]};
 }
 
+/* A logit that k columns reach, and seldom many more: the kth largest of the maxima of the groups,
+ * or of their lanes if the groups are too few. -inf if those are too few as well. */
+static float floor_of_first(const view *row, uint32_t k, workspace *work) {
+  uint32_t ties;
+  if (k <= row->groups / 2) return select_value(row->group_max, row->groups, k, NULL, work, &ties);
+  if (k > row->groups * LANES / 2 || row->groups < 4) return -INFINITY;
+  float *maxima = work->gathered;
+  for (uint32_t group = 0; group < row->groups; group++) {
+    lanes_f32 logits[PARTS];
+    load_group(row, group, logits);
+    lanes_store(maxima + (size_t)group * LANES, fold_group(logits));
+  }
+  return select_value(maxima, row->groups * LANES, k, NULL, work, &ties);
+}
+
 /* Narrows a cut to its first k columns, and leaves *gathered columns that include them. */
 static cut cut_to_count(const view *row, cut kept, uint32_t k, workspace *work,
                         uint32_t *gathered) {
-  cut candidates = kept;
-  if (k <= row->groups) {
-    /* k groups hold a logit this large, so nothing smaller is among the first k. */
-    uint32_t ties;
-    candidates = cut_raised(kept, select_value(row->group_max, row->groups, k, NULL, work, &ties));
-  }
-  *gathered = gather(row, candidates, k, work);
+  const cut candidates = cut_raised(kept, floor_of_first(row, k, work));
+  *gathered = gather(row, candidates, list_groups(row, candidates, work->group_list), k, work);
   return *gathered < k ? kept : cut_gathered(*gathered, k, NULL, work);
 }
 
@@ -162,7 +174,8 @@ static cut cut_to_nucleus(const distribution *of, double top_p, workspace *work)
   const cut heavy =
       light ? cut_raised(of->kept, logit_of_weight(of, tb_log((double)light / TB_UNIT_MASS)))
             : of->kept;
-  return cut_gathered(gather(of->row, heavy, UINT32_MAX, work), goal, &of->scale, work);
+  const uint32_t groups = list_groups(of->row, heavy, work->group_list);
+  return cut_gathered(gather(of->row, heavy, groups, UINT32_MAX, work), goal, &of->scale, work);
 }
 
 #endif

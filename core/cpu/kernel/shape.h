@@ -30,18 +30,16 @@ TB_INLINE bool mask_allows(const tb_row_plan *plan, uint32_t token) {
   return word >> token % 32 & 1;
 }
 
-/* Reads the logits of some tokens of a dense row, as f32. */
-static void read_tokens(const tb_row_plan *plan, const int32_t *tokens, uint32_t count, float *to) {
-  const char *data = plan->logits;
-  if (plan->dtype == TOMBOLA_F32) {
-    for (uint32_t i = 0; i < count; i++) memcpy(to + i, data + (size_t)tokens[i] * 4, 4);
-    return;
-  }
-  /* Widened in place, from the back. */
-  for (uint32_t i = 0; i < count; i++)
-    memcpy((char *)to + (size_t)i * 2, data + (size_t)tokens[i] * 2, 2);
+/* Copies a token's logit, as it is in a dense row, to place `index` of a list. */
+TB_INLINE void copy_logit(void *list, size_t index, const void *row, size_t token, size_t width) {
+  memcpy((char *)list + index * width, (const char *)row + token * width, width);
+}
+
+/* Turns such a list to f32 in place, from the back. */
+static void widen_list(float *list, uint32_t count, tombola_dtype dtype) {
+  if (dtype == TOMBOLA_F32) return;
   for (size_t part = round_up(count, LANES) / LANES; part--;)
-    lanes_store(to + part * LANES, load_as(plan->dtype, to, part));
+    lanes_store(list + part * LANES, load_as(dtype, list, part));
 }
 
 /* ---- Dense rows: bitmaps and patches ---- */
@@ -85,22 +83,31 @@ static void mark_allowed(const tb_row_plan *plan, uint32_t groups, uint64_t *all
   }
 }
 
-/* Marks the overlay's tokens, and looks up the maximum of each one's group. */
-static void mark_patches(const tb_overlay *overlay, const float *group_max,
-                         uint64_t *restrict patched, uint32_t *restrict first_patch,
-                         float *restrict maxima) {
+/* What patching needs of each overlay entry. */
+typedef struct marks {
+  uint64_t *restrict patched;
+  uint32_t *restrict first_patch;
+  float *restrict logits, *restrict maxima; /* the token's own, and its group's */
+} marks;
+
+/* The cost of a long history is this loop's count of instructions. */
+TB_INLINE void mark_patches(const tb_overlay *overlay, const view *row, size_t width, marks to) {
   const int32_t *tokens = overlay->tokens;
-  for (uint32_t i = overlay->count; i--;) {
-    const uint32_t token = (uint32_t)tokens[i], group = token / GROUP;
-    patched[group] |= bit_of(token);
-    first_patch[group] = i;
-    maxima[i] = group_max[group];
+  const char *data = row->data;
+  const float *group_max = row->group_max;
+  _Pragma("GCC unroll 4") for (size_t i = overlay->count; i--;) {
+    const size_t token = (uint32_t)tokens[i], group = token / GROUP;
+    copy_logit(to.logits, i, data, token, width);
+    to.maxima[i] = group_max[group];
+    to.patched[group] |= bit_of((uint32_t)token);
+    to.first_patch[group] = (uint32_t)i;
   }
 }
 
-/* Turns the overlay's logits into its patches. Lists, over `maxima`, the groups whose maximum was
+/* Turns the overlay's logits into its patches. Lists the groups whose maximum was
  * one of those logits or is now passed by one. */
-static uint32_t adjust_entries(const tb_row_plan *plan, float *logits, float *maxima) {
+static uint32_t adjust_entries(const tb_row_plan *plan, float *logits, const float *maxima,
+                               uint32_t *groups) {
   const tb_overlay overlay = *plan->overlay;
   const tb_penalties penalties = plan->rules->penalties;
   uint32_t stale = 0;
@@ -112,34 +119,50 @@ static uint32_t adjust_entries(const tb_row_plan *plan, float *logits, float *ma
     lanes_store(logits + i, adjusted);
     const lanes_mask reaches = lanes_at_least(lanes_max(given, adjusted), lanes_load(maxima + i));
     const uint32_t bits = lanes_mask_bits(reaches) & first_lanes(overlay.count - i);
-    lanes_store_chosen(maxima + stale, lanes_load_words(overlay.tokens + i) / GROUP, bits);
+    lanes_store_chosen(groups + stale, lanes_load_words(overlay.tokens + i) / GROUP, bits);
     stale += count_bits(bits);
   }
   return stale;
+}
+
+/* Takes the listed groups' maxima again, and then the row's. */
+static void refresh_maxima(view *row, const uint32_t *groups, uint32_t count) {
+  float *restrict group_max = row->group_max;
+  for (uint32_t i = 0; i < count; i++) {
+    if (i && groups[i] == groups[i - 1]) continue;
+    lanes_f32 logits[PARTS];
+    load_group(row, groups[i], logits);
+    group_max[groups[i]] = lanes_largest(fold_group(logits));
+  }
+  lanes_f32 largest = lanes_of(-INFINITY), maxima[PARTS];
+  for (uint32_t first = 0; first < row->groups; first += GROUP) {
+    UNROLLED for (size_t part = 0; part < PARTS; part++) {
+      maxima[part] = load_as(TOMBOLA_F32, group_max + first, part);
+    }
+    largest = lanes_max(largest, fold_group(maxima));
+  }
+  row->max = lanes_largest(largest);
 }
 
 /* Lays the overlay over a scanned row, and keeps its maxima true. */
 static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   const tb_overlay *overlay = plan->overlay;
   uint64_t *patched = take(work, (size_t)2 * row->groups);
-  uint32_t *first_patch = take(work, row->groups);
+  uint32_t *first_patch = take(work, row->groups), *stale_groups = take(work, overlay->count);
   float *patches = take(work, overlay->count), *maxima = take(work, overlay->count);
   if (work->exhausted) return;
   memset(patched, 0, row->groups * sizeof *patched);
-  mark_patches(overlay, row->group_max, patched, first_patch, maxima);
-  read_tokens(plan, overlay->tokens, overlay->count, patches);
-  const uint32_t stale = adjust_entries(plan, patches, maxima);
+  const marks to = {patched, first_patch, patches, maxima};
+  if (row->dtype == TOMBOLA_F32)
+    mark_patches(overlay, row, 4, to);
+  else
+    mark_patches(overlay, row, 2, to);
+  widen_list(patches, overlay->count, row->dtype);
+  const uint32_t stale = adjust_entries(plan, patches, maxima, stale_groups);
   row->patched = patched;
   row->first_patch = first_patch;
   row->patches = patches;
-  for (uint32_t i = 0, group, last = TB_ABSENT; i < stale; i++, last = group) {
-    memcpy(&group, maxima + i, sizeof group);
-    if (group == last) continue;
-    lanes_f32 logits[PARTS];
-    load_group(row, group, logits);
-    row->group_max[group] = lanes_largest(fold_group(logits));
-  }
-  row->max = largest_of(row->group_max, row->groups);
+  refresh_maxima(row, stale_groups, stale);
 }
 
 static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
@@ -189,10 +212,17 @@ static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
   const uint32_t count = plan->ids ? plan->columns : (uint32_t)plan->rules->allowed.count;
   float *logits = take(work, count);
   if (!logits) return false;
-  if (plan->ids)
+  if (plan->ids) {
     memcpy(logits, plan->logits, count * sizeof *logits);
-  else
-    read_tokens(plan, ids, count, logits);
+  } else {
+    for (size_t i = 0; i < count; i++) {
+      if (plan->dtype == TOMBOLA_F32)
+        copy_logit(logits, i, plan->logits, (size_t)ids[i], 4);
+      else
+        copy_logit(logits, i, plan->logits, (size_t)ids[i], 2);
+    }
+    widen_list(logits, count, plan->dtype);
+  }
   shape_list(plan, ids, count, logits);
   view_start(row, logits, TOMBOLA_F32, count, ids, row->group_max);
   return scan(row);

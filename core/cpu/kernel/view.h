@@ -138,14 +138,6 @@ static uint32_t find_nth(const float *values, uint32_t count, float value, uint3
   return TB_ABSENT;
 }
 
-/* Of values that are followed by -inf to the end of their last vector. */
-static float largest_of(const float *values, uint32_t count) {
-  lanes_f32 largest = lanes_of(-INFINITY);
-  for (uint32_t start = 0; start < count; start += LANES)
-    largest = lanes_max(largest, lanes_load(values + start));
-  return lanes_largest(largest);
-}
-
 /* The first column in rank order. */
 static uint32_t first_column(const view *row) {
   const uint32_t group = find_nth(row->group_max, row->groups, row->max, 1);
