@@ -1,9 +1,52 @@
 load("//tools/rules:c.bzl", "c_test")
 
+DEPS = [
+    "//client:tombola",
+    "//core/base",
+    "//core/draw",
+    "//core/engine",
+    "//core/settings",
+    "//tests/support",
+]
+
+[
+    c_test(
+        name = name,
+        deps = DEPS,
+    )
+    for name in [
+        "base/arena_test",
+        "base/id_map_test",
+        "base/sort_test",
+        "conformance_test",
+        "cpu/scan_test",
+        "draw/arithmetic_test",
+        "draw/distribution_test",
+        "draw/logprobs_test",
+        "draw/noise_test",
+        "draw/pinned_test",
+        "engine/rows_test",
+        "known_faults_test",
+        "sequence/model_test",
+        "sequence/sequence_test",
+        "settings/settings_test",
+    ]
+]
+
+[
+    c_test(
+        name = name,
+        tags = ["threads"],
+        deps = DEPS,
+    )
+    for name in [
+        "engine/batch_test",
+        "engine/float_mode_test",
+    ]
+]
+
 c_test(
-    name = "conformance_test",
-    deps = [
-        "//client:tombola",
-        "//tests/support",
-    ],
+    name = "settings/docs_test",
+    data = ["//docs:settings.md"],
+    deps = DEPS,
 )

@@ -8,6 +8,15 @@
 /* A valid question, though its row may fail or its sequence may have ended. */
 tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *pile);
 
+/* Several over one vocabulary, with the reference's answers. */
+typedef struct tb_quiz {
+  tb_question *questions;
+  tb_answer *answers;
+  uint32_t count;
+} tb_quiz;
+
+tb_quiz tb_random_quiz(tb_random *random, uint32_t vocab_size, uint32_t count, tb_pile *pile);
+
 /* ---- Its parts ---- */
 
 /* Logits of some shape, for the question's vocabulary, temperature and clocks. None is NaN or

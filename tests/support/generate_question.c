@@ -97,3 +97,12 @@ tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *
     question.score_tokens = tb_random_tokens(&source, tb_up_to(random, 64) - 1);
   return question;
 }
+
+tb_quiz tb_random_quiz(tb_random *random, uint32_t vocab_size, uint32_t count, tb_pile *pile) {
+  const tb_quiz quiz = {TB_NEW(pile, tb_question, count), TB_NEW(pile, tb_answer, count), count};
+  for (uint32_t i = 0; i < count; i++) {
+    quiz.questions[i] = tb_random_question(random, vocab_size, pile);
+    quiz.answers[i] = tb_reference(&quiz.questions[i], pile);
+  }
+  return quiz;
+}

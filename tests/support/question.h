@@ -42,6 +42,11 @@ tb_question tb_question_of(const float *logits, uint32_t vocab_size);
 
 tombola_state tb_state_of(const tb_question *question);
 
+/* The words of the last row. */
+static inline const int32_t *tb_mask_of(const tombola_masks *masks) {
+  return masks->data + (masks->rows - 1) * (masks->stride ? masks->stride : masks->words);
+}
+
 /* The answer of a row that draws nothing, with room for all that the question could return. */
 tb_answer tb_blank_answer(const tb_question *question, tb_pile *pile);
 

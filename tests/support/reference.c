@@ -35,8 +35,7 @@ static void forbid_completion(float *logits, tombola_tokens history, tombola_tok
 static bool mask_allows(const tombola_masks *masks, uint32_t token) {
   if (!masks->rows) return true;
   if (token / 32 >= masks->words) return false;
-  const size_t start = (masks->rows - 1) * (masks->stride ? masks->stride : masks->words);
-  return (uint32_t)masks->data[start + token / 32] >> token % 32 & 1;
+  return (uint32_t)tb_mask_of(masks)[token / 32] >> token % 32 & 1;
 }
 
 static void forbid_by_lists(float *logits, const tb_question *question, tb_pile *pile) {

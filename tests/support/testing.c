@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "tests/support/reference.h"
+
 static const tombola_backend backends[] = {TOMBOLA_BACKEND_PORTABLE, TOMBOLA_BACKEND_AVX2,
                                            TOMBOLA_BACKEND_AVX512};
 
@@ -23,6 +25,21 @@ tombola *tb_open_handle(const tb_fixture *fixture, uint32_t threads) {
   tombola *handle;
   assert_int_equal(open_on(fixture->backend, threads, &handle), TOMBOLA_OK);
   return handle;
+}
+
+tb_answer tb_checked_answer(const tb_fixture *fixture, const tb_question *question) {
+  const tb_answer expected = tb_reference(question, fixture->pile);
+  const tb_answer actual = tb_ask(fixture->handle, question, fixture->pile);
+  if (tb_answers_agree(&expected, &actual)) return actual;
+  tb_print_question(question);
+  fail_msg("%s", "the answer is not the reference's");
+  return actual;
+}
+
+void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_question *question) {
+  const tombola_change add = {
+      .kind = TOMBOLA_ADD, .sequence = sequence, .state = tb_state_of(question)};
+  tb_assert_ok(tombola_apply(handle, &add, NULL));
 }
 
 static void run_test(void **state) {

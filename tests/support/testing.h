@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_TESTS_SUPPORT_TESTING_H
 #define TOMBOLA_TESTS_SUPPORT_TESTING_H
 
+#include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -12,6 +13,7 @@
 #include <cmocka.h>
 
 #include "tests/support/pile.h"
+#include "tests/support/question.h"
 #include "tests/support/random.h"
 #include "tombola/tombola.h"
 
@@ -41,15 +43,38 @@ int tb_run_tests(const tb_test *tests, size_t count);
 /* Another handle on the fixture's back end, for the test to close. */
 tombola *tb_open_handle(const tb_fixture *fixture, uint32_t threads);
 
+/* The answer of the fixture's handle, having checked that it is the reference's. */
+tb_answer tb_checked_answer(const tb_fixture *fixture, const tb_question *question);
+
+/* Adds a sequence in the question's state. */
+void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_question *question);
+
 /* The number in an environment variable, if it is set. */
 uint64_t tb_number_from_environment(const char *name, uint64_t fallback);
 
-/* Fails unless the call returned `expected` and its message contains `text`. */
-#define tb_assert_refused(call, expected, error, text)                                        \
-  do {                                                                                        \
-    (error)->message[0] = 0;                                                                  \
-    assert_string_equal(tombola_status_name(call), tombola_status_name(expected));            \
-    if (!strstr((error)->message, text)) fail_msg("'%s' lacks '%s'", (error)->message, text); \
+#define tb_assert_status(actual, expected) \
+  assert_string_equal(tombola_status_name(actual), tombola_status_name(expected))
+#define tb_assert_ok(actual) tb_assert_status(actual, TOMBOLA_OK)
+
+#define tb_assert_contains(text, part)                                \
+  do {                                                                \
+    if (!strstr(text, part)) fail_msg("'%s' lacks '%s'", text, part); \
+  } while (0)
+
+/* Fails unless the call returns `expected`, and writes a message with `part` in it to *error. */
+#define tb_assert_refused(call, expected, error, part) \
+  do {                                                 \
+    (error)->message[0] = 0;                           \
+    tb_assert_status(call, expected);                  \
+    tb_assert_contains((error)->message, part);        \
+  } while (0)
+
+/* Fails on NaN too. */
+#define tb_assert_near(actual, expected, tolerance)                        \
+  do {                                                                     \
+    const double tb_actual = (actual), tb_expected = (expected);           \
+    if (!(fabs(tb_actual - tb_expected) <= (tolerance)))                   \
+      fail_msg("%s is %.17g, not %.17g", #actual, tb_actual, tb_expected); \
   } while (0)
 
 #define TB_TOKENS(...)                              \

@@ -1,0 +1,4 @@
+exports_files(
+    ["settings.md"],
+    visibility = ["//tests:__subpackages__"],
+)

@@ -1,0 +1,49 @@
+#include "core/base/sort.h"
+
+#include <stdlib.h>
+
+#include "tests/support/testing.h"
+
+static int by_key_then_value(const void *first, const void *second) {
+  const tb_pair *a = first, *b = second;
+  if (a->key != b->key) return a->key < b->key ? -1 : 1;
+  return (int)a->value - (int)b->value;
+}
+
+static void sorts_by_key_and_keeps_equal_keys_in_order(const tb_fixture *fixture) {
+  for (uint32_t turn = 0; turn < 600; turn++) {
+    const uint32_t count = turn < 100 ? turn : tb_up_to(fixture->random, 3000);
+    const uint32_t varying =
+        TB_PICK(fixture->random, uint32_t, 0, 3, 0xff00, 0x80000001, 0x3fffff, UINT32_MAX);
+    const bool ascends = tb_one_in(fixture->random, 6);
+    tb_pair *pairs = TB_NEW(fixture->pile, tb_pair, (size_t)2 * count);
+    tb_pair *expected = TB_NEW(fixture->pile, tb_pair, count);
+    for (uint32_t i = 0; i < count; i++) {
+      const uint32_t key = ascends ? i / 2 : (uint32_t)tb_random_word(fixture->random);
+      pairs[i] = expected[i] = (tb_pair){key & varying, i};
+    }
+    qsort(expected, count, sizeof *expected, by_key_then_value);
+    tb_sort_pairs(pairs, count);
+    assert_memory_equal(pairs, expected, count * sizeof *pairs);
+  }
+}
+
+static void the_lower_bound_counts_the_smaller_ids(const tb_fixture *fixture) {
+  for (int32_t count = 0; count < 70; count++) {
+    int32_t *ids = TB_NEW(fixture->pile, int32_t, (size_t)count);
+    for (int32_t i = 0; i < count; i++) ids[i] = i / 2 * 3;
+    for (int32_t id = -1; id < 2 * count + 2; id++) {
+      size_t smaller = 0;
+      for (int32_t i = 0; i < count; i++) smaller += ids[i] < id;
+      assert_int_equal(tb_lower_bound(ids, (size_t)count, id), smaller);
+    }
+  }
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_TEST(sorts_by_key_and_keeps_equal_keys_in_order),
+      TB_TEST(the_lower_bound_counts_the_smaller_ids),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}

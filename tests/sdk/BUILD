@@ -1,0 +1,22 @@
+load("//tools/rules:c.bzl", "c_test")
+
+DEPS = [
+    "//client:tombola",
+    "//tests/support",
+]
+
+c_test(
+    name = "allocation_test",
+    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=pthread_create"],
+    deps = DEPS,
+)
+
+c_test(
+    name = "in_flight_test",
+    deps = DEPS,
+)
+
+c_test(
+    name = "misuse_test",
+    deps = DEPS,
+)

@@ -1,0 +1,283 @@
+/* What the library allocates, and what happens when it cannot. The linker sends its calls here. */
+#include <errno.h>
+#include <pthread.h>
+
+#include "tests/support/batch.h"
+#include "tests/support/generate.h"
+#include "tests/support/testing.h"
+
+enum { VOCAB = 3000 };
+
+/* Only one thread runs here. The compiler takes it that malloc leaves other variables alone. */
+static volatile struct {
+  size_t calls, bytes;
+  size_t failing_call; /* counted from 1; 0 is none */
+  ptrdiff_t live;
+  size_t threads_refused;
+} heap;
+
+static bool is_granted(size_t bytes) {
+  heap.bytes += bytes;
+  return ++heap.calls != heap.failing_call;
+}
+
+static void *counted(void *memory) {
+  heap.live += memory != NULL;
+  return memory;
+}
+
+/* The linker chooses these names. */
+// NOLINTBEGIN(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+void __real_free(void *memory);
+void *__wrap_malloc(size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+void *__wrap_realloc(void *memory, size_t size);
+void __wrap_free(void *memory);
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument);
+
+void *__wrap_malloc(size_t size) { return is_granted(size) ? counted(__real_malloc(size)) : NULL; }
+
+void *__wrap_calloc(size_t count, size_t size) {
+  return is_granted(count * size) ? counted(__real_calloc(count, size)) : NULL;
+}
+
+void *__wrap_realloc(void *memory, size_t size) {
+  if (!memory) return __wrap_malloc(size);
+  return is_granted(size) ? __real_realloc(memory, size) : NULL;
+}
+
+void __wrap_free(void *memory) {
+  heap.live -= memory != NULL;
+  __real_free(memory);
+}
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
+                          void *argument) {
+  (void)thread, (void)attributes, (void)run, (void)argument;
+  heap.threads_refused++;
+  return EAGAIN;
+}
+// NOLINTEND(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
+
+static size_t calls_in_steady_steps(tombola *handle, const tombola_step *step,
+                                    const tombola_results *results) {
+  for (int warming = 0; warming < 6; warming++) (void)tombola_run(handle, step, results, NULL);
+  const size_t before = heap.calls;
+  for (int turn = 0; turn < 12; turn++) (void)tombola_run(handle, step, results, NULL);
+  return heap.calls - before;
+}
+
+static void a_steady_stateless_step_allocates_nothing(const tb_fixture *fixture) {
+  const size_t at_first = heap.calls;
+  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 80, fixture->pile);
+  assert_true(heap.calls > at_first);
+  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->pile);
+  assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
+  assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
+}
+
+/* Every list, penalty and truncation at once. */
+static tb_question busy_question(const tb_fixture *fixture, uint32_t prompt_length) {
+  static const int32_t ids[] = {5, 6};
+  static const tombola_tokens phrase = {ids, 2};
+  static const tombola_bias bias = {7, 1};
+  static const tombola_range range = {100, 200};
+  int32_t *prompt = TB_NEW(fixture->pile, int32_t, prompt_length);
+  for (uint32_t i = 0; i < prompt_length; i++) prompt[i] = (int32_t)(i * 7 % VOCAB);
+  tb_question question =
+      tb_question_of(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
+  question.prompt = (tombola_tokens){prompt, prompt_length};
+  tombola_settings *settings = &question.settings;
+  settings->banned_tokens = settings->stop_tokens = phrase;
+  settings->bad_words = settings->stop_sequences = (tombola_phrases){&phrase, 1};
+  settings->banned_ranges = (tombola_ranges){&range, 1};
+  settings->logit_bias = (tombola_biases){&bias, 1};
+  settings->no_repeat_ngram = 2;
+  settings->min_tokens = 10000;
+  settings->repetition_penalty = 1.2;
+  settings->frequency_penalty = 0.1;
+  settings->top_k = 50;
+  settings->top_p = 0.9;
+  settings->logprobs = 5;
+  return question;
+}
+
+/* A history that doubles does allocate, so this one stays between two powers of two. */
+static void a_steady_step_of_a_sequence_allocates_nothing(const tb_fixture *fixture) {
+  const tb_question question = busy_question(fixture, 600);
+  tb_add_sequence(fixture->handle, 0, &question);
+  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  step.sequences = (const uint64_t[]){0};
+  const tombola_results results = tb_results_for(&step, fixture->pile);
+  for (int round = 0; round < 10; round++)
+    assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
+  assert_int_equal(results.positions[0], 179);
+}
+
+static void a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary(
+    const tb_fixture *fixture) {
+  enum { SEQUENCES = 100 };
+  tb_question question = busy_question(fixture, 10);
+  question.output = TB_TOKENS(TOMBOLA_MAX_VOCAB_SIZE - 1);
+  const size_t before = heap.bytes;
+  for (uint64_t i = 0; i < SEQUENCES; i++) tb_add_sequence(fixture->handle, i, &question);
+  assert_true(heap.bytes - before < (size_t)SEQUENCES * 8192);
+}
+
+/* ---- Each allocation failed in turn ---- */
+
+enum { MOST_STEPS = 16 };
+
+/* Steps of one change or one row, so that one that fails can simply be run again. */
+typedef struct script {
+  tombola_step steps[MOST_STEPS];
+  tombola_results results; /* room for any of them */
+  size_t count;
+} script;
+
+/* A change, and then a draw for its sequence. */
+static void add_change(script *plan, tombola_change change, const tb_question *row, tb_pile *pile) {
+  tombola_change *kept = TB_NEW(pile, tombola_change, 1);
+  *kept = change;
+  plan->steps[plan->count++] =
+      (tombola_step){.size = sizeof(tombola_step), .changes = kept, .change_count = 1};
+  plan->steps[plan->count] = tb_step_over(row->logits, VOCAB, 1, pile);
+  plan->steps[plan->count++].sequences = &kept->sequence;
+}
+
+static script *write_script(const tb_fixture *fixture) {
+  tb_pile *pile = fixture->pile;
+  script *plan = TB_NEW(pile, script, 1);
+  tb_question *busy = TB_NEW(pile, tb_question, 2);
+  busy[0] = busy_question(fixture, 64);
+  busy[1] = busy_question(fixture, 2000);
+  busy[1].settings.penalize_prompt = true;
+  busy[1].settings.penalty_window = 700;
+  busy[1].settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  const tombola_change changes[] = {
+      {.kind = TOMBOLA_ADD, .state = tb_state_of(&busy[0])},
+      {.kind = TOMBOLA_APPEND, .state.output = {busy[1].prompt.ids + 100, 70}},
+      {.kind = TOMBOLA_UPDATE, .state.settings = &busy[1].settings},
+      {.kind = TOMBOLA_APPEND, .state.output = busy[1].prompt},
+      {.kind = TOMBOLA_FORK, .sequence = 1, .state.sample_index = 1},
+      {.kind = TOMBOLA_TRUNCATE, .sequence = 1, .position = 1000},
+      {.kind = TOMBOLA_UPDATE, .sequence = 1, .state.settings = &busy[0].settings},
+  };
+  for (size_t i = 0; i < TB_COUNT(changes); i++) add_change(plan, changes[i], busy, pile);
+  plan->results = tb_results_for(
+      &(const tombola_step){.vocab_size = VOCAB, .row_count = 1, .change_count = 1}, pile);
+  return plan;
+}
+
+/* False if the call has to be made again, which only the failed allocation may cause. */
+static bool went_through(tombola_status status, size_t calls_before) {
+  if (status != TOMBOLA_OUT_OF_MEMORY) return true;
+  assert_true(calls_before < heap.failing_call && heap.failing_call <= heap.calls);
+  return false;
+}
+
+#define UNTIL_IT_GOES_THROUGH(status, call) \
+  for (size_t before = heap.calls; !went_through((status) = (call), before);) before = heap.calls
+
+/* A digest of all that the steps return. */
+static uint64_t play(const tb_fixture *fixture, const script *plan) {
+  const tombola_options options = {
+      .size = sizeof options, .backend = fixture->backend, .threads = 1};
+  const tombola_results *results = &plan->results;
+  tombola *handle;
+  tombola_status status;
+  UNTIL_IT_GOES_THROUGH(status, tombola_open(&options, &handle, NULL));
+  uint64_t digest = status;
+  for (const tombola_step *step = plan->steps; step < plan->steps + plan->count; step++) {
+    UNTIL_IT_GOES_THROUGH(status, tombola_run(handle, step, results, NULL));
+    digest = tb_mix(digest + status);
+    if (!step->row_count) continue;
+    uint32_t logprob;
+    memcpy(&logprob, results->logprobs, sizeof logprob);
+    digest = tb_mix(digest + ((uint64_t)logprob << 32 | (uint32_t)results->tokens[0]));
+    digest = tb_mix(digest + ((uint64_t)results->top_counts[0] << 32 | results->positions[0]));
+  }
+  tombola_close(handle);
+  return digest;
+}
+
+/* Returns how many allocations the script makes. */
+static size_t fail_each_in_turn(const tb_fixture *fixture, const script *plan) {
+  const ptrdiff_t live = heap.live;
+  heap.calls = 0;
+  const uint64_t expected = play(fixture, plan);
+  const size_t calls = heap.calls;
+  for (size_t call = 1; call <= calls; call++) {
+    heap.calls = 0;
+    heap.failing_call = call;
+    const uint64_t digest = play(fixture, plan);
+    heap.failing_call = 0;
+    if (digest != expected || heap.live != live)
+      fail_msg("failing allocation %zu of %zu changes a result, or leaks", call, calls);
+  }
+  return calls;
+}
+
+static void a_failed_allocation_moves_no_sequence_and_leaks_nothing(const tb_fixture *fixture) {
+  const script *plan = write_script(fixture);
+  for (size_t i = 0; i < plan->count; i++)
+    tb_assert_ok(tombola_run(fixture->handle, &plan->steps[i], NULL, NULL));
+  assert_true(fail_each_in_turn(fixture, plan) > 20);
+}
+
+static void a_failed_allocation_in_any_kind_of_row_is_reported(const tb_fixture *fixture) {
+  script *plan = TB_NEW(fixture->pile, script, 1);
+  plan->count = 1;
+  for (int i = 0; i < 100; i++) {
+    const uint32_t vocab_size = tb_up_to(fixture->random, 2 * VOCAB);
+    const tb_question question = tb_random_question(fixture->random, vocab_size, fixture->pile);
+    plan->steps[0] = tb_step_of(&question, 1, fixture->pile);
+    plan->results = tb_results_for(plan->steps, fixture->pile);
+    assert_true(fail_each_in_turn(fixture, plan) > 5);
+  }
+}
+
+static void a_failed_allocation_leaves_the_settings_as_they_were(const tb_fixture *fixture) {
+  (void)fixture;
+  tombola_settings settings = tombola_default_settings();
+  const ptrdiff_t live = heap.live;
+  tb_assert_ok(tombola_settings_set(&settings, "stop_tokens", "1,2", NULL));
+  heap.failing_call = heap.calls + 1;
+  tb_assert_status(tombola_settings_set(&settings, "stop_tokens", "3", NULL),
+                   TOMBOLA_OUT_OF_MEMORY);
+  heap.failing_call = heap.calls + 1;
+  tb_assert_status(tombola_settings_check(&settings, NULL), TOMBOLA_OUT_OF_MEMORY);
+  heap.failing_call = 0;
+  assert_true(settings.stop_tokens.count == 2 && settings.stop_tokens.ids[1] == 2);
+  tombola_settings_free(&settings);
+  assert_int_equal(heap.live, live);
+}
+
+static void a_batch_runs_when_the_system_grants_no_thread(const tb_fixture *fixture) {
+  const tb_quiz quiz = tb_random_quiz(fixture->random, 100, 200, fixture->pile);
+  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->pile);
+  tombola *handle = tb_open_handle(fixture, 4);
+  (void)tombola_run(handle, &step, &results, NULL);
+  tombola_close(handle);
+  assert_true(heap.threads_refused > 0);
+  assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_BACKEND_TEST(a_steady_stateless_step_allocates_nothing),
+      TB_BACKEND_TEST(a_steady_step_of_a_sequence_allocates_nothing),
+      TB_TEST(a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary),
+      TB_TEST(a_failed_allocation_moves_no_sequence_and_leaks_nothing),
+      TB_BACKEND_TEST(a_failed_allocation_in_any_kind_of_row_is_reported),
+      TB_TEST(a_failed_allocation_leaves_the_settings_as_they_were),
+      TB_TEST(a_batch_runs_when_the_system_grants_no_thread),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
