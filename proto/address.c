@@ -1,6 +1,7 @@
 #include "proto/address.h"
 
 #include <netdb.h>
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,4 +68,14 @@ tombola_status tb_address_resolve(const char *text, tb_address *address, tombola
     add_endpoint(address, at);
   freeaddrinfo(list);
   return TOMBOLA_OK;
+}
+
+bool tb_is_loopback(const tb_endpoint *endpoint) {
+  if (endpoint->address.ss_family == AF_INET) {
+    const struct sockaddr_in *four = (const struct sockaddr_in *)&endpoint->address;
+    return ntohl(four->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  const struct in6_addr *six = &((const struct sockaddr_in6 *)&endpoint->address)->sin6_addr;
+  return IN6_IS_ADDR_LOOPBACK(six) ||
+         (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
 }

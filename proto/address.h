@@ -25,6 +25,9 @@ typedef struct tb_address {
 /* Errors: INVALID_ARGUMENT for text of neither form, UNAVAILABLE for a host that has no address. */
 tombola_status tb_address_resolve(const char *text, tb_address *address, tombola_error *error);
 
+/* For an endpoint that is not a path. */
+bool tb_is_loopback(const tb_endpoint *endpoint);
+
 static inline const struct sockaddr *tb_sockaddr(const tb_endpoint *endpoint) {
   return (const struct sockaddr *)&endpoint->address;
 }

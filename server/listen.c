@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <netdb.h>
-#include <netinet/in.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -76,16 +75,6 @@ static int listen_on_path(grpc_server *server, const tb_address *address) {
 
 /* ---- TCP ----------------------------------------------------------------------------------- */
 
-static bool is_loopback(const tb_endpoint *endpoint) {
-  if (endpoint->address.ss_family == AF_INET) {
-    const struct sockaddr_in *four = (const struct sockaddr_in *)&endpoint->address;
-    return ntohl(four->sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-  }
-  const struct in6_addr *six = &((const struct sockaddr_in6 *)&endpoint->address)->sin6_addr;
-  return IN6_IS_ADDR_LOOPBACK(six) ||
-         (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
-}
-
 /* A *port of 0 becomes the port chosen. */
 static int bind_port(grpc_server *server, const tb_endpoint *endpoint, int *port) {
   const int failure = try_bind(endpoint);
@@ -117,7 +106,7 @@ tombola_status tb_listen(grpc_server *server, const char *address, bool trusted_
   tb_address resolved;
   TB_TRY(tb_address_resolve(address, &resolved, error));
   for (size_t i = 0; !resolved.path && !trusted_network && i < resolved.count; i++)
-    if (!is_loopback(&resolved.endpoints[i]))
+    if (!tb_is_loopback(&resolved.endpoints[i]))
       return TB_INVALID(error,
                         "%.100s is not a loopback address, and the server has no TLS or "
                         "authentication; pass --trusted-network to listen there anyway",

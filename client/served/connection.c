@@ -27,12 +27,26 @@ static int connect_by(int socket, const tb_endpoint *endpoint, gpr_timespec dead
   }
 }
 
+/* All of this is for speed, so a refusal is no failure. */
+static void tune(int socket, const tb_endpoint *endpoint) {
+  if (endpoint->address.ss_family == AF_UNIX) {
+    /* The default holds less than one row, and unlike TCP's it does not grow. */
+    const int bytes = 4 << 20;
+    (void)setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes);
+    return;
+  }
+  const int on = 1;
+  (void)setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  /* Loopback has no congestion, and BBR would pace a large message with timers. */
+  if (tb_is_loopback(endpoint))
+    (void)setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
+}
+
 /* Returns 0, with two descriptors for one connected socket, or an errno. */
 static int open_socket(const tb_endpoint *endpoint, gpr_timespec deadline, int descriptors[2]) {
-  const int family = endpoint->address.ss_family, on = 1;
-  descriptors[0] = socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  descriptors[0] = socket(endpoint->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (descriptors[0] < 0) return errno;
-  if (family != AF_UNIX) (void)setsockopt(descriptors[0], IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  tune(descriptors[0], endpoint);
   int failure = connect_by(descriptors[0], endpoint, deadline);
   if (!failure) {
     descriptors[1] = fcntl(descriptors[0], F_DUPFD_CLOEXEC, 0);
