@@ -85,6 +85,8 @@ static void read_request(call *self) {
 }
 
 static void answer(call *self, tb_workspace *workspace, const grpc_byte_buffer *request) {
+  const size_t bytes = request->data.raw.slice_buffer.length;
+  if (bytes > workspace->largest_request) workspace->largest_request = bytes;
   tombola_error error;
   const tombola_status status =
       self->method->answer(workspace, &self->holdings, request, &self->reply, &error);

@@ -10,6 +10,7 @@
 typedef struct tb_workspace {
   tb_engine *engine;
   tb_arena arena;
+  size_t largest_request; /* in bytes, since it last gave memory back */
 } tb_workspace;
 
 /* What one call holds between its requests. Starts zeroed. */

@@ -3,6 +3,7 @@
  * They still look at the queue now and then, lest a long step keep a new client waiting. */
 #include "server/workers.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -11,8 +12,8 @@
 #include "proto/rpc.h"
 
 enum { MOST_DEFAULT_THREADS = 16, NAP_MS = 250 };
-/* A worker that has been idle this long gives back an arena larger than this. */
-enum { IDLE_MS = 1000, KEPT_ARENA_BYTES = 16 << 20 };
+/* A worker that has been idle this long gives memory back, if a step took more than this. */
+enum { IDLE_MS = 1000, KEPT_BYTES = 32 << 20 };
 
 typedef struct worker {
   tb_workers *team;
@@ -56,7 +57,7 @@ static void *work(void *context) {
   self->team->awake++;
   pthread_mutex_unlock(&self->team->lock);
   for (;;) {
-    const bool swollen = arena->capacity > KEPT_ARENA_BYTES;
+    const bool swollen = arena->capacity + self->workspace.largest_request > KEPT_BYTES;
     gpr_timespec deadline = swollen ? tb_deadline_in(IDLE_MS) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
     if (!take_turn(self->team)) deadline = gpr_inf_past(GPR_CLOCK_MONOTONIC);
     const grpc_event event = grpc_completion_queue_next(self->team->queue, deadline, NULL);
@@ -68,6 +69,8 @@ static void *work(void *context) {
       tb_arena_reset(arena);
     } else if (swollen) {
       tb_arena_free(arena);
+      self->workspace.largest_request = 0;
+      (void)malloc_trim(0);
     }
   }
 }
