@@ -44,7 +44,7 @@ static void impossible_shapes_are_refused_by_name(void **state) {
   (void)state;
   INVALID(REQUEST(.vocab_size = 3, .logits = {16, zeros}), "16 bytes of logits are not whole rows");
   INVALID(REQUEST(.logits = {16, zeros}), "vocab_size 0");
-  INVALID(REQUEST(.dtype = 7), "dtype 7");
+  INVALID(BYTES("\x20\x07"), "dtype 7");
   INVALID(REQUEST(.masks = {8, zeros}), "mask_count 0");
   INVALID(REQUEST(.masks = {12, zeros}, .mask_count = 2), "12 bytes of masks");
   INVALID(REQUEST(.vocab_size = 2, .logits = {16, zeros}, .n_positions = 1,

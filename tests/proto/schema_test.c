@@ -114,7 +114,7 @@ static const tombola_settings *over_the_wire(const tombola_settings *settings, t
 static void assert_same_list(tb_setting_type type, tb_list got, tb_list sent) {
   assert_int_equal(got.count, sent.count);
   assert_int_equal(!got.items, !sent.items);
-  if (!sent.count) return;
+  if (!sent.items || !got.items || !sent.count) return;
   if (type != TB_SETTING_PHRASES) {
     assert_memory_equal(got.items, sent.items, sent.count * (type == TB_SETTING_TOKENS ? 4 : 8));
     return;

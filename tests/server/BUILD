@@ -81,6 +81,7 @@ PYTHON_TOOLS = [
     "@deps//:bin/python3",
 ]
 
+# buildifier: disable=native-sh-test
 sh_test(
     name = "stock_client_test",
     size = "small",
@@ -100,6 +101,7 @@ LIBRARIES = [
     "//client/served:libtombola_grpc.so",
 ]
 
+# buildifier: disable=native-sh-test
 sh_test(
     name = "exports_test",
     size = "small",

@@ -17,6 +17,7 @@ static const char *python;
 /* Holds a loopback port. One that listens accepts nobody. */
 static int hold_port(bool listens, char address[32]) {
   const int held = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (held < 0) fail();
   struct sockaddr_in name = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
   socklen_t bytes = sizeof name;
   assert_int_equal(bind(held, (struct sockaddr *)&name, bytes), 0);

@@ -98,7 +98,9 @@ class StockClient(unittest.TestCase):
     def test_a_newer_client_is_refused(self):
         newer = Settings.FromString(b"\xa0\x06\x01")
         unimplemented = grpc.StatusCode.UNIMPLEMENTED
-        self.assert_fails(unimplemented, "field 100", lambda: self.sample(logits=[1], settings=newer))
+        self.assert_fails(
+            unimplemented, "field 100", lambda: self.sample(logits=[1], settings=newer)
+        )
         method = self.channel.unary_unary("/tombola.v1.TombolaService/Future")
         self.assert_fails(unimplemented, "Future", lambda: method(b""))
 
@@ -134,7 +136,9 @@ class StockClient(unittest.TestCase):
             pb.DecodeRequest(changes=[add]).SerializeToString(),
             b"\xff\xff",
             pb.DecodeRequest(vocab_size=2, row_count=2**31).SerializeToString(),
-            pb.DecodeRequest(vocab_size=2, logits=f32([1, 2]), sequences=[1, 2]).SerializeToString(),
+            pb.DecodeRequest(
+                vocab_size=2, logits=f32([1, 2]), sequences=[1, 2]
+            ).SerializeToString(),
         ]
         raw = self.channel.stream_stream(
             "/tombola.v1.TombolaService/Decode", response_deserializer=pb.DecodeResponse.FromString
