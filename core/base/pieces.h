@@ -18,8 +18,11 @@ static inline size_t tb_pieces_bytes(const tb_pieces *pieces) {
   return pieces->count ? pieces->items[pieces->count - 1].end : 0;
 }
 
+/* The piece that holds a byte. */
+const tb_piece *tb_piece_at(const tb_pieces *pieces, size_t offset);
+
 /* A run of one or more of the bytes: in place if it lies in one piece, or else copied to `arena`.
- * NULL only when memory runs out. */
-const void *tb_pieces_join(const tb_pieces *pieces, size_t begin, size_t bytes, tb_arena *arena);
+ * *first holds its first byte or an earlier one, and moves on. NULL only when memory runs out. */
+const void *tb_pieces_read(const tb_piece **first, size_t begin, size_t bytes, tb_arena *arena);
 
 #endif

@@ -20,8 +20,7 @@ tombola_backend tb_engine_backend(const tb_engine *engine);
 /* Runs a step that has passed tb_step_check. Changes and rows fail one by one, in the outcome,
  * which lasts until the engine's next step. If the call itself fails, nothing has changed.
  *
- * Unless it is NULL, `pieces` holds the dense logits in place of step->logits.data. Each row is
- * joined by the thread that reads it, just before, so that the copy never leaves its cache. */
+ * Unless it is NULL, `pieces` holds the dense logits in place of step->logits.data. */
 tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences, const tombola_step *step,
                               const tb_pieces *pieces, tb_outcome *outcome, tombola_error *error);
 

@@ -15,24 +15,31 @@ typedef struct measured {
 typedef struct row_state {
   view shaped, shortlist, raw;
   const tb_row_plan *plan;
-  tb_row_plan joined; /* stands in for a plan whose row is in pieces */
   workspace work;
   distribution truncated; /* by all but top-p; its row is NULL until it is made */
   measured modes[2];      /* by tombola_logprobs_mode */
 } row_state;
 
+/* Copies only the blocks that straddle two pieces. NULL if memory runs out. */
+static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch) {
+  const size_t width = width_of(plan->dtype), bytes = plan->columns * width, whole = BLOCK * width;
+  const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
+  const tb_piece *piece = tb_piece_at(plan->pieces, plan->offset);
+  for (size_t i = 0, at = 0; blocks && at < bytes; i++, at += whole) {
+    blocks[i] =
+        tb_pieces_read(&piece, plan->offset + at, bytes - at < whole ? bytes - at : whole, scratch);
+    if (!blocks[i]) return NULL;
+  }
+  return blocks;
+}
+
 static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_arena *scratch,
                                int32_t *culprit) {
   tb_arena_reset(scratch);
-  if (plan->pieces) {
-    state->joined = *plan;
-    state->joined.logits =
-        tb_pieces_join(plan->pieces, plan->offset, plan->columns * width_of(plan->dtype), scratch);
-    if (!state->joined.logits) return TOMBOLA_OUT_OF_MEMORY;
-    plan = &state->joined;
-  }
   state->plan = plan;
   state->work = (workspace){.arena = scratch};
+  if (plan->pieces) state->work.blocks = find_blocks(plan, scratch);
+  if (plan->pieces && !state->work.blocks) return TOMBOLA_OUT_OF_MEMORY;
   state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
   take_for_groups(&state->work, plan->columns / GROUP);
   return open_shaped(plan, &state->shaped, &state->work, culprit);
@@ -47,7 +54,7 @@ static bool open_shortlist(row_state *state, uint32_t gathered, cut kept) {
   const uint32_t count = copy_kept(work, gathered, kept, logits, ids);
   for (uint32_t i = 0; state->shaped.ids && i < count; i++)
     ids[i] = (uint32_t)state->shaped.ids[ids[i]];
-  view_start(&state->shortlist, logits, TOMBOLA_F32, count, (const int32_t *)ids, group_max);
+  view_start(&state->shortlist, logits, NULL, TOMBOLA_F32, count, (const int32_t *)ids, group_max);
   scan(&state->shortlist);
   return true;
 }

@@ -138,17 +138,24 @@ TB_INLINE lanes_f32 scan_tile(tombola_dtype dtype, const char *data, const uint6
   return scan_any_tile(dtype, data, NULL, &tiles->nan);
 }
 
+/* The hardware's prefetcher loses its place wherever a piece ends. */
+TB_INLINE void prefetch_tile(tombola_dtype dtype, const char *const *blocks, size_t group) {
+  const char *tile = address_in(NULL, blocks, group * GROUP, width_of(dtype));
+  for (size_t at = 0; at < width_of(dtype) * LANES * GROUP; at += 64) __builtin_prefetch(tile + at);
+}
+
 TB_INLINE bool scan_tiles(tombola_dtype dtype, const view *row, uint32_t groups, float *max) {
-  const char *data = row->data;
+  const char *start = row->data, *const *blocks = row->blocks;
   const uint64_t *allowed = row->allowed;
   float *group_max = row->group_max;
   watch tiles = {0};
   lanes_f32 largest = lanes_of(-INFINITY);
   for (uint32_t group = 0; group < groups; group += LANES) {
+    const char *data = address_in(start, blocks, (size_t)group * GROUP, width_of(dtype));
+    if (blocks && group + 2 * LANES < groups) prefetch_tile(dtype, blocks, group + 2 * LANES);
     const lanes_f32 maxima = scan_tile(dtype, data, allowed ? allowed + group : NULL, &tiles);
     lanes_store(group_max + group, maxima);
     largest = lanes_max(largest, maxima);
-    data += (size_t)LANES * GROUP * width_of(dtype);
   }
   *max = lanes_largest(largest);
   return !saw_nan(dtype, &tiles);

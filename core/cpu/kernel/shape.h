@@ -31,8 +31,9 @@ TB_INLINE bool mask_allows(const tb_row_plan *plan, uint32_t token) {
 }
 
 /* Copies a token's logit, as it is in a dense row, to place `index` of a list. */
-TB_INLINE void copy_logit(void *list, size_t index, const void *row, size_t token, size_t width) {
-  memcpy((char *)list + index * width, (const char *)row + token * width, width);
+TB_INLINE void copy_logit(void *list, size_t index, const char *data, const char *const *blocks,
+                          size_t token, size_t width) {
+  memcpy((char *)list + index * width, address_in(data, blocks, token, width), width);
 }
 
 /* Turns such a list to f32 in place, from the back. */
@@ -91,13 +92,14 @@ typedef struct marks {
 } marks;
 
 /* The cost of a long history is this loop's count of instructions. */
-TB_INLINE void mark_patches(const tb_overlay *overlay, const view *row, size_t width, marks to) {
+TB_INLINE void mark_patches(const tb_overlay *overlay, const view *row, const char *const *blocks,
+                            size_t width, marks to) {
   const int32_t *tokens = overlay->tokens;
   const char *data = row->data;
   const float *group_max = row->group_max;
   _Pragma("GCC unroll 4") for (size_t i = overlay->count; i--;) {
     const size_t token = (uint32_t)tokens[i], group = token / GROUP;
-    copy_logit(to.logits, i, data, token, width);
+    copy_logit(to.logits, i, data, blocks, token, width);
     to.maxima[i] = group_max[group];
     to.patched[group] |= bit_of((uint32_t)token);
     to.first_patch[group] = (uint32_t)i;
@@ -153,10 +155,12 @@ static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   if (work->exhausted) return;
   memset(patched, 0, row->groups * sizeof *patched);
   const marks to = {patched, first_patch, patches, maxima};
-  if (row->dtype == TOMBOLA_F32)
-    mark_patches(overlay, row, 4, to);
+  if (row->blocks)
+    mark_patches(overlay, row, row->blocks, width_of(row->dtype), to);
+  else if (row->dtype == TOMBOLA_F32)
+    mark_patches(overlay, row, NULL, 4, to);
   else
-    mark_patches(overlay, row, 2, to);
+    mark_patches(overlay, row, NULL, 2, to);
   widen_list(patches, overlay->count, row->dtype);
   const uint32_t stale = adjust_entries(plan, patches, maxima, stale_groups);
   row->patched = patched;
@@ -217,21 +221,21 @@ static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
   } else {
     for (size_t i = 0; i < count; i++) {
       if (plan->dtype == TOMBOLA_F32)
-        copy_logit(logits, i, plan->logits, (size_t)ids[i], 4);
+        copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 4);
       else
-        copy_logit(logits, i, plan->logits, (size_t)ids[i], 2);
+        copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 2);
     }
     widen_list(logits, count, plan->dtype);
   }
   shape_list(plan, ids, count, logits);
-  view_start(row, logits, TOMBOLA_F32, count, ids, row->group_max);
+  view_start(row, logits, NULL, TOMBOLA_F32, count, ids, row->group_max);
   return scan(row);
 }
 
 /* ---- The two views of a plan ---- */
 
 static bool start_as_given(const tb_row_plan *plan, view *row, workspace *work) {
-  view_start(row, plan->logits, plan->dtype, plan->columns, plan->ids,
+  view_start(row, plan->logits, work->blocks, plan->dtype, plan->columns, plan->ids,
              take(work, plan->columns / GROUP));
   return !work->exhausted;
 }

@@ -13,11 +13,15 @@
 enum {
   GROUP = TB_GROUP,
   PARTS = GROUP / LANES, /* vectors in a group */
-  ALL_LANES = (1 << LANES) - 1
+  ALL_LANES = (1 << LANES) - 1,
+  BLOCK = 1024 /* columns that lie together even in a row that is in pieces */
 };
+
+_Static_assert(BLOCK % (LANES * GROUP) == 0, "a block is whole tiles");
 
 typedef struct view {
   const char *data;
+  const char *const *blocks; /* if not NULL, where each block starts, in place of `data` */
   tombola_dtype dtype;
   uint32_t columns, groups;
   /* Each column's token, ascending, so that columns rank as their tokens do. NULL: the column. */
@@ -50,9 +54,15 @@ TB_INLINE lanes_f32 load_as(tombola_dtype dtype, const void *data, size_t part) 
   return dtype == TOMBOLA_F16 ? lanes_load_f16(from) : lanes_load_bf16(from);
 }
 
-static void view_start(view *row, const void *data, tombola_dtype dtype, uint32_t columns,
-                       const int32_t *ids, float *group_max) {
+TB_INLINE const char *address_in(const char *data, const char *const *blocks, size_t column,
+                                 size_t width) {
+  return blocks ? blocks[column / BLOCK] + column % BLOCK * width : data + column * width;
+}
+
+static void view_start(view *row, const void *data, const char *const *blocks, tombola_dtype dtype,
+                       uint32_t columns, const int32_t *ids, float *group_max) {
   row->data = data;
+  row->blocks = blocks;
   row->dtype = dtype;
   row->columns = columns;
   row->groups = round_up(columns, GROUP) / GROUP;
@@ -65,12 +75,13 @@ static void view_start(view *row, const void *data, tombola_dtype dtype, uint32_
       [TOMBOLA_F32] = 0xff800000, [TOMBOLA_F16] = 0xfc00fc00, [TOMBOLA_BF16] = 0xff80ff80};
   for (size_t part = 0; part < PARTS; part++)
     lanes_store(row->tail + part * sizeof(lanes_f32), (lanes_f32)lanes_of_word(nothing[dtype]));
-  memcpy(row->tail, row->data + (columns - extra) * width_of(dtype), extra * width_of(dtype));
+  memcpy(row->tail, address_in(data, blocks, columns - extra, width_of(dtype)),
+         extra * width_of(dtype));
 }
 
 TB_INLINE void load_group_as(tombola_dtype dtype, const view *row, uint32_t group,
                              lanes_f32 logits[PARTS]) {
-  const char *from = row->data + (size_t)group * GROUP * width_of(dtype);
+  const char *from = address_in(row->data, row->blocks, (size_t)group * GROUP, width_of(dtype));
   if (group == row->columns / GROUP) from = row->tail;
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) logits[part] = load_as(dtype, from, part);
 }

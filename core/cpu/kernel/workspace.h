@@ -10,6 +10,7 @@ enum { SHORTLIST = 256 };
 
 typedef struct workspace {
   tb_arena *arena;
+  const char *const *blocks; /* of a row that is in pieces */
   bool exhausted;
   /* An entry for each group. */
   uint32_t *group_list, *group_words;
