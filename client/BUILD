@@ -5,6 +5,11 @@ exports_files(
     visibility = ["//client:__subpackages__"],
 )
 
+exports_files(
+    ["include/tombola/tombola.h"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 c_library(
     name = "headers",
     hdrs = ["include/tombola/tombola.h"],

@@ -20,3 +20,16 @@ c_test(
     name = "misuse_test",
     deps = DEPS,
 )
+
+# buildifier: disable=native-sh-test
+sh_test(
+    name = "library_test",
+    size = "small",
+    srcs = ["library_test.sh"],
+    args = ["$(location //client:libtombola.so)"],
+    data = [
+        "//client:include/tombola/tombola.h",
+        "//client:libtombola.so",
+        "//core:include/tombola/types.h",
+    ],
+)

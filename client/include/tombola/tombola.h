@@ -44,7 +44,7 @@ typedef struct tombola_options {
   uint32_t threads;
 } tombola_options;
 
-#define TOMBOLA_OPTIONS_INIT {.size = sizeof(tombola_options)}
+#define TOMBOLA_OPTIONS_INIT TOMBOLA_SIZED(tombola_options)
 
 /* Opens a handle; `options` may be NULL. On failure *handle is NULL.
  * Errors: INVALID_ARGUMENT, OUT_OF_MEMORY, UNAVAILABLE, and UNSUPPORTED for a back end that this

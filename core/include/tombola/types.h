@@ -15,6 +15,15 @@ extern "C" {
 
 #define TOMBOLA_API __attribute__((visibility("default")))
 
+/* Initialises a struct to its size and zeros, which C++ compilers warn about in C's form. */
+// clang-format off
+#ifdef __cplusplus
+#define TOMBOLA_SIZED(type) [] { type sized{}; sized.size = sizeof sized; return sized; }()
+#else
+#define TOMBOLA_SIZED(type) {.size = sizeof(type)}
+#endif
+// clang-format on
+
 #define TOMBOLA_VERSION "0.1.0"
 /* Builds with the same draw version give the same tokens and logprobs. */
 #define TOMBOLA_DRAW_VERSION 1
@@ -264,7 +273,7 @@ typedef struct tombola_step {
   const uint64_t *seeds; /* row_count seeds in place of those in the settings */
 } tombola_step;
 
-#define TOMBOLA_STEP_INIT {.size = sizeof(tombola_step)}
+#define TOMBOLA_STEP_INIT TOMBOLA_SIZED(tombola_step)
 
 /* Where a step's results go: the caller's arrays, of row_count entries unless stated. Leave NULL
  * those that you do not need. A row that draws nothing has token -1, logprob NaN and rank 0. */
@@ -295,7 +304,7 @@ typedef struct tombola_results {
   tombola_error *change_errors;
 } tombola_results;
 
-#define TOMBOLA_RESULTS_INIT {.size = sizeof(tombola_results)}
+#define TOMBOLA_RESULTS_INIT TOMBOLA_SIZED(tombola_results)
 
 /* ---- Back ends ----------------------------------------------------------------------------- */
 
