@@ -1,6 +1,7 @@
 /* Kinds of fault that other samplers have shipped, each as a small input with its right result. */
 #include "core/draw/noise.h"
 #include "tests/support/batch.h"
+#include "tests/support/generate.h"
 #include "tests/support/halves.h"
 #include "tests/support/testing.h"
 
@@ -217,7 +218,7 @@ static void random_words_of_all_zeros_or_all_ones_never_draw_minus_infinity(
     tb_noise_key key;
     tb_stream stream;
     uint32_t word;
-  } extremes[] = {{{.seed = 1836991927}, TB_STREAM_GROUP, 0},
+  } extremes[] = {{{.seed = TB_LONG_SHOT_SEED}, TB_STREAM_GROUP, 0},
                   {{.seed = 1352247272}, TB_STREAM_GROUP, UINT32_MAX},
                   {{.seed = 3591132164}, TB_STREAM_MEMBER, 0},
                   {{.seed = 478427216}, TB_STREAM_MEMBER, UINT32_MAX}};

@@ -5,6 +5,10 @@
 #include "tests/support/question.h"
 #include "tests/support/random.h"
 
+/* At position 0 and sample index 0, the first group's word is 0: its leader has the smallest clock
+ * that there is, and wins from the far tail. */
+#define TB_LONG_SHOT_SEED 1836991927
+
 /* A valid question, though its row may fail or its sequence may have ended. */
 tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *pile);
 

@@ -22,6 +22,7 @@ typedef enum shape {
   FALLING,
   EQUAL,
   FEW_VALUES,
+  PLATEAU,
   ONE_A_GROUP,
   PHOTO_FINISH,
   /* From here on, a shape's values do not follow the temperature. */
@@ -51,6 +52,8 @@ static double value_at(tb_random *random, const sketch *row, const tb_question *
       return -row->spread * along;
     case FEW_VALUES:
       return -row->spread * tb_below(random, row->levels);
+    case PLATEAU: /* a cut through the ties leaves whole groups of them on either side */
+      return tb_one_in(random, 16 * row->levels) ? 8 * tb_uniform(random) : 0;
     case ONE_A_GROUP: /* a group's maximum says the least about its mass */
       return token % 64 == row->levels ? row->spread * tb_uniform(random) : -20 - tb_bell(random);
     case PHOTO_FINISH: /* every score is the same, but for rounding */
@@ -81,9 +84,34 @@ static void knock_out(tb_random *random, float *logits, uint32_t vocab_size) {
   }
 }
 
+/* Gives a photo finish to the token whose clock a bound fits most tightly: one that is small, and
+ * so close to its uniform, and next to a power of two, where an f32's bits are its logarithm. */
+static void favour_tightest(const tb_question *question, float *logits, double scale) {
+  uint32_t favourite = 0;
+  double least_room = INFINITY;
+  for (uint32_t token = 0; token < question->vocab_size; token++) {
+    const double power = tb_reference_log_clock(question, (int32_t)token) * TB_LOG2_E;
+    const double room = fabs(power - round(power)) / 3 + exp2(power);
+    if (room >= least_room) continue;
+    least_room = room;
+    favourite = token;
+  }
+  logits[favourite] = (float)fmin(logits[favourite] + 1e-5 * scale, FLT_MAX);
+}
+
+/* Sends the first group's fastest token far down the ranking, from where it can still win. */
+static void handicap_fastest(tb_random *random, const tb_question *question, float *logits,
+                             double scale) {
+  int32_t fastest = 0;
+  for (int32_t token = 1; token < 64 && (uint32_t)token < question->vocab_size; token++)
+    if (tb_reference_log_clock(question, token) < tb_reference_log_clock(question, fastest))
+      fastest = token;
+  logits[fastest] = (float)fmax(logits[fastest] - 20 * tb_uniform(random) * scale, -FLT_MAX);
+}
+
 float *tb_random_logits(tb_random *random, const tb_question *question, tb_pile *pile) {
   sketch row = {.shape = (shape)tb_below(random, SHAPES)};
-  if (tb_one_in(random, 3)) row.shape = TB_PICK(random, shape, MODEL, BELL, PHOTO_FINISH);
+  if (tb_one_in(random, 3)) row.shape = TB_PICK(random, shape, MODEL, BELL, PLATEAU, PHOTO_FINISH);
   row.spread = TB_PICK(random, double, 1e-4, 0.1, 0.5, 1, 2, 4, 15, 100);
   row.levels = 1 + tb_up_to(random, 40);
   row.base_bits = (uint32_t)tb_random_word(random);
@@ -99,6 +127,9 @@ float *tb_random_logits(tb_random *random, const tb_question *question, tb_pile 
     const double scaled = (value + offset) * scale;
     logits[token] = fabs(scaled) <= FLT_MAX ? (float)scaled : (float)copysign(FLT_MAX, scaled);
   }
+  if (row.shape == PHOTO_FINISH && tb_one_in(random, 2)) favour_tightest(question, logits, scale);
+  if (question->settings.seed == TB_LONG_SHOT_SEED && tb_one_in(random, 2))
+    handicap_fastest(random, question, logits, scale);
   if (tb_one_in(random, 6)) knock_out(random, logits, question->vocab_size);
   return logits;
 }

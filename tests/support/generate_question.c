@@ -42,8 +42,10 @@ static void poison(const tb_id_source *source, tb_question *question, float *log
 }
 
 static double nudged(tb_random *random, double fraction) {
-  const double step = TB_PICK(random, double, 0, 0, 0x1p-52, 1e-12, 1e-7, 1e-4, 2e-3, 0.01, 0.05);
-  return fmin(1, fraction * (1 + (tb_one_in(random, 2) ? step : -step)));
+  const double step =
+      TB_PICK(random, double, 0, 0, 0x1p-52, 1e-12, 1e-7, 1e-4, 2e-3, 0.01, 0.05, 0.3);
+  const double distance = step * (tb_one_in(random, 2) ? fraction : 1 - fraction);
+  return fmax(0, fmin(1, fraction + (tb_one_in(random, 2) ? distance : -distance)));
 }
 
 /* Moves one truncation to just before or just after the token that would win without it. */
@@ -78,6 +80,10 @@ tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *
   question.sample_index = TB_PICK(random, uint32_t, 0, 0, 1, 77, UINT32_MAX);
   question.output.count =
       tb_up_to(random, vocab_size < 64 ? 8 : 300) - 1; /* the clocks' position */
+  if (tb_one_in(random, 8)) {
+    settings->seed = TB_LONG_SHOT_SEED;
+    question.output.count = question.sample_index = 0;
+  }
 
   float *logits = tb_random_logits(random, &question, pile);
   const tb_id_source source = {random, pile, vocab_size, favourites_of(logits, vocab_size, pile)};
@@ -87,7 +93,8 @@ tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *
 
   tb_random_truncation(random, vocab_size, settings);
   tb_pile scratch = {0};
-  if (tb_one_in(random, 3)) aim_at_winner(random, &question, &scratch);
+  if (tb_one_in(random, settings->seed == TB_LONG_SHOT_SEED ? 1 : 3))
+    aim_at_winner(random, &question, &scratch);
   tb_pile_free(&scratch);
   tb_random_report(random, vocab_size, settings);
   if (tb_one_in(random, 4))
