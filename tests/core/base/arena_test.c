@@ -49,10 +49,14 @@ static void every_run_of_pieces_joins_to_its_bytes(const tb_fixture *fixture) {
   const tb_pieces pieces = {items, TB_COUNT(items)};
   tb_arena arena = {0};
   assert_int_equal(tb_pieces_bytes(&pieces), 10);
-  for (size_t begin = 0; begin < 10; begin++)
+  const tb_piece *first;
+  for (size_t begin = 0; begin < 10; begin++) {
+    first = tb_piece_at(&pieces, begin / 2);
     for (size_t bytes = 1; begin + bytes <= 10; bytes++)
-      assert_memory_equal(tb_pieces_join(&pieces, begin, bytes, &arena), whole + begin, bytes);
-  assert_ptr_equal(tb_pieces_join(&pieces, 1, 4, &arena), items[1].data);
+      assert_memory_equal(tb_pieces_read(&first, begin, bytes, &arena), whole + begin, bytes);
+  }
+  first = items;
+  assert_ptr_equal(tb_pieces_read(&first, 1, 4, &arena), items[1].data);
   tb_arena_free(&arena);
 }
 
