@@ -34,6 +34,7 @@ c_library(
         ":headers",
         "//core/base",
         "//core/engine",
+        "//core/trie",
     ],
     alwayslink = True,
 )

@@ -1,13 +1,13 @@
 load("//tools/rules:c.bzl", "c_library")
 
 exports_files(
-    ["include/tombola/types.h"],
+    glob(["include/tombola/*.h"]),
     visibility = ["//tests:__subpackages__"],
 )
 
 c_library(
     name = "types",
-    hdrs = ["include/tombola/types.h"],
+    hdrs = glob(["include/tombola/*.h"]),
     includes = ["include"],
     visibility = ["//visibility:public"],
 )

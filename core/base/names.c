@@ -17,6 +17,9 @@ const char *tombola_status_name(tombola_status status) {
       [TOMBOLA_OUT_OF_MEMORY] = "out_of_memory",
       [TOMBOLA_UNSUPPORTED] = "unsupported",
       [TOMBOLA_UNAVAILABLE] = "unavailable",
+      [TOMBOLA_DEVICE_FAILED] = "device_failed",
+      [TOMBOLA_UNKNOWN_TRIE] = "unknown_trie",
+      [TOMBOLA_BAD_FILE] = "bad_file",
   };
   return NAME_OR(names, status, "unknown");
 }

@@ -30,6 +30,7 @@ sh_test(
     data = [
         "//client:include/tombola/tombola.h",
         "//client:libtombola.so",
+        "//core:include/tombola/trie.h",
         "//core:include/tombola/types.h",
     ],
 )

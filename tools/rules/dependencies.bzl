@@ -37,6 +37,7 @@ def tombola_dependencies():
             "include/jansson.h",
             "include/jansson_config.h",
             "include/protobuf-c",
+            "include/xxhash.h",
         ],
         variable = "TOMBOLA_PREFIX",
     )

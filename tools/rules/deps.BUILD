@@ -36,5 +36,10 @@ exports_files(glob(["bin/*"]))
             "include/protobuf-c/*.h",
             ["-lprotobuf-c"],
         ),
+        (
+            "xxhash",
+            "include/xxhash.h",
+            [],
+        ),
     ]
 ]

@@ -46,8 +46,11 @@ typedef enum tombola_status {
   TOMBOLA_WRONG_POSITION = 6, /* the sequence is not at the position that the row expects */
   TOMBOLA_LIMIT_EXCEEDED = 7,
   TOMBOLA_OUT_OF_MEMORY = 8,
-  TOMBOLA_UNSUPPORTED = 9, /* this build, machine or server cannot do what was asked */
-  TOMBOLA_UNAVAILABLE = 10 /* the server cannot be reached, or the stream to it broke */
+  TOMBOLA_UNSUPPORTED = 9,    /* this build, machine or server cannot do what was asked */
+  TOMBOLA_UNAVAILABLE = 10,   /* the server cannot be reached, or the stream to it broke */
+  TOMBOLA_DEVICE_FAILED = 11, /* CUDA failed, and the handle can no longer be used */
+  TOMBOLA_UNKNOWN_TRIE = 12,
+  TOMBOLA_BAD_FILE = 13 /* a file cannot be read or written, or is not what it should be */
 } tombola_status;
 
 /* The cause of a failure, for people. Calls write it only when they fail, and accept NULL. */
@@ -197,6 +200,12 @@ typedef struct tombola_masks {
 } tombola_masks;
 
 /* ---- Sequences ----------------------------------------------------------------------------- */
+
+/* Catalog items, by the ids that their trie gives them. */
+typedef struct tombola_items {
+  const char *const *ids;
+  size_t count;
+} tombola_items;
 
 /* All that decides a sequence's next token, besides the logits. */
 typedef struct tombola_state {

@@ -1,0 +1,14 @@
+load("//tools/rules:c.bzl", "c_library")
+
+c_library(
+    name = "trie",
+    srcs = glob(["*.c"]),
+    hdrs = glob(["*.h"]),
+    visibility = ["//:__subpackages__"],
+    deps = [
+        "//core:types",
+        "//core/base",
+        "@deps//:xxhash",
+    ],
+    alwayslink = True,
+)

@@ -1,0 +1,173 @@
+#include "core/trie/catalog.h"
+
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/sort.h"
+#include "core/trie/item_ids.h"
+#include "core/trie/shelf.h"
+
+struct tb_catalog {
+  tb_loan loan;
+  atomic_size_t holders;
+  int32_t *excluded; /* rows, ascending */
+  size_t excluded_count;
+};
+
+/* ---- Opening ------------------------------------------------------------------------------- */
+
+/* Sorts `pairs`, which has room for twice its count, and keeps one of each key. */
+static size_t sort_distinct(tb_pair *pairs, size_t count) {
+  tb_sort_pairs(pairs, count);
+  size_t kept = 0;
+  for (size_t i = 0; i < count; i++)
+    if (!kept || pairs[i].key != pairs[kept - 1].key) pairs[kept++] = pairs[i];
+  return kept;
+}
+
+static tombola_status exclude(tb_catalog *catalog, tombola_items items, tb_arena *scratch,
+                              tombola_error *error) {
+  const tombola_trie *trie = catalog->loan.trie;
+  tb_pair *places = TB_ARENA_NEW(scratch, tb_pair, 2 * items.count);
+  if (!places) return TB_NO_MEMORY(error);
+  size_t count = 0, total = 0;
+  for (size_t i = 0; i < items.count; i++) {
+    if (!items.ids || !items.ids[i]) return TB_INVALID(error, "excluded item %zu is NULL", i);
+    const tb_rows found = tb_find_id(trie, items.ids[i]);
+    if (found.count) places[count++] = (tb_pair){found.first, found.count};
+  }
+  count = sort_distinct(places, count);
+  for (size_t i = 0; i < count; i++) total += places[i].value;
+  if (total > TOMBOLA_MAX_EXCLUDED)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the excluded ids name over %d items",
+                   TOMBOLA_MAX_EXCLUDED);
+
+  tb_pair *rows = TB_ARENA_NEW(scratch, tb_pair, 2 * total);
+  catalog->excluded = malloc((total + 1) * sizeof *catalog->excluded);
+  if (!rows || !catalog->excluded) return TB_NO_MEMORY(error);
+  for (size_t i = 0, filled = 0; i < count; i++)
+    for (uint32_t j = 0; j < places[i].value; j++)
+      rows[filled++] = (tb_pair){(uint32_t)tb_packed_get(&trie->id_rows, places[i].key + j), 0};
+  catalog->excluded_count = sort_distinct(rows, total);
+  for (size_t i = 0; i < catalog->excluded_count; i++) catalog->excluded[i] = (int32_t)rows[i].key;
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_catalog_open(tb_shelf *shelf, const char *name, tombola_items excluded,
+                               tb_catalog **catalog, tombola_error *error) {
+  *catalog = NULL;
+  if (excluded.count > TOMBOLA_MAX_EXCLUDED)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%zu excluded items are over the limit of %d",
+                   excluded.count, TOMBOLA_MAX_EXCLUDED);
+  tb_catalog *opened = calloc(1, sizeof *opened);
+  if (!opened) return TB_NO_MEMORY(error);
+  atomic_init(&opened->holders, 1);
+  tb_arena scratch = {0};
+  tombola_status status = tb_shelf_borrow(shelf, name, &opened->loan, error);
+  if (!status && excluded.count) status = exclude(opened, excluded, &scratch, error);
+  tb_arena_free(&scratch);
+  if (status)
+    tb_catalog_release(opened);
+  else
+    *catalog = opened;
+  return status;
+}
+
+tb_catalog *tb_catalog_hold(tb_catalog *catalog) {
+  atomic_fetch_add(&catalog->holders, 1);
+  return catalog;
+}
+
+void tb_catalog_release(tb_catalog *catalog) {
+  if (!catalog || atomic_fetch_sub(&catalog->holders, 1) != 1) return;
+  tb_shelf_return(&catalog->loan);
+  free(catalog->excluded);
+  free(catalog);
+}
+
+const char *tb_catalog_hash(const tb_catalog *catalog) { return catalog->loan.trie->info.hash; }
+
+uint32_t tb_catalog_id_limit(const tb_catalog *catalog) {
+  return catalog->loan.trie->header.id_limit;
+}
+
+/* ---- Walking ------------------------------------------------------------------------------- */
+
+/* The part of `excluded` that lies among some rows. */
+static tb_rows excluded_among(const tb_catalog *catalog, tb_rows rows) {
+  if (!catalog->excluded_count) return (tb_rows){0};
+  const size_t first =
+      tb_lower_bound(catalog->excluded, catalog->excluded_count, (int32_t)rows.first);
+  const size_t rest = catalog->excluded_count - first;
+  const size_t count = tb_lower_bound(catalog->excluded + first, rest < rows.count ? rest : rows.count,
+                                      (int32_t)(rows.first + rows.count));
+  return (tb_rows){(uint32_t)first, (uint32_t)count};
+}
+
+/* Visits only the children that hold an excluded row, so a wide node costs little more. */
+static bool drop_emptied(const tb_catalog *catalog, tb_node node, tb_arena *arena,
+                         tombola_tokens *children) {
+  const tombola_trie *trie = catalog->loan.trie;
+  const tb_rows gone = excluded_among(catalog, tb_node_rows(trie, node));
+  int32_t *kept = NULL;
+  size_t kept_count = 0, passed = 0;
+  for (uint32_t at = gone.first; at < gone.first + gone.count;) {
+    const int32_t token = tb_row_token(trie, (uint32_t)catalog->excluded[at], tb_node_depth(node));
+    const size_t before = tb_lower_bound(children->ids + passed, children->count - passed, token);
+    if (passed + before == children->count) break;
+    const tb_rows rows = tb_node_rows(trie, tb_node_next(trie, node, children->ids[passed + before]));
+    const uint32_t within = excluded_among(catalog, rows).count;
+    at += within ? within : 1;
+    if (within < rows.count) continue;
+    if (!kept) kept = TB_ARENA_NEW(arena, int32_t, children->count);
+    if (!kept) return false;
+    memcpy(kept + kept_count, children->ids + passed, before * sizeof *kept);
+    kept_count += before;
+    passed += before + 1;
+  }
+  if (!kept) return true;
+  memcpy(kept + kept_count, children->ids + passed, (children->count - passed) * sizeof *kept);
+  *children = (tombola_tokens){kept, kept_count + children->count - passed};
+  return true;
+}
+
+bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *arena,
+                         tombola_tokens *children) {
+  *children = tb_node_children(catalog->loan.trie, node, arena);
+  if (!children->ids) return false;
+  return !catalog->excluded_count || drop_emptied(catalog, node, arena, children);
+}
+
+tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token) {
+  const tb_node next = tb_node_next(catalog->loan.trie, node, token);
+  if (next == TB_NO_NODE || !catalog->excluded_count) return next;
+  const tb_rows rows = tb_node_rows(catalog->loan.trie, next);
+  return excluded_among(catalog, rows).count < rows.count ? next : TB_NO_NODE;
+}
+
+bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node) {
+  return tb_node_is_leaf(catalog->loan.trie, node);
+}
+
+void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node) {
+  tb_node_prefetch(catalog->loan.trie, node);
+}
+
+bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
+                      tombola_items *items) {
+  const tb_rows rows = tb_node_rows(catalog->loan.trie, leaf);
+  tb_rows gone = excluded_among(catalog, rows);
+  const char **ids = TB_ARENA_NEW(arena, const char *, rows.count);
+  if (!ids) return false;
+  size_t count = 0;
+  for (uint32_t i = 0; i < rows.count; i++) {
+    if (gone.count && (uint32_t)catalog->excluded[gone.first] == rows.first + i) {
+      gone = (tb_rows){gone.first + 1, gone.count - 1};
+      continue;
+    }
+    ids[count] = tb_row_id(catalog->loan.trie, rows.first + i, arena);
+    if (!ids[count++]) return false;
+  }
+  *items = (tombola_items){ids, count};
+  return true;
+}

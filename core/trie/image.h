@@ -1,0 +1,75 @@
+/* A trie's bytes, which are the same in memory and in a file. docs/trie-format.md specifies them.
+ *
+ * The items' sequences are sorted into *rows*, so a node is a depth and a range of rows. A node of
+ * a few rows finds its children by reading them, and its whole subtree lies in a few cache lines.
+ * Only the root and the nodes of more rows are *branches*, which list their children as *edges*. */
+#ifndef TOMBOLA_CORE_TRIE_IMAGE_H
+#define TOMBOLA_CORE_TRIE_IMAGE_H
+
+#include <stdatomic.h>
+
+#include "core/trie/packed.h"
+#include "tombola/trie.h"
+
+enum { TB_TRIE_VERSION = 1, TB_FEW_ROWS = 32, TB_FEW_BITS = 6 };
+
+typedef struct tb_trie_header {
+  char magic[8];
+  uint8_t hash[16]; /* of all that follows, so it is the checksum too */
+  uint32_t version, id_limit, min_length, max_length;
+  uint32_t rows, sequences, branches;
+  uint32_t ids; /* distinct */
+  uint64_t tokens, edges;
+  uint64_t id_bytes; /* 0 if the ids are the numbers from 0 */
+} tb_trie_header;
+
+typedef struct tb_branch {
+  uint64_t first_edge; /* its edges end where the next branch's begin */
+  uint32_t first_row, row_count;
+} tb_branch;
+
+struct tombola_trie {
+  tb_trie_header header;
+  tombola_trie_info info;
+
+  tombola_trie_level *levels; /* max_length + 1 */
+  tb_branch *branches;        /* breadth first, and one more to end the last one's edges */
+  int32_t *labels;            /* each edge's token */
+  tb_packed targets;          /* each edge's branch << 6, or first row << 6 | row count */
+  tb_packed tokens;           /* the rows, one after another */
+  tb_packed starts;           /* of each row in `tokens`; empty if all have one length */
+  tb_packed row_ids;          /* each row's id, as its number among the sorted ids */
+  tb_packed id_rows;          /* the rows, in the order of their ids */
+  tb_packed id_starts;        /* of each id in `id_text` */
+  char *id_text;              /* shorter ids first, then by their bytes */
+
+  uint8_t *image;
+  bool mapped;
+  atomic_size_t holders;
+};
+
+/* Checks a header alone, and says how many bytes its trie has and what hash it claims. */
+tombola_status tb_trie_preview(const tb_trie_header *header, tombola_trie_info *info,
+                               tombola_error *error);
+
+/* A trie of a header's size, which is zero past the header, for the caller to fill. */
+tombola_status tb_trie_allocate(const tb_trie_header *header, tombola_trie **trie,
+                                tombola_error *error);
+
+/* The same over an open file's bytes, of which there must be enough. */
+tombola_status tb_trie_map(const tb_trie_header *header, int file, tombola_trie **trie,
+                           tombola_error *error);
+
+/* A filled trie is ready once it has been sealed, if built here, or else checked. */
+void tb_trie_seal(tombola_trie *trie);
+tombola_status tb_trie_check(tombola_trie *trie, tombola_error *error);
+
+/* tombola_trie_free lets go. */
+tombola_trie *tb_trie_hold(tombola_trie *trie);
+
+/* Zeroed memory for free(), on huge pages if it is large and the system has them. */
+void *tb_allocate_large(size_t count, size_t item_size);
+
+#define TB_TRIE_MAGIC "\x89TBTRIE\n"
+
+#endif

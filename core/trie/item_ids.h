@@ -1,0 +1,16 @@
+/* From a trie's rows to the ids of their items, and back. */
+#ifndef TOMBOLA_CORE_TRIE_ITEM_IDS_H
+#define TOMBOLA_CORE_TRIE_ITEM_IDS_H
+
+#include "core/trie/node.h"
+
+/* NULL if memory runs out. */
+const char *tb_row_id(const tombola_trie *trie, uint32_t row, tb_arena *arena);
+
+/* Where in `id_rows` the rows with this id are; none if the trie lacks it. */
+tb_rows tb_find_id(const tombola_trie *trie, const char *id);
+
+/* The number that `id` is the one plain spelling of, or else UINT64_MAX. */
+uint64_t tb_id_as_number(const char *id);
+
+#endif

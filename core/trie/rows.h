@@ -1,0 +1,67 @@
+/* The first half of a build: a source's items, checked and sorted into rows. */
+#ifndef TOMBOLA_CORE_TRIE_ROWS_H
+#define TOMBOLA_CORE_TRIE_ROWS_H
+
+#include "core/trie/image.h"
+
+/* An item's tokens as the source has them, and its length with any end token that it gains. */
+typedef struct tb_item {
+  const int32_t *tokens;
+  uint32_t given, length;
+} tb_item;
+
+typedef struct tb_sorted {
+  const tombola_trie_source *source;
+  tb_trie_header header; /* but for its branches and edges */
+  uint32_t *items;       /* each row's place in the source */
+  uint16_t *shared;      /* how many tokens each row shares with the one before */
+  uint32_t *id_numbers;  /* each source item's; NULL if that is its place */
+  uint32_t *id_owners;   /* a source item for each id, if the trie stores their text */
+} tb_sorted;
+
+/* `sorted` needs freeing even after a failure. */
+tombola_status tb_sort_rows(const tombola_trie_source *source, tb_sorted *sorted,
+                            tombola_error *error);
+void tb_sorted_free(tb_sorted *sorted);
+
+static inline tb_item tb_item_at(const tombola_trie_source *source, size_t index) {
+  const uint64_t start = source->starts ? source->starts[index] : index * source->length;
+  const uint32_t given =
+      source->starts ? (uint32_t)(source->starts[index + 1] - start) : source->length;
+  const int32_t *tokens = source->tokens + start;
+  return (tb_item){tokens, given,
+                   given + (source->has_end_token && tokens[given - 1] != source->end_token)};
+}
+
+static inline int32_t tb_item_token(const tombola_trie_source *source, tb_item item,
+                                    uint32_t depth) {
+  return depth < item.given ? item.tokens[depth] : source->end_token;
+}
+
+static inline uint32_t tb_id_number(const tb_sorted *sorted, uint32_t item) {
+  return sorted->id_numbers ? sorted->id_numbers[item] : item;
+}
+
+/* For passes over the rows in order, which jump about the source: loads what later rows need, and
+ * now and then reports progress between two fractions. */
+static inline void tb_look_ahead(const tb_sorted *sorted, size_t row, double from, double to) {
+  enum { AHEAD = 16, REPORT_EVERY = 1 << 18 };
+  const tombola_trie_source *source = sorted->source;
+  if (source->progress && row % REPORT_EVERY == 0)
+    source->progress(source->progress_context,
+                     from + (to - from) * (double)row / sorted->header.rows);
+  if (row + AHEAD + AHEAD >= sorted->header.rows) return;
+  const size_t near = sorted->items[row + AHEAD], far = sorted->items[row + AHEAD + AHEAD];
+  if (source->starts) __builtin_prefetch(&source->starts[far]);
+  if (sorted->id_numbers) __builtin_prefetch(&sorted->id_numbers[far]);
+  const uint64_t start = source->starts ? source->starts[near] : near * source->length;
+  __builtin_prefetch(source->tokens + start);
+  __builtin_prefetch(source->tokens + start + sorted->header.min_length - 1);
+}
+
+/* How far a build is when each stage ends. */
+#define TB_IDS_SORTED 0.15
+#define TB_ROWS_SORTED 0.5
+#define TB_ROWS_COMPARED 0.65
+
+#endif

@@ -1,0 +1,25 @@
+/* Node transition in two halves, between which the wire can lie: listing, then padding. */
+#ifndef TOMBOLA_CORE_TRIE_TRANSITION_H
+#define TOMBOLA_CORE_TRIE_TRANSITION_H
+
+#include "core/base/arena.h"
+#include "tombola/trie.h"
+
+/* The children of each of a batch of nodes, one node's after another's. */
+typedef struct tb_offspring {
+  uint32_t *counts;
+  int32_t *tokens;
+  uint64_t *next_nodes;
+  size_t total;
+} tb_offspring;
+
+tombola_status tb_transition_check(const tombola_transition *transition, tombola_error *error);
+
+tombola_status tb_transition_list(const tombola_trie *trie, const uint64_t *nodes, size_t count,
+                                  tb_arena *arena, tb_offspring *offspring, tombola_error *error);
+
+/* The counts must add up to the total; the tokens need not be trusted. */
+tombola_status tb_transition_fill(const tb_offspring *offspring,
+                                  const tombola_transition *transition, tombola_error *error);
+
+#endif
