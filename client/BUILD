@@ -27,8 +27,12 @@ c_library(
         "sdk/results.c",
         "sdk/results.h",
         "sdk/shortcuts.c",
+        "sdk/tries.c",
     ],
-    hdrs = ["sdk/transport.h"],
+    hdrs = [
+        "sdk/transport.h",
+        "sdk/tries.h",
+    ],
     visibility = ["//client:__subpackages__"],
     deps = [
         ":headers",

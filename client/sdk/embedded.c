@@ -9,6 +9,7 @@ typedef struct embedded {
   tb_transport transport;
   tb_pool *pool;
   tb_engine *engine;
+  tb_shelf *shelf;
   tb_sequences sequences;
 } embedded;
 
@@ -28,6 +29,7 @@ static tombola_status run_step(tb_transport *transport, const tombola_step *step
 static void close_embedded(tb_transport *transport) {
   embedded *self = (embedded *)transport;
   tb_sequences_free(&self->sequences);
+  tb_shelf_destroy(self->shelf);
   tb_engine_destroy(self->engine);
   tb_pool_destroy(self->pool);
   free(self);
@@ -39,12 +41,17 @@ tombola_status tb_open_embedded(const tombola_options *options, tb_transport **t
   if (!self) return TB_NO_MEMORY(error);
   tombola_status status = tb_pool_create(options->threads, &self->pool, error);
   if (!status) status = tb_engine_create(options->backend, self->pool, &self->engine, error);
+  if (!status) status = tb_shelf_create(0, &self->shelf, error);
   if (status) {
     close_embedded(&self->transport);
     return status;
   }
-  self->transport =
-      (tb_transport){send_step, run_step, close_embedded, tb_engine_backend(self->engine)};
+  self->transport = (tb_transport){.send = send_step,
+                                   .receive = run_step,
+                                   .close = close_embedded,
+                                   .backend = tb_engine_backend(self->engine)};
+  self->transport.tries = &tb_shelf_calls;
+  self->transport.trie_keeper = self->sequences.shelf = self->shelf;
   *transport = &self->transport;
   return TOMBOLA_OK;
 }

@@ -49,6 +49,20 @@ tombola_backend tombola_backend_in_use(const tombola *handle) {
   return handle ? handle->transport->backend : TOMBOLA_BACKEND_AUTO;
 }
 
+static tombola_status check_handle(const tombola *handle, bool idle, tombola_error *error) {
+  if (!handle) return TB_INVALID(error, "the handle is NULL");
+  if (idle && handle->in_flight)
+    return TB_INVALID(error, "%u submitted steps are in flight; wait for them first",
+                      handle->in_flight);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_idle_transport(tombola *handle, tb_transport **transport, tombola_error *error) {
+  TB_TRY(check_handle(handle, true, error));
+  *transport = handle->transport;
+  return TOMBOLA_OK;
+}
+
 static tombola_status refuse(const tombola_step *step, const tombola_results *results,
                              tombola_status status, const tombola_error *cause,
                              tombola_error *error) {
@@ -59,10 +73,7 @@ static tombola_status refuse(const tombola_step *step, const tombola_results *re
 static tombola_status check_and_send(tombola *handle, const tombola_step *step,
                                      const tombola_results *results, bool alone,
                                      tombola_error *error) {
-  if (!handle) return TB_INVALID(error, "the handle is NULL");
-  if (alone && handle->in_flight)
-    return TB_INVALID(error, "%u submitted steps are in flight; wait for them first",
-                      handle->in_flight);
+  TB_TRY(check_handle(handle, alone, error));
   if (handle->in_flight == TOMBOLA_MAX_IN_FLIGHT)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%d steps are in flight, which is the limit",
                    TOMBOLA_MAX_IN_FLIGHT);

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CLIENT_SDK_TRANSPORT_H
 #define TOMBOLA_CLIENT_SDK_TRANSPORT_H
 
+#include "client/sdk/tries.h"
 #include "core/engine/outcome.h"
 #include "tombola/tombola.h"
 
@@ -17,7 +18,12 @@ struct tb_transport {
                             tombola_error *error);
   void (*close)(tb_transport *self);
   tombola_backend backend;
+  const tb_trie_calls *tries;
+  void *trie_keeper;
 };
+
+/* Fails if the handle is NULL or has steps in flight. */
+tombola_status tb_idle_transport(tombola *handle, tb_transport **transport, tombola_error *error);
 
 tombola_status tb_open_embedded(const tombola_options *options, tb_transport **transport,
                                 tombola_error *error);

@@ -10,6 +10,7 @@ c_library(
         "//core/base",
         "//core/draw",
         "//core/settings",
+        "//core/trie",
     ],
     alwayslink = True,
 )

@@ -5,7 +5,7 @@
 #include "core/base/arena.h"
 #include "core/base/id_map.h"
 #include "core/base/seeds.h"
-#include "tombola/types.h"
+#include "core/trie/catalog.h"
 
 struct tb_sequence;
 
@@ -15,6 +15,7 @@ typedef struct tb_sequences {
   struct tb_sequence **items;
   size_t count, capacity;
   tb_seed_source seeds;
+  tb_shelf *shelf; /* borrowed: where their tries are found */
 } tb_sequences;
 
 /* Applies a change whole, or not at all. It may reset `scratch`, and keeps nothing in it. */

@@ -99,8 +99,9 @@ static tb_rows excluded_among(const tb_catalog *catalog, tb_rows rows) {
   const size_t first =
       tb_lower_bound(catalog->excluded, catalog->excluded_count, (int32_t)rows.first);
   const size_t rest = catalog->excluded_count - first;
-  const size_t count = tb_lower_bound(catalog->excluded + first, rest < rows.count ? rest : rows.count,
-                                      (int32_t)(rows.first + rows.count));
+  const size_t count =
+      tb_lower_bound(catalog->excluded + first, rest < rows.count ? rest : rows.count,
+                     (int32_t)(rows.first + rows.count));
   return (tb_rows){(uint32_t)first, (uint32_t)count};
 }
 
@@ -115,7 +116,8 @@ static bool drop_emptied(const tb_catalog *catalog, tb_node node, tb_arena *aren
     const int32_t token = tb_row_token(trie, (uint32_t)catalog->excluded[at], tb_node_depth(node));
     const size_t before = tb_lower_bound(children->ids + passed, children->count - passed, token);
     if (passed + before == children->count) break;
-    const tb_rows rows = tb_node_rows(trie, tb_node_next(trie, node, children->ids[passed + before]));
+    const tb_rows rows =
+        tb_node_rows(trie, tb_node_next(trie, node, children->ids[passed + before]));
     const uint32_t within = excluded_among(catalog, rows).count;
     at += within ? within : 1;
     if (within < rows.count) continue;

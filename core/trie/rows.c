@@ -147,7 +147,8 @@ static bool number_ids(tb_sorted *sorted) {
 static uint32_t shared_length(const tombola_trie_source *source, tb_item a, tb_item b) {
   const uint32_t most = a.length < b.length ? a.length : b.length;
   uint32_t depth = 0;
-  while (depth < most && tb_item_token(source, a, depth) == tb_item_token(source, b, depth)) depth++;
+  while (depth < most && tb_item_token(source, a, depth) == tb_item_token(source, b, depth))
+    depth++;
   return depth;
 }
 

@@ -136,8 +136,8 @@ tombola_status tb_shelf_list(tb_shelf *shelf, tb_arena *arena, tb_listing *listi
                              tombola_error *error) {
   pthread_mutex_lock(&shelf->lock);
   *listing = (tb_listing){TB_ARENA_NEW(arena, tombola_trie_entry, shelf->label_count),
-                          shelf->label_count, shelf->used, shelf->limit};
-  for (size_t i = 0; listing->entries && i < listing->count; i++) {
+                          {shelf->label_count, shelf->used, shelf->limit}};
+  for (size_t i = 0; listing->entries && i < shelf->label_count; i++) {
     memcpy(listing->entries[i].name, shelf->labels[i].name, sizeof shelf->labels[i].name);
     listing->entries[i].info = shelf->labels[i].stock->trie->info;
   }

@@ -34,8 +34,7 @@ void tb_shelf_unreserve(tb_shelf *shelf, uint64_t bytes);
 
 typedef struct tb_listing {
   tombola_trie_entry *entries; /* by name */
-  size_t count;
-  uint64_t memory_used, memory_limit;
+  tombola_trie_totals totals;
 } tb_listing;
 
 tombola_status tb_shelf_list(tb_shelf *shelf, tb_arena *arena, tb_listing *listing,

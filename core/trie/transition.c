@@ -18,8 +18,9 @@ tombola_status tb_transition_check(const tombola_transition *transition, tombola
   return check_count(transition->count, error);
 }
 
-tombola_status tb_transition_list(const tombola_trie *trie, const uint64_t *nodes, size_t count,
-                                  tb_arena *arena, tb_offspring *offspring, tombola_error *error) {
+static tombola_status list_children(const tombola_trie *trie, const uint64_t *nodes, size_t count,
+                                    tb_arena *arena, tb_offspring *offspring,
+                                    tombola_error *error) {
   TB_TRY(check_count(count, error));
   tombola_tokens *children = TB_ARENA_NEW(arena, tombola_tokens, count);
   if (!children) return TB_NO_MEMORY(error);
@@ -37,9 +38,9 @@ tombola_status tb_transition_list(const tombola_trie *trie, const uint64_t *node
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%zu children are over the limit of %d", total,
                    TOMBOLA_MAX_TRANSITION);
 
-  *offspring = (tb_offspring){TB_ARENA_NEW(arena, uint32_t, count),
-                              TB_ARENA_NEW(arena, int32_t, total),
-                              TB_ARENA_NEW(arena, uint64_t, total), total};
+  *offspring =
+      (tb_offspring){TB_ARENA_NEW(arena, uint32_t, count), TB_ARENA_NEW(arena, int32_t, total),
+                     TB_ARENA_NEW(arena, uint64_t, total), total};
   if (!offspring->counts || !offspring->tokens || !offspring->next_nodes)
     return TB_NO_MEMORY(error);
   for (size_t i = 0, first = 0; i < count; first += children[i++].count) {
@@ -49,6 +50,16 @@ tombola_status tb_transition_list(const tombola_trie *trie, const uint64_t *node
     tb_node_all_next(trie, nodes[i], offspring->next_nodes + first);
   }
   return TOMBOLA_OK;
+}
+
+tombola_status tb_transition_on_shelf(tb_shelf *shelf, const char *name, const uint64_t *nodes,
+                                      size_t count, tb_arena *arena, tb_offspring *offspring,
+                                      tombola_error *error) {
+  tb_loan loan;
+  TB_TRY(tb_shelf_borrow(shelf, name, &loan, error));
+  const tombola_status status = list_children(loan.trie, nodes, count, arena, offspring, error);
+  tb_shelf_return(&loan);
+  return status;
 }
 
 static tombola_status check_fit(const tb_offspring *offspring, const tombola_transition *out,
@@ -111,7 +122,7 @@ tombola_status tombola_trie_transition(const tombola_trie *trie,
   tb_arena arena = {0};
   tb_offspring offspring;
   tombola_status status =
-      tb_transition_list(trie, transition->nodes, transition->count, &arena, &offspring, error);
+      list_children(trie, transition->nodes, transition->count, &arena, &offspring, error);
   if (!status) status = tb_transition_fill(&offspring, transition, error);
   tb_arena_free(&arena);
   return status;

@@ -2,8 +2,7 @@
 #ifndef TOMBOLA_CORE_TRIE_TRANSITION_H
 #define TOMBOLA_CORE_TRIE_TRANSITION_H
 
-#include "core/base/arena.h"
-#include "tombola/trie.h"
+#include "core/trie/shelf.h"
 
 /* The children of each of a batch of nodes, one node's after another's. */
 typedef struct tb_offspring {
@@ -15,8 +14,10 @@ typedef struct tb_offspring {
 
 tombola_status tb_transition_check(const tombola_transition *transition, tombola_error *error);
 
-tombola_status tb_transition_list(const tombola_trie *trie, const uint64_t *nodes, size_t count,
-                                  tb_arena *arena, tb_offspring *offspring, tombola_error *error);
+/* `name` is a name or a hash. */
+tombola_status tb_transition_on_shelf(tb_shelf *shelf, const char *name, const uint64_t *nodes,
+                                      size_t count, tb_arena *arena, tb_offspring *offspring,
+                                      tombola_error *error);
 
 /* The counts must add up to the total; the tokens need not be trusted. */
 tombola_status tb_transition_fill(const tb_offspring *offspring,

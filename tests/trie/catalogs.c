@@ -27,7 +27,7 @@ tombola_trie_source tb_random_catalog(const tb_fixture *fixture, uint32_t most) 
   const uint32_t spacing = TB_PICK(random, uint32_t, 1, 1, 61, 2048);
   const uint32_t common = tb_one_in(random, 3) ? tb_below(random, longest) : 0;
   const bool mixed = tb_one_in(random, 2);
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, (size_t)count * longest);
+  int32_t *tokens = TB_NEW(fixture->pile, int32_t, (size_t)count *longest);
   uint64_t *starts = TB_NEW(fixture->pile, uint64_t, count + 1);
   starts[0] = 0;
   for (uint32_t i = 0; i < count; i++) {

@@ -4,8 +4,8 @@
 
 #include "tests/support/testing.h"
 
-/* Up to `most` items, of any kind that builds: fixed or mixed lengths, narrow or wide tokens, shared
- * sequences, repeated items, and ids that are absent, numbers, long or repeated. */
+/* Up to `most` items, of any kind that builds: fixed or mixed lengths, narrow or wide tokens,
+ * shared sequences, repeated items, and ids that are absent, numbers, long or repeated. */
 tombola_trie_source tb_random_catalog(const tb_fixture *fixture, uint32_t most);
 
 /* `count` random items of one length, named by their numbers. */

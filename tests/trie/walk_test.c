@@ -182,9 +182,9 @@ static void check_transition_row(const walk *at, const tombola_transition *out, 
     const bool real = i < children.count;
     assert_int_equal(out->valid[slot], real);
     assert_int_equal(out->tokens[slot], real ? children.ids[i] : -1);
-    assert_int_equal(out->next_nodes[slot],
-                     real ? tb_catalog_next(at->catalog, out->nodes[row], children.ids[i])
-                          : TOMBOLA_NO_NODE);
+    assert_int_equal(
+        out->next_nodes[slot],
+        real ? tb_catalog_next(at->catalog, out->nodes[row], children.ids[i]) : TOMBOLA_NO_NODE);
   }
   const size_t words = (out->vocab_size + 63) / 64;
   for (size_t token = 0, child = 0; token < words * 64; token++) {
@@ -192,7 +192,8 @@ static void check_transition_row(const walk *at, const tombola_transition *out, 
     child += allowed;
     any[token] |= allowed;
     assert_int_equal(out->packed_masks[row * words + token / 64] >> token % 64 & 1, allowed);
-    if (token < out->vocab_size) assert_int_equal(out->masks[row * out->vocab_size + token], allowed);
+    if (token < out->vocab_size)
+      assert_int_equal(out->masks[row * out->vocab_size + token], allowed);
   }
   tb_arena_free(&arena);
 }
@@ -219,8 +220,8 @@ static void a_transition_pads_and_masks_the_children(const tb_fixture *fixture) 
         .next_nodes = TB_NEW(fixture->pile, uint64_t, slots),
         .valid = TB_NEW(fixture->pile, uint8_t, slots),
         .vocab_size = VOCAB,
-        .masks = TB_NEW(fixture->pile, uint8_t, (size_t)NODES * VOCAB),
-        .packed_masks = TB_NEW(fixture->pile, uint64_t, (size_t)NODES * WORDS),
+        .masks = TB_NEW(fixture->pile, uint8_t, (size_t)NODES *VOCAB),
+        .packed_masks = TB_NEW(fixture->pile, uint64_t, (size_t)NODES *WORDS),
         .union_mask = TB_NEW(fixture->pile, uint8_t, VOCAB),
         .packed_union_mask = TB_NEW(fixture->pile, uint64_t, WORDS)};
     const tombola_status status = tombola_trie_transition(at.trie, &out, NULL);

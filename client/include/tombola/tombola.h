@@ -109,6 +109,32 @@ TOMBOLA_API tombola_status tombola_submit(tombola *handle, const tombola_step *s
  * Errors: those of tombola_run; INVALID_ARGUMENT if no step is in flight. */
 TOMBOLA_API tombola_status tombola_wait(tombola *handle, tombola_error *error);
 
+/* ---- Tries --------------------------------------------------------------------------------- */
+
+/* A sequence names its trie, which <tombola/trie.h> builds or opens. An embedded handle has names
+ * of its own; a served one shares its server's with every other client. These four calls also fail
+ * with INVALID_ARGUMENT (while steps are in flight, too), OUT_OF_MEMORY and UNAVAILABLE. */
+
+/* Names a trie, in place of any that had the name; running sequences keep the old one. An embedded
+ * handle shares the trie and a server gets a copy, so the caller may free it at once.
+ * Errors, which change nothing: LIMIT_EXCEEDED, BAD_FILE. */
+TOMBOLA_API tombola_status tombola_put_trie(tombola *handle, const char *name, tombola_trie *trie,
+                                            tombola_error *error);
+
+/* Takes a name away; running sequences keep the trie. Errors: UNKNOWN_TRIE. */
+TOMBOLA_API tombola_status tombola_drop_trie(tombola *handle, const char *name,
+                                             tombola_error *error);
+
+/* Writes the first `capacity` of totals->count entries, in the order of their names. */
+TOMBOLA_API tombola_status tombola_list_tries(tombola *handle, tombola_trie_entry *entries,
+                                              size_t capacity, tombola_trie_totals *totals,
+                                              tombola_error *error);
+
+/* tombola_trie_transition, on the trie of this name or hash. Errors: its own, and UNKNOWN_TRIE. */
+TOMBOLA_API tombola_status tombola_run_transition(tombola *handle, const char *trie,
+                                                  const tombola_transition *transition,
+                                                  tombola_error *error);
+
 /* ---- About --------------------------------------------------------------------------------- */
 
 /* The back end that an embedded handle uses; TOMBOLA_BACKEND_AUTO for a served one. */

@@ -13,8 +13,8 @@ extern "C" {
 #define TOMBOLA_MAX_ITEM_LENGTH 4096 /* tokens, an end token included */
 #define TOMBOLA_MAX_ITEM_ID 4096     /* bytes */
 #define TOMBOLA_MAX_EXCLUDED (1 << 20)
-#define TOMBOLA_MAX_TRIES 4096          /* names in one handle or server */
-#define TOMBOLA_MAX_TRIE_NAME 127       /* letters, digits, '_', '-' and '.' */
+#define TOMBOLA_MAX_TRIES 4096           /* names in one handle or server */
+#define TOMBOLA_MAX_TRIE_NAME 127        /* letters, digits, '_', '-' and '.' */
 #define TOMBOLA_MAX_TRANSITION (1 << 24) /* children of all the nodes in one transition */
 
 /* A trie never changes. Any number of threads and handles may use one at once. */
@@ -98,6 +98,12 @@ typedef struct tombola_trie_entry {
   char name[TOMBOLA_MAX_TRIE_NAME + 1];
   tombola_trie_info info;
 } tombola_trie_entry;
+
+typedef struct tombola_trie_totals {
+  size_t count;          /* of names */
+  uint64_t memory_used;  /* in bytes, with tries that are arriving, or replaced but still in use */
+  uint64_t memory_limit; /* 0 is none */
+} tombola_trie_totals;
 
 /* ---- Node transition ----------------------------------------------------------------------- */
 

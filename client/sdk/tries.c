@@ -1,0 +1,77 @@
+#include "client/sdk/tries.h"
+
+#include "client/sdk/transport.h"
+#include "core/base/error.h"
+
+/* ---- On a shelf ---------------------------------------------------------------------------- */
+
+static tombola_status put(void *shelf, const char *name, tombola_trie *trie, tombola_error *error) {
+  return tb_shelf_put(shelf, name, trie, 0, error);
+}
+
+static tombola_status drop(void *shelf, const char *name, tombola_error *error) {
+  return tb_shelf_drop(shelf, name, error);
+}
+
+static tombola_status list(void *shelf, tb_arena *arena, tb_listing *listing,
+                           tombola_error *error) {
+  return tb_shelf_list(shelf, arena, listing, error);
+}
+
+static tombola_status list_children(void *shelf, const char *name, const uint64_t *nodes,
+                                    size_t count, tb_arena *arena, tb_offspring *offspring,
+                                    tombola_error *error) {
+  return tb_transition_on_shelf(shelf, name, nodes, count, arena, offspring, error);
+}
+
+const tb_trie_calls tb_shelf_calls = {put, drop, list, list_children};
+
+/* ---- On a handle --------------------------------------------------------------------------- */
+
+tombola_status tombola_put_trie(tombola *handle, const char *name, tombola_trie *trie,
+                                tombola_error *error) {
+  tb_transport *transport;
+  TB_TRY(tb_idle_transport(handle, &transport, error));
+  TB_TRY(tb_check_trie_name(name, error));
+  if (!trie) return TB_INVALID(error, "trie is NULL");
+  return transport->tries->put(transport->trie_keeper, name, trie, error);
+}
+
+tombola_status tombola_drop_trie(tombola *handle, const char *name, tombola_error *error) {
+  tb_transport *transport;
+  TB_TRY(tb_idle_transport(handle, &transport, error));
+  TB_TRY(tb_check_trie_name(name, error));
+  return transport->tries->drop(transport->trie_keeper, name, error);
+}
+
+tombola_status tombola_list_tries(tombola *handle, tombola_trie_entry *entries, size_t capacity,
+                                  tombola_trie_totals *totals, tombola_error *error) {
+  tb_transport *transport;
+  TB_TRY(tb_idle_transport(handle, &transport, error));
+  if (!totals || (capacity && !entries)) return TB_INVALID(error, "entries or totals is NULL");
+  tb_arena arena = {0};
+  tb_listing listing;
+  const tombola_status status =
+      transport->tries->list(transport->trie_keeper, &arena, &listing, error);
+  for (size_t i = 0; !status && i < listing.totals.count && i < capacity; i++)
+    entries[i] = listing.entries[i];
+  if (!status) *totals = listing.totals;
+  tb_arena_free(&arena);
+  return status;
+}
+
+tombola_status tombola_run_transition(tombola *handle, const char *trie,
+                                      const tombola_transition *transition, tombola_error *error) {
+  tb_transport *transport;
+  TB_TRY(tb_idle_transport(handle, &transport, error));
+  TB_TRY(tb_transition_check(transition, error));
+  if (!trie) return TB_INVALID(error, "trie is NULL");
+  tb_arena arena = {0};
+  tb_offspring offspring;
+  tombola_status status =
+      transport->tries->transition(transport->trie_keeper, trie, transition->nodes,
+                                   transition->count, &arena, &offspring, error);
+  if (!status) status = tb_transition_fill(&offspring, transition, error);
+  tb_arena_free(&arena);
+  return status;
+}
