@@ -16,6 +16,9 @@ local_repository(
     path = "tools/rules/shims/bazel_skylib",
 )
 
+load("//tools/rules:cuda_toolkit.bzl", "cuda_toolkit")
 load("//tools/rules:dependencies.bzl", "tombola_dependencies")
 
 tombola_dependencies()
+
+cuda_toolkit(name = "cuda")

@@ -1,1 +1,5 @@
-# Marks the package for the .bzl files beside it.
+config_setting(
+    name = "no_cuda",
+    define_values = {"cuda": "off"},
+    visibility = ["//visibility:public"],
+)

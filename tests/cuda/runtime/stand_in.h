@@ -1,0 +1,51 @@
+/* A stand-in for CUDA, for machines that have no GPU. A program that links it uses it in place of
+ * the real runtime, behind core/cuda/device/. It is never part of the product.
+ *
+ * It is as lazy as CUDA may be: work runs only when something waits for it, and then only the work
+ * that the wait depends on. The host faults if it touches device memory, which starts as garbage.
+ * What CUDA leaves undefined, such as freeing memory that another process has open, aborts.
+ * TOMBOLA_STAND_IN_DEVICES sets the number of GPUs, by default 2. TOMBOLA_STAND_IN_FAIL_LAUNCH=N
+ * makes the process's Nth kernel end in an illegal address. */
+#ifndef TOMBOLA_TESTS_CUDA_RUNTIME_STAND_IN_H
+#define TOMBOLA_TESTS_CUDA_RUNTIME_STAND_IN_H
+
+#include "core/cuda/device/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* What tb_launch.kernel points to here. `run` executes the whole grid before it returns, on any
+ * thread but never on two at once, with the memory of the launch's GPU within reach. */
+typedef struct tb_stand_in_kernel {
+  void (*run)(const tb_launch *launch);
+  size_t parameter_bytes;
+} tb_stand_in_kernel;
+
+/* Since the process began. Work counts when it is enqueued, or when its graph is launched. */
+typedef struct tb_stand_in_counts {
+  uint64_t launches, copies, fills;
+  uint64_t allocations; /* of memory, streams and events */
+  uint64_t waits;       /* calls that may block the host until the device has done something */
+  uint64_t bytes_uploaded, bytes_downloaded; /* by copies */
+  uint64_t live;                             /* allocations and imports that are not yet released */
+  uint64_t pending;                          /* work that has not yet run */
+  uint32_t contexts;                         /* a bit for each GPU on which one has been made */
+} tb_stand_in_counts;
+
+tb_stand_in_counts tb_stand_in_count(void);
+
+/* Makes the nth allocation from now fail, once; 1 is the next, and 0 none. */
+void tb_stand_in_fail_allocation(uint64_t nth);
+/* Makes the nth kernel to run from now end in an illegal address, which is sticky. */
+void tb_stand_in_fail_launch(uint64_t nth);
+/* While set, kernels do nothing and report no error, as on a GPU that computes wrongly. */
+void tb_stand_in_skip_kernels(bool skip);
+/* Clears the three above and any sticky error, as only a new process could. */
+void tb_stand_in_recover(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,93 @@
+"""CUDA targets, which give way to C ones where there is no toolkit."""
+
+load("@cuda//:toolkit.bzl", "GPU_CODES", "NVCC", "VERSION")
+load("@rules_cc//cc:defs.bzl", "cc_library")
+load(":c.bzl", "c_library")
+
+# Code for one of these also runs on the later GPUs of its generation.
+_GENERATIONS = [number for number in (80, 90, 100, 120) if "sm_%d" % number in GPU_CODES]
+
+_FLAGS = [
+    "-std=c++17",
+    "-O3",
+    # Tokens are defined by one order of IEEE operations. nvcc's other defaults keep to IEEE.
+    "--fmad=false",
+    "-Xptxas=--warn-on-spills",
+    # The host side needs nothing of libstdc++.
+    "-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden,-ffp-contract=off",
+    "-Xfatbin=-compress-all",
+]
+
+def if_cuda(present, absent = []):
+    """Chooses a list by whether this build has CUDA."""
+    if not NVCC:
+        return absent
+    return select({"//tools/rules:no_cuda": absent, "//conditions:default": present})
+
+def _architecture_flags(ctx):
+    numbers = _GENERATIONS if ctx.var.get("cuda") == "all" else _GENERATIONS[:1]
+    return ["-gencode=arch=compute_%d,code=sm_%d" % (number, number) for number in numbers] + [
+        "-gencode=arch=compute_%d,code=compute_%d" % (numbers[-1], numbers[-1]),
+    ]
+
+def _cuda_objects_impl(ctx):
+    context = ctx.attr.headers[CcInfo].compilation_context  # buildifier: disable=native-cc-info
+    objects = []
+    for source in ctx.files.srcs:
+        output = ctx.actions.declare_file("%s/%s.pic.o" % (ctx.label.name, source.short_path))
+        arguments = ctx.actions.args()
+        arguments.add_all(_FLAGS + _architecture_flags(ctx))
+        if "-Werror" in ctx.fragments.cpp.copts:
+            arguments.add("--Werror=all-warnings")
+        for folders in (context.quote_includes, context.includes, context.system_includes):
+            arguments.add_all(folders, format_each = "-I%s")
+        arguments.add_all(["-c", source, "-o", output])
+        ctx.actions.run(
+            executable = NVCC,
+            arguments = [arguments],
+            inputs = depset([source], transitive = [context.headers]),
+            outputs = [output],
+            # The compiler is no input, so its version stands for it in the cache's key.
+            env = {"NVCC_VERSION": VERSION},
+            use_default_shell_env = True,
+            mnemonic = "CudaCompile",
+            progress_message = "Compiling " + source.short_path,
+        )
+        objects.append(output)
+    return DefaultInfo(files = depset(objects))
+
+_cuda_objects = rule(
+    implementation = _cuda_objects_impl,
+    attrs = {
+        "headers": attr.label(),
+        "srcs": attr.label_list(allow_files = [".cu"]),
+    },
+    fragments = ["cpp"],
+)
+
+def cuda_library(name, srcs, hdrs = [], deps = [], otherwise = [], **kwargs):
+    """A library of kernels.
+
+    Args:
+      name: the target.
+      srcs: .cu files.
+      hdrs: headers, .cuh included.
+      deps: C libraries.
+      otherwise: the C sources that take the place of `srcs` in a build without CUDA.
+      **kwargs: as for cc_library.
+    """
+    testonly = kwargs.get("testonly", False)
+    cc_library(name = name + "_headers", textual_hdrs = hdrs, deps = deps, testonly = testonly)
+    _cuda_objects(
+        name = name + "_objects",
+        srcs = if_cuda(srcs),
+        headers = name + "_headers",
+        testonly = testonly,
+    )
+    c_library(
+        name = name,
+        srcs = if_cuda([name + "_objects"], otherwise),
+        implementation_deps = if_cuda(["@cuda//:runtime"]),
+        deps = [name + "_headers"],
+        **kwargs
+    )
