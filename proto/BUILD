@@ -2,7 +2,7 @@ load("//tools/rules:c.bzl", "c_library")
 
 package(default_visibility = [
     "//client:__subpackages__",
-    "//server:__pkg__",
+    "//server:__subpackages__",
     "//tests:__subpackages__",
     "//tools:__subpackages__",
 ])
@@ -75,6 +75,16 @@ c_library(
         "//core/settings",
         "@deps//:grpc",
         "@deps//:protobuf_c",
+    ],
+)
+
+c_library(
+    name = "secrets",
+    srcs = ["secrets.c"],
+    hdrs = ["secrets.h"],
+    deps = [
+        "//core/base",
+        "@deps//:crypto",
     ],
 )
 

@@ -2,6 +2,7 @@
 
 #include <netdb.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,4 +79,20 @@ bool tb_is_loopback(const tb_endpoint *endpoint) {
   const struct in6_addr *six = &((const struct sockaddr_in6 *)&endpoint->address)->sin6_addr;
   return IN6_IS_ADDR_LOOPBACK(six) ||
          (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+bool tb_is_local(const tb_address *address) {
+  for (size_t i = 0; !address->path && i < address->count; i++)
+    if (!tb_is_loopback(&address->endpoints[i])) return false;
+  return true;
+}
+
+tb_endpoint_name tb_name_endpoint(const tb_endpoint *endpoint, int port) {
+  char host[80] = "";
+  (void)getnameinfo(tb_sockaddr(endpoint), endpoint->bytes, host, sizeof host, NULL, 0,
+                    NI_NUMERICHOST);
+  tb_endpoint_name name;
+  const bool brackets = endpoint->address.ss_family == AF_INET6;
+  (void)snprintf(name.text, sizeof name.text, brackets ? "[%s]:%d" : "%s:%d", host, port);
+  return name;
 }

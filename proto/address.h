@@ -28,6 +28,15 @@ tombola_status tb_address_resolve(const char *text, tb_address *address, tombola
 /* For an endpoint that is not a path. */
 bool tb_is_loopback(const tb_endpoint *endpoint);
 
+/* Whether only this host can reach it: a path, or nothing but loopback. */
+bool tb_is_local(const tb_address *address);
+
+/* "1.2.3.4:PORT" or "[::1]:PORT", for an endpoint that is not a path. */
+typedef struct tb_endpoint_name {
+  char text[96];
+} tb_endpoint_name;
+tb_endpoint_name tb_name_endpoint(const tb_endpoint *endpoint, int port);
+
 static inline const struct sockaddr *tb_sockaddr(const tb_endpoint *endpoint) {
   return (const struct sockaddr *)&endpoint->address;
 }

@@ -44,6 +44,11 @@ tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte
                          tb_uncopied *uncopied, tb_arena *arena, ProtobufCMessage **message,
                          tombola_error *error);
 
+/* Likewise from bytes that lie together, all of which it copies. */
+tombola_status tb_unpack_flat(const ProtobufCMessageDescriptor *type, const uint8_t *data,
+                              size_t bytes, tb_arena *arena, ProtobufCMessage **message,
+                              tombola_error *error);
+
 /* Fails with TOMBOLA_UNSUPPORTED if the message, or one inside it, has a field unknown here. */
 tombola_status tb_refuse_unknown_fields(const ProtobufCMessage *message, tombola_error *error);
 

@@ -1,5 +1,7 @@
 #include "proto/rpc.h"
 
+#include <string.h>
+
 #include "core/base/error.h"
 #include "proto/message.h"
 
@@ -7,28 +9,37 @@
 #define TEXT_OF(macro) QUOTED(macro)
 #define DRAW_VERSION TEXT_OF(TOMBOLA_DRAW_VERSION)
 
-#define INTEGER(name, number) {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
-
 enum { SHARED_ARGUMENTS = 2 };
 
 static const grpc_arg arguments[] = {
-    INTEGER(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, TB_MAX_MESSAGE_BYTES),
-    INTEGER(GRPC_ARG_ENABLE_CHANNELZ, 0),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, TB_MAX_MESSAGE_BYTES),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_ENABLE_CHANNELZ, 0),
 
     /* Otherwise a second server binds the same port, and silently takes half the clients. */
-    INTEGER(GRPC_ARG_ALLOW_REUSEPORT, 0),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_ALLOW_REUSEPORT, 0),
     /* A client may ping an idle connection every 5 s. */
-    INTEGER(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4000),
-    INTEGER(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 4000),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
     /* A host that vanishes closes no socket, so only a ping finds out. */
-    INTEGER(GRPC_ARG_KEEPALIVE_TIME_MS, 5 * 60 * 1000),
-    INTEGER(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60 * 1000),
-    INTEGER(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, 5 * 60 * 1000),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 60 * 1000),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
 };
 
 const grpc_channel_args tb_client_arguments = {SHARED_ARGUMENTS, (grpc_arg *)arguments};
 const grpc_channel_args tb_server_arguments = {sizeof arguments / sizeof *arguments,
                                                (grpc_arg *)arguments};
+
+grpc_channel_args tb_arguments_with(const grpc_channel_args *usual, const grpc_arg *own,
+                                    size_t own_count, tb_arguments_room room) {
+  grpc_channel_args all = {own_count, memcpy(room, own, own_count * sizeof *own)};
+  for (size_t i = 0; i < usual->num_args; i++) {
+    bool replaced = false;
+    for (size_t j = 0; j < own_count; j++) replaced |= strcmp(own[j].key, usual->args[i].key) == 0;
+    if (!replaced) room[all.num_args++] = usual->args[i];
+  }
+  return all;
+}
 
 grpc_metadata tb_draw_version_header(void) {
   return (grpc_metadata){.key = grpc_slice_from_static_string(TB_DRAW_VERSION_HEADER),

@@ -11,11 +11,20 @@
 
 #include "tombola/types.h"
 
-#define TB_SAMPLE_METHOD "/tombola.v1.TombolaService/Sample"
-#define TB_DECODE_METHOD "/tombola.v1.TombolaService/Decode"
+#define TB_SERVICE "tombola.v1.TombolaService"
+#define TB_SAMPLE_METHOD "/" TB_SERVICE "/Sample"
+#define TB_DECODE_METHOD "/" TB_SERVICE "/Decode"
 #define TB_DRAW_VERSION_HEADER "tombola-draw-version"
 
 extern const grpc_channel_args tb_client_arguments, tb_server_arguments;
+
+#define TB_INTEGER_ARGUMENT(name, number) \
+  {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
+
+/* `own`, and those of `usual` that it does not replace. The result points into `room`. */
+typedef grpc_arg tb_arguments_room[16];
+grpc_channel_args tb_arguments_with(const grpc_channel_args *usual, const grpc_arg *own,
+                                    size_t own_count, tb_arguments_room room);
 
 grpc_metadata tb_draw_version_header(void);
 

@@ -157,7 +157,7 @@ static void *spend(void *context, size_t bytes) {
 
 static void leave_to_arena(void *context, void *memory) { (void)context, (void)memory; }
 
-static tombola_status parse(const ProtobufCMessageDescriptor *type, const uint8_t *data,
+tombola_status tb_unpack_flat(const ProtobufCMessageDescriptor *type, const uint8_t *data,
                             size_t bytes, tb_arena *arena, ProtobufCMessage **message,
                             tombola_error *error) {
   budget funds = {.arena = arena, .left = budget_for(bytes)};
@@ -181,7 +181,7 @@ tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte
   uint8_t *others = tb_arena_take(arena, found.other_bytes, 1);
   if (!others) return TB_NO_MEMORY(error);
   copy_other_fields(&found, start, others);
-  TB_TRY(parse(type, others, found.other_bytes, arena, message, error));
+  TB_TRY(tb_unpack_flat(type, others, found.other_bytes, arena, message, error));
   for (size_t i = 0; i < found.bulk_count; i++) {
     const struct bulk_field bulk = found.bulks[i];
     const bool taken = uncopied && bulk.field->id == uncopied->field

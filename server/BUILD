@@ -2,20 +2,11 @@ load("//tools/rules:c.bzl", "c_binary", "c_library")
 
 c_library(
     name = "server",
-    srcs = [
-        "call.c",
-        "call.h",
-        "listen.c",
-        "methods.c",
-        "methods.h",
-        "server.c",
-        "workers.c",
-        "workers.h",
-    ],
-    hdrs = [
-        "listen.h",
-        "server.h",
-    ],
+    srcs = glob(
+        ["*.c"],
+        exclude = ["main.c"],
+    ),
+    hdrs = glob(["*.h"]),
     linkopts = ["-pthread"],
     visibility = [
         "//tests:__subpackages__",
@@ -26,7 +17,12 @@ c_library(
         "//core/base",
         "//core/engine",
         "//proto",
+        "//proto:secrets",
+        "//server/schema",
+        "@deps//:crypto",
         "@deps//:grpc",
+        "@deps//:jansson",
+        "@deps//:microhttpd",
     ],
 )
 

@@ -1,70 +1,184 @@
 /* A call has one batch of operations pending at any time: "send this reply and read the next
  * request". So its steps run in order, it buffers one reply at most, and HTTP/2's flow control
- * holds back a client that does not read. A call that is cancelled fails its batch, and ends. */
+ * holds back a client that does not read. A call that is cancelled fails its batch, and ends.
+ *
+ * Only a watch has two: one waits for its client to leave, and one says that the server does. */
 #include "server/call.h"
 
+#include <grpc/support/alloc.h>
+#include <inttypes.h>
+#include <pthread.h>
 #include <stdlib.h>
+#include <sys/queue.h>
 
 #include "core/base/error.h"
-#include "proto/rpc.h"
+#include "core/base/memory.h"
+#include "server/standard.h"
+
+#define DRAINING_MESSAGE "the server is shutting down"
+/* --max-streams bounds the shorter replies well enough, and counting costs a shared cache line. */
+enum { SHORTEST_COUNTED_REPLY = 16 << 10 };
 
 typedef struct call {
   tb_waiter waiter;
-  tb_workers *workers;
+  tb_service *service;
   grpc_call *handle;
   const tb_method *method;
   tb_holdings holdings;
+  bool admitted, greeted;
+  grpc_status_code code;
 
   /* What the pending batch uses. */
   grpc_metadata version;
+  size_t version_count;
   grpc_byte_buffer *request, *reply;
+  size_t reply_charge;
   grpc_slice details;
   int cancelled;
 
-  bool greeted;
+  tb_number turn; /* odd while it waits for a request */
+
+  /* The list's lock guards these. */
+  LIST_ENTRY(call) link;
+  uint64_t seen_turn;
+  bool watching, was_idle;
+  unsigned batches_left; /* before it can be freed */
+  tb_waiter farewell;
 } call;
 
-static void on_end(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
-  (void)workspace, (void)succeeded;
-  call *self = (call *)waiter;
-  tb_holdings_free(&self->holdings);
+struct tb_calls {
+  pthread_mutex_t lock;
+  LIST_HEAD(, call) all;
+  uint32_t admitted[2]; /* by is_probe */
+};
+
+static bool is_probe(const call *self) { return self->method->needs == TB_MAY_PROBE; }
+static bool may_bring_steps(const call *self) { return self->admitted && !is_probe(self); }
+static size_t length_of(const grpc_byte_buffer *buffer) {
+  return buffer ? buffer->data.raw.slice_buffer.length : 0;
+}
+
+/* ---- Ending -------------------------------------------------------------------------------- */
+
+static void log_call(const call *self, tb_log_level level, const char *message, const char *cause) {
+  if (!tb_logs(level)) return;
+  char *peer = grpc_call_get_peer(self->handle);
+  tb_log_event(level, message, "peer", peer, "method", self->method ? self->method->path : "?",
+               "code", tb_code_name(self->code), cause ? "cause" : NULL, cause);
+  gpr_free(peer);
+}
+
+static void drop_reply(call *self) {
   grpc_byte_buffer_destroy(self->reply);
+  if (self->reply_charge) tb_memory_credit(self->reply_charge);
+  self->reply = NULL;
+  self->reply_charge = 0;
+}
+
+/* Before its status is sent, so that a client that has seen the end finds its place free. */
+static void give_up_place(call *self) {
+  if (!self->admitted) return;
+  tb_calls *calls = self->service->calls;
+  if (may_bring_steps(self)) tb_workers_remove_call(self->service->workers);
+  pthread_mutex_lock(&calls->lock);
+  calls->admitted[is_probe(self)]--;
+  self->admitted = false;
+  pthread_mutex_unlock(&calls->lock);
+}
+
+static void end_batch(call *self, tb_workspace *workspace) {
+  tb_calls *calls = self->service->calls;
+  pthread_mutex_lock(&calls->lock);
+  self->watching = false;
+  const bool is_last = --self->batches_left == 0;
+  if (is_last) LIST_REMOVE(self, link);
+  pthread_mutex_unlock(&calls->lock);
+  if (!is_last) return;
+  if (self->cancelled && !self->code) self->code = GRPC_STATUS_CANCELLED;
+  if (self->was_idle) self->code = GRPC_STATUS_UNAVAILABLE;
+  tb_add(&workspace->metrics.calls[self->code], 1);
+  log_call(self, TB_LOG_DEBUG, "a call ended", NULL);
+  give_up_place(self);
+  drop_reply(self);
   grpc_slice_unref(self->details);
   grpc_call_unref(self->handle);
-  tb_workers_remove_call(self->workers);
   free(self);
 }
 
+static void on_end(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)succeeded;
+  end_batch((call *)waiter, workspace);
+}
+
 /* Adds what is waiting to be sent to at most two operations, and starts them. From then on the
- * call may belong to another thread. */
-static void start(call *self, grpc_op operations[4], size_t count, tb_resume *resume) {
+ * call may belong to another thread. gRPC refuses a batch only if the code here is wrong. */
+static void start(call *self, grpc_op operations[4], size_t count, void *tag) {
   if (!self->greeted)
     operations[count++] =
         (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
-                  .data.send_initial_metadata = {.count = 1, .metadata = &self->version}};
+                  .data.send_initial_metadata = {.count = self->version_count, .metadata = &self->version}};
   self->greeted = true;
   if (self->reply)
     operations[count++] =
         (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = self->reply};
-  grpc_call *handle = self->handle;
-  if (grpc_call_start_batch(handle, operations, count, tb_then(&self->waiter, resume), NULL))
-    on_end(&self->waiter, NULL, false);
+  if (grpc_call_start_batch(self->handle, operations, count, tag, NULL)) abort();
 }
 
-static void end(call *self, grpc_status_code code, const char *message) {
+static grpc_op send_status(call *self, grpc_status_code code, const char *message) {
+  self->code = code;
   self->details = grpc_slice_from_copied_string(message);
-  grpc_op operations[4] = {
-      {.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-       .data.send_status_from_server = {.status = code, .status_details = &self->details}},
-      {.op = GRPC_OP_RECV_CLOSE_ON_SERVER, .data.recv_close_on_server.cancelled = &self->cancelled},
-  };
-  start(self, operations, 2, on_end);
+  return (grpc_op){.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+                   .data.send_status_from_server = {.status = code, .status_details = &self->details}};
 }
+
+static grpc_op await_close(call *self) {
+  return (grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                   .data.recv_close_on_server.cancelled = &self->cancelled};
+}
+
+static void end(call *self, tb_workspace *workspace, grpc_status_code code, const char *message) {
+  tb_holdings_free(workspace, &self->holdings);
+  /* A reply can wait for its client without end, so it keeps the place. */
+  if (!self->reply) give_up_place(self);
+  grpc_op operations[4] = {send_status(self, code, message), await_close(self)};
+  start(self, operations, 2, tb_then(&self->waiter, on_end));
+}
+
+/* ---- Watching health ----------------------------------------------------------------------- */
+
+static void on_farewell(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)succeeded;
+  end_batch((call *)((char *)waiter - offsetof(call, farewell)), workspace);
+}
+
+/* With the list's lock held. */
+static void end_watch(call *self) {
+  self->watching = false;
+  self->batches_left++;
+  self->reply = tb_pack_not_serving();
+  grpc_op operations[4] = {send_status(self, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE)};
+  start(self, operations, 1, tb_then(&self->farewell, on_farewell));
+}
+
+static void on_health_sent(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)workspace, (void)succeeded;
+  call *self = (call *)waiter;
+  tb_calls *calls = self->service->calls;
+  drop_reply(self);
+  pthread_mutex_lock(&calls->lock);
+  self->watching = true;
+  grpc_op operations[4] = {await_close(self)};
+  start(self, operations, 1, tb_then(&self->waiter, on_end));
+  if (self->service->phase != TB_SERVING) end_watch(self);
+  pthread_mutex_unlock(&calls->lock);
+}
+
+/* ---- Requests ------------------------------------------------------------------------------ */
 
 static grpc_status_code code_of(tombola_status status) {
   switch (status) {
-    case TOMBOLA_OK:
-      return GRPC_STATUS_OK;
+    case TB_NOT_FOUND:
+      return GRPC_STATUS_NOT_FOUND;
     case TOMBOLA_LIMIT_EXCEEDED:
     case TOMBOLA_OUT_OF_MEMORY:
       return GRPC_STATUS_RESOURCE_EXHAUSTED;
@@ -78,41 +192,101 @@ static grpc_status_code code_of(tombola_status status) {
 static tb_resume on_request;
 
 static void read_request(call *self) {
+  tb_add(&self->turn, 1);
   grpc_op operations[4] = {
       {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &self->request},
   };
-  start(self, operations, 1, on_request);
+  start(self, operations, 1, tb_then(&self->waiter, on_request));
+}
+
+static tombola_status make_reply(call *self, tb_workspace *workspace,
+                                 const grpc_byte_buffer *request, tombola_error *error) {
+  const tombola_status status =
+      self->method->answer(workspace, &self->holdings, request, &self->reply, error);
+  const size_t in = length_of(request), out = length_of(self->reply);
+  if (in + out > workspace->largest_message) workspace->largest_message = in + out;
+  tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, in);
+  tb_count(&workspace->metrics, TB_METRIC_REPLY_BYTES, out);
+  if (out < SHORTEST_COUNTED_REPLY) return status;
+  if (!tb_memory_charge(out)) {
+    drop_reply(self);
+    return TB_NO_MEMORY(error);
+  }
+  self->reply_charge = out;
+  return status;
 }
 
 static void answer(call *self, tb_workspace *workspace, const grpc_byte_buffer *request) {
-  const size_t bytes = request->data.raw.slice_buffer.length;
-  if (bytes > workspace->largest_request) workspace->largest_request = bytes;
   tombola_error error;
-  const tombola_status status =
-      self->method->answer(workspace, &self->holdings, request, &self->reply, &error);
-  if (!status && self->method->streams)
-    read_request(self);
+  const tombola_status status = make_reply(self, workspace, request, &error);
+  if (status)
+    end(self, workspace, code_of(status), error.message);
+  else if (self->method->shape == TB_UNARY)
+    end(self, workspace, GRPC_STATUS_OK, "");
+  else if (self->method->shape == TB_WATCH)
+    start(self, (grpc_op[4]){0}, 0, tb_then(&self->waiter, on_health_sent));
+  else if (self->service->phase == TB_DRAINING)
+    end(self, workspace, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE);
   else
-    end(self, code_of(status), status ? error.message : "");
+    read_request(self);
 }
 
 static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   call *self = (call *)waiter;
   grpc_byte_buffer *request = self->request;
-  grpc_byte_buffer_destroy(self->reply);
-  self->request = self->reply = NULL;
+  self->request = NULL;
+  tb_add(&self->turn, 1);
+  drop_reply(self);
   if (!succeeded)
-    end(self, GRPC_STATUS_CANCELLED, "the call broke");
+    end(self, workspace, GRPC_STATUS_CANCELLED, "the call broke");
   else if (request)
     answer(self, workspace, request);
-  else if (self->method->streams)
-    end(self, GRPC_STATUS_OK, "");
+  else if (self->method->shape == TB_STREAM)
+    end(self, workspace, GRPC_STATUS_OK, "");
   else
-    end(self, GRPC_STATUS_INVALID_ARGUMENT, "the call has no request");
+    end(self, workspace, GRPC_STATUS_INVALID_ARGUMENT, "the call has no request");
   grpc_byte_buffer_destroy(request); /* last, so that the reply does not wait for it */
 }
 
-void tb_serve_call(tb_workers *workers, grpc_call *handle, grpc_slice path,
+/* ---- Admitting ----------------------------------------------------------------------------- */
+
+#define REFUSE(error, code, ...) (tb_describe(error, __VA_ARGS__), GRPC_STATUS_##code)
+
+static grpc_status_code check_caller(const call *self, grpc_slice path,
+                                     const grpc_metadata_array *headers, tombola_error *error) {
+  if (!self->method)
+    return REFUSE(error, UNIMPLEMENTED, "Tombola " TOMBOLA_VERSION " has no method %.*s",
+                  TB_SLICE_TEXT(path));
+  const tb_permission permission = tb_access_of(&self->service->access, headers);
+  if (permission < self->method->needs)
+    return permission == TB_MAY_PROBE
+               ? REFUSE(error, UNAUTHENTICATED, "the bearer token is missing or wrong")
+               : REFUSE(error, PERMISSION_DENIED,
+                        "changing tries needs the server's admin token, or --trie-changes=anyone");
+  bool stated;
+  if (tb_check_draw_version(headers, "client", &stated, error))
+    return GRPC_STATUS_FAILED_PRECONDITION;
+  if (!is_probe(self) && self->service->phase == TB_DRAINING)
+    return REFUSE(error, UNAVAILABLE, DRAINING_MESSAGE);
+  return GRPC_STATUS_OK;
+}
+
+/* Probes have places of their own, so that a full server is not taken for a dead one. */
+static void enlist(call *self, tombola_error *error) {
+  tb_calls *calls = self->service->calls;
+  const uint64_t limit = self->service->options.limits.streams;
+  pthread_mutex_lock(&calls->lock);
+  LIST_INSERT_HEAD(&calls->all, self, link);
+  if (!self->code && calls->admitted[is_probe(self)] >= limit)
+    self->code = REFUSE(error, RESOURCE_EXHAUSTED,
+                        "the server has %" PRIu64 " calls, which is its --max-streams", limit);
+  self->admitted = !self->code;
+  if (self->admitted) calls->admitted[is_probe(self)]++;
+  pthread_mutex_unlock(&calls->lock);
+  if (may_bring_steps(self)) tb_workers_add_call(self->service->workers);
+}
+
+void tb_serve_call(tb_workspace *workspace, grpc_call *handle, grpc_slice path,
                    const grpc_metadata_array *headers) {
   call *self = malloc(sizeof *self);
   if (!self) {
@@ -120,19 +294,70 @@ void tb_serve_call(tb_workers *workers, grpc_call *handle, grpc_slice path,
     grpc_call_unref(handle);
     return;
   }
-  *self = (call){.workers = workers,
+  *self = (call){.service = workspace->service,
                  .handle = handle,
                  .method = tb_method_at(path),
-                 .version = tb_draw_version_header()};
-  tb_workers_add_call(workers);
+                 .version = tb_draw_version_header(),
+                 .version_count = 1,
+                 .batches_left = 1};
   tombola_error error;
-  bool stated;
-  if (!self->method) {
-    tb_describe(&error, "Tombola " TOMBOLA_VERSION " has no method %.*s", TB_SLICE_TEXT(path));
-    end(self, GRPC_STATUS_UNIMPLEMENTED, error.message);
-  } else if (tb_check_draw_version(headers, "client", &stated, &error)) {
-    end(self, GRPC_STATUS_FAILED_PRECONDITION, error.message);
-  } else {
+  self->code = check_caller(self, path, headers, &error);
+  enlist(self, &error);
+  if (!self->code) {
     read_request(self);
+    return;
   }
+  /* A client that gets its own draw version takes the stream as open. */
+  self->version_count = self->code == GRPC_STATUS_FAILED_PRECONDITION;
+  log_call(self, self->code == GRPC_STATUS_UNAVAILABLE ? TB_LOG_DEBUG : TB_LOG_WARNING,
+           "refused a call", error.message);
+  end(self, workspace, self->code, error.message);
+}
+
+/* ---- The list ------------------------------------------------------------------------------ */
+
+tb_calls *tb_calls_create(void) {
+  tb_calls *calls = calloc(1, sizeof *calls);
+  if (calls) pthread_mutex_init(&calls->lock, NULL);
+  return calls;
+}
+
+void tb_calls_destroy(tb_calls *calls) {
+  if (calls) pthread_mutex_destroy(&calls->lock);
+  free(calls);
+}
+
+uint32_t tb_calls_count(tb_calls *calls, bool probes) {
+  pthread_mutex_lock(&calls->lock);
+  const uint32_t count = calls->admitted[probes];
+  pthread_mutex_unlock(&calls->lock);
+  return count;
+}
+
+bool tb_calls_are_over(tb_calls *calls) {
+  pthread_mutex_lock(&calls->lock);
+  const bool over = LIST_EMPTY(&calls->all);
+  pthread_mutex_unlock(&calls->lock);
+  return over;
+}
+
+void tb_calls_end_watches(tb_calls *calls) {
+  pthread_mutex_lock(&calls->lock);
+  for (call *each = LIST_FIRST(&calls->all); each; each = LIST_NEXT(each, link))
+    if (each->watching) end_watch(each);
+  pthread_mutex_unlock(&calls->lock);
+}
+
+/* A request that arrives at this very moment goes unanswered, as if it had come just after. */
+void tb_calls_end_idle_streams(tb_calls *calls) {
+  pthread_mutex_lock(&calls->lock);
+  for (call *each = LIST_FIRST(&calls->all); each; each = LIST_NEXT(each, link)) {
+    const uint64_t turn = each->turn;
+    if (turn % 2 && turn == each->seen_turn && each->method->shape == TB_STREAM) {
+      each->was_idle = true;
+      grpc_call_cancel_with_status(each->handle, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE, NULL);
+    }
+    each->seen_turn = turn;
+  }
+  pthread_mutex_unlock(&calls->lock);
 }

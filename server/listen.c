@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
@@ -17,7 +16,8 @@
 #include "proto/rpc.h"
 
 /* Returns the port, which is 1 for a unix socket, or 0 on failure. */
-static int add_port(grpc_server *server, const char *address) {
+static int add_port(grpc_server *server, const char *address, grpc_server_credentials *tls) {
+  if (tls) return grpc_server_add_http2_port(server, address, tls);
   grpc_server_credentials *plain = grpc_insecure_server_credentials_create();
   const int port = grpc_server_add_http2_port(server, address, plain);
   grpc_server_credentials_release(plain);
@@ -56,7 +56,7 @@ static int bind_path(grpc_server *server, const tb_address *address) {
   (void)unlink(address->path);
   char name[sizeof(struct sockaddr_un) + sizeof "unix:"];
   (void)snprintf(name, sizeof name, "unix:%s", address->path);
-  return add_port(server, name) ? 0 : EADDRINUSE;
+  return add_port(server, name, NULL) ? 0 : EADDRINUSE;
 }
 
 static int listen_on_path(grpc_server *server, const tb_address *address) {
@@ -76,49 +76,48 @@ static int listen_on_path(grpc_server *server, const tb_address *address) {
 /* ---- TCP ----------------------------------------------------------------------------------- */
 
 /* A *port of 0 becomes the port chosen. */
-static int bind_port(grpc_server *server, const tb_endpoint *endpoint, int *port) {
+static int bind_port(grpc_server *server, const tb_endpoint *endpoint, grpc_server_credentials *tls, int *port) {
   const int failure = try_bind(endpoint);
   if (failure) return failure;
-  char host[NI_MAXHOST], name[NI_MAXHOST + sizeof "[]:65535"];
-  if (getnameinfo(tb_sockaddr(endpoint), endpoint->bytes, host, sizeof host, NULL, 0,
-                  NI_NUMERICHOST))
-    return EAFNOSUPPORT;
-  const bool brackets = endpoint->address.ss_family == AF_INET6;
-  (void)snprintf(name, sizeof name, brackets ? "[%s]:%d" : "%s:%d", host, *port);
-  *port = add_port(server, name);
+  *port = add_port(server, tb_name_endpoint(endpoint, *port).text, tls);
   return *port ? 0 : EADDRINUSE;
 }
 
 /* Binds all of a name's addresses that this host has: `localhost` may name ::1 without IPv6. */
-static int listen_on_port(grpc_server *server, const tb_address *address, int *port) {
+static int listen_on_port(grpc_server *server, const tb_address *address, grpc_server_credentials *tls, int *port) {
   int outcome = EADDRNOTAVAIL;
   *port = address->port;
   for (size_t i = 0; i < address->count; i++) {
-    const int failure = bind_port(server, &address->endpoints[i], port);
+    const int failure = bind_port(server, &address->endpoints[i], tls, port);
     if (!failure) outcome = 0;
     if (failure && failure != EADDRNOTAVAIL && failure != EAFNOSUPPORT) return failure;
   }
   return outcome;
 }
 
-tombola_status tb_listen(grpc_server *server, const char *address, bool trusted_network,
+tb_bound_address tb_with_port(const char *address, int port) {
+  tb_bound_address bound;
+  const int host_length = (int)(strrchr(address, ':') - address);
+  (void)snprintf(bound.text, sizeof bound.text, "%.*s:%d", host_length, address, port);
+  return bound;
+}
+
+tombola_status tb_listen(grpc_server *server, const char *address, const tb_access *access,
                          tb_bound_address *bound, tombola_error *error) {
   tb_address resolved;
   TB_TRY(tb_address_resolve(address, &resolved, error));
-  for (size_t i = 0; !resolved.path && !trusted_network && i < resolved.count; i++)
-    if (!tb_is_loopback(&resolved.endpoints[i]))
-      return TB_INVALID(error,
-                        "%.100s is not a loopback address, and the server has no TLS or "
-                        "authentication; pass --trusted-network to listen there anyway",
-                        address);
+  if (!tb_is_local(&resolved) && !access->serves_other_hosts)
+    return TB_INVALID(error,
+                      "%.100s is not a loopback address, so it needs --tls-cert with "
+                      "--tls-client-ca or --token-file, or else --trusted-network",
+                      address);
   int failure, port = 0;
   if (resolved.path) {
     failure = listen_on_path(server, &resolved);
     (void)snprintf(bound->text, sizeof bound->text, "%s", address);
   } else {
-    failure = listen_on_port(server, &resolved, &port);
-    const int host_length = (int)(strrchr(address, ':') - address);
-    (void)snprintf(bound->text, sizeof bound->text, "%.*s:%d", host_length, address, port);
+    failure = listen_on_port(server, &resolved, access->tls, &port);
+    *bound = tb_with_port(address, port);
   }
   if (!failure) return TOMBOLA_OK;
   char text[64];

@@ -1,51 +1,83 @@
 #include "server/methods.h"
 
+#include <time.h>
+
 #include "core/base/error.h"
 #include "core/engine/step.h"
 #include "proto/request.h"
 #include "proto/response.h"
-#include "proto/rpc.h"
+#include "server/standard.h"
+
+static uint64_t nanoseconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
 
 static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
                           tb_outcome *outcome, tombola_error *error) {
   size_t score_count;
   TB_TRY(tb_step_check(&request->step, &score_count, error));
-  return tb_engine_step(workspace->engine, &holdings->sequences, &request->step, &request->logits,
-                        outcome, error);
+  tb_sequences *sequences = &holdings->sequences;
+  const size_t before = sequences->count;
+  TB_TRY(tb_engine_step(workspace->engine, sequences, &request->step, &request->logits, outcome,
+                        error));
+  tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
+  tb_count_step(&workspace->metrics, &request->step, outcome);
+  return TOMBOLA_OK;
 }
 
 static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
+  const uint64_t start = nanoseconds_now();
   tb_request request;
   tb_outcome outcome;
-  TB_TRY(tb_unpack_sample_request(message, &workspace->arena, &request, error));
-  TB_TRY(run(workspace, holdings, &request, &outcome, error));
-  return tb_pack_sample_response(&request.step, &outcome, &workspace->arena, reply, error);
+  tombola_status status = tb_unpack_sample_request(message, &workspace->arena, &request, error);
+  if (!status) status = run(workspace, holdings, &request, &outcome, error);
+  if (!status)
+    status = tb_pack_sample_response(&request.step, &outcome, &workspace->arena, reply, error);
+  tb_count_error(&workspace->metrics, TB_SCOPE_STEP, status);
+  tb_count_step_time(&workspace->metrics, nanoseconds_now() - start);
+  return status;
 }
 
 /* A refusal promises that nothing changed. So an outcome that cannot be sent ends the stream. */
 static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
+  const uint64_t start = nanoseconds_now();
   tb_request request;
   tb_outcome outcome;
-  tombola_status refusal = tb_unpack_decode_request(message, &workspace->arena, &request, error);
-  if (!refusal) refusal = run(workspace, holdings, &request, &outcome, error);
-  if (!refusal)
-    return tb_pack_decode_response(&request.step, &outcome, &workspace->arena, reply, error);
-  *reply = tb_pack_refusal(refusal, error);
-  return TOMBOLA_OK;
+  tombola_status status = tb_unpack_decode_request(message, &workspace->arena, &request, error);
+  if (!status) status = run(workspace, holdings, &request, &outcome, error);
+  const bool refused = status;
+  if (refused)
+    *reply = tb_pack_refusal(status, error);
+  else
+    status = tb_pack_decode_response(&request.step, &outcome, &workspace->arena, reply, error);
+  tb_count_error(&workspace->metrics, TB_SCOPE_STEP, status);
+  tb_count_step_time(&workspace->metrics, nanoseconds_now() - start);
+  return refused ? TOMBOLA_OK : status;
 }
+
+#define REFLECTION(version) "/grpc.reflection." version ".ServerReflection/ServerReflectionInfo"
 
 const tb_method *tb_method_at(grpc_slice path) {
   static const tb_method methods[] = {
-      {.path = TB_SAMPLE_METHOD, .answer = sample},
-      {.path = TB_DECODE_METHOD, .streams = true, .answer = decode},
+      {TB_SAMPLE_METHOD, TB_UNARY, TB_MAY_SAMPLE, sample},
+      {TB_DECODE_METHOD, TB_STREAM, TB_MAY_SAMPLE, decode},
+      {"/grpc.health.v1.Health/Check", TB_UNARY, TB_MAY_PROBE, tb_check_health},
+      {"/grpc.health.v1.Health/Watch", TB_WATCH, TB_MAY_PROBE, tb_watch_health},
+      {REFLECTION("v1"), TB_STREAM, TB_MAY_SAMPLE, tb_reflect},
+      {REFLECTION("v1alpha"), TB_STREAM, TB_MAY_SAMPLE, tb_reflect},
   };
   for (size_t i = 0; i < sizeof methods / sizeof *methods; i++)
     if (grpc_slice_str_cmp(path, methods[i].path) == 0) return &methods[i];
   return NULL;
 }
 
-void tb_holdings_free(tb_holdings *holdings) { tb_sequences_free(&holdings->sequences); }
+void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings) {
+  tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, -(uint64_t)holdings->sequences.count);
+  tb_sequences_free(&holdings->sequences);
+}

@@ -2,15 +2,16 @@
 #ifndef TOMBOLA_SERVER_METHODS_H
 #define TOMBOLA_SERVER_METHODS_H
 
-#include <grpc/grpc.h>
-
 #include "core/engine/engine.h"
+#include "server/service.h"
 
 /* What one thread works with. */
 typedef struct tb_workspace {
+  tb_service *service;
   tb_engine *engine;
   tb_arena arena;
-  size_t largest_request; /* in bytes, since it last gave memory back */
+  size_t largest_message; /* in bytes, since it last gave memory back */
+  tb_metrics metrics;
 } tb_workspace;
 
 /* What one call holds between its requests. Starts zeroed. */
@@ -18,18 +19,30 @@ typedef struct tb_holdings {
   tb_sequences sequences;
 } tb_holdings;
 
+/* A failure ends the call. */
+typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_holdings *holdings,
+                                         const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                                         tombola_error *error);
+
+/* Reaches the client as NOT_FOUND. */
+#define TB_NOT_FOUND TOMBOLA_UNKNOWN_SEQUENCE
+
+typedef enum tb_method_shape {
+  TB_UNARY,
+  TB_STREAM, /* answers any number of requests */
+  TB_WATCH   /* answers one, and speaks again when the server stops serving */
+} tb_method_shape;
+
 typedef struct tb_method {
   const char *path;
-  bool streams; /* answers any number of requests, where a unary method answers one */
-  /* A failure ends the call. */
-  tombola_status (*answer)(tb_workspace *workspace, tb_holdings *holdings,
-                           const grpc_byte_buffer *request, grpc_byte_buffer **reply,
-                           tombola_error *error);
+  tb_method_shape shape;
+  tb_permission needs;
+  tb_answer_request *answer;
 } tb_method;
 
 /* NULL if there is none. */
 const tb_method *tb_method_at(grpc_slice path);
 
-void tb_holdings_free(tb_holdings *holdings);
+void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings);
 
 #endif

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 
 #include "core/base/error.h"
-#include "proto/rpc.h"
+#include "core/base/memory.h"
 #include "server/call.h"
+#include "server/exporter.h"
 
-enum { STOP_WITHIN_MS = 5000 };
+enum { FAILED_START_PATIENCE_MS = 5000 };
 
 /* Waits for one call at a time; gRPC queues those that come meanwhile. */
 typedef struct acceptor {
@@ -24,18 +25,21 @@ typedef struct closer {
 } closer;
 
 struct tb_server {
+  tb_service service;
   grpc_server *handle;
-  tb_workers *workers;
+  tb_exporter *exporter;
   acceptor acceptor;
   closer closer;
 };
+
+/* ---- Accepting ----------------------------------------------------------------------------- */
 
 static tb_resume on_call;
 
 static void accept_call(acceptor *self) {
   grpc_call_details_init(&self->details);
   grpc_metadata_array_init(&self->headers);
-  grpc_completion_queue *queue = tb_workers_queue(self->server->workers);
+  grpc_completion_queue *queue = tb_workers_queue(self->server->service.workers);
   grpc_server *handle = self->server->handle;
   if (grpc_server_request_call(handle, &self->call, &self->details, &self->headers, queue, queue,
                                tb_then(&self->waiter, on_call)))
@@ -44,10 +48,8 @@ static void accept_call(acceptor *self) {
 
 /* Accepting fails only once the server shuts down. */
 static void on_call(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
-  (void)workspace;
   acceptor *self = (acceptor *)waiter;
-  if (succeeded)
-    tb_serve_call(self->server->workers, self->call, self->details.method, &self->headers);
+  if (succeeded) tb_serve_call(workspace, self->call, self->details.method, &self->headers);
   grpc_call_details_destroy(&self->details);
   grpc_metadata_array_destroy(&self->headers);
   if (succeeded)
@@ -56,55 +58,119 @@ static void on_call(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) 
     self->done = true;
 }
 
-static void on_closed(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
-  (void)workspace, (void)succeeded;
-  ((closer *)waiter)->done = true;
+/* ---- Starting ------------------------------------------------------------------------------ */
+
+static grpc_server *create_handle(const tb_limits *limits) {
+  grpc_resource_quota *quota = grpc_resource_quota_create("requests");
+  grpc_resource_quota_resize(quota, tb_request_memory(limits));
+  const grpc_arg own[] = {
+      TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)limits->message_bytes),
+      /* Room for those that are to be refused by name, and for probes. */
+      TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, 2 * (int)limits->streams + 64),
+      /* gRPC would inflate a compressed message with no bound. */
+      TB_INTEGER_ARGUMENT(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET,
+                          1 << GRPC_COMPRESS_NONE),
+      {.type = GRPC_ARG_POINTER,
+       .key = GRPC_ARG_RESOURCE_QUOTA,
+       .value.pointer = {quota, grpc_resource_quota_arg_vtable()}},
+  };
+  tb_arguments_room room;
+  const grpc_channel_args arguments =
+      tb_arguments_with(&tb_server_arguments, own, sizeof own / sizeof *own, room);
+  grpc_server *handle = grpc_server_create(&arguments, NULL);
+  grpc_resource_quota_unref(quota);
+  return handle;
 }
 
-tombola_status tb_server_start(const tb_server_options *options, tb_bound_address *bound,
+static tombola_status open_service(tb_service *service, tombola_error *error) {
+  const tb_limits *limits = &service->options.limits;
+  tb_memory_set_limit(limits->memory_bytes - tb_request_memory(limits));
+  TB_TRY(tb_access_open(&service->options, &service->access, error));
+  service->calls = tb_calls_create();
+  if (!service->calls) return TB_NO_MEMORY(error);
+  return tb_workers_start(service, &service->workers, error);
+}
+
+static void free_server(tb_server *self) {
+  tb_workers_stop(self->service.workers);
+  tb_calls_destroy(self->service.calls);
+  tb_access_close(&self->service.access);
+  grpc_shutdown();
+  free(self);
+}
+
+static tombola_status listen_everywhere(tb_server *self, tb_server_addresses *bound,
+                                        tombola_error *error) {
+  const tb_server_options *options = &self->service.options;
+  for (size_t i = 0; i < options->address_count; i++)
+    TB_TRY(tb_listen(self->handle, options->addresses[i], &self->service.access,
+                     &bound->listening[i], error));
+  if (!options->metrics_address) return TOMBOLA_OK;
+  return tb_exporter_start(&self->service, &bound->metrics, &self->exporter, error);
+}
+
+tombola_status tb_server_start(const tb_server_options *options, tb_server_addresses *bound,
                                tb_server **server, tombola_error *error) {
   tb_server *self = calloc(1, sizeof *self);
   if (!self) return TB_NO_MEMORY(error);
+  self->service.options = *options;
   grpc_init();
-  tombola_status status =
-      tb_workers_start(options->backend, options->threads, &self->workers, error);
+  tombola_status status = open_service(&self->service, error);
   if (status) {
-    grpc_shutdown();
-    free(self);
+    free_server(self);
     return status;
   }
-  self->handle = grpc_server_create(&tb_server_arguments, NULL);
-  grpc_server_register_completion_queue(self->handle, tb_workers_queue(self->workers), NULL);
-  for (size_t i = 0; !status && i < options->address_count; i++)
-    status =
-        tb_listen(self->handle, options->addresses[i], options->trusted_network, &bound[i], error);
+  self->handle = create_handle(&options->limits);
+  grpc_server_register_completion_queue(self->handle, tb_workers_queue(self->service.workers),
+                                        NULL);
+  status = listen_everywhere(self, bound, error);
   /* Even after a failure, so that there is one way to release what was bound. */
   grpc_server_start(self->handle);
   self->acceptor.server = self;
   accept_call(&self->acceptor);
   if (status)
-    tb_server_stop(self);
+    tb_server_stop(self, FAILED_START_PATIENCE_MS);
   else
     *server = self;
   return status;
 }
 
 uint32_t tb_server_call_count(const tb_server *server) {
-  return tb_workers_call_count(server->workers);
+  return tb_calls_count(server->service.calls, false);
 }
 
-bool tb_server_stop(tb_server *server) {
-  grpc_server_shutdown_and_notify(server->handle, tb_workers_queue(server->workers),
+void tb_server_reload(tb_server *server) { (void)server; }
+
+/* ---- Stopping ------------------------------------------------------------------------------ */
+
+void tb_server_leave(tb_server *server) {
+  server->service.phase = TB_LEAVING;
+  tb_calls_end_watches(server->service.calls);
+}
+
+bool tb_server_drain(tb_server *server) {
+  server->service.phase = TB_DRAINING;
+  tb_calls_end_idle_streams(server->service.calls);
+  return tb_calls_are_over(server->service.calls);
+}
+
+static void on_closed(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)workspace, (void)succeeded;
+  ((closer *)waiter)->done = true;
+}
+
+bool tb_server_stop(tb_server *server, uint32_t patience_ms) {
+  tb_exporter_stop(server->exporter);
+  grpc_server_shutdown_and_notify(server->handle, tb_workers_queue(server->service.workers),
                                   tb_then(&server->closer.waiter, on_closed));
   grpc_server_cancel_all_calls(server->handle);
-  const gpr_timespec deadline = tb_deadline_in(STOP_WITHIN_MS);
-  while (!server->closer.done || !server->acceptor.done || tb_server_call_count(server)) {
+  const gpr_timespec deadline = tb_deadline_in(patience_ms);
+  while (!server->closer.done || !server->acceptor.done ||
+         !tb_calls_are_over(server->service.calls)) {
     if (gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), deadline) > 0) return false;
     gpr_sleep_until(tb_deadline_in(1));
   }
   grpc_server_destroy(server->handle);
-  tb_workers_stop(server->workers);
-  grpc_shutdown();
-  free(server);
+  free_server(server);
   return true;
 }

@@ -1,6 +1,9 @@
 /* Threads that share a completion queue take turns at its socket, so each message wakes a second
  * thread and runs on cold caches. A call has work for one thread at a time, so the others sleep.
- * They still look at the queue now and then, lest a long step keep a new client waiting. */
+ *
+ * A step cannot be interrupted, and some legal ones take seconds. So an overseer looks at the
+ * workers each tick, and for each that is still in the step of its last look, it wakes or starts
+ * another. Short steps then keep their threads, and the kernel shares out the CPUs. */
 #include "server/workers.h"
 
 #include <malloc.h>
@@ -9,95 +12,167 @@
 #include <time.h>
 
 #include "core/base/error.h"
-#include "proto/rpc.h"
 
-enum { MOST_DEFAULT_THREADS = 16, NAP_MS = 250 };
+enum { TICK_MS = 10 };
 /* A worker that has been idle this long gives memory back, if a step took more than this. */
 enum { IDLE_MS = 1000, KEPT_BYTES = 32 << 20 };
 
 typedef struct worker {
   tb_workers *team;
   pthread_t thread;
+  tb_number turn;     /* odd while it works */
+  uint64_t seen_turn; /* the overseer's */
   tb_workspace workspace;
 } worker;
 
 struct tb_workers {
+  tb_service *service;
   grpc_completion_queue *queue;
   tb_pool *pool;
-  uint32_t count;
+  pthread_t overseer;
+  bool has_overseer;
 
-  pthread_mutex_t lock; /* guards the next four */
-  pthread_cond_t needed;
-  uint32_t calls, awake;
+  pthread_mutex_t lock; /* guards all below, though `awake` and `wanted` may be read without it */
+  pthread_cond_t needed, called;
+  uint32_t count, calls, long_steps;
+  atomic_uint awake, wanted;
   bool stopping;
-
-  worker workers[];
+  worker *workers[];
 };
 
-/* Naps if enough others are awake. Returns whether the worker is needed. */
-static bool take_turn(tb_workers *team) {
+/* ---- A worker ------------------------------------------------------------------------------ */
+
+static bool is_swollen(const tb_workspace *workspace) {
+  return workspace->arena.capacity + workspace->largest_message > KEPT_BYTES;
+}
+
+static void give_memory_back(tb_workspace *workspace) {
+  tb_arena_free(&workspace->arena);
+  workspace->largest_message = 0;
+  (void)malloc_trim(0);
+}
+
+static void sleep_while_spare(worker *self) {
+  tb_workers *team = self->team;
+  if (team->awake <= team->wanted) return;
+  if (is_swollen(&self->workspace)) give_memory_back(&self->workspace);
   pthread_mutex_lock(&team->lock);
-  bool needed = team->stopping || team->awake == 1 || team->awake <= team->calls;
-  if (!needed) {
-    const gpr_timespec later =
-        gpr_time_add(gpr_now(GPR_CLOCK_REALTIME), gpr_time_from_millis(NAP_MS, GPR_TIMESPAN));
-    const struct timespec until = {later.tv_sec, later.tv_nsec};
+  if (team->awake > team->wanted) {
     team->awake--;
-    pthread_cond_timedwait(&team->needed, &team->lock, &until);
+    while (team->awake >= team->wanted && !team->stopping)
+      pthread_cond_wait(&team->needed, &team->lock);
     team->awake++;
   }
   pthread_mutex_unlock(&team->lock);
-  return needed;
 }
 
 static void *work(void *context) {
   worker *self = context;
-  tb_arena *arena = &self->workspace.arena;
-  pthread_mutex_lock(&self->team->lock);
-  self->team->awake++;
-  pthread_mutex_unlock(&self->team->lock);
+  tb_workspace *workspace = &self->workspace;
   for (;;) {
-    const bool swollen = arena->capacity + self->workspace.largest_request > KEPT_BYTES;
-    gpr_timespec deadline = swollen ? tb_deadline_in(IDLE_MS) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    if (!take_turn(self->team)) deadline = gpr_inf_past(GPR_CLOCK_MONOTONIC);
+    sleep_while_spare(self);
+    const gpr_timespec deadline =
+        is_swollen(workspace) ? tb_deadline_in(IDLE_MS) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
     const grpc_event event = grpc_completion_queue_next(self->team->queue, deadline, NULL);
     if (event.type == GRPC_QUEUE_SHUTDOWN) return NULL;
-    if (event.type == GRPC_OP_COMPLETE) {
-      tb_waiter *waiter = event.tag;
-      tb_resume *resume = atomic_load_explicit(&waiter->resume, memory_order_acquire);
-      resume(waiter, &self->workspace, event.success);
-      tb_arena_reset(arena);
-    } else if (swollen) {
-      tb_arena_free(arena);
-      self->workspace.largest_request = 0;
-      (void)malloc_trim(0);
+    if (event.type == GRPC_QUEUE_TIMEOUT) {
+      give_memory_back(workspace);
+      continue;
     }
+    tb_waiter *waiter = event.tag;
+    tb_add(&self->turn, 1);
+    atomic_load_explicit(&waiter->resume, memory_order_acquire)(waiter, workspace, event.success);
+    tb_add(&self->turn, 1);
+    tb_arena_reset(&workspace->arena);
   }
 }
 
-static tombola_status add_worker(tb_workers *team, tombola_backend backend, tombola_error *error) {
-  worker *added = &team->workers[team->count];
+/* ---- The team, with its lock held ---------------------------------------------------------- */
+
+static void free_worker(worker *self) {
+  tb_engine_destroy(self->workspace.engine);
+  tb_arena_free(&self->workspace.arena);
+  free(self);
+}
+
+static tombola_status add_worker(tb_workers *team, tombola_error *error) {
+  worker *added = calloc(1, sizeof *added);
+  if (!added) return TB_NO_MEMORY(error);
   added->team = team;
-  TB_TRY(tb_engine_create(backend, team->pool, &added->workspace.engine, error));
-  if (pthread_create(&added->thread, NULL, work, added)) {
-    tb_engine_destroy(added->workspace.engine);
-    return TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start thread %u", team->count + 1);
+  added->workspace.service = team->service;
+  tombola_status status = tb_engine_create(team->service->options.backend, team->pool,
+                                           &added->workspace.engine, error);
+  if (!status && pthread_create(&added->thread, NULL, work, added))
+    status = TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start thread %u", team->count + 1);
+  if (status) {
+    free_worker(added);
+    return status;
   }
-  team->count++;
+  team->workers[team->count++] = added;
+  team->awake++;
   return TOMBOLA_OK;
 }
 
-tombola_status tb_workers_start(tombola_backend backend, uint32_t threads, tb_workers **workers,
-                                tombola_error *error) {
-  if (!threads)
-    threads = tb_cpu_count() < MOST_DEFAULT_THREADS ? tb_cpu_count() : MOST_DEFAULT_THREADS;
-  tb_workers *team = calloc(1, sizeof *team + threads * sizeof *team->workers);
+static uint32_t least(uint64_t a, uint64_t b) { return (uint32_t)(a < b ? a : b); }
+
+static void update_wanted(tb_workers *team) {
+  const tb_server_options *options = &team->service->options;
+  const uint32_t others = team->calls > team->long_steps ? team->calls - team->long_steps : 1;
+  team->wanted = least(team->long_steps + least(others, options->threads), options->limits.steps);
+  for (uint32_t i = team->awake; i < team->wanted; i++) pthread_cond_signal(&team->needed);
+}
+
+static void look_for_long_steps(tb_workers *team) {
+  team->long_steps = 0;
+  for (uint32_t i = 0; i < team->count; i++) {
+    worker *each = team->workers[i];
+    const uint64_t turn = each->turn;
+    team->long_steps += turn % 2 && turn == each->seen_turn;
+    each->seen_turn = turn;
+  }
+  update_wanted(team);
+  /* If the system grants no more, calls wait for those that there are. */
+  while (team->count < team->wanted && !add_worker(team, NULL)) continue;
+}
+
+static void *oversee(void *context) {
+  tb_workers *team = context;
+  pthread_mutex_lock(&team->lock);
+  while (!team->stopping) {
+    look_for_long_steps(team);
+    if (!team->calls && !team->long_steps) pthread_cond_wait(&team->called, &team->lock);
+    pthread_mutex_unlock(&team->lock);
+    nanosleep(&(struct timespec){.tv_nsec = TICK_MS * 1000000L}, NULL);
+    pthread_mutex_lock(&team->lock);
+  }
+  pthread_mutex_unlock(&team->lock);
+  return NULL;
+}
+
+static tombola_status start_threads(tb_workers *team, tombola_error *error) {
+  const tb_server_options *options = &team->service->options;
+  TB_TRY(tb_pool_create((uint32_t)options->threads, &team->pool, error));
+  update_wanted(team);
+  while (team->count < least(options->threads, options->limits.steps))
+    TB_TRY(add_worker(team, error));
+  team->has_overseer = pthread_create(&team->overseer, NULL, oversee, team) == 0;
+  return team->has_overseer ? TOMBOLA_OK
+                            : TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
+}
+
+/* ---- The team, from outside ---------------------------------------------------------------- */
+
+tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombola_error *error) {
+  tb_workers *team = calloc(1, sizeof *team + service->options.limits.steps * sizeof(worker *));
   if (!team) return TB_NO_MEMORY(error);
+  team->service = service;
   team->queue = grpc_completion_queue_create_for_next(NULL);
   pthread_mutex_init(&team->lock, NULL);
   pthread_cond_init(&team->needed, NULL);
-  tombola_status status = tb_pool_create(threads, &team->pool, error);
-  while (!status && team->count < threads) status = add_worker(team, backend, error);
+  pthread_cond_init(&team->called, NULL);
+  pthread_mutex_lock(&team->lock);
+  const tombola_status status = start_threads(team, error);
+  pthread_mutex_unlock(&team->lock);
   if (status)
     tb_workers_stop(team);
   else
@@ -106,19 +181,22 @@ tombola_status tb_workers_start(tombola_backend backend, uint32_t threads, tb_wo
 }
 
 void tb_workers_stop(tb_workers *workers) {
+  if (!workers) return;
   grpc_completion_queue_shutdown(workers->queue);
   pthread_mutex_lock(&workers->lock);
   workers->stopping = true;
   pthread_cond_broadcast(&workers->needed);
+  pthread_cond_signal(&workers->called);
   pthread_mutex_unlock(&workers->lock);
+  if (workers->has_overseer) pthread_join(workers->overseer, NULL);
   for (uint32_t i = 0; i < workers->count; i++) {
-    pthread_join(workers->workers[i].thread, NULL);
-    tb_engine_destroy(workers->workers[i].workspace.engine);
-    tb_arena_free(&workers->workers[i].workspace.arena);
+    pthread_join(workers->workers[i]->thread, NULL);
+    free_worker(workers->workers[i]);
   }
-  if (workers->pool) tb_pool_destroy(workers->pool);
+  tb_pool_destroy(workers->pool);
   grpc_completion_queue_destroy(workers->queue);
   pthread_cond_destroy(&workers->needed);
+  pthread_cond_destroy(&workers->called);
   pthread_mutex_destroy(&workers->lock);
   free(workers);
 }
@@ -127,19 +205,28 @@ grpc_completion_queue *tb_workers_queue(const tb_workers *workers) { return work
 
 void tb_workers_add_call(tb_workers *workers) {
   pthread_mutex_lock(&workers->lock);
-  if (++workers->calls > workers->awake) pthread_cond_signal(&workers->needed);
+  if (!workers->calls++) pthread_cond_signal(&workers->called);
+  update_wanted(workers);
   pthread_mutex_unlock(&workers->lock);
 }
 
 void tb_workers_remove_call(tb_workers *workers) {
   pthread_mutex_lock(&workers->lock);
   workers->calls--;
+  update_wanted(workers);
   pthread_mutex_unlock(&workers->lock);
 }
 
-uint32_t tb_workers_call_count(tb_workers *workers) {
+uint32_t tb_workers_long_steps(tb_workers *workers) {
   pthread_mutex_lock(&workers->lock);
-  const uint32_t calls = workers->calls;
+  const uint32_t count = workers->long_steps;
   pthread_mutex_unlock(&workers->lock);
-  return calls;
+  return count;
+}
+
+void tb_workers_add_metrics(tb_workers *workers, tb_metrics *total) {
+  pthread_mutex_lock(&workers->lock);
+  for (uint32_t i = 0; i < workers->count; i++)
+    tb_metrics_add(total, &workers->workers[i]->workspace.metrics);
+  pthread_mutex_unlock(&workers->lock);
 }

@@ -22,18 +22,17 @@ static inline void *tb_then(tb_waiter *waiter, tb_resume *resume) {
   return waiter;
 }
 
-/* `threads` is as for tb_pool_create. It counts the workers, and the threads that one batch uses.
- */
-tombola_status tb_workers_start(tombola_backend backend, uint32_t threads, tb_workers **workers,
-                                tombola_error *error);
-/* No operation may be pending. */
+tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombola_error *error);
+/* No operation may be pending. Accepts NULL. */
 void tb_workers_stop(tb_workers *workers);
 
 grpc_completion_queue *tb_workers_queue(const tb_workers *workers);
 
-/* As many workers stay awake as there are calls. */
+/* As many workers stay awake as there are calls that may bring steps, up to --threads. */
 void tb_workers_add_call(tb_workers *workers);
 void tb_workers_remove_call(tb_workers *workers);
-uint32_t tb_workers_call_count(tb_workers *workers);
+
+uint32_t tb_workers_long_steps(tb_workers *workers);
+void tb_workers_add_metrics(tb_workers *workers, tb_metrics *total);
 
 #endif

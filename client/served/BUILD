@@ -19,6 +19,7 @@ c_library(
         "//client:headers",
         "//core/base",
         "//proto",
+        "//proto:secrets",
         "@deps//:grpc",
     ],
 )

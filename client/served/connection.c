@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grpc/grpc_posix.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/time.h>
 #include <unistd.h>
@@ -12,6 +14,7 @@
 #include "core/base/error.h"
 #include "proto/address.h"
 #include "proto/rpc.h"
+#include "proto/secrets.h"
 
 /* Returns 0 or an errno. A blocking connect gives up after the socket's send timeout, and unlike
  * one that does not block, it waits for room in a unix listener's backlog. */
@@ -63,34 +66,117 @@ static gpr_timespec share_of(gpr_timespec deadline, size_t shares) {
   return shares == 1 || left <= 0 ? deadline : tb_deadline_in((uint32_t)(left / shares));
 }
 
-tombola_status tb_connect(const char *address, gpr_timespec deadline, tb_connection *connection,
-                          tombola_error *error) {
-  tb_address resolved;
-  TB_TRY(tb_address_resolve(address, &resolved, error));
-  int descriptors[2] = {-1, -1}, failure = EADDRNOTAVAIL;
-  for (size_t i = 0; failure && i < resolved.count; i++)
-    failure =
-        open_socket(&resolved.endpoints[i], share_of(deadline, resolved.count - i), descriptors);
-  char text[64];
-  if (failure)
-    return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "cannot connect to %.150s: %s", address,
-                   strerror_r(failure, text, sizeof text));
+/* Connects to the first endpoint that answers. */
+static tombola_status reach(const char *text, const tb_address *address, gpr_timespec deadline,
+                            const tb_endpoint **reached, int descriptors[2], tombola_error *error) {
+  int failure = EADDRNOTAVAIL;
+  for (size_t i = 0; failure && i < address->count; i++) {
+    *reached = &address->endpoints[i];
+    failure = open_socket(*reached, share_of(deadline, address->count - i), descriptors);
+  }
+  char cause[64];
+  if (!failure) return TOMBOLA_OK;
+  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "cannot connect to %.150s: %s", text,
+                 strerror_r(failure, cause, sizeof cause));
+}
 
-  grpc_init();
+static bool wants_tls(const tombola_options *options) {
+  return options->tls || options->tls_ca_file || options->tls_certificate_file ||
+         options->tls_key_file || options->tls_server_name;
+}
+
+static grpc_channel *plain_channel(const char *address, int socket) {
   grpc_channel_credentials *plain = grpc_insecure_credentials_create();
-  connection->channel =
-      grpc_channel_create_from_fd(address, descriptors[0], plain, &tb_client_arguments);
-  connection->socket = descriptors[1];
+  grpc_channel *channel = grpc_channel_create_from_fd(address, socket, plain, &tb_client_arguments);
   grpc_channel_credentials_release(plain);
+  return channel;
+}
+
+static grpc_channel *tls_channel(const tombola_options *options, const tb_tls_files *files,
+                                 const tb_endpoint *endpoint, int port) {
+  const uint32_t timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS;
+  const char *name = options->tls_server_name ? options->tls_server_name : options->address;
+  const grpc_arg own[] = {
+      {.type = GRPC_ARG_STRING, .key = GRPC_ARG_DEFAULT_AUTHORITY, .value.string = (char *)name},
+      TB_INTEGER_ARGUMENT(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+      TB_INTEGER_ARGUMENT(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
+      TB_INTEGER_ARGUMENT(GRPC_ARG_ENABLE_RETRIES, 0), /* which would keep the caller's logits */
+      /* Together they set the socket's user timeout, and all but never ping. */
+      TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX - 1),
+      TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX - 1),
+  };
+  tb_arguments_room room;
+  const grpc_channel_args arguments =
+      tb_arguments_with(&tb_client_arguments, own, sizeof own / sizeof *own, room);
+  char target[sizeof "ipv6:" + sizeof(tb_endpoint_name)];
+  (void)snprintf(target, sizeof target, "ipv%d:%s", endpoint->address.ss_family == AF_INET ? 4 : 6,
+                 tb_name_endpoint(endpoint, port).text);
+  grpc_ssl_pem_key_cert_pair pair = {files->key, files->certificate};
+  grpc_channel_credentials *tls =
+      grpc_ssl_credentials_create(files->authorities, files->key ? &pair : NULL, NULL, NULL);
+  grpc_channel *channel = grpc_channel_create(target, tls, &arguments);
+  grpc_channel_credentials_release(tls);
+  return channel;
+}
+
+static tombola_status open_channel(const tombola_options *options, const tb_address *address,
+                                   const tb_tls_files *files, gpr_timespec deadline,
+                                   tb_connection *connection, tombola_error *error) {
+  const tb_endpoint *endpoint = NULL;
+  int descriptors[2] = {-1, -1};
+  TB_TRY(reach(options->address, address, deadline, &endpoint, descriptors, error));
+  grpc_init();
+  if (wants_tls(options)) {
+    close(descriptors[0]);
+    close(descriptors[1]);
+    *connection = (tb_connection){.channel = tls_channel(options, files, endpoint, address->port), .socket = -1};
+  } else {
+    *connection = (tb_connection){.channel = plain_channel(options->address, descriptors[0]), .socket = descriptors[1]};
+  }
+  connection->headers[connection->header_count++] = tb_draw_version_header();
   return TOMBOLA_OK;
 }
 
+static tombola_status check_secrecy(const tombola_options *options, const tb_address *address,
+                                    tombola_error *error) {
+  if (wants_tls(options) && address->path)
+    return TB_INVALID(error, "TLS is for HOST:PORT; a unix socket has its file's permissions");
+  if (!options->token_file || wants_tls(options) || options->trusted_network ||
+      tb_is_local(address))
+    return TOMBOLA_OK;
+  return TB_INVALID(error,
+                    "the token would travel in clear to %.120s; use TLS, or declare a trusted network",
+                    options->address);
+}
+
+tombola_status tb_connect(const tombola_options *options, gpr_timespec deadline,
+                          tb_connection *connection, tombola_error *error) {
+  tb_address address;
+  TB_TRY(tb_address_resolve(options->address, &address, error));
+  TB_TRY(check_secrecy(options, &address, error));
+  char bearer[sizeof TB_BEARER + TB_LONGEST_TOKEN] = TB_BEARER;
+  if (options->token_file)
+    TB_TRY(tb_read_token(options->token_file, bearer + strlen(TB_BEARER), error));
+  tb_tls_files files;
+  tombola_status status = tb_tls_files_read(options->tls_ca_file, options->tls_certificate_file,
+                                            options->tls_key_file, &files, error);
+  if (!status) status = open_channel(options, &address, &files, deadline, connection, error);
+  if (!status && options->token_file)
+    connection->headers[connection->header_count++] =
+        (grpc_metadata){.key = grpc_slice_from_static_string(TB_AUTHORIZATION_HEADER),
+                        .value = grpc_slice_from_copied_string(bearer)};
+  tb_tls_files_free(&files);
+  explicit_bzero(bearer, sizeof bearer);
+  return status;
+}
+
 void tb_connection_sever(const tb_connection *connection) {
-  (void)shutdown(connection->socket, SHUT_RDWR);
+  if (connection->socket >= 0) (void)shutdown(connection->socket, SHUT_RDWR);
 }
 
 void tb_disconnect(const tb_connection *connection) {
   grpc_channel_destroy(connection->channel);
-  close(connection->socket);
+  if (connection->socket >= 0) close(connection->socket);
+  for (size_t i = 0; i < connection->header_count; i++) grpc_slice_unref(connection->headers[i].value);
   grpc_shutdown();
 }

@@ -2,21 +2,29 @@
  *
  * gRPC does not abandon a write that the peer is not reading, even for a cancelled call, and such a
  * write holds the caller's logits. Shutting the socket down is the one way to end it. Connecting
- * here also names the cause of a failure at once, and no proxy variable applies. */
+ * here also names the cause of a failure at once, and no proxy variable applies.
+ *
+ * gRPC speaks TLS only on a socket of its own. There the kernel ends a stalled write instead, by
+ * the socket's user timeout. */
 #ifndef TOMBOLA_CLIENT_SERVED_CONNECTION_H
 #define TOMBOLA_CLIENT_SERVED_CONNECTION_H
 
 #include <grpc/grpc.h>
 
-#include "tombola/types.h"
+#include "tombola/tombola.h"
 
 typedef struct tb_connection {
   grpc_channel *channel;
-  int socket; /* a duplicate of the channel's */
+  int socket; /* a duplicate of the channel's; -1 under TLS */
+  /* Every call sends these: the draw version, and the token if there is one. */
+  grpc_metadata headers[2];
+  size_t header_count;
 } tb_connection;
 
+enum { TB_DEFAULT_CONNECT_MS = 5000, TB_DEFAULT_STEP_MS = 60000 };
+
 /* gRPC stays initialised until tb_disconnect. `deadline` is on the monotonic clock. */
-tombola_status tb_connect(const char *address, gpr_timespec deadline, tb_connection *connection,
+tombola_status tb_connect(const tombola_options *options, gpr_timespec deadline, tb_connection *connection,
                           tombola_error *error);
 
 /* Makes every read and write fail, those under way included. */

@@ -2,13 +2,12 @@
 #include <stdlib.h>
 
 #include "client/sdk/transport.h"
+#include "client/served/connection.h"
 #include "client/served/stream.h"
 #include "core/base/error.h"
 #include "proto/request.h"
 #include "proto/response.h"
 #include "proto/rpc.h"
-
-enum { DEFAULT_CONNECT_MS = 5000, DEFAULT_STEP_MS = 60000 };
 
 typedef struct served {
   tb_transport transport;
@@ -55,14 +54,12 @@ tombola_status tb_open_served(const tombola_options *options, tb_transport **tra
                               tombola_error *error) {
   served *self = malloc(sizeof *self);
   if (!self) return TB_NO_MEMORY(error);
-  const uint32_t timeout_ms = options->timeout_ms;
   *self = (served){
       .transport = {.send = send_step, .receive = receive_outcome, .close = close_served},
-      .timeout_ms = timeout_ms ? timeout_ms : DEFAULT_STEP_MS,
+      .timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS,
   };
   const tombola_status status =
-      tb_stream_open(options->address, TB_DECODE_METHOD,
-                     timeout_ms ? timeout_ms : DEFAULT_CONNECT_MS, &self->stream, error);
+      tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
   if (status)
     free(self);
   else

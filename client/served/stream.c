@@ -30,7 +30,6 @@ struct tb_stream {
 
   bool pending[OPERATIONS]; /* each is also its operation's tag */
   bool halted;              /* an operation failed, and the status will say why */
-  grpc_metadata version;
   grpc_metadata_array headers, trailers;
   grpc_status_code status;
   grpc_slice details;
@@ -211,10 +210,9 @@ static void start_call(tb_stream *stream, const char *method) {
   stream->call = grpc_channel_create_call(stream->connection.channel, NULL, GRPC_PROPAGATE_DEFAULTS,
                                           stream->queue, grpc_slice_from_static_string(method),
                                           NULL, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-  stream->version = tb_draw_version_header();
   const grpc_op greeting[] = {
       {.op = GRPC_OP_SEND_INITIAL_METADATA,
-       .data.send_initial_metadata = {.count = 1, .metadata = &stream->version}},
+       .data.send_initial_metadata = {.count = stream->connection.header_count, .metadata = stream->connection.headers}},
       {.op = GRPC_OP_RECV_INITIAL_METADATA,
        .data.recv_initial_metadata.recv_initial_metadata = &stream->headers},
   };
@@ -233,22 +231,27 @@ static tombola_status await_greeting(tb_stream *stream, const char *address, gpr
     TB_TRY(tb_check_draw_version(&stream->headers, "server", &greeted, error));
   if (greeted) return TOMBOLA_OK;
   lose(stream, deadline, timeout_ms);
+  const bool is_full = stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED;
+  if (is_full || stream->status == GRPC_STATUS_UNAUTHENTICATED)
+    return TB_FAIL(error, is_full ? TOMBOLA_LIMIT_EXCEEDED : TOMBOLA_INVALID_ARGUMENT,
+                   "the server at %.120s refuses: %s", address, stream->loss.message);
   return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "no tombolad answers at %.120s: %s", address,
                  stream->loss.message);
 }
 
-tombola_status tb_stream_open(const char *address, const char *method, uint32_t timeout_ms,
+tombola_status tb_stream_open(const tombola_options *options, const char *method,
                               tb_stream **stream, tombola_error *error) {
   tb_stream *opened = calloc(1, sizeof *opened);
   if (!opened) return TB_NO_MEMORY(error);
+  const uint32_t timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_CONNECT_MS;
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);
-  tombola_status status = tb_connect(address, deadline, &opened->connection, error);
+  tombola_status status = tb_connect(options, deadline, &opened->connection, error);
   if (status) {
     free(opened);
     return status;
   }
   start_call(opened, method);
-  status = await_greeting(opened, address, deadline, timeout_ms, error);
+  status = await_greeting(opened, options->address, deadline, timeout_ms, error);
   if (!status) status = start_keeper(opened, error);
   if (status)
     tb_stream_close(opened);

@@ -3,11 +3,12 @@
 #define TOMBOLA_CLIENT_SERVED_STREAM_H
 
 #include "proto/message.h"
+#include "tombola/tombola.h"
 
 typedef struct tb_stream tb_stream;
 
 /* Returns once the server has answered with this build's draw version. */
-tombola_status tb_stream_open(const char *address, const char *method, uint32_t timeout_ms,
+tombola_status tb_stream_open(const tombola_options *options, const char *method,
                               tb_stream **stream, tombola_error *error);
 void tb_stream_close(tb_stream *stream);
 

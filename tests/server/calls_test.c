@@ -13,18 +13,21 @@
 enum { VOCAB = 262144, PATIENCE_MS = 30000 };
 
 static tb_server *server;
-static tb_bound_address address;
+static tb_server_addresses bound;
+static const char *const address = bound.listening[0].text;
 static float logits[VOCAB];
 
 static int start_server(void **state) {
   (void)state;
-  const tb_server_options options = {(const char *[]){"127.0.0.1:0"}, 1, .threads = 2};
-  return tb_server_start(&options, &address, &server, NULL);
+  static const char *const words[] = {"--listen=127.0.0.1:0", "--threads=2", NULL};
+  tb_server_options options;
+  return tb_server_options_parse(words, &options, NULL) ||
+         tb_server_start(&options, &bound, &server, NULL);
 }
 
 static int stop_server(void **state) {
   (void)state;
-  return tb_server_stop(server) ? 0 : -1;
+  return tb_server_stop(server, PATIENCE_MS) ? 0 : -1;
 }
 
 static void await_calls(uint32_t count) {
@@ -46,7 +49,7 @@ static void closed_handles_leave_no_call(void **state) {
   (void)state;
   tombola *handles[100];
   for (size_t i = 0; i < TB_COUNT(handles); i++)
-    handles[i] = open_busy_handle(address.text, i % 10 ? 0 : 3);
+    handles[i] = open_busy_handle(address, i % 10 ? 0 : 3);
   await_calls(TB_COUNT(handles));
   for (size_t i = 0; i < TB_COUNT(handles); i++) tombola_close(handles[i]);
   await_calls(0);
@@ -62,11 +65,11 @@ static int be_a_client_until_killed(const char *where) {
 static void a_killed_client_leaves_no_call(void **state) {
   (void)state;
   tb_daemon client;
-  assert_true(tb_daemon_start(&client, (const char *[]){"/proc/self/exe", address.text, NULL}, 1));
+  assert_true(tb_daemon_start(&client, (const char *[]){"/proc/self/exe", address, NULL}, 1));
   await_calls(1);
   assert_int_equal(tb_daemon_stop(&client, SIGKILL), 128 + SIGKILL);
   await_calls(0);
-  tb_assert_serves(address.text);
+  tb_assert_serves(address);
   await_calls(0);
 }
 
@@ -79,7 +82,8 @@ static bool completes(grpc_call *call, grpc_completion_queue *queue, grpc_op ope
 static void a_client_that_does_not_read_is_held_back_and_can_cancel(void **state) {
   (void)state;
   tb_connection connection;
-  assert_int_equal(tb_connect(address.text, tb_deadline_in(PATIENCE_MS), &connection, NULL), 0);
+  const tombola_options options = {sizeof options, .address = address};
+  assert_int_equal(tb_connect(&options, tb_deadline_in(PATIENCE_MS), &connection, NULL), 0);
   grpc_completion_queue *queue = grpc_completion_queue_create_for_next(NULL);
   const gpr_timespec never = gpr_inf_future(GPR_CLOCK_MONOTONIC);
   grpc_call *call =
@@ -99,7 +103,7 @@ static void a_client_that_does_not_read_is_held_back_and_can_cancel(void **state
     assert_true(++sent < 1000);
   } while (completes(call, queue, write, 500));
 
-  tb_assert_serves(address.text);
+  tb_assert_serves(address);
   await_calls(1);
   grpc_call_cancel(call, NULL);
   grpc_completion_queue_next(queue, never, NULL);

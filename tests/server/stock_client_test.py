@@ -150,10 +150,13 @@ class StockClient(unittest.TestCase):
         failures = [(failure.index, failure.status) for failure in good.row_failures]
         self.assertEqual(failures, [(1, pb.STATUS_UNKNOWN_SEQUENCE)])
 
-    def test_compressed_requests_are_read(self):
+    def test_compressed_requests_are_refused(self):
         request = pb.SampleRequest(logits_bytes=f32([*FLAT, 1]), settings=GREEDY)
-        response = self.stub.Sample(request, compression=grpc.Compression.Gzip)
-        self.assertEqual(response.rows[0].token, len(FLAT))
+        self.assert_fails(
+            grpc.StatusCode.UNIMPLEMENTED,
+            "'gzip' is disabled",
+            lambda: self.stub.Sample(request, compression=grpc.Compression.Gzip),
+        )
 
     def test_cancelled_streams_leave_the_server_well(self):
         for _ in range(50):

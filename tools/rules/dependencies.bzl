@@ -28,6 +28,9 @@ def tombola_dependencies():
         build_file = Label("//tools/rules:deps.BUILD"),
         paths = [
             "bin/grpc_python_plugin",
+            "bin/grpcurl",
+            "bin/openssl",
+            "bin/prometheus",
             "bin/protoc",
             "bin/protoc-gen-c",
             "bin/python3",
@@ -36,6 +39,8 @@ def tombola_dependencies():
             "include/grpc",
             "include/jansson.h",
             "include/jansson_config.h",
+            "include/microhttpd.h",
+            "include/openssl",
             "include/protobuf-c",
             "include/xxhash.h",
         ],

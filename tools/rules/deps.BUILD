@@ -19,6 +19,11 @@ exports_files(glob(["bin/*"]))
             ["-lcmocka"],
         ),
         (
+            "crypto",
+            "include/openssl/*.h",
+            ["-lcrypto"],
+        ),
+        (
             "grpc",
             "include/grpc/**/*.h",
             [
@@ -30,6 +35,11 @@ exports_files(glob(["bin/*"]))
             "jansson",
             "include/jansson*.h",
             ["-ljansson"],
+        ),
+        (
+            "microhttpd",
+            "include/microhttpd.h",
+            ["-lmicrohttpd"],
         ),
         (
             "protobuf_c",

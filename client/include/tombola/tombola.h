@@ -43,12 +43,21 @@ typedef struct tombola_options {
   /* The most threads that a batch uses, the caller's included; 0 is one for each CPU, up to 16.
    * They start with the first batch that is large enough to need them. */
   uint32_t threads;
+
+  /* For a server that asks for them; docs/server.md has the details. Files are read on opening. */
+  bool tls;                /* implied by any of the next four */
+  const char *tls_ca_file; /* PEM certificates that may sign the server's; NULL is the system's */
+  const char *tls_certificate_file, *tls_key_file; /* this client's, in PEM */
+  const char *tls_server_name; /* the name on the server's certificate; NULL is the address's */
+  const char *token_file;      /* holds a bearer token */
+  bool trusted_network;        /* lets the token travel to another host without TLS */
 } tombola_options;
 
 #define TOMBOLA_OPTIONS_INIT TOMBOLA_SIZED(tombola_options)
 
 /* Opens a handle; `options` may be NULL. On failure *handle is NULL.
- * Errors: INVALID_ARGUMENT, OUT_OF_MEMORY, UNAVAILABLE, and UNSUPPORTED for a back end that this
+ * Errors: INVALID_ARGUMENT (a token that the server refuses too), OUT_OF_MEMORY, UNAVAILABLE,
+ * BAD_FILE, LIMIT_EXCEEDED from a full server, and UNSUPPORTED for a back end that this
  * machine lacks, an address given to libtombola, or a server of another draw version. */
 TOMBOLA_API tombola_status tombola_open(const tombola_options *options, tombola **handle,
                                         tombola_error *error);

@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     const char *equals = strchr(argv[i], '=');
     tb_bound_address bound;
     tombola_error error;
-    if (tb_listen(server, equals ? equals + 1 : argv[i], false, &bound, &error)) {
+    if (tb_listen(server, equals ? equals + 1 : argv[i], &(tb_access){0}, &bound, &error)) {
       (void)fprintf(stderr, "echo_server: %s\n", error.message);
       return EXIT_FAILURE;
     }

@@ -123,7 +123,8 @@ static tombola_status weigh(tb_stream *stream, const tombola_step *step, trial *
 static tombola_status open_trial(trial *run, const char *server, const char *echo,
                                  tombola_error *error) {
   tb_stream *stream;
-  TB_TRY(tb_stream_open(server, TB_DECODE_METHOD, TIMEOUT_MS, &stream, error));
+  const tombola_options where = {sizeof where, .address = server, .timeout_ms = TIMEOUT_MS};
+  TB_TRY(tb_stream_open(&where, TB_DECODE_METHOD, &stream, error));
   tombola_status status = weigh(stream, &run->start, run, error);
   if (!status) status = weigh(stream, &run->step, run, error);
   tb_stream_close(stream);

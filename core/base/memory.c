@@ -1,0 +1,55 @@
+#include "core/base/memory.h"
+
+#include <malloc.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+static atomic_size_t in_use, limit = SIZE_MAX;
+static _Thread_local bool met_limit;
+
+bool tb_memory_charge(size_t bytes) {
+  size_t before = in_use, after;
+  do {
+    met_limit = __builtin_add_overflow(before, bytes, &after) || (bytes && after > limit);
+  } while (!met_limit && !atomic_compare_exchange_weak(&in_use, &before, after));
+  return !met_limit;
+}
+
+void tb_memory_credit(size_t bytes) { in_use -= bytes; }
+void tb_memory_set_limit(size_t bytes) { limit = bytes; }
+size_t tb_memory_in_use(void) { return in_use; }
+
+const char *tb_memory_shortage(void) {
+  return met_limit ? "out of memory: the server is at its --max-memory" : "out of memory";
+}
+
+/* Replaces a charge by the block's real size, which is all that tb_free can know. */
+static void *settle(void *memory, size_t charged) {
+  in_use += malloc_usable_size(memory) - charged;
+  return memory;
+}
+
+void *tb_malloc(size_t bytes) {
+  return tb_memory_charge(bytes) ? settle(malloc(bytes), bytes) : NULL;
+}
+
+void *tb_calloc(size_t count, size_t item_size) {
+  size_t bytes;
+  if (__builtin_mul_overflow(count, item_size, &bytes) || !tb_memory_charge(bytes)) return NULL;
+  return settle(calloc(count, item_size), bytes);
+}
+
+void *tb_realloc(void *memory, size_t bytes) {
+  const size_t before = malloc_usable_size(memory);
+  if (!tb_memory_charge(bytes)) return NULL;
+  void *moved = settle(realloc(memory, bytes), bytes);
+  if (moved) tb_memory_credit(before);
+  return moved;
+}
+
+void tb_free(void *memory) {
+  if (!memory) return;
+  tb_memory_credit(malloc_usable_size(memory));
+  free(memory);
+}

@@ -1,0 +1,26 @@
+/* The heap, counted, so that a server can bound what its clients make it hold. A steady step
+ * allocates nothing, and so never comes here. There is no limit until one is set. */
+#ifndef TOMBOLA_CORE_BASE_MEMORY_H
+#define TOMBOLA_CORE_BASE_MEMORY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* As malloc, calloc, realloc and free. They also give NULL when the limit would be passed. */
+void *tb_malloc(size_t bytes);
+void *tb_calloc(size_t count, size_t item_size);
+void *tb_realloc(void *memory, size_t bytes);
+void tb_free(void *memory);
+
+/* For memory that comes from elsewhere. A charge that would pass the limit is refused. */
+bool tb_memory_charge(size_t bytes);
+void tb_memory_credit(size_t bytes);
+
+/* One count and one limit hold for the whole process. */
+void tb_memory_set_limit(size_t bytes);
+size_t tb_memory_in_use(void);
+
+/* Why this thread last got no memory: "out of memory", and the limit if that was the cause. */
+const char *tb_memory_shortage(void);
+
+#endif

@@ -1,0 +1,16 @@
+/* What the machine allows this process. */
+#ifndef TOMBOLA_SERVER_HOST_H
+#define TOMBOLA_SERVER_HOST_H
+
+#include <stdint.h>
+
+/* In bytes: the machine's memory, or its container's if that is less. */
+uint64_t tb_host_memory(void);
+
+/* In bytes; 0 if /proc does not say. */
+uint64_t tb_resident_memory(void);
+
+/* Each client takes a descriptor, and the usual soft limit is 1,024. */
+void tb_allow_all_descriptors(void);
+
+#endif

@@ -1,0 +1,28 @@
+/* What all of a server's calls share. */
+#ifndef TOMBOLA_SERVER_SERVICE_H
+#define TOMBOLA_SERVER_SERVICE_H
+
+#include "server/access.h"
+#include "server/metrics.h"
+
+typedef enum tb_phase {
+  TB_SERVING,
+  TB_LEAVING, /* health says no, and all else goes on */
+  TB_DRAINING /* calls are refused, and streams end between steps */
+} tb_phase;
+
+typedef struct tb_service {
+  tb_server_options options;
+  tb_access access;
+  _Atomic tb_phase phase;
+  struct tb_workers *workers;
+  struct tb_calls *calls;
+  tb_metrics metrics; /* for threads other than workers, which change it with ++ and += */
+} tb_service;
+
+/* The share of --max-memory that gRPC has for requests, from their first byte to their answer. */
+static inline uint64_t tb_request_memory(const tb_limits *limits) {
+  return limits->memory_bytes / 4;
+}
+
+#endif
