@@ -38,8 +38,8 @@ typedef struct tb_uncopied {
   tb_pieces pieces; /* they last as long as the buffer and the arena */
 } tb_uncopied;
 
-/* The message lives in `arena`, with `bytes` fields aligned for any type. `uncopied` may be NULL.
- */
+/* The message lives in `arena`, with `bytes` fields aligned for any type. `uncopied` is NULL, or a
+ * list that ends with a field of 0. */
 tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte_buffer *buffer,
                          tb_uncopied *uncopied, tb_arena *arena, ProtobufCMessage **message,
                          tombola_error *error);

@@ -3,22 +3,29 @@
 #define TOMBOLA_PROTO_REQUEST_H
 
 #include "core/base/seeds.h"
+#include "core/engine/step.h"
 #include "proto/message.h"
 
 /* The numbers of the `bytes` fields in service.proto. */
-enum { TB_SAMPLE_LOGITS_FIELD = 2, TB_DECODE_LOGITS_FIELD = 3, TB_DECODE_MASKS_FIELD = 6 };
+enum {
+  TB_SAMPLE_LOGITS_FIELD = 2,
+  TB_DECODE_LOGITS_FIELD = 3,
+  TB_DECODE_MASKS_FIELD = 6,
+  TB_DECODE_DRAFT_LOGITS_FIELD = 20
+};
 
 /* Packs a step that has passed tb_step_check as a DecodeRequest, with seeds for the new sequences
  * and stateless rows that have none. The buffer does not depend on `arena`, but it may borrow the
  * logits and masks; see tb_pack_with_bulk. */
-tombola_status tb_pack_step(const tombola_step *step, tb_seed_source *seeds, tb_arena *arena,
+tombola_status tb_pack_step(const tb_order *order, tb_seed_source *seeds, tb_arena *arena,
                             tb_loans *loans, grpc_byte_buffer **buffer, tombola_error *error);
 
-/* A step whose arrays have the lengths that it claims; tb_step_check has yet to see it. Its dense
- * logits are in `logits`, and step.logits.data is not to be read. */
+/* A step whose arrays have the lengths that it claims; tb_step_check has yet to see it. It points
+ * into itself, so it cannot be moved. */
 typedef struct tb_request {
+  tb_order order;
   tombola_step step;
-  tb_pieces logits;
+  tb_pieces logits, draft_logits;
 } tb_request;
 
 /* These read a DecodeRequest or a SampleRequest. The result points into `buffer` and `arena`. */

@@ -14,6 +14,9 @@ static bool put_state(const tombola_state *state, Tombola__V1__State *out, tb_ar
   out->output = (int32_t *)state->output.ids;
   out->n_output = state->output.count;
   out->sample_index = state->sample_index;
+  if (state->trie) out->trie = (char *)state->trie;
+  out->excluded_items = (char **)state->excluded.ids;
+  out->n_excluded_items = state->excluded.count;
   if (state->settings) out->settings = tb_settings_to_wire(state->settings, arena);
   return !state->settings || out->settings;
 }
@@ -75,6 +78,8 @@ static bool put_rows(const tombola_step *step, Tombola__V1__DecodeRequest *reque
   request->n_kinds = step->kinds ? rows : 0;
   request->logits_rows = (uint32_t *)step->logits_rows;
   request->n_logits_rows = step->logits_rows ? rows : 0;
+  request->logits_counts = (uint32_t *)step->logits_counts;
+  request->n_logits_counts = step->logits_counts ? rows : 0;
   request->mask_rows = (int32_t *)step->mask_rows;
   request->n_mask_rows = step->mask_rows ? rows : 0;
   request->positions = (int64_t *)step->positions;
@@ -86,6 +91,46 @@ static bool put_rows(const tombola_step *step, Tombola__V1__DecodeRequest *reque
     if (tb_row_kind(step, i) == TOMBOLA_SCORE)
       tb_tokens_to_wire(step->score_tokens[i], request->score_tokens[i]);
   return request->score_tokens;
+}
+
+static bool put_probabilities(const tombola_step *step, Tombola__V1__DecodeRequest *request,
+                              tb_arena *arena) {
+  const uint32_t count = step->draft_probability_count;
+  request->n_draft_probabilities = count;
+  request->draft_probabilities =
+      tb_new_messages(&tombola__v1__probabilities__descriptor, count, arena);
+  for (uint32_t i = 0; request->draft_probabilities && i < count; i++) {
+    const tombola_probabilities *row = &step->draft_probabilities[i];
+    Tombola__V1__Probabilities *out = request->draft_probabilities[i];
+    out->ids = (int32_t *)row->ids;
+    out->probabilities = (float *)row->probabilities;
+    out->n_ids = out->n_probabilities = row->count;
+  }
+  return request->draft_probabilities;
+}
+
+static bool put_drafts(const tombola_step *step, Tombola__V1__DecodeRequest *request,
+                       tb_arena *arena) {
+  request->n_drafts = step->row_count;
+  request->drafts = tb_new_messages(&tombola__v1__drafts__descriptor, step->row_count, arena);
+  for (uint32_t i = 0; request->drafts && i < step->row_count; i++) {
+    const tombola_drafts drafts = tb_row_drafts(step, i);
+    Tombola__V1__Drafts *out = request->drafts[i];
+    out->tokens = (int32_t *)drafts.tokens.ids;
+    out->n_tokens = drafts.tokens.count;
+    out->parents = (int32_t *)drafts.parents;
+    out->n_parents = drafts.parents ? drafts.tokens.count : 0;
+    if (!drafts.has_q) continue;
+    out->first_q_row_presence_case = TOMBOLA__V1__DRAFTS__FIRST_Q_ROW_PRESENCE_FIRST_Q_ROW;
+    out->first_q_row = drafts.first_q_row;
+  }
+  return request->drafts;
+}
+
+static tb_bulk bulk_of(uint32_t field, const tombola_logits *logits, size_t columns,
+                       size_t stride) {
+  const size_t value = tb_dtype_bytes(logits->dtype);
+  return (tb_bulk){field, logits->data, logits->rows, columns * value, stride * value};
 }
 
 static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
@@ -108,8 +153,9 @@ static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
   return request->seeds;
 }
 
-tombola_status tb_pack_step(const tombola_step *step, tb_seed_source *seeds, tb_arena *arena,
+tombola_status tb_pack_step(const tb_order *order, tb_seed_source *seeds, tb_arena *arena,
                             tb_loans *loans, grpc_byte_buffer **buffer, tombola_error *error) {
+  const tombola_step *step = order->step;
   Tombola__V1__DecodeRequest request = TOMBOLA__V1__DECODE_REQUEST__INIT;
   if (!put_changes(step, seeds, &request, arena)) return TB_NO_MEMORY(error);
   request.vocab_size = step->vocab_size;
@@ -117,15 +163,21 @@ tombola_status tb_pack_step(const tombola_step *step, tb_seed_source *seeds, tb_
 
   request.dtype = (Tombola__V1__Dtype)step->logits.dtype;
   request.mask_count = step->masks.rows;
+  request.draft_vocab_size = step->draft_vocab_size;
+  request.draft_dtype = (Tombola__V1__Dtype)step->draft_logits.dtype;
+  if (step->kinds) request.max_row_tokens = order->slot_limit;
   if (!put_sparse_rows(step, &request, arena) || !put_rows(step, &request, arena) ||
+      !put_probabilities(step, &request, arena) ||
+      (step->drafts && !put_drafts(step, &request, arena)) ||
       (!step->sequences && !put_stateless_rows(step, seeds, &request, arena)))
     return TB_NO_MEMORY(error);
-  const size_t value = tb_dtype_bytes(step->logits.dtype), word = sizeof *step->masks.data;
+  const size_t word = sizeof *step->masks.data;
   const tb_bulk bulks[] = {
       {TB_DECODE_MASKS_FIELD, step->masks.data, step->masks.rows, step->masks.words * word,
        tb_mask_stride(step) * word},
-      {TB_DECODE_LOGITS_FIELD, step->logits.data, step->logits.rows, step->vocab_size * value,
-       tb_logits_stride(step) * value},
+      bulk_of(TB_DECODE_LOGITS_FIELD, &step->logits, step->vocab_size, tb_logits_stride(step)),
+      bulk_of(TB_DECODE_DRAFT_LOGITS_FIELD, &step->draft_logits, tb_draft_vocab_size(step),
+              tb_draft_stride(step)),
   };
   return tb_pack_with_bulk(&request.base, bulks, sizeof bulks / sizeof *bulks, loans, buffer,
                            error);

@@ -11,6 +11,8 @@ static bool get_state(const Tombola__V1__State *sent, tombola_state *state, tb_a
       .prompt = {sent->prompt, sent->n_prompt},
       .output = {sent->output, sent->n_output},
       .sample_index = sent->sample_index,
+      .trie = *sent->trie ? sent->trie : NULL,
+      .excluded = {(const char *const *)sent->excluded_items, sent->n_excluded_items},
   };
   return !sent->settings || state->settings;
 }
@@ -44,25 +46,67 @@ static tombola_status get_changes(const Tombola__V1__DecodeRequest *request, tb_
   return TOMBOLA_OK;
 }
 
-static tombola_status get_dtype(Tombola__V1__Dtype sent, tombola_step *step, tombola_error *error) {
+static tombola_status get_dtype(Tombola__V1__Dtype sent, tombola_logits *logits,
+                                tombola_error *error) {
   if (!protobuf_c_enum_descriptor_get_value(&tombola__v1__dtype__descriptor, (int)sent))
     return TB_INVALID(error, "dtype %d is not f32, f16 or bf16", (int)sent);
-  step->logits.dtype = (tombola_dtype)sent;
+  logits->dtype = (tombola_dtype)sent;
   return TOMBOLA_OK;
 }
 
-/* The step has its vocab_size and dtype. */
-static tombola_status count_dense_rows(tb_request *out, tombola_error *error) {
-  tombola_step *step = &out->step;
-  const size_t bytes = tb_pieces_bytes(&out->logits);
+/* The logits have their dtype. */
+static tombola_status count_dense_rows(const char *name, const tb_pieces *pieces,
+                                       uint32_t vocab_size, tombola_logits *logits,
+                                       tombola_error *error) {
+  const size_t bytes = tb_pieces_bytes(pieces);
   if (!bytes) return TOMBOLA_OK;
-  const size_t value_bytes = tb_dtype_bytes(step->logits.dtype);
-  const size_t row_bytes = step->vocab_size * value_bytes;
+  const size_t value_bytes = tb_dtype_bytes(logits->dtype), row_bytes = vocab_size * value_bytes;
   if (!row_bytes || bytes % row_bytes)
-    return TB_INVALID(error, "%zu bytes of logits are not whole rows of vocab_size %u x %zu bytes",
-                      bytes, step->vocab_size, value_bytes);
-  step->logits.data = out->logits.items;
-  step->logits.rows = (uint32_t)(bytes / row_bytes);
+    return TB_INVALID(error, "%zu bytes of %s are not whole rows of vocab_size %u x %zu bytes",
+                      bytes, name, vocab_size, value_bytes);
+  logits->data = pieces->items;
+  logits->rows = (uint32_t)(bytes / row_bytes);
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_draft_rows(const Tombola__V1__DecodeRequest *request, tb_arena *arena,
+                                     tb_request *out, tombola_error *error) {
+  tombola_step *step = &out->step;
+  step->draft_vocab_size = request->draft_vocab_size;
+  TB_TRY(get_dtype(request->draft_dtype, &step->draft_logits, error));
+  TB_TRY(count_dense_rows("draft_logits", &out->draft_logits, tb_draft_vocab_size(step),
+                          &step->draft_logits, error));
+  const size_t count = request->n_draft_probabilities;
+  tombola_probabilities *rows = TB_ARENA_NEW(arena, tombola_probabilities, count);
+  if (!rows) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < count; i++) {
+    const Tombola__V1__Probabilities *sent = request->draft_probabilities[i];
+    if (sent->n_ids != sent->n_probabilities)
+      return TB_INVALID(error, "draft_probabilities %zu has %zu ids and %zu probabilities", i,
+                        sent->n_ids, sent->n_probabilities);
+    rows[i] = (tombola_probabilities){sent->ids, sent->probabilities, (uint32_t)sent->n_ids};
+  }
+  step->draft_probabilities = rows;
+  step->draft_probability_count = (uint32_t)count;
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_drafts(const Tombola__V1__DecodeRequest *request, tb_arena *arena,
+                                 tombola_step *step, tombola_error *error) {
+  if (!request->n_drafts) return TOMBOLA_OK;
+  tombola_drafts *drafts = TB_ARENA_NEW(arena, tombola_drafts, request->n_drafts);
+  if (!drafts) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < request->n_drafts; i++) {
+    const Tombola__V1__Drafts *sent = request->drafts[i];
+    if (sent->n_parents && sent->n_parents != sent->n_tokens)
+      return TB_INVALID(error, "row %zu has %zu draft tokens and %zu parents", i, sent->n_tokens,
+                        sent->n_parents);
+    drafts[i] = (tombola_drafts){{sent->tokens, sent->n_tokens},
+                                 sent->parents,
+                                 sent->first_q_row_presence_case != 0,
+                                 sent->first_q_row};
+  }
+  step->drafts = drafts;
   return TOMBOLA_OK;
 }
 
@@ -110,6 +154,8 @@ static tombola_status check_row_arrays(const Tombola__V1__DecodeRequest *request
       {"sequences", request->n_sequences},
       {"kinds", request->n_kinds},
       {"logits_rows", request->n_logits_rows},
+      {"logits_counts", request->n_logits_counts},
+      {"drafts", request->n_drafts},
       {"mask_rows", request->n_mask_rows},
       {"positions", request->n_positions},
       {"score_tokens", request->n_score_tokens},
@@ -126,12 +172,14 @@ static tombola_status check_row_arrays(const Tombola__V1__DecodeRequest *request
 static tombola_status get_rows(const Tombola__V1__DecodeRequest *request, tb_arena *arena,
                                tombola_step *step, tombola_error *error) {
   step->row_count = step->logits.rows + step->sparse_count;
+  if (request->n_kinds) step->row_count = (uint32_t)request->n_kinds;
   if (request->n_sequences) step->row_count = (uint32_t)request->n_sequences;
   if (request->row_count_presence_case) step->row_count = request->row_count;
   TB_TRY(check_row_arrays(request, step->row_count, error));
   step->sequences = request->sequences;
   step->kinds = (const tombola_row_kind *)request->kinds;
   step->logits_rows = request->logits_rows;
+  step->logits_counts = request->logits_counts;
   step->mask_rows = request->mask_rows;
   step->positions = request->positions;
   step->seeds = request->seeds;
@@ -140,36 +188,44 @@ static tombola_status get_rows(const Tombola__V1__DecodeRequest *request, tb_are
   return step->score_tokens ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
+/* `draft_field` is 0 if the message has none. */
 static tombola_status unpack(const ProtobufCMessageDescriptor *type, uint32_t logits_field,
-                             const grpc_byte_buffer *buffer, tb_arena *arena,
+                             uint32_t draft_field, const grpc_byte_buffer *buffer, tb_arena *arena,
                              ProtobufCMessage **message, tb_request *out, tombola_error *error) {
-  tb_uncopied logits = {.field = logits_field};
-  TB_TRY(tb_unpack(type, buffer, &logits, arena, message, error));
-  *out = (tb_request){.step = TOMBOLA_STEP_INIT, .logits = logits.pieces};
+  tb_uncopied bulks[] = {{.field = logits_field}, {.field = draft_field}, {0}};
+  TB_TRY(tb_unpack(type, buffer, bulks, arena, message, error));
+  *out =
+      (tb_request){{.step = &out->step, .logits = &out->logits, .draft_logits = &out->draft_logits},
+                   TOMBOLA_STEP_INIT,
+                   bulks[0].pieces,
+                   bulks[1].pieces};
   return tb_refuse_unknown_fields(*message, error);
 }
 
 tombola_status tb_unpack_decode_request(const grpc_byte_buffer *buffer, tb_arena *arena,
                                         tb_request *out, tombola_error *error) {
   ProtobufCMessage *message;
-  TB_TRY(unpack(&tombola__v1__decode_request__descriptor, TB_DECODE_LOGITS_FIELD, buffer, arena,
-                &message, out, error));
+  TB_TRY(unpack(&tombola__v1__decode_request__descriptor, TB_DECODE_LOGITS_FIELD,
+                TB_DECODE_DRAFT_LOGITS_FIELD, buffer, arena, &message, out, error));
   const Tombola__V1__DecodeRequest *request = (const Tombola__V1__DecodeRequest *)message;
   tombola_step *step = &out->step;
   step->vocab_size = request->vocab_size;
   TB_TRY(get_changes(request, arena, step, error));
-  TB_TRY(get_dtype(request->dtype, step, error));
-  TB_TRY(count_dense_rows(out, error));
+  TB_TRY(get_dtype(request->dtype, &step->logits, error));
+  TB_TRY(count_dense_rows("logits", &out->logits, step->vocab_size, &step->logits, error));
   TB_TRY(get_sparse_rows(request->sparse_rows, request->n_sparse_rows, arena, step, error));
   TB_TRY(get_masks(request, step, error));
+  TB_TRY(get_draft_rows(request, arena, out, error));
   TB_TRY(get_rows(request, arena, step, error));
+  TB_TRY(get_drafts(request, arena, step, error));
+  out->order.slot_limit = request->max_row_tokens;
   return get_states(request->states, request->n_states, arena, step, error);
 }
 
 static tombola_status get_sample_logits(const Tombola__V1__SampleRequest *request, tb_arena *arena,
                                         tb_request *out, tombola_error *error) {
   tombola_step *step = &out->step;
-  TB_TRY(get_dtype(request->dtype, step, error));
+  TB_TRY(get_dtype(request->dtype, &step->logits, error));
   if (request->n_logits) {
     if (out->logits.count) return TB_INVALID(error, "give logits or logits_bytes, not both");
     tb_piece *whole = TB_ARENA_NEW(arena, tb_piece, 1);
@@ -186,13 +242,13 @@ static tombola_status get_sample_logits(const Tombola__V1__SampleRequest *reques
   if (!step->vocab_size)
     step->vocab_size =
         (uint32_t)(tb_pieces_bytes(&out->logits) / tb_dtype_bytes(step->logits.dtype));
-  return count_dense_rows(out, error);
+  return count_dense_rows("logits", &out->logits, step->vocab_size, &step->logits, error);
 }
 
 tombola_status tb_unpack_sample_request(const grpc_byte_buffer *buffer, tb_arena *arena,
                                         tb_request *out, tombola_error *error) {
   ProtobufCMessage *message;
-  TB_TRY(unpack(&tombola__v1__sample_request__descriptor, TB_SAMPLE_LOGITS_FIELD, buffer, arena,
+  TB_TRY(unpack(&tombola__v1__sample_request__descriptor, TB_SAMPLE_LOGITS_FIELD, 0, buffer, arena,
                 &message, out, error));
   const Tombola__V1__SampleRequest *request = (const Tombola__V1__SampleRequest *)message;
   tombola_step *step = &out->step;
@@ -206,6 +262,9 @@ tombola_status tb_unpack_sample_request(const grpc_byte_buffer *buffer, tb_arena
       .output = request->output,
       .n_output = request->n_output,
       .sample_index = request->sample_index,
+      .trie = request->trie,
+      .excluded_items = request->excluded_items,
+      .n_excluded_items = request->n_excluded_items,
   };
   return get_states(&shared, 1, arena, step, error);
 }

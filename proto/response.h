@@ -3,6 +3,7 @@
 #define TOMBOLA_PROTO_RESPONSE_H
 
 #include "core/engine/outcome.h"
+#include "core/engine/step.h"
 #include "proto/message.h"
 
 tombola_status tb_pack_decode_response(const tombola_step *step, const tb_outcome *outcome,
@@ -16,10 +17,10 @@ tombola_status tb_pack_sample_response(const tombola_step *step, const tb_outcom
                                        tb_arena *arena, grpc_byte_buffer **buffer,
                                        tombola_error *error);
 
-/* Reads the DecodeResponse to `step` into `arena`. If the server refused the step whole, *refusal
+/* Reads the DecodeResponse to a step into `arena`. If the server refused the step whole, *refusal
  * is its status and `error` its cause. The call itself fails if the response cannot be read or
  * does not fit the step. */
-tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tombola_step *step,
+tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tb_order *order,
                                          tb_arena *arena, tb_outcome *outcome,
                                          tombola_status *refusal, tombola_error *error);
 

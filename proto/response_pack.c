@@ -40,19 +40,16 @@ static bool put_failures(const tombola_step *step, const tb_outcome *outcome,
   return true;
 }
 
-static bool put_draws(const tb_row_outcome *rows, uint32_t count, Tombola__V1__DecodeResponse *out,
-                      tb_arena *arena) {
-  out->n_statuses = out->n_tokens = out->n_finishes = out->n_seeds = out->n_positions = count;
+static bool put_rows(const tb_row_outcome *rows, uint32_t count, Tombola__V1__DecodeResponse *out,
+                     tb_arena *arena) {
+  out->n_statuses = out->n_finishes = out->n_seeds = out->n_positions = count;
   out->statuses = TB_ARENA_NEW(arena, Tombola__V1__Status, count);
-  out->tokens = TB_ARENA_NEW(arena, int32_t, count);
   out->finishes = TB_ARENA_NEW(arena, Tombola__V1__Finish, count);
   out->seeds = TB_ARENA_NEW(arena, uint64_t, count);
   out->positions = TB_ARENA_NEW(arena, uint32_t, count);
-  if (!out->statuses || !out->tokens || !out->finishes || !out->seeds || !out->positions)
-    return false;
+  if (!out->statuses || !out->finishes || !out->seeds || !out->positions) return false;
   for (uint32_t i = 0; i < count; i++) {
     out->statuses[i] = (Tombola__V1__Status)rows[i].status;
-    out->tokens[i] = rows[i].token;
     out->finishes[i] = (Tombola__V1__Finish)rows[i].finish;
     out->seeds[i] = rows[i].seed;
     out->positions[i] = rows[i].position;
@@ -60,13 +57,45 @@ static bool put_draws(const tb_row_outcome *rows, uint32_t count, Tombola__V1__D
   return true;
 }
 
-static bool put_logprobs(const tb_row_outcome *rows, uint32_t count,
-                         Tombola__V1__DecodeResponse *out, tb_arena *arena) {
+/* Every row's slots in turn; NULL if memory runs out. */
+static const tb_slot *list_slots(const tb_row_outcome *rows, uint32_t count, tb_arena *arena,
+                                 size_t *slot_count) {
+  *slot_count = 0;
+  for (uint32_t i = 0; i < count; i++) *slot_count += tb_slot_count(&rows[i]);
+  tb_slot *slots = TB_ARENA_NEW(arena, tb_slot, *slot_count), *next = slots;
+  for (uint32_t i = 0; slots && i < count; i++)
+    for (uint32_t slot = 0; slot < tb_slot_count(&rows[i]); slot++)
+      *next++ = tb_slot_at(&rows[i], slot);
+  return slots;
+}
+
+static bool put_tokens(const tombola_step *step, const tb_row_outcome *rows, const tb_slot *slots,
+                       Tombola__V1__DecodeResponse *out, tb_arena *arena) {
+  out->tokens = TB_ARENA_NEW(arena, int32_t, out->n_tokens);
+  if (!out->tokens) return false;
+  for (size_t i = 0; i < out->n_tokens; i++) out->tokens[i] = slots[i].token;
+  if (!tb_has_wide_rows(step)) return true;
+  out->n_token_counts = out->n_accepted = step->row_count;
+  out->n_origins = out->n_tokens;
+  out->token_counts = TB_ARENA_NEW(arena, uint32_t, step->row_count);
+  out->accepted = TB_ARENA_NEW(arena, uint32_t, step->row_count);
+  out->origins = TB_ARENA_NEW(arena, int32_t, out->n_origins);
+  if (!out->token_counts || !out->accepted || !out->origins) return false;
+  for (uint32_t i = 0; i < step->row_count; i++) {
+    out->token_counts[i] = rows[i].token_count;
+    out->accepted[i] = rows[i].accepted;
+  }
+  for (size_t i = 0; i < out->n_origins; i++) out->origins[i] = slots[i].origin;
+  return true;
+}
+
+static bool put_logprobs(const tb_slot *slots, size_t count, Tombola__V1__DecodeResponse *out,
+                         tb_arena *arena) {
   bool any = false;
   size_t tops = 0;
-  for (uint32_t i = 0; i < count; i++) {
-    any |= rows[i].rank != 0;
-    tops += rows[i].top_count;
+  for (size_t i = 0; i < count; i++) {
+    any |= !isnan(slots[i].logprob);
+    tops += slots[i].top_count;
   }
   if (!any && !tops) return true;
   out->n_logprobs = out->n_ranks = out->n_top_counts = count;
@@ -77,15 +106,37 @@ static bool put_logprobs(const tb_row_outcome *rows, uint32_t count,
   int32_t *tokens = out->top_tokens = TB_ARENA_NEW(arena, int32_t, tops);
   float *logprobs = out->top_logprobs = TB_ARENA_NEW(arena, float, tops);
   if (!out->logprobs || !out->ranks || !out->top_counts || !tokens || !logprobs) return false;
-  for (uint32_t i = 0; i < count; i++) {
-    out->logprobs[i] = rows[i].logprob;
-    out->ranks[i] = rows[i].rank;
-    out->top_counts[i] = rows[i].top_count;
-    if (!rows[i].top_count) continue;
-    tokens = mempcpy(tokens, rows[i].top_tokens, rows[i].top_count * sizeof *tokens);
-    logprobs = mempcpy(logprobs, rows[i].top_logprobs, rows[i].top_count * sizeof *logprobs);
+  for (size_t i = 0; i < count; i++) {
+    out->logprobs[i] = slots[i].logprob;
+    out->ranks[i] = slots[i].rank;
+    out->top_counts[i] = slots[i].top_count;
+    if (!slots[i].top_count) continue;
+    tokens = mempcpy(tokens, slots[i].top_tokens, slots[i].top_count * sizeof *tokens);
+    logprobs = mempcpy(logprobs, slots[i].top_logprobs, slots[i].top_count * sizeof *logprobs);
   }
   return true;
+}
+
+static bool put_endings(const tb_row_outcome *rows, uint32_t count,
+                        Tombola__V1__DecodeResponse *out, tb_arena *arena) {
+  for (uint32_t i = 0; i < count; i++) out->n_endings += rows[i].endings.count;
+  Tombola__V1__Ending **next = out->endings =
+      tb_new_messages(&tombola__v1__ending__descriptor, out->n_endings, arena);
+  for (uint32_t row = 0; next && row < count; row++) {
+    for (size_t i = 0; i < rows[row].endings.count; i++) {
+      const tombola_ending *ending = &rows[row].endings.items[i];
+      Tombola__V1__Ending *sent = *next++;
+      sent->row = row;
+      sent->tokens = (int32_t *)ending->tokens.ids;
+      sent->n_tokens = ending->tokens.count;
+      sent->finish = (Tombola__V1__Finish)ending->finish;
+      sent->score = ending->score;
+      sent->ranked_score = ending->ranked_score;
+      sent->items = (char **)ending->items.ids;
+      sent->n_items = ending->items.count;
+    }
+  }
+  return out->endings;
 }
 
 static bool put_scores(const tombola_step *step, const tb_outcome *outcome,
@@ -104,9 +155,12 @@ tombola_status tb_pack_decode_response(const tombola_step *step, const tb_outcom
                                        tb_arena *arena, grpc_byte_buffer **buffer,
                                        tombola_error *error) {
   Tombola__V1__DecodeResponse response = TOMBOLA__V1__DECODE_RESPONSE__INIT;
-  if (!put_failures(step, outcome, &response, arena) ||
-      !put_draws(outcome->rows, step->row_count, &response, arena) ||
-      !put_logprobs(outcome->rows, step->row_count, &response, arena) ||
+  const tb_slot *slots = list_slots(outcome->rows, step->row_count, arena, &response.n_tokens);
+  if (!slots || !put_failures(step, outcome, &response, arena) ||
+      !put_rows(outcome->rows, step->row_count, &response, arena) ||
+      !put_tokens(step, outcome->rows, slots, &response, arena) ||
+      !put_logprobs(slots, response.n_tokens, &response, arena) ||
+      !put_endings(outcome->rows, step->row_count, &response, arena) ||
       !put_scores(step, outcome, &response, arena))
     return TB_NO_MEMORY(error);
   return tb_pack(&response.base, buffer, error);
@@ -130,20 +184,25 @@ static bool put_sampled_row(const tb_row_outcome *row, uint32_t index, Tombola__
     if (out->failure) put_failure(out->failure, row->status, row->message, index);
     return out->failure;
   }
-  if (row->token >= 0) {
+  const tb_slot slot = tb_slot_at(row, 0);
+  if (slot.token >= 0) {
     out->result_case = TOMBOLA__V1__SAMPLED_ROW__RESULT_TOKEN;
-    out->token = row->token;
+    out->token = slot.token;
   }
   out->finish = (Tombola__V1__Finish)row->finish;
   out->seed = row->seed;
-  if (!row->rank) return true;
+  if (row->endings.count) {
+    out->items = (char **)row->endings.items->items.ids;
+    out->n_items = row->endings.items->items.count;
+  }
+  if (!slot.rank) return true;
   out->logprobs = tb_new_message(&tombola__v1__logprobs__descriptor, arena);
   if (!out->logprobs) return false;
-  out->logprobs->logprob = row->logprob;
-  out->logprobs->rank = row->rank;
-  out->logprobs->n_top_tokens = out->logprobs->n_top_logprobs = row->top_count;
-  out->logprobs->top_tokens = row->top_tokens;
-  out->logprobs->top_logprobs = row->top_logprobs;
+  out->logprobs->logprob = slot.logprob;
+  out->logprobs->rank = slot.rank;
+  out->logprobs->n_top_tokens = out->logprobs->n_top_logprobs = slot.top_count;
+  out->logprobs->top_tokens = slot.top_tokens;
+  out->logprobs->top_logprobs = slot.top_logprobs;
   return true;
 }
 

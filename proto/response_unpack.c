@@ -18,17 +18,26 @@ static bool is_status(Tombola__V1__Status status) {
   return (uint32_t)status < tombola__v1__status__descriptor.n_values;
 }
 
+static bool is_finish(Tombola__V1__Finish finish) {
+  return (uint32_t)finish < tombola__v1__finish__descriptor.n_values;
+}
+
 static bool is_failure(Tombola__V1__Status status) {
   return is_status(status) && tb_is_failure((tombola_status)status);
 }
 
-static tombola_status check_lengths(const response *sent, uint32_t rows, tombola_error *error) {
+static tombola_status check_lengths(const response *sent, const tombola_step *step,
+                                    tombola_error *error) {
+  const uint32_t rows = step->row_count;
+  const bool wide = tb_has_wide_rows(step);
   if (sent->n_statuses != rows) return misfit("statuses", error);
-  if (sent->n_tokens != rows) return misfit("tokens", error);
+  if (sent->n_token_counts != (wide ? rows : 0)) return misfit("token_counts", error);
+  if (sent->n_accepted != sent->n_token_counts) return misfit("accepted", error);
+  if (sent->n_origins != (wide ? sent->n_tokens : 0)) return misfit("origins", error);
   if (sent->n_finishes != rows) return misfit("finishes", error);
   if (sent->n_seeds != rows) return misfit("seeds", error);
   if (sent->n_positions != rows) return misfit("positions", error);
-  if (sent->n_logprobs && sent->n_logprobs != rows) return misfit("logprobs", error);
+  if (sent->n_logprobs && sent->n_logprobs != sent->n_tokens) return misfit("logprobs", error);
   if (sent->n_ranks != sent->n_logprobs) return misfit("ranks", error);
   if (sent->n_top_counts != sent->n_logprobs) return misfit("top_counts", error);
   if (sent->n_top_logprobs != sent->n_top_tokens) return misfit("top_logprobs", error);
@@ -48,21 +57,16 @@ static tombola_status get_changes(const response *sent, uint32_t count, tb_chang
   return TOMBOLA_OK;
 }
 
-static tombola_status get_draws(const response *sent, const tombola_step *step,
-                                tb_row_outcome *rows, tombola_error *error) {
+static tombola_status get_rows(const response *sent, const tombola_step *step, tb_row_outcome *rows,
+                               tombola_error *error) {
   size_t failures = 0;
   for (uint32_t i = 0; i < step->row_count; i++) {
     if (!is_status(sent->statuses[i])) return misfit("statuses", error);
-    if (sent->tokens[i] < -1 || sent->tokens[i] >= (int64_t)step->vocab_size)
-      return misfit("tokens", error);
-    if ((uint32_t)sent->finishes[i] >= tombola__v1__finish__descriptor.n_values)
-      return misfit("finishes", error);
+    if (!is_finish(sent->finishes[i])) return misfit("finishes", error);
     rows[i] = (tb_row_outcome){.status = (tombola_status)sent->statuses[i],
-                               .token = sent->tokens[i],
                                .finish = (tombola_finish)sent->finishes[i],
                                .seed = sent->seeds[i],
-                               .position = sent->positions[i],
-                               .logprob = NAN};
+                               .position = sent->positions[i]};
     if (!tb_is_failure(rows[i].status)) continue;
     if (failures == sent->n_row_failures || sent->row_failures[failures]->index != i)
       return misfit("row_failures", error);
@@ -71,22 +75,66 @@ static tombola_status get_draws(const response *sent, const tombola_step *step,
   return failures == sent->n_row_failures ? TOMBOLA_OK : misfit("row_failures", error);
 }
 
-static tombola_status get_logprobs(const response *sent, const tombola_step *step,
-                                   tb_row_outcome *rows, tombola_error *error) {
+static tombola_status get_slots(const response *sent, const tb_order *order, tb_row_outcome *rows,
+                                tb_slot *slots, tombola_error *error) {
+  for (size_t i = 0; i < sent->n_tokens; i++) {
+    slots[i] = TB_EMPTY_SLOT;
+    slots[i].token = sent->tokens[i];
+    if (sent->n_origins) slots[i].origin = sent->origins[i];
+    if (slots[i].token < -1 || slots[i].token >= (int64_t)order->step->vocab_size)
+      return misfit("tokens", error);
+    if (slots[i].origin < -1 || slots[i].origin >= TOMBOLA_MAX_BEAM_WIDTH)
+      return misfit("origins", error);
+  }
+  size_t used = 0;
+  for (uint32_t i = 0; i < order->step->row_count; i++) {
+    tb_row_outcome *row = &rows[i];
+    if (used == sent->n_tokens) return misfit("tokens", error);
+    row->slots = slots + used;
+    row->token_count = sent->n_token_counts ? sent->token_counts[i] : row->slots->token >= 0;
+    row->accepted = sent->n_accepted ? sent->accepted[i] : 0;
+    if (row->token_count > sent->n_tokens - used || row->accepted > row->token_count ||
+        (order->slot_limit && row->token_count > order->slot_limit))
+      return misfit("token_counts", error);
+    used += tb_slot_count(row);
+  }
+  return used == sent->n_tokens ? TOMBOLA_OK : misfit("tokens", error);
+}
+
+static tombola_status get_logprobs(const response *sent, const tombola_step *step, tb_slot *slots,
+                                   tombola_error *error) {
   for (size_t i = 0; i < sent->n_top_tokens; i++)
     if ((uint32_t)sent->top_tokens[i] >= step->vocab_size) return misfit("top_tokens", error);
   size_t used = 0;
   for (size_t i = 0; i < sent->n_logprobs; i++) {
-    rows[i].logprob = sent->logprobs[i];
-    rows[i].rank = sent->ranks[i];
-    rows[i].top_count = sent->top_counts[i];
-    if (!rows[i].top_count) continue;
-    if (rows[i].top_count > sent->n_top_tokens - used) return misfit("top_counts", error);
-    rows[i].top_tokens = sent->top_tokens + used;
-    rows[i].top_logprobs = sent->top_logprobs + used;
-    used += rows[i].top_count;
+    slots[i].logprob = sent->logprobs[i];
+    slots[i].rank = sent->ranks[i];
+    slots[i].top_count = sent->top_counts[i];
+    if (!slots[i].top_count) continue;
+    if (slots[i].top_count > sent->n_top_tokens - used) return misfit("top_counts", error);
+    slots[i].top_tokens = sent->top_tokens + used;
+    slots[i].top_logprobs = sent->top_logprobs + used;
+    used += slots[i].top_count;
   }
   return used == sent->n_top_tokens ? TOMBOLA_OK : misfit("top_counts", error);
+}
+
+static tombola_status get_endings(const response *sent, uint32_t row_count, tb_row_outcome *rows,
+                                  tombola_ending *endings, tombola_error *error) {
+  for (size_t i = 0; i < sent->n_endings; i++) {
+    const Tombola__V1__Ending *ending = sent->endings[i];
+    if (ending->row >= row_count || (i && ending->row < sent->endings[i - 1]->row) ||
+        !is_finish(ending->finish))
+      return misfit("endings", error);
+    endings[i] = (tombola_ending){{ending->tokens, ending->n_tokens},
+                                  (tombola_finish)ending->finish,
+                                  ending->score,
+                                  ending->ranked_score,
+                                  {(const char *const *)ending->items, ending->n_items}};
+    tombola_endings *own = &rows[ending->row].endings;
+    if (!own->count++) own->items = &endings[i];
+  }
+  return TOMBOLA_OK;
 }
 
 static tombola_status get_scores(const response *sent, const tombola_step *step,
@@ -102,9 +150,10 @@ static tombola_status get_scores(const response *sent, const tombola_step *step,
   return used == sent->n_scores ? TOMBOLA_OK : misfit("scores", error);
 }
 
-tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tombola_step *step,
+tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tb_order *order,
                                          tb_arena *arena, tb_outcome *outcome,
                                          tombola_status *refusal, tombola_error *error) {
+  const tombola_step *step = order->step;
   ProtobufCMessage *message;
   *refusal = TOMBOLA_OK;
   TB_TRY(
@@ -115,12 +164,16 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const t
     *refusal = TB_FAIL(error, sent->failure->status, "%s", sent->failure->message);
     return TOMBOLA_OK;
   }
-  TB_TRY(check_lengths(sent, step->row_count, error));
+  TB_TRY(check_lengths(sent, step, error));
   outcome->changes = TB_ARENA_NEW(arena, tb_change_outcome, step->change_count);
   outcome->rows = TB_ARENA_NEW(arena, tb_row_outcome, step->row_count);
-  if (!outcome->changes || !outcome->rows) return TB_NO_MEMORY(error);
+  tb_slot *slots = TB_ARENA_NEW(arena, tb_slot, sent->n_tokens);
+  tombola_ending *endings = TB_ARENA_NEW(arena, tombola_ending, sent->n_endings);
+  if (!outcome->changes || !outcome->rows || !slots || !endings) return TB_NO_MEMORY(error);
   TB_TRY(get_changes(sent, step->change_count, outcome->changes, error));
-  TB_TRY(get_draws(sent, step, outcome->rows, error));
-  TB_TRY(get_logprobs(sent, step, outcome->rows, error));
+  TB_TRY(get_rows(sent, step, outcome->rows, error));
+  TB_TRY(get_slots(sent, order, outcome->rows, slots, error));
+  TB_TRY(get_logprobs(sent, step, slots, error));
+  TB_TRY(get_endings(sent, step->row_count, outcome->rows, endings, error));
   return get_scores(sent, step, outcome->rows, error);
 }

@@ -158,8 +158,8 @@ static void *spend(void *context, size_t bytes) {
 static void leave_to_arena(void *context, void *memory) { (void)context, (void)memory; }
 
 tombola_status tb_unpack_flat(const ProtobufCMessageDescriptor *type, const uint8_t *data,
-                            size_t bytes, tb_arena *arena, ProtobufCMessage **message,
-                            tombola_error *error) {
+                              size_t bytes, tb_arena *arena, ProtobufCMessage **message,
+                              tombola_error *error) {
   budget funds = {.arena = arena, .left = budget_for(bytes)};
   ProtobufCAllocator allocator = {.alloc = spend, .free = leave_to_arena, .allocator_data = &funds};
   *message = protobuf_c_message_unpack(type, &allocator, bytes, data);
@@ -184,9 +184,10 @@ tombola_status tb_unpack(const ProtobufCMessageDescriptor *type, const grpc_byte
   TB_TRY(tb_unpack_flat(type, others, found.other_bytes, arena, message, error));
   for (size_t i = 0; i < found.bulk_count; i++) {
     const struct bulk_field bulk = found.bulks[i];
-    const bool taken = uncopied && bulk.field->id == uncopied->field
-                           ? list_pieces(bulk, slices->count, arena, &uncopied->pieces)
-                           : copy_bulk(bulk, arena, *message);
+    tb_uncopied *own = uncopied;
+    while (own && own->field && own->field != bulk.field->id) own++;
+    const bool taken = own && own->field ? list_pieces(bulk, slices->count, arena, &own->pieces)
+                                         : copy_bulk(bulk, arena, *message);
     if (!taken) return TB_NO_MEMORY(error);
   }
   return TOMBOLA_OK;

@@ -20,8 +20,7 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   TB_TRY(tb_step_check(&request->step, &score_count, error));
   tb_sequences *sequences = &holdings->sequences;
   const size_t before = sequences->count;
-  TB_TRY(tb_engine_step(workspace->engine, sequences, &request->step, &request->logits, outcome,
-                        error));
+  TB_TRY(tb_engine_step(workspace->engine, sequences, &request->order, outcome, error));
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
   tb_count_step(&workspace->metrics, &request->step, outcome);
   return TOMBOLA_OK;

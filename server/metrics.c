@@ -26,7 +26,7 @@ void tb_count_step(tb_metrics *own, const tombola_step *step, const tb_outcome *
   for (uint32_t i = 0; i < step->row_count; i++) {
     const tb_row_outcome *row = &outcome->rows[i];
     tb_count_error(own, TB_SCOPE_ROW, row->status);
-    tokens += row->token >= 0;
+    tokens += row->token_count;
   }
   tb_count(own, TB_METRIC_STEPS, 1);
   tb_count(own, TB_METRIC_TOKENS, tokens);
@@ -58,11 +58,23 @@ void tb_metrics_add(tb_metrics *total, const tb_metrics *part) {
 /* ---- Printing ------------------------------------------------------------------------------ */
 
 const char *tb_code_name(grpc_status_code code) {
-  static const char *const names[TB_CALL_CODES] = {
-      "OK",        "CANCELLED",      "UNKNOWN",           "INVALID_ARGUMENT",   "DEADLINE_EXCEEDED",
-      "NOT_FOUND", "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
-      "ABORTED",   "OUT_OF_RANGE",   "UNIMPLEMENTED",     "INTERNAL",           "UNAVAILABLE",
-      "DATA_LOSS", "UNAUTHENTICATED"};
+  static const char *const names[TB_CALL_CODES] = {"OK",
+                                                   "CANCELLED",
+                                                   "UNKNOWN",
+                                                   "INVALID_ARGUMENT",
+                                                   "DEADLINE_EXCEEDED",
+                                                   "NOT_FOUND",
+                                                   "ALREADY_EXISTS",
+                                                   "PERMISSION_DENIED",
+                                                   "RESOURCE_EXHAUSTED",
+                                                   "FAILED_PRECONDITION",
+                                                   "ABORTED",
+                                                   "OUT_OF_RANGE",
+                                                   "UNIMPLEMENTED",
+                                                   "INTERNAL",
+                                                   "UNAVAILABLE",
+                                                   "DATA_LOSS",
+                                                   "UNAUTHENTICATED"};
   return names[code];
 }
 

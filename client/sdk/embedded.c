@@ -3,34 +3,31 @@
 
 #include "client/sdk/transport.h"
 #include "core/base/error.h"
-#include "core/engine/engine.h"
 
 typedef struct embedded {
   tb_transport transport;
   tb_pool *pool;
-  tb_engine *engine;
   tb_shelf *shelf;
   tb_sequences sequences;
 } embedded;
 
-/* The step runs when it is waited for. */
-static tombola_status send_step(tb_transport *transport, const tombola_step *step,
-                                tombola_error *error) {
-  (void)transport, (void)step, (void)error;
-  return TOMBOLA_OK;
+static tombola_status start_step(tb_transport *transport, const tb_order *order,
+                                 tombola_error *error) {
+  return tb_engine_start(transport->engine, &((embedded *)transport)->sequences, order, error);
 }
 
-static tombola_status run_step(tb_transport *transport, const tombola_step *step,
-                               tb_outcome *outcome, tombola_error *error) {
-  embedded *self = (embedded *)transport;
-  return tb_engine_step(self->engine, &self->sequences, step, NULL, outcome, error);
+static tombola_status finish_step(tb_transport *transport, const tb_order *order,
+                                  tb_outcome *outcome, tombola_error *error) {
+  (void)order, (void)error;
+  *outcome = tb_engine_finish(transport->engine);
+  return TOMBOLA_OK;
 }
 
 static void close_embedded(tb_transport *transport) {
   embedded *self = (embedded *)transport;
+  tb_engine_destroy(transport->engine);
   tb_sequences_free(&self->sequences);
   tb_shelf_destroy(self->shelf);
-  tb_engine_destroy(self->engine);
   tb_pool_destroy(self->pool);
   free(self);
 }
@@ -39,17 +36,17 @@ tombola_status tb_open_embedded(const tombola_options *options, tb_transport **t
                                 tombola_error *error) {
   embedded *self = calloc(1, sizeof *self);
   if (!self) return TB_NO_MEMORY(error);
+  self->transport =
+      (tb_transport){.send = start_step, .receive = finish_step, .close = close_embedded};
   tombola_status status = tb_pool_create(options->threads, &self->pool, error);
-  if (!status) status = tb_engine_create(options->backend, self->pool, &self->engine, error);
+  if (!status)
+    status = tb_engine_create(options->backend, options->device, self->pool,
+                              &self->transport.engine, error);
   if (!status) status = tb_shelf_create(0, &self->shelf, error);
   if (status) {
     close_embedded(&self->transport);
     return status;
   }
-  self->transport = (tb_transport){.send = send_step,
-                                   .receive = run_step,
-                                   .close = close_embedded,
-                                   .backend = tb_engine_backend(self->engine)};
   self->transport.tries = &tb_shelf_calls;
   self->transport.trie_keeper = self->sequences.shelf = self->shelf;
   *transport = &self->transport;

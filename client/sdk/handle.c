@@ -9,6 +9,12 @@
 typedef struct submitted {
   tombola_step step;
   tombola_results results;
+  tb_order order;
+  /* An embedded step ends when the next is submitted, and these keep what its wait will return. */
+  bool ended;
+  tombola_status status;
+  tombola_error error;
+  tb_arena endings;
 } submitted;
 
 struct tombola {
@@ -42,11 +48,13 @@ tombola_status tombola_open(const tombola_options *options, tombola **handle,
 void tombola_close(tombola *handle) {
   if (!handle) return;
   handle->transport->close(handle->transport);
+  for (size_t i = 0; i < TOMBOLA_MAX_IN_FLIGHT; i++) tb_arena_free(&handle->queue[i].endings);
   free(handle);
 }
 
 tombola_backend tombola_backend_in_use(const tombola *handle) {
-  return handle ? handle->transport->backend : TOMBOLA_BACKEND_AUTO;
+  const tb_engine *engine = handle ? handle->transport->engine : NULL;
+  return engine ? tb_engine_backend(engine) : TOMBOLA_BACKEND_AUTO;
 }
 
 static tombola_status check_handle(const tombola *handle, bool idle, tombola_error *error) {
@@ -70,51 +78,115 @@ static tombola_status refuse(const tombola_step *step, const tombola_results *re
   return TB_FAIL(error, status, "%s", cause->message);
 }
 
-static tombola_status check_and_send(tombola *handle, const tombola_step *step,
-                                     const tombola_results *results, bool alone,
-                                     tombola_error *error) {
+static tombola_status check_call(const tombola *handle, const tombola_step *step,
+                                 const tombola_results *results, bool alone, tombola_error *error) {
   TB_TRY(check_handle(handle, alone, error));
   if (handle->in_flight == TOMBOLA_MAX_IN_FLIGHT)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%d steps are in flight, which is the limit",
                    TOMBOLA_MAX_IN_FLIGHT);
   size_t score_count;
   TB_TRY(tb_step_check(step, &score_count, error));
-  TB_TRY(tb_results_check(results, score_count, error));
-  return handle->transport->send(handle->transport, step, error);
+  return tb_results_check(results, score_count, error);
 }
 
-static tombola_status receive(tombola *handle, const tombola_step *step,
-                              const tombola_results *results, tombola_error *error) {
+/* `keep`, unless it is NULL, takes a copy of the endings. */
+static tombola_status receive(tombola *handle, const tb_order *order,
+                              const tombola_results *results, tb_arena *keep,
+                              tombola_error *error) {
   tombola_error cause;
   tb_outcome outcome;
   const tombola_status status =
-      handle->transport->receive(handle->transport, step, &outcome, &cause);
-  return status ? refuse(step, results, status, &cause, error)
-                : tb_results_fill(results, step, &outcome, error);
+      handle->transport->receive(handle->transport, order, &outcome, &cause);
+  return status ? refuse(order->step, results, status, &cause, error)
+                : tb_results_fill(results, order->step, &outcome, keep, error);
 }
 
 tombola_status tombola_run(tombola *handle, const tombola_step *step,
                            const tombola_results *results, tombola_error *error) {
   if (!results) results = &no_results;
   tombola_error cause;
-  const tombola_status status = check_and_send(handle, step, results, true, &cause);
+  tombola_status status = check_call(handle, step, results, true, &cause);
+  if (status) return refuse(step, results, status, &cause, error);
+  const tb_order order = tb_order_for(step, results);
+  status = handle->transport->send(handle->transport, &order, &cause);
   return status ? refuse(step, results, status, &cause, error)
-                : receive(handle, step, results, error);
+                : receive(handle, &order, results, NULL, error);
+}
+
+static submitted *in_flight(tombola *handle, uint32_t index) {
+  return &handle->queue[(handle->oldest + index) % TOMBOLA_MAX_IN_FLIGHT];
+}
+
+static tombola_status submit(tombola *handle, const tombola_step *step,
+                             const tombola_results *results, bool replayed, tombola_error *error) {
+  if (!results) results = &no_results;
+  TB_TRY(check_call(handle, step, results, false, error));
+  submitted *last = handle->in_flight ? in_flight(handle, handle->in_flight - 1) : NULL;
+  if (handle->transport->engine && last && !last->ended) {
+    tb_arena_reset(&last->endings);
+    last->status = receive(handle, &last->order, &last->results, &last->endings, &last->error);
+    last->ended = true;
+  }
+  submitted *next = in_flight(handle, handle->in_flight);
+  next->step = *step;
+  next->results = *results;
+  next->order = tb_order_for(&next->step, results);
+  next->order.replayed = replayed;
+  next->ended = false;
+  TB_TRY(handle->transport->send(handle->transport, &next->order, error));
+  handle->in_flight++;
+  return TOMBOLA_OK;
 }
 
 tombola_status tombola_submit(tombola *handle, const tombola_step *step,
                               const tombola_results *results, tombola_error *error) {
-  if (!results) results = &no_results;
-  TB_TRY(check_and_send(handle, step, results, false, error));
-  handle->queue[(handle->oldest + handle->in_flight++) % TOMBOLA_MAX_IN_FLIGHT] =
-      (submitted){*step, *results};
-  return TOMBOLA_OK;
+  return submit(handle, step, results, false, error);
 }
 
 tombola_status tombola_wait(tombola *handle, tombola_error *error) {
   if (!handle || !handle->in_flight) return TB_INVALID(error, "no step is in flight");
-  const submitted *oldest = &handle->queue[handle->oldest];
+  const submitted *oldest = in_flight(handle, 0);
   handle->oldest = (handle->oldest + 1) % TOMBOLA_MAX_IN_FLIGHT;
   handle->in_flight--;
-  return receive(handle, &oldest->step, &oldest->results, error);
+  if (!oldest->ended) return receive(handle, &oldest->order, &oldest->results, NULL, error);
+  return oldest->status ? TB_FAIL(error, oldest->status, "%s", oldest->error.message) : TOMBOLA_OK;
+}
+
+static tombola_status check_embedded(const tombola *handle, const char *call,
+                                     tombola_error *error) {
+  if (!handle || handle->transport->engine) return TOMBOLA_OK;
+  return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "%s needs an embedded handle, and this one is served",
+                 call);
+}
+
+tombola_status tombola_capture(tombola *handle, const tombola_step *step,
+                               const tombola_results *results, uint32_t overlay_capacity,
+                               tombola_error *error) {
+  if (!results) results = &no_results;
+  TB_TRY(check_embedded(handle, __func__, error));
+  TB_TRY(check_call(handle, step, results, true, error));
+  const tb_order order = tb_order_for(step, results);
+  return tb_engine_capture(handle->transport->engine, &order, overlay_capacity, error);
+}
+
+tombola_status tombola_prepare(tombola *handle, const tombola_step *step,
+                               const tombola_results *results, tombola_error *error) {
+  TB_TRY(check_embedded(handle, __func__, error));
+  return submit(handle, step, results, true, error);
+}
+
+tombola_status tombola_compact(tombola *handle, const tombola_step *step, uint32_t count,
+                               int32_t *ids, float *logits, tombola_sparse_row *rows,
+                               tombola_error *error) {
+  TB_TRY(check_embedded(handle, __func__, error));
+  TB_TRY(check_call(handle, step, &no_results, true, error));
+  if (!count || !ids || !logits || !rows)
+    return TB_INVALID(error, "compacting needs a count above 0, and ids, logits and rows to fill");
+  const tombola_step dense = {.size = sizeof dense,
+                              .vocab_size = step->vocab_size,
+                              .logits = step->logits,
+                              .cuda_stream = step->cuda_stream,
+                              .row_count = step->logits.rows};
+  TB_TRY(check_call(handle, &dense, &no_results, true, error));
+  return tb_engine_compact(handle->transport->engine, &dense, count, ids, logits, rows, error);
 }

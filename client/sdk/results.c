@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "core/base/error.h"
-#include "core/engine/step.h"
 
 tombola_status tb_results_check(const tombola_results *results, size_t score_count,
                                 tombola_error *error) {
@@ -19,6 +18,23 @@ tombola_status tb_results_check(const tombola_results *results, size_t score_cou
   return TOMBOLA_OK;
 }
 
+static uint32_t token_stride(const tombola_results *results) {
+  return results->token_stride ? results->token_stride : 1;
+}
+
+static bool has_slots(const tombola_results *results) {
+  return results->tokens || results->origins || results->logprobs || results->ranks ||
+         results->top_counts || results->top_tokens || results->top_logprobs;
+}
+
+tb_order tb_order_for(const tombola_step *step, const tombola_results *results) {
+  return (tb_order){
+      .step = step,
+      .slot_limit = has_slots(results) || results->device_tokens ? token_stride(results) : 0,
+      .device = {results->device_tokens, results->device_statuses, results->device_token_counts,
+                 token_stride(results), results->pad_token}};
+}
+
 static void put_change(const tombola_results *results, uint32_t index,
                        const tb_change_outcome *change) {
   if (results->change_statuses) results->change_statuses[index] = change->status;
@@ -26,23 +42,58 @@ static void put_change(const tombola_results *results, uint32_t index,
     tb_describe(&results->change_errors[index], "%s", change->message);
 }
 
+static void put_slot(const tombola_results *results, size_t index, tb_slot slot) {
+  if (results->tokens) results->tokens[index] = slot.token;
+  if (results->origins) results->origins[index] = slot.origin;
+  if (results->logprobs) results->logprobs[index] = slot.logprob;
+  if (results->ranks) results->ranks[index] = slot.rank;
+
+  const uint32_t top = slot.top_count < results->top_stride ? slot.top_count : results->top_stride;
+  const size_t start = index * results->top_stride;
+  if (results->top_counts) results->top_counts[index] = top;
+  if (top && results->top_tokens)
+    memcpy(results->top_tokens + start, slot.top_tokens, top * sizeof *slot.top_tokens);
+  if (top && results->top_logprobs)
+    memcpy(results->top_logprobs + start, slot.top_logprobs, top * sizeof *slot.top_logprobs);
+}
+
 static void put_row(const tombola_results *results, uint32_t index, const tb_row_outcome *row) {
-  if (results->tokens) results->tokens[index] = row->token;
   if (results->statuses) results->statuses[index] = row->status;
   if (results->errors && row->message) tb_describe(&results->errors[index], "%s", row->message);
   if (results->finishes) results->finishes[index] = row->finish;
   if (results->seeds) results->seeds[index] = row->seed;
   if (results->positions) results->positions[index] = row->position;
-  if (results->logprobs) results->logprobs[index] = row->logprob;
-  if (results->ranks) results->ranks[index] = row->rank;
+  if (results->token_counts) results->token_counts[index] = row->token_count;
+  if (results->accepted) results->accepted[index] = row->accepted;
+  if (results->endings) results->endings[index] = row->endings;
+  const uint32_t stride = has_slots(results) ? token_stride(results) : 0;
+  for (uint32_t i = 0; i < stride; i++)
+    put_slot(results, (size_t)index * stride + i, tb_slot_at(row, i));
+}
 
-  const uint32_t top = row->top_count < results->top_stride ? row->top_count : results->top_stride;
-  const size_t start = (size_t)index * results->top_stride;
-  if (results->top_counts) results->top_counts[index] = top;
-  if (top && results->top_tokens)
-    memcpy(results->top_tokens + start, row->top_tokens, top * sizeof *row->top_tokens);
-  if (top && results->top_logprobs)
-    memcpy(results->top_logprobs + start, row->top_logprobs, top * sizeof *row->top_logprobs);
+static bool keep_ending(tombola_ending *ending, tb_arena *arena) {
+  const size_t count = ending->items.count;
+  const char **ids =
+      (const char **)tb_arena_copy(arena, (const void *)ending->items.ids, count, sizeof *ids);
+  ending->items.ids = ids;
+  ending->tokens.ids =
+      tb_arena_copy(arena, ending->tokens.ids, ending->tokens.count, sizeof(int32_t));
+  if (!ids || !ending->tokens.ids) return false;
+  for (size_t i = 0; i < count; i++) {
+    ids[i] = tb_arena_copy(arena, ids[i], strlen(ids[i]) + 1, 1);
+    if (!ids[i]) return false;
+  }
+  return true;
+}
+
+/* False if memory runs out, which leaves none. */
+static bool keep_endings(tombola_endings *endings, tb_arena *arena) {
+  if (!endings->count) return true;
+  tombola_ending *items = tb_arena_copy(arena, endings->items, endings->count, sizeof *items);
+  for (size_t i = 0; items && i < endings->count; i++)
+    if (!keep_ending(&items[i], arena)) items = NULL;
+  *endings = (tombola_endings){items, items ? endings->count : 0};
+  return items;
 }
 
 /* `scores` is NULL for a row that has none to give. Returns where the next row's start. */
@@ -59,7 +110,7 @@ static size_t put_scores(const tombola_results *results, size_t start, size_t co
 }
 
 tombola_status tb_results_fill(const tombola_results *results, const tombola_step *step,
-                               const tb_outcome *outcome, tombola_error *error) {
+                               const tb_outcome *outcome, tb_arena *keep, tombola_error *error) {
   /* In a step of one thing, the message need not say which. */
   const bool alone = step->change_count + step->row_count == 1;
   tombola_status first = TOMBOLA_OK;
@@ -76,6 +127,8 @@ tombola_status tb_results_fill(const tombola_results *results, const tombola_ste
     put_row(results, i, row);
     scores =
         put_scores(results, scores, tb_row_score_count(step, i), row->status ? NULL : row->scores);
+    if (keep && results->endings && !keep_endings(&results->endings[i], keep) && !first)
+      first = TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "row %u: out of memory for its endings", i);
     if (first || !tb_is_failure(row->status)) continue;
     first = alone ? TB_FAIL(error, row->status, "%s", row->message)
                   : TB_FAIL(error, row->status, "row %u: %s", i, row->message);
@@ -88,8 +141,7 @@ void tb_results_fail(const tombola_results *results, const tombola_step *step,
   if (!step || step->size != sizeof *step || results->size != sizeof *results) return;
   if (step->row_count > TOMBOLA_MAX_ROWS || step->change_count > TOMBOLA_MAX_ROWS) return;
   const tb_change_outcome change = {status, cause->message};
-  const tb_row_outcome row = {
-      .status = status, .message = cause->message, .token = -1, .logprob = NAN};
+  const tb_row_outcome row = {.status = status, .message = cause->message};
   size_t scores = 0;
   for (uint32_t i = 0; i < step->change_count; i++) put_change(results, i, &change);
   for (uint32_t i = 0; i < step->row_count; i++) {

@@ -2,14 +2,20 @@
 #ifndef TOMBOLA_CLIENT_SDK_RESULTS_H
 #define TOMBOLA_CLIENT_SDK_RESULTS_H
 
+#include "core/base/arena.h"
 #include "core/engine/outcome.h"
+#include "core/engine/step.h"
 
 tombola_status tb_results_check(const tombola_results *results, size_t score_count,
                                 tombola_error *error);
 
-/* Returns the first failure among the changes and rows. */
+/* Takes results that have passed their check. */
+tb_order tb_order_for(const tombola_step *step, const tombola_results *results);
+
+/* Returns the first failure among the changes and rows. Endings point into the outcome, or if
+ * `keep` is not NULL, to a copy in it. */
 tombola_status tb_results_fill(const tombola_results *results, const tombola_step *step,
-                               const tb_outcome *outcome, tombola_error *error);
+                               const tb_outcome *outcome, tb_arena *keep, tombola_error *error);
 
 /* Gives every change and row the failure of a whole step, which may not have passed its checks. */
 void tb_results_fail(const tombola_results *results, const tombola_step *step,

@@ -3,21 +3,22 @@
 #define TOMBOLA_CLIENT_SDK_TRANSPORT_H
 
 #include "client/sdk/tries.h"
-#include "core/engine/outcome.h"
+#include "core/engine/engine.h"
 #include "tombola/tombola.h"
 
 typedef struct tb_transport tb_transport;
 
 /* The first member of each transport's own struct. Steps have passed tb_step_check, and at most
- * TOMBOLA_MAX_IN_FLIGHT are sent and not yet received. */
+ * TOMBOLA_MAX_IN_FLIGHT are sent and not yet received. A step stays in place meanwhile. */
 struct tb_transport {
   /* Starts a step. After a failure the step is not in flight. */
-  tombola_status (*send)(tb_transport *self, const tombola_step *step, tombola_error *error);
-  /* Ends the oldest step, which is `step`. The outcome lasts until the next call. */
-  tombola_status (*receive)(tb_transport *self, const tombola_step *step, tb_outcome *outcome,
+  tombola_status (*send)(tb_transport *self, const tb_order *order, tombola_error *error);
+  /* Ends the oldest step, which is `order`. The outcome lasts until the next call. */
+  tombola_status (*receive)(tb_transport *self, const tb_order *order, tb_outcome *outcome,
                             tombola_error *error);
   void (*close)(tb_transport *self);
-  tombola_backend backend;
+  /* NULL unless it is in this process, and then each step is received before the next is sent. */
+  tb_engine *engine;
   const tb_trie_calls *tries;
   void *trie_keeper;
 };

@@ -17,17 +17,23 @@ typedef struct served {
   tb_arena arena; /* holds one request while it is packed, or one outcome */
 } served;
 
-static tombola_status send_step(tb_transport *transport, const tombola_step *step,
+static tombola_status send_step(tb_transport *transport, const tb_order *order,
                                 tombola_error *error) {
   served *self = (served *)transport;
+  const tombola_step *step = order->step;
+  if (tb_has_device_results(&order->device))
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "a served step's results cannot go to device memory");
+  if (step->logits.memory || step->draft_logits.memory || step->masks.memory)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "this build cannot send device memory");
   tb_arena_reset(&self->arena);
   tb_loans loans = 0;
   grpc_byte_buffer *request;
-  TB_TRY(tb_pack_step(step, &self->seeds, &self->arena, &loans, &request, error));
+  TB_TRY(tb_pack_step(order, &self->seeds, &self->arena, &loans, &request, error));
   return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
 }
 
-static tombola_status receive_outcome(tb_transport *transport, const tombola_step *step,
+static tombola_status receive_outcome(tb_transport *transport, const tb_order *order,
                                       tb_outcome *outcome, tombola_error *error) {
   served *self = (served *)transport;
   tb_arena_reset(&self->arena);
@@ -36,7 +42,7 @@ static tombola_status receive_outcome(tb_transport *transport, const tombola_ste
   tombola_status refusal;
   tombola_error cause;
   const tombola_status unread =
-      tb_unpack_decode_response(reply, step, &self->arena, outcome, &refusal, &cause);
+      tb_unpack_decode_response(reply, order, &self->arena, outcome, &refusal, &cause);
   grpc_byte_buffer_destroy(reply);
   /* The step may have moved sequences, and there is no telling where to. */
   if (unread) return tb_stream_abandon(self->stream, cause.message, error);
@@ -58,8 +64,7 @@ tombola_status tb_open_served(const tombola_options *options, tb_transport **tra
       .transport = {.send = send_step, .receive = receive_outcome, .close = close_served},
       .timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS,
   };
-  const tombola_status status =
-      tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
+  const tombola_status status = tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
   if (status)
     free(self);
   else

@@ -1,6 +1,7 @@
 #include "core/base/arena.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { SMALLEST_BLOCK = 1024 };
 
@@ -33,4 +34,9 @@ void tb_arena_reset(tb_arena *arena) {
 void tb_arena_free(tb_arena *arena) {
   free_blocks(arena->blocks);
   *arena = (tb_arena){0};
+}
+
+void *tb_arena_copy(tb_arena *arena, const void *items, size_t count, size_t item_size) {
+  void *copy = tb_arena_take(arena, count, item_size);
+  return copy && count ? memcpy(copy, items, count * item_size) : copy;
 }

@@ -45,6 +45,9 @@ static inline void *tb_arena_take(tb_arena *arena, size_t count, size_t item_siz
 }
 #define TB_ARENA_NEW(arena, type, count) ((type *)tb_arena_take(arena, count, sizeof(type)))
 
+/* `items` may be NULL if there are none. NULL only when memory runs out. */
+void *tb_arena_copy(tb_arena *arena, const void *items, size_t count, size_t item_size);
+
 /* Takes back everything, and keeps the largest block. */
 void tb_arena_reset(tb_arena *arena);
 void tb_arena_free(tb_arena *arena);

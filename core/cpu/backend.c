@@ -47,14 +47,37 @@ static void run_one(void *context, uint32_t index, tb_arena *scratch) {
   self->kernel->run_job(&self->jobs[index], scratch);
 }
 
-static void run_jobs(tb_backend *backend, tb_job *jobs, uint32_t count) {
+static tombola_status admit(tb_backend *backend, const tb_batch *batch, tombola_error *error) {
+  const tombola_step *step = batch->step;
+  const char *name = tombola_backend_name(backend->kind);
+  if (step->logits.memory || step->draft_logits.memory || step->masks.memory)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "the %s back end cannot read device memory; use the cuda back end", name);
+  if (tb_has_device_results(&batch->device) || batch->replayed)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "the %s back end has no device results or graphs; use the cuda back end", name);
+  return TOMBOLA_OK;
+}
+
+/* A round is taken to reach two rows. */
+static uint64_t cost_of(const tb_job *job) {
+  if (job->round) return 2 * ((uint64_t)job->round->places->target->columns + ROW_OVERHEAD);
+  const uint64_t columns = job->operations->row->columns;
+  return job->contest ? job->operation_count * (columns * 8 + ROW_OVERHEAD / 4)
+                      : columns + ROW_OVERHEAD;
+}
+
+static tombola_status run_jobs(tb_backend *backend, tb_batch *batch, tombola_error *error) {
+  (void)error;
   cpu_backend *self = (cpu_backend *)backend;
+  const uint32_t count = batch->job_count;
   uint64_t columns = 0;
-  for (uint32_t i = 0; i < count; i++) columns += jobs[i].operations->row->columns + ROW_OVERHEAD;
+  for (uint32_t i = 0; i < count; i++) columns += cost_of(&batch->jobs[i]);
   const uint64_t worthwhile = columns / COLUMNS_PER_THREAD;
   const uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
-  self->jobs = jobs;
+  self->jobs = batch->jobs;
   tb_pool_run(self->pool, threads ? threads - 1 : 0, run_one, self, count, &self->scratch);
+  return TOMBOLA_OK;
 }
 
 static void close_backend(tb_backend *backend) {
@@ -72,7 +95,10 @@ tombola_status tb_cpu_open(tombola_backend kind, tb_pool *pool, tb_backend **bac
                    tombola_backend_name(kind));
   cpu_backend *self = malloc(sizeof *self);
   if (!self) return TB_NO_MEMORY(error);
-  *self = (cpu_backend){.backend = {kind, run_jobs, close_backend}, .kernel = kernel, .pool = pool};
+  *self = (cpu_backend){
+      .backend = {.kind = kind, .admit = admit, .start = run_jobs, .close = close_backend},
+      .kernel = kernel,
+      .pool = pool};
   *backend = &self->backend;
   return TOMBOLA_OK;
 }

@@ -3,7 +3,7 @@
 #define TOMBOLA_CORE_CPU_BACKEND_H
 
 #include "core/base/pool.h"
-#include "core/draw/job.h"
+#include "core/draw/backend.h"
 
 /* `kind` is auto or names an instruction set. `pool` is borrowed. */
 tombola_status tb_cpu_open(tombola_backend kind, tb_pool *pool, tb_backend **backend,

@@ -2,7 +2,12 @@ load("//tools/rules:c.bzl", "c_library")
 
 c_library(
     name = "draw",
+    srcs = ["contest.c"],
     hdrs = [
+        "acceptance.h",
+        "backend.h",
+        "contest.h",
+        "device_results.h",
         "inline.h",
         "job.h",
         "lanes_scalar.h",

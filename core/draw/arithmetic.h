@@ -74,6 +74,13 @@ TB_INLINE lanes_f32 tb_weight(lanes_f32 logit, const tb_scale *scale) {
   return lanes_select(in_range, tb_weight_in_range(logit, scale), lanes_of(0));
 }
 
+/* TB_UNIT_MASS * max(w * p - q, 0), from a token's two weights, 0 where it is not kept. Rounded as
+ * a weight is, this is its residual mass. */
+TB_INLINE lanes_f32 tb_residual(lanes_f32 target_weight, lanes_f32 draft_weight,
+                                const tb_residual_scale *scale) {
+  return lanes_max(target_weight * scale->target - draft_weight * scale->draft, lanes_of(0));
+}
+
 TB_INLINE lanes_f32 tb_saturate(lanes_f32 value) {
   return lanes_min(lanes_max(value, lanes_of(-FLT_MAX)), lanes_of(FLT_MAX));
 }

@@ -10,13 +10,17 @@
 
 /* The settings that shape a distribution, ready for use. */
 typedef struct tb_rules {
+  uint64_t version;       /* rules of one version, other than 0, have the same two lists */
   tombola_ranges banned;  /* ascending, apart and not empty; they may pass the vocabulary's end */
   tombola_tokens allowed; /* ascending and distinct; off when ids is NULL */
   tb_penalties penalties;
-  float temperature; /* 0 if only the first token stays, whichever setting says so */
-  double log_min_p;  /* -inf is off */
-  uint32_t top_k;    /* 0 is off */
-  double top_p;      /* 1 is off */
+  float temperature;     /* 0 if only the first token stays, whichever setting says so */
+  float cut_temperature; /* at which min-p and top-p judge; 0 just when `temperature` is */
+  double log_min_p;      /* -inf is off */
+  uint32_t top_k;        /* 0 is off */
+  double top_p;          /* 1 is off */
+  bool min_p_last;       /* top-p's total is the mass that top-k alone leaves */
+  float raw_temperature; /* of the raw distribution: 1, except in a search */
 } tb_rules;
 
 enum { TB_OVERLAY_PADDING = 16 };
@@ -29,9 +33,11 @@ typedef struct tb_overlay {
   float *biases, *seen, *counted;
 } tb_overlay;
 
-/* One row, and all that turns it into a distribution. Its token ids are inside the vocabulary. */
+/* One row, and all that turns it into a distribution. A dense row may have fewer columns than the
+ * vocabulary (a drafter's), and then no token id in the plan's lists is past them. */
 typedef struct tb_row_plan {
   uint32_t vocab_size;
+  tombola_memory logits_memory, mask_memory; /* all else is on the host */
   const void *logits;
   const tb_pieces *pieces; /* if not NULL, a dense row lies in these instead */
   size_t offset;           /* of its first byte in them */
@@ -44,18 +50,31 @@ typedef struct tb_row_plan {
   uint32_t mask_words;
   tombola_tokens forbidden; /* at this position only; in any order, and may repeat */
   const tb_rules *rules;
-  const tb_overlay *overlay;
+  /* `delta`, if not NULL, replaces and adds to the entries of `overlay`: the effect of earlier
+   * drafts. Any overlay of the same version, other than 0, becomes this one when `recent` is laid
+   * over it in the same way, so a back end may keep a copy. An entry of three zeros has no effect.
+   */
+  const tb_overlay *overlay, *recent, *delta;
+  uint64_t overlay_version;
   tb_noise_key noise;
 } tb_row_plan;
 
 typedef enum tb_operation_kind {
-  TB_DRAW,    /* writes tokens[0] */
-  TB_MEASURE, /* reads `count` tokens, or takes all if NULL; writes logprobs, and ranks if not NULL
-               */
-  TB_TOP /* writes the best `count` tokens and logprobs, and lowers `count` if there are fewer */
+  /* Writes tokens[0]. */
+  TB_DRAW,
+  /* Reads `count` tokens, perhaps none, or takes the whole vocabulary if `tokens` is NULL and the
+   * count is not 0. Writes their logprobs, and `ranks` and `normalizer` where given. */
+  TB_MEASURE,
+  /* Writes the best `count` tokens, and their `logprobs` and `logits` where given. Lowers `count`
+   * if there are fewer. */
+  TB_TOP,
+  /* Enters the row's tokens, with their processed logits, in the job's contest, as the
+   * continuations of `beam`, scored by the normalizer of `basis` under `mode`. The row has no
+   * truncation, and only its first `count` tokens in rank order can matter. */
+  TB_OFFER
 } tb_operation_kind;
 
-/* An operation's `tokens` may be where an earlier one of its job writes. */
+/* What an operation reads may be where an earlier one of its job writes. All is on the host. */
 typedef struct tb_operation {
   tb_operation_kind kind;
   const tb_row_plan *row;
@@ -64,23 +83,59 @@ typedef struct tb_operation {
   int32_t *tokens;
   float *logprobs;
   uint32_t *ranks;
+  float *logits;
+  tb_normalizer *normalizer;
+  uint32_t beam;
+  const tb_row_plan *basis; /* `row` itself, or `row` without its overlay */
 } tb_operation;
 
-/* The operations run in order, until one fails. */
-typedef struct tb_job {
+/* A place in a round: where a target row is, and so where a token may be emitted. */
+typedef struct tb_place {
+  const tb_row_plan *target;
+  const tb_row_plan *proposal; /* q of the draft here, under `token` and `block` */
+  /* The first is a TB_DRAW, whose `tokens` gets the token emitted here, however the rule finds it.
+   * The rest report on that token, and count only where one is emitted. */
   tb_operation *operations;
   uint32_t operation_count;
-  tombola_status status; /* OK, BAD_LOGITS, NOTHING_LEFT or OUT_OF_MEMORY */
-  int32_t culprit;       /* for BAD_LOGITS, the lowest token that is NaN or +inf */
+} tb_place;
+
+/* Draft i is judged at place `at`; if it is accepted, the round goes on at place `next`, or ends if
+ * that is TB_NO_PLACE. Under `token` and `block` those are i and i + 1. */
+typedef struct tb_draft {
+  int32_t token;
+  uint32_t at, next;
+} tb_draft;
+
+#define TB_NO_PLACE UINT32_MAX
+
+/* A verification, which starts at place 0. acceptance.h defines it, and which rows it reaches: only
+ * those can fail it. */
+typedef struct tb_round {
+  tombola_rule rule;
+  double threshold;
+  tb_noise_key noise; /* of the round's start, with no purpose */
+  const tb_place *places;
+  const tb_draft *drafts; /* under `match`, no two at one place have the same token */
+  uint32_t place_count, draft_count;
+
+  uint32_t *path;    /* out: the accepted drafts, in order */
+  uint32_t accepted; /* out: their number. One more token is emitted, unless the round ended */
+} tb_round;
+
+/* Either a round, or operations that run in order until one fails. With a contest, they are all
+ * TB_OFFER, a row that has nothing left is no failure, and the back end leaves the contest settled.
+ */
+typedef struct tb_job {
+  uint32_t row; /* of the step */
+  tb_operation *operations;
+  uint32_t operation_count;
+  tb_round *round;
+  struct tb_contest *contest;
+
+  /* Out: OK, BAD_LOGITS, NOTHING_LEFT, OUT_OF_MEMORY; INVALID_ARGUMENT for a draft with q = 0. */
+  tombola_status status;
+  const tb_row_plan *failed; /* the row at fault */
+  int32_t culprit;           /* its lowest token that is NaN or +inf; or that draft */
 } tb_job;
-
-typedef struct tb_backend tb_backend;
-
-/* The first member of each back end's own struct. It serves one thread at a time. */
-struct tb_backend {
-  tombola_backend kind;
-  void (*run)(tb_backend *self, tb_job *jobs, uint32_t count);
-  void (*close)(tb_backend *self);
-};
 
 #endif

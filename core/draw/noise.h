@@ -15,13 +15,19 @@ typedef struct tb_noise_key {
   uint64_t seed;
   uint32_t sample_index;
   uint32_t position;
+  uint32_t purpose; /* 0 for a plain draw, or TB_PURPOSE */
 } tb_noise_key;
+
+/* Under the `token` and `block` rules, each use of noise at each offset in a round has its own. */
+enum { TB_DRAFTING = 1, TB_ACCEPTING = 2, TB_LAST_DRAW = 3 };
+#define TB_PURPOSE(use, offset) ((uint32_t)(offset) << 2 | (use))
 
 /* Independent streams of words under one key. */
 typedef enum tb_stream {
   TB_STREAM_GROUP = 0,  /* word g gives group g's smallest clock */
   TB_STREAM_LEADER = 1, /* word g, modulo TB_GROUP, is the member that has it */
-  TB_STREAM_MEMBER = 2  /* word t gives how far behind its leader token t is */
+  TB_STREAM_MEMBER = 2, /* word t gives how far behind its leader token t is */
+  TB_STREAM_UNIFORM = 3 /* the first two outputs of counter 0 are 64 uniform bits */
 } tb_stream;
 
 /* Defines Philox on a type of 64-bit words or lanes of which only the low halves count, which is
@@ -49,10 +55,21 @@ TB_DEFINE_PHILOX(tb_philox, uint64_t, tb_multiply_low)
 #define TB_NOISE_COUNTER(index) ((index) >> 6 << 4 | ((index) & 15))
 #define TB_NOISE_OUTPUT(index) ((index) >> 4 & 3)
 
+/* A counter is its number, the position, the sample index, and this. */
+TB_INLINE uint32_t tb_noise_label(const tb_noise_key *key, tb_stream stream) {
+  return key->purpose << 2 | (uint32_t)stream;
+}
+
 TB_INLINE uint32_t tb_noise_word(const tb_noise_key *key, tb_stream stream, uint32_t index) {
-  uint64_t state[4] = {TB_NOISE_COUNTER(index), key->position, key->sample_index, stream};
+  uint64_t state[4] = {TB_NOISE_COUNTER(index), key->position, key->sample_index,
+                       tb_noise_label(key, stream)};
   tb_philox(state, key->seed);
   return (uint32_t)state[TB_NOISE_OUTPUT(index)];
+}
+
+TB_INLINE uint64_t tb_uniform_bits(const tb_noise_key *key) {
+  return (uint64_t)tb_noise_word(key, TB_STREAM_UNIFORM, 0) << 32 |
+         tb_noise_word(key, TB_STREAM_UNIFORM, 16);
 }
 
 #endif

@@ -126,6 +126,18 @@ TB_INLINE float tb_logprob(float logit, const tb_normalizer *normalizer) {
   return rounded > lowest ? rounded : lowest;
 }
 
+/* Turns weights into w * p and q, as masses. Equal rows at w = 1 leave a residual of exactly 0. */
+typedef struct tb_residual_scale {
+  float target, draft;
+} tb_residual_scale;
+
+TB_INLINE tb_residual_scale tb_residual_scale_of(double weight, uint64_t target_mass,
+                                                 uint64_t draft_mass) {
+  const tb_residual_scale scale = {(float)(weight * TB_UNIT_MASS / (double)target_mass),
+                                   (float)(TB_UNIT_MASS / (double)draft_mass)};
+  return scale;
+}
+
 /* As f32; 1, 0 and 0 are off. */
 typedef struct tb_penalties {
   float repetition, frequency, presence;

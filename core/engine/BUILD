@@ -1,13 +1,21 @@
 load("//tools/rules:c.bzl", "c_library")
 
+PUBLIC = [
+    "engine.h",
+    "outcome.h",
+    "step.h",
+]
+
 c_library(
     name = "engine",
-    srcs = glob(["*.c"]) + ["plan.h"],
-    hdrs = [
-        "engine.h",
-        "outcome.h",
-        "step.h",
-    ],
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+        ],
+        exclude = PUBLIC,
+    ),
+    hdrs = PUBLIC,
     visibility = ["//:__subpackages__"],
     deps = [
         "//core:types",

@@ -2,26 +2,46 @@
 #ifndef TOMBOLA_CORE_ENGINE_ENGINE_H
 #define TOMBOLA_CORE_ENGINE_ENGINE_H
 
-#include "core/base/pieces.h"
 #include "core/base/pool.h"
 #include "core/engine/outcome.h"
+#include "core/engine/step.h"
 #include "core/sequence/sequences.h"
 
 /* One thread's working memory and back end. It keeps nothing of a step but its outcome, so it can
  * serve many sets of sequences in turn, and a set can pass between engines. */
 typedef struct tb_engine tb_engine;
 
-/* `pool` is borrowed, and may be shared between engines. */
-tombola_status tb_engine_create(tombola_backend backend, tb_pool *pool, tb_engine **engine,
-                                tombola_error *error);
+/* `device` is the CUDA back end's. `pool` is borrowed, and may be shared between engines. */
+tombola_status tb_engine_create(tombola_backend backend, int device, tb_pool *pool,
+                                tb_engine **engine, tombola_error *error);
+/* Abandons a step that is under way. */
 void tb_engine_destroy(tb_engine *engine);
 tombola_backend tb_engine_backend(const tb_engine *engine);
 
-/* Runs a step that has passed tb_step_check. Changes and rows fail one by one, in the outcome,
- * which lasts until the engine's next step. If the call itself fails, nothing has changed.
- *
- * Unless it is NULL, `pieces` holds the dense logits in place of step->logits.data. */
-tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences, const tombola_step *step,
-                              const tb_pieces *pieces, tb_outcome *outcome, tombola_error *error);
+/* Applies the changes of a step that has passed tb_step_check, and runs its rows or starts them.
+ * The step and the sequences stay untouched until tb_engine_finish. If this fails, nothing has
+ * changed and nothing is under way. */
+tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences, const tb_order *order,
+                               tombola_error *error);
+
+/* Waits for the rows and commits them. Changes and rows fail one by one, in the outcome, which
+ * lasts until the engine's next call. */
+tb_outcome tb_engine_finish(tb_engine *engine);
+
+/* The two in turn. */
+static inline tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences,
+                                            const tb_order *order, tb_outcome *outcome,
+                                            tombola_error *error) {
+  const tombola_status status = tb_engine_start(engine, sequences, order, error);
+  if (!status) *outcome = tb_engine_finish(engine);
+  return status;
+}
+
+/* tombola_capture and tombola_compact, for a step that has passed tb_step_check. */
+tombola_status tb_engine_capture(tb_engine *engine, const tb_order *order,
+                                 uint32_t overlay_capacity, tombola_error *error);
+tombola_status tb_engine_compact(tb_engine *engine, const tombola_step *step, uint32_t count,
+                                 int32_t *ids, float *logits, tombola_sparse_row *rows,
+                                 tombola_error *error);
 
 #endif

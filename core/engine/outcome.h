@@ -2,6 +2,8 @@
 #ifndef TOMBOLA_CORE_ENGINE_OUTCOME_H
 #define TOMBOLA_CORE_ENGINE_OUTCOME_H
 
+#include <math.h>
+
 #include "tombola/types.h"
 
 typedef struct tb_change_outcome {
@@ -9,20 +11,39 @@ typedef struct tb_change_outcome {
   const char *message; /* of a failure; otherwise NULL */
 } tb_change_outcome;
 
-typedef struct tb_row_outcome {
-  tombola_status status;
-  const char *message; /* of a failure; otherwise NULL */
-  int32_t token;       /* -1 if none was drawn */
-  tombola_finish finish;
-  uint64_t seed;
-  uint32_t position;
-  uint32_t rank; /* 0 if there is no logprob */
+/* A token, and what is reported of it; see tombola_results. */
+typedef struct tb_slot {
+  int32_t token, origin;
   float logprob;
+  uint32_t rank; /* 0 if there is no logprob */
   uint32_t top_count;
   int32_t *top_tokens;
   float *top_logprobs;
-  float *scores; /* tb_row_score_count of them if the status is TOMBOLA_OK */
+} tb_slot;
+
+#define TB_EMPTY_SLOT ((tb_slot){.token = -1, .origin = -1, .logprob = NAN})
+
+typedef struct tb_row_outcome {
+  tombola_status status;
+  tombola_finish finish;
+  const char *message; /* of a failure; otherwise NULL */
+  uint64_t seed;
+  uint32_t position;
+  uint32_t token_count, accepted;
+  tb_slot *slots; /* tb_slot_count of them; or NULL if there is only an empty one */
+  float *scores;  /* tb_row_score_count of them if the status is TOMBOLA_OK */
+  tombola_endings endings;
 } tb_row_outcome;
+
+/* A row with no token has one slot all the same, for a score row's top entries. */
+static inline uint32_t tb_slot_count(const tb_row_outcome *row) {
+  return row->token_count ? row->token_count : 1;
+}
+
+/* An empty one past the last. */
+static inline tb_slot tb_slot_at(const tb_row_outcome *row, uint32_t index) {
+  return row->slots && index < tb_slot_count(row) ? row->slots[index] : TB_EMPTY_SLOT;
+}
 
 /* One entry for each change and each row of the step. */
 typedef struct tb_outcome {

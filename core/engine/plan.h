@@ -1,30 +1,38 @@
-/* Turns one row of a step, and its sequence, into a job for the back end. */
+/* Turns a branch of a row's sequence, and one of the row's inputs, into a plan for the back end. */
 #ifndef TOMBOLA_CORE_ENGINE_PLAN_H
 #define TOMBOLA_CORE_ENGINE_PLAN_H
 
-#include "core/engine/outcome.h"
-#include "core/sequence/sequence.h"
+#include "core/engine/row.h"
 
-/* What the rows of one step share. */
-typedef struct tb_planner {
-  const tombola_step *step;
-  tb_arena *arena;
-  size_t logprobs_left;    /* of TOMBOLA_MAX_LOGPROBS */
-  const tb_pieces *pieces; /* of the dense logits, or NULL */
-} tb_planner;
+/* Every row plan that the engine makes is the first member of one of these. */
+typedef struct tb_plan {
+  tb_row_plan row;
+  uint64_t input; /* the logits row or draft row that it reads */
+  bool is_draft;
+} tb_plan;
 
-/* A row between plan and commit. */
-typedef struct tb_planned_row {
-  uint32_t index; /* in the step */
-  tb_sequence *sequence;
-  tb_row_plan plan;
-  tb_operation operations[3];
-  uint32_t operation_count;
-} tb_planned_row;
+extern const tb_overlay tb_no_overlay;
 
-/* Fills in the rest of a row from its index and sequence. Its operations write to `outcome`, whose
- * seed is set. */
-tombola_status tb_plan_row(tb_planner *planner, tb_planned_row *row, tb_row_outcome *outcome,
-                           tombola_error *error);
+/* Room for `count` plans, within the step's limit. */
+tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plans,
+                             tombola_error *error);
+
+/* The distribution after a branch, from the row's logits and mask at `offset`, with the noise of a
+ * plain draw there. What leaves nothing fails only when a job reads it. */
+tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32_t offset,
+                              tb_plan *plan, tombola_error *error);
+
+/* The drafter's, likewise, from a draft row. */
+tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint32_t offset,
+                                uint64_t draft_row, tb_plan *plan, tombola_error *error);
+
+/* The noise of one use in a round of the `token` or `block` rule. */
+tb_noise_key tb_round_noise(const tb_row *row, uint32_t purpose);
+
+/* Fails if the caller has no room for this many tokens. */
+tombola_status tb_check_slots(const tb_row *row, uint32_t count, tombola_error *error);
+
+/* Fails unless a row's drafts are few enough, and in the vocabulary. */
+tombola_status tb_check_drafts(const tb_row *row, tombola_tokens drafts, tombola_error *error);
 
 #endif

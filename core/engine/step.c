@@ -16,6 +16,13 @@ static tombola_status check_array(const char *name, const void *items, size_t co
 static tombola_status check_state(const tombola_state *state, tombola_error *error) {
   TB_TRY(check_array("prompt", state->prompt.ids, state->prompt.count, INT32_MAX, error));
   TB_TRY(check_array("output", state->output.ids, state->output.count, INT32_MAX, error));
+  if (state->trie && !*state->trie)
+    return TB_INVALID(error, "the trie's name is empty; NULL is none");
+  const tombola_items *excluded = &state->excluded;
+  TB_TRY(check_array("excluded", (const void *)excluded->ids, excluded->count, TOMBOLA_MAX_HISTORY,
+                     error));
+  for (size_t i = 0; i < excluded->count; i++)
+    if (!excluded->ids[i]) return TB_INVALID(error, "excluded item %zu is NULL", i);
   return state->settings ? tb_settings_check_readable(state->settings, error) : TOMBOLA_OK;
 }
 
@@ -32,17 +39,52 @@ static tombola_status check_matrix(const char *name, const void *data, size_t ro
   return TOMBOLA_OK;
 }
 
+static tombola_status check_memory(const char *name, tombola_memory memory, tombola_error *error) {
+  if ((unsigned)memory <= TOMBOLA_DEVICE) return TOMBOLA_OK;
+  return TB_INVALID(error, "%s: %d is no kind of memory", name, (int)memory);
+}
+
+static tombola_status check_logits(const char *name, const tombola_logits *logits, uint32_t width,
+                                   size_t stride, tombola_error *error) {
+  if ((unsigned)logits->dtype > TOMBOLA_BF16)
+    return TB_INVALID(error, "%s: %d is no dtype", name, (int)logits->dtype);
+  TB_TRY(check_memory(name, logits->memory, error));
+  return check_matrix(name, logits->data, logits->rows, width, stride,
+                      tb_dtype_bytes(logits->dtype), error);
+}
+
+static tombola_status check_drafts(const tombola_step *step, tombola_error *error) {
+  if (step->draft_vocab_size > step->vocab_size)
+    return TB_INVALID(error,
+                      "draft_vocab_size (%u) is above vocab_size (%u); to leave out a drafter's "
+                      "last columns, give its rows a stride",
+                      step->draft_vocab_size, step->vocab_size);
+  TB_TRY(check_logits("draft_logits", &step->draft_logits, tb_draft_vocab_size(step),
+                      tb_draft_stride(step), error));
+  TB_TRY(check_array("draft_probabilities", step->draft_probabilities,
+                     step->draft_probability_count, TOMBOLA_MAX_READS, error));
+  for (uint32_t i = 0; i < step->draft_probability_count; i++) {
+    const tombola_probabilities *row = &step->draft_probabilities[i];
+    TB_TRY(check_array("a draft row's ids", row->ids, row->count, TOMBOLA_MAX_VOCAB_SIZE, error));
+    TB_TRY(check_array("a draft row's probabilities", row->probabilities, row->count, SIZE_MAX,
+                       error));
+  }
+  for (uint32_t row = 0; step->drafts && row < step->row_count; row++) {
+    const tombola_tokens tokens = tb_row_drafts(step, row).tokens;
+    TB_TRY(check_array("a row's drafts", tokens.ids, tokens.count, TOMBOLA_MAX_READS, error));
+  }
+  return TOMBOLA_OK;
+}
+
 static tombola_status check_inputs(const tombola_step *step, tombola_error *error) {
   if (step->vocab_size > TOMBOLA_MAX_VOCAB_SIZE)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "vocab_size is %u; the limit is %d",
                    step->vocab_size, TOMBOLA_MAX_VOCAB_SIZE);
-  if (!step->vocab_size && (step->row_count || step->logits.rows || step->sparse_count))
+  if (!step->vocab_size &&
+      (step->row_count || step->logits.rows || step->sparse_count || step->draft_logits.rows))
     return TB_INVALID(error, "vocab_size is 0");
-  const tombola_logits *logits = &step->logits;
-  if ((unsigned)logits->dtype > TOMBOLA_BF16)
-    return TB_INVALID(error, "logits: %d is no dtype", (int)logits->dtype);
-  TB_TRY(check_matrix("logits", logits->data, logits->rows, step->vocab_size,
-                      tb_logits_stride(step), tb_dtype_bytes(logits->dtype), error));
+  TB_TRY(check_logits("logits", &step->logits, step->vocab_size, tb_logits_stride(step), error));
+  TB_TRY(check_memory("masks", step->masks.memory, error));
   if (step->masks.data && !step->masks.rows && !step->mask_rows && step->row_count)
     return TB_INVALID(error, "masks.data is set but masks.rows is 0");
   TB_TRY(check_matrix("masks", step->masks.data, step->masks.rows, step->masks.words,
@@ -95,6 +137,7 @@ tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tomb
   for (uint32_t i = 0; i < step->change_count; i++)
     TB_TRY(check_state(&step->changes[i].state, error));
   TB_TRY(check_inputs(step, error));
+  TB_TRY(check_drafts(step, error));
   TB_TRY(check_states(step, error));
   return count_scores(step, score_count, error);
 }

@@ -2,7 +2,19 @@
 #ifndef TOMBOLA_CORE_ENGINE_STEP_H
 #define TOMBOLA_CORE_ENGINE_STEP_H
 
+#include "core/base/pieces.h"
+#include "core/draw/device_results.h"
 #include "tombola/types.h"
+
+/* A step, and what the engine must know of where it comes from and where its results go. */
+typedef struct tb_order {
+  const tombola_step *step;
+  /* Unless NULL, these hold the dense rows in place of step->logits.data and draft_logits.data. */
+  const tb_pieces *logits, *draft_logits;
+  uint32_t slot_limit; /* a row that could give more tokens fails; 0 is no limit */
+  tb_device_results device;
+  bool replayed; /* as in tb_batch */
+} tb_order;
 
 /* Checks what would make the whole step unreadable or too large: sizes, pointers, shapes, strides
  * and limits. What concerns one row or one change is left to the engine. Sets *score_count to the
@@ -15,12 +27,34 @@ static inline size_t tb_logits_stride(const tombola_step *step) {
   return step->logits.stride ? step->logits.stride : step->vocab_size;
 }
 
+static inline uint32_t tb_draft_vocab_size(const tombola_step *step) {
+  return step->draft_vocab_size ? step->draft_vocab_size : step->vocab_size;
+}
+
+static inline size_t tb_draft_stride(const tombola_step *step) {
+  return step->draft_logits.stride ? step->draft_logits.stride : tb_draft_vocab_size(step);
+}
+
 static inline size_t tb_mask_stride(const tombola_step *step) {
   return step->masks.stride ? step->masks.stride : step->masks.words;
 }
 
 static inline tombola_row_kind tb_row_kind(const tombola_step *step, uint32_t row) {
   return step->kinds ? step->kinds[row] : TOMBOLA_DRAW;
+}
+
+/* Whether any row is of a kind that can give several tokens. */
+static inline bool tb_has_wide_rows(const tombola_step *step) {
+  for (uint32_t row = 0; step->kinds && row < step->row_count; row++)
+    if (step->kinds[row] == TOMBOLA_VERIFY || step->kinds[row] == TOMBOLA_BEAM) return true;
+  return false;
+}
+
+/* None for a row of a kind that has no drafts. */
+static inline tombola_drafts tb_row_drafts(const tombola_step *step, uint32_t row) {
+  const tombola_row_kind kind = tb_row_kind(step, row);
+  const bool reads = step->drafts && (kind == TOMBOLA_DRAFT || kind == TOMBOLA_VERIFY);
+  return reads ? step->drafts[row] : (tombola_drafts){0};
 }
 
 /* The room that a row takes in the scores, whether or not it succeeds. */

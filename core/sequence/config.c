@@ -1,14 +1,18 @@
 #include "core/sequence/config.h"
 
+#include <stdatomic.h>
+
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/base/sort.h"
 #include "core/settings/check.h"
 
-static void *duplicate(tb_arena *arena, const void *items, size_t count, size_t item_size) {
-  void *copy = tb_arena_take(arena, count, item_size);
-  return copy ? memcpy(copy, items, count * item_size) : NULL;
-}
+const tb_rules tb_no_rules = {.penalties = {1, 0, 0},
+                              .temperature = 1,
+                              .cut_temperature = 1,
+                              .log_min_p = -INFINITY,
+                              .top_p = 1,
+                              .raw_temperature = 1};
 
 /* A list that is empty but present stays so. */
 static bool copy_lists(tb_config *config) {
@@ -16,12 +20,12 @@ static bool copy_lists(tb_config *config) {
     if (!tb_is_list(which)) continue;
     const tb_list list = tb_list_in(&config->settings, which);
     if (!list.items) continue;
-    void *items = duplicate(&config->lists, list.items, list.count, tb_list_item_size(which));
+    void *items = tb_arena_copy(&config->lists, list.items, list.count, tb_list_item_size(which));
     if (!items) return false;
     tb_set_list(&config->settings, which, (tb_list){items, list.count});
     if (which->type != TB_SETTING_PHRASES) continue;
     for (tombola_tokens *phrase = items; phrase < (tombola_tokens *)items + list.count; phrase++) {
-      phrase->ids = duplicate(&config->lists, phrase->ids, phrase->count, sizeof *phrase->ids);
+      phrase->ids = tb_arena_copy(&config->lists, phrase->ids, phrase->count, sizeof *phrase->ids);
       if (!phrase->ids) return false;
     }
   }
@@ -106,11 +110,47 @@ static tombola_status order_lists(tb_config *config, tombola_error *error) {
   return merge_bans(config, pairs) ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
+uint64_t tb_new_version(void) {
+  static atomic_uint_least64_t last;
+  return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
+}
+
 /* A positive temperature stays positive and finite as f32. */
-static float temperature_of(const tombola_settings *settings) {
-  if (settings->temperature == 0 || settings->top_k == 1 || settings->top_p == 0) return 0;
-  if (settings->temperature < FLT_TRUE_MIN) return FLT_TRUE_MIN;
-  return settings->temperature < FLT_MAX ? (float)settings->temperature : FLT_MAX;
+static float as_f32(double temperature) {
+  if (temperature < FLT_TRUE_MIN) return FLT_TRUE_MIN;
+  return temperature < FLT_MAX ? (float)temperature : FLT_MAX;
+}
+
+static void set_truncation(tb_rules *rules, tombola_order order, double temperature, double min_p,
+                           int32_t top_k, double top_p) {
+  rules->temperature = temperature == 0 || top_k == 1 || top_p == 0 ? 0 : as_f32(temperature);
+  rules->log_min_p = min_p > 0 ? tb_log(min_p) : -INFINITY;
+  rules->top_k = top_k > 0 ? (uint32_t)top_k : 0;
+  rules->top_p = top_p;
+  const bool random = rules->temperature != 0;
+  rules->cut_temperature = random && order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : rules->temperature;
+  rules->min_p_last = random && order != TOMBOLA_ORDER_VLLM && min_p > 0 && top_p < 1;
+}
+
+static double either(double own, double targets) { return own < 0 ? targets : own; }
+
+static void set_draft_rules(tb_config *config) {
+  const tombola_settings *settings = &config->settings;
+  config->draft_rules = settings->draft_unconstrained ? tb_no_rules : config->rules;
+  set_truncation(&config->draft_rules, settings->order,
+                 either(settings->draft_temperature, settings->temperature),
+                 either(settings->draft_min_p, settings->min_p),
+                 (int32_t)either(settings->draft_top_k, settings->top_k),
+                 either(settings->draft_top_p, settings->top_p));
+}
+
+/* A search adds its biases after dividing by the temperature, and an overlay adds them before. */
+static void set_search_rules(tb_config *config) {
+  const float temperature = config->rules.raw_temperature = config->rules.temperature;
+  tombola_bias *biases = (tombola_bias *)config->settings.logit_bias.items;
+  for (size_t i = 0; i < config->settings.logit_bias.count; i++)
+    if (biases[i].bias != -INFINITY)
+      biases[i].bias = fminf(fmaxf(biases[i].bias * temperature, -FLT_MAX), FLT_MAX);
 }
 
 tombola_status tb_config_set(tb_config *config, const tombola_settings *settings,
@@ -120,17 +160,19 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   tb_arena_reset(&config->lists);
   config->settings = *settings;
   config->settings.storage = NULL;
-  config->rules = (tb_rules){
-      .penalties = {(float)settings->repetition_penalty, (float)settings->frequency_penalty,
-                    (float)settings->presence_penalty},
-      .temperature = temperature_of(settings),
-      .log_min_p = settings->min_p > 0 ? tb_log(settings->min_p) : -INFINITY,
-      .top_k = settings->top_k > 0 ? (uint32_t)settings->top_k : 0,
-      .top_p = settings->top_p,
-  };
+  tb_rules *rules = &config->rules;
+  *rules = tb_no_rules;
+  rules->penalties =
+      (tb_penalties){(float)settings->repetition_penalty, (float)settings->frequency_penalty,
+                     (float)settings->presence_penalty};
+  set_truncation(rules, settings->order, settings->temperature, settings->min_p, settings->top_k,
+                 settings->top_p);
   if (!copy_lists(config)) return TB_NO_MEMORY(error);
   TB_TRY(order_lists(config, error));
-  config->rules.allowed = config->settings.allowed_tokens;
+  rules->allowed = config->settings.allowed_tokens;
+  if (rules->allowed.ids || rules->banned.count) rules->version = tb_new_version();
+  set_draft_rules(config);
+  if (settings->beam_width) set_search_rules(config);
   return TOMBOLA_OK;
 }
 

@@ -8,15 +8,21 @@
 /* Starts zeroed, and may be moved. */
 typedef struct tb_config {
   tombola_settings settings; /* logit_bias is in the order of its tokens */
-  tb_rules rules;
+  tb_rules rules, draft_rules;
   uint32_t id_limit; /* above every token id in the settings */
   tb_arena lists;
 } tb_config;
+
+/* They leave a row's distribution as it is. */
+extern const tb_rules tb_no_rules;
 
 /* Takes readable settings, and reuses the config's memory. After a failure it holds nothing usable.
  */
 tombola_status tb_config_set(tb_config *config, const tombola_settings *settings,
                              tombola_error *error);
 void tb_config_free(tb_config *config);
+
+/* A number other than 0 that no other call in this process has given. */
+uint64_t tb_new_version(void);
 
 #endif

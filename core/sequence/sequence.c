@@ -5,10 +5,34 @@
 #include "core/base/error.h"
 #include "core/base/seeds.h"
 #include "core/sequence/patterns.h"
+#include "core/sequence/search.h"
 #include "core/settings/check.h"
 
 static void settle_finish(tb_sequence *sequence) {
-  sequence->finish = tb_finish_of(&sequence->config.settings, tb_sequence_state(sequence).output);
+  sequence->finish =
+      sequence->catalog && tb_catalog_is_leaf(sequence->catalog, sequence->node)
+          ? TOMBOLA_TRIE_LEAF
+          : tb_finish_of(&sequence->config.settings, tb_sequence_state(sequence).output);
+}
+
+/* Moves *node along tokens that are at `position` in the output. */
+static tombola_status follow_trie(const tb_catalog *catalog, tombola_tokens tokens, size_t position,
+                                  tb_node *node, tombola_error *error) {
+  for (size_t i = 0; catalog && i < tokens.count; i++) {
+    *node = tb_catalog_next(catalog, *node, tokens.ids[i]);
+    if (*node == TB_NO_NODE)
+      return TB_INVALID(error, "output: token %d, at position %zu, leads to no item of the trie",
+                        tokens.ids[i], position + i);
+  }
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_open_catalog_of(const tombola_state *state, tb_shelf *shelf, tb_catalog **catalog,
+                                  tombola_error *error) {
+  *catalog = NULL;
+  if (state->trie) return tb_catalog_open(shelf, state->trie, state->excluded, catalog, error);
+  if (state->excluded.count) return TB_INVALID(error, "items are excluded, but there is no trie");
+  return TOMBOLA_OK;
 }
 
 static tombola_status reserve_history(tb_history *history, size_t length, tombola_error *error) {
@@ -19,7 +43,7 @@ static tombola_status reserve_history(tb_history *history, size_t length, tombol
                    TOMBOLA_MAX_HISTORY);
   uint32_t capacity = 64;
   while (capacity < length) capacity *= 2;
-  int32_t *tokens = realloc(history->tokens, capacity * sizeof *tokens);
+  int32_t *tokens = realloc(history->tokens, (capacity + 1) * sizeof *tokens);
   if (!tokens) return TB_NO_MEMORY(error);
   history->tokens = tokens;
   history->capacity = capacity;
@@ -57,6 +81,8 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   if (!tb_tally_count(&sequence->tally, &sequence->config, history, scratch))
     return TB_NO_MEMORY(error);
   sequence->sample_index = state->sample_index;
+  sequence->node = TB_ROOT;
+  TB_TRY(follow_trie(sequence->catalog, state->output, 0, &sequence->node, error));
   settle_finish(sequence);
   return TOMBOLA_OK;
 }
@@ -65,12 +91,16 @@ void tb_sequence_free(tb_sequence *sequence) {
   tb_config_free(&sequence->config);
   tb_tally_free(&sequence->tally);
   free(sequence->history.tokens);
+  tb_catalog_release(sequence->catalog);
+  tb_search_free(sequence->search);
 }
 
 tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
                                   tb_arena *scratch, tombola_error *error) {
   tb_config config = {0};
   tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
+  if (!status && config.settings.beam_width)
+    status = TB_INVALID(error, "an update cannot set beam_width; add a search instead");
   if (!status && !tb_tally_suits(&config, &sequence->config) &&
       !tb_tally_count(&sequence->tally, &config, &sequence->history, scratch))
     status = TB_NO_MEMORY(error);
@@ -85,21 +115,22 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   return TOMBOLA_OK;
 }
 
-tombola_status tb_sequence_reserve(tb_sequence *sequence, tombola_error *error) {
-  TB_TRY(reserve_history(&sequence->history, sequence->history.length + 1, error));
-  return tb_tally_reserve(&sequence->tally, 1) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombola_error *error) {
+  TB_TRY(reserve_history(&sequence->history, (size_t)sequence->history.length + tokens, error));
+  return tb_tally_reserve(&sequence->tally, tokens) ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
 void tb_sequence_push(tb_sequence *sequence, int32_t token) {
   sequence->history.tokens[sequence->history.length++] = token;
   tb_tally_add_last(&sequence->tally, &sequence->history);
   if ((uint32_t)token >= sequence->id_limit) sequence->id_limit = (uint32_t)token + 1;
+  if (sequence->catalog) sequence->node = tb_catalog_next(sequence->catalog, sequence->node, token);
   settle_finish(sequence);
 }
 
 /* Makes the history longer or shorter. Any new tokens are already in place. */
-static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_arena *scratch,
-                                 tombola_error *error) {
+static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_node node,
+                                 tb_arena *scratch, tombola_error *error) {
   tb_history *history = &sequence->history, changed = *history;
   tb_tally *tally = &sequence->tally;
   const uint32_t distance =
@@ -116,6 +147,7 @@ static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_aren
     history->length++;
     tb_tally_add_last(tally, history);
   }
+  sequence->node = node;
   settle_finish(sequence);
   return TOMBOLA_OK;
 }
@@ -124,9 +156,11 @@ tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, 
                                   tombola_error *error) {
   TB_TRY(reserve_history(&sequence->history, sequence->history.length + tokens.count, error));
   TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &sequence->id_limit, error));
+  tb_node node = sequence->node;
+  TB_TRY(follow_trie(sequence->catalog, tokens, tb_sequence_position(sequence), &node, error));
   tb_history longer = sequence->history;
   extend(&longer, tokens);
-  return set_length(sequence, longer.length, scratch, error);
+  return set_length(sequence, longer.length, node, scratch, error);
 }
 
 tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb_arena *scratch,
@@ -135,7 +169,10 @@ tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb
   if (position > current)
     return TB_FAIL(error, TOMBOLA_WRONG_POSITION,
                    "cannot truncate to %u tokens: the output has only %u", position, current);
-  return set_length(sequence, sequence->history.prompt_length + position, scratch, error);
+  const tombola_tokens kept = {tb_sequence_state(sequence).output.ids, position};
+  tb_node node = TB_ROOT;
+  TB_TRY(follow_trie(sequence->catalog, kept, 0, &node, error));
+  return set_length(sequence, sequence->history.prompt_length + position, node, scratch, error);
 }
 
 tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
@@ -143,6 +180,9 @@ tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
   uint32_t id_limit = 0;
   if (sequence->config.id_limit > vocab_size)
     return tb_settings_check(&sequence->config.settings, vocab_size, &id_limit, error);
+  if (sequence->catalog && tb_catalog_id_limit(sequence->catalog) > vocab_size)
+    return TB_INVALID(error, "trie: token %u is outside the vocabulary of %u",
+                      tb_catalog_id_limit(sequence->catalog) - 1, vocab_size);
   if (sequence->id_limit <= vocab_size) return TOMBOLA_OK;
   const tombola_state state = tb_sequence_state(sequence);
   return check_history(&state, vocab_size, &sequence->id_limit, error);

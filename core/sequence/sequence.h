@@ -3,6 +3,7 @@
 #define TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 
 #include "core/sequence/tally.h"
+#include "core/trie/catalog.h"
 
 /* Starts zeroed. */
 typedef struct tb_sequence {
@@ -14,15 +15,22 @@ typedef struct tb_sequence {
   tb_tally tally;
   uint32_t id_limit; /* above every token id in the history, though perhaps not tightly */
   tombola_finish finish;
-  bool moving; /* between plan and commit: a row of this step will append to it */
+  tb_catalog *catalog; /* NULL if it follows no trie */
+  tb_node node;
+  struct tb_search *search; /* NULL unless it has a beam_width */
+  bool moving;              /* between plan and commit: a row of this step will append to it */
 } tb_sequence;
 
 /* The calls that take `scratch` may reset it, and keep nothing in it. */
 
-/* Takes a readable state, and reuses the sequence's memory; the caller sets the seed. After a
- * failure the sequence can only be started again or freed. */
+/* Takes a readable state, and reuses the sequence's memory. The caller sets the seed, and before
+ * that the catalog, in place of the state's trie. After a failure the sequence can only be started
+ * again or freed. */
 tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *state,
                                  tb_arena *scratch, tombola_error *error);
+/* Opens the catalog that a state names, or gives NULL if it names none. */
+tombola_status tb_open_catalog_of(const tombola_state *state, tb_shelf *shelf, tb_catalog **catalog,
+                                  tombola_error *error);
 void tb_sequence_free(tb_sequence *sequence);
 
 /* These change all that they are asked to, or nothing. */
@@ -33,15 +41,16 @@ tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, 
 tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb_arena *scratch,
                                     tombola_error *error);
 
-/* Makes room for one more token, so that pushing it cannot fail. */
-tombola_status tb_sequence_reserve(tb_sequence *sequence, tombola_error *error);
+/* Makes room for more tokens, so that pushing them cannot fail. */
+tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombola_error *error);
 void tb_sequence_push(tb_sequence *sequence, int32_t token);
 
-/* Refuses, by name, a token id of the settings or the history that is outside the vocabulary. */
+/* Refuses, by name, a token id of the settings, the history or the trie that is outside the
+ * vocabulary. */
 tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
                                      tombola_error *error);
 
-/* Points into the sequence. */
+/* Points into the sequence, and names no trie. */
 tombola_state tb_sequence_state(const tb_sequence *sequence);
 
 static inline uint32_t tb_sequence_position(const tb_sequence *sequence) {

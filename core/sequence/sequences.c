@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "core/base/error.h"
-#include "core/sequence/sequence.h"
+#include "core/sequence/search.h"
 
 tombola_status tb_sequences_find(const tb_sequences *sequences, uint64_t id, tb_sequence **sequence,
                                  tombola_error *error) {
@@ -36,27 +36,51 @@ static void place(tb_sequences *sequences, tb_sequence *sequence, size_t slot) {
   tb_id_map_set(&sequences->slots, sequence->id, (uint32_t)slot);
 }
 
+/* `source` is NULL unless this is a fork. */
+static tombola_status begin(tb_sequences *sequences, tb_sequence *sequence,
+                            const tombola_state *state, const tb_sequence *source,
+                            tb_arena *scratch, tombola_error *error) {
+  if (source) {
+    sequence->seed = source->seed;
+    if (source->catalog) sequence->catalog = tb_catalog_hold(source->catalog);
+  } else {
+    sequence->seed =
+        tb_has_seed(state->settings) ? state->settings->seed : tb_random_seed(&sequences->seeds);
+    TB_TRY(tb_open_catalog_of(state, sequences->shelf, &sequence->catalog, error));
+  }
+  TB_TRY(tb_sequence_start(sequence, state, scratch, error));
+  if (!sequence->config.settings.beam_width) return TOMBOLA_OK;
+  sequence->search = tb_search_create(sequence);
+  return sequence->search ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
 static tombola_status add(tb_sequences *sequences, uint64_t id, const tombola_state *state,
-                          uint64_t seed, tb_arena *scratch, tombola_error *error) {
+                          const tb_sequence *source, tb_arena *scratch, tombola_error *error) {
   if (tb_id_map_find(&sequences->slots, id) != TB_ABSENT)
     return TB_INVALID(error, "sequence %" PRIu64 " already exists; drop it first", id);
   tb_sequence *sequence = reserve_one(sequences) ? calloc(1, sizeof *sequence) : NULL;
   if (!sequence) return TB_NO_MEMORY(error);
-  const tombola_status status = tb_sequence_start(sequence, state, scratch, error);
+  const tombola_status status = begin(sequences, sequence, state, source, scratch, error);
   if (status) {
     destroy(sequence);
     return status;
   }
   sequence->id = id;
-  sequence->seed = seed;
   place(sequences, sequence, sequences->count++);
   return TOMBOLA_OK;
+}
+
+static tombola_status find_unless_search(const tb_sequences *sequences, uint64_t id,
+                                         tb_sequence **sequence, tombola_error *error) {
+  TB_TRY(tb_sequences_find(sequences, id, sequence, error));
+  if (!(*sequence)->search) return TOMBOLA_OK;
+  return TB_INVALID(error, "sequence %" PRIu64 " is a beam search, which can only be dropped", id);
 }
 
 static tombola_status fork_from(tb_sequences *sequences, const tombola_change *change,
                                 tb_arena *scratch, tombola_error *error) {
   tb_sequence *source;
-  TB_TRY(tb_sequences_find(sequences, change->source, &source, error));
+  TB_TRY(find_unless_search(sequences, change->source, &source, error));
   if (change->state.sample_index == source->sample_index)
     return TB_INVALID(error,
                       "a fork needs another sample_index than its source's (%u), or both would "
@@ -64,7 +88,7 @@ static tombola_status fork_from(tb_sequences *sequences, const tombola_change *c
                       source->sample_index);
   tombola_state state = tb_sequence_state(source);
   state.sample_index = change->state.sample_index;
-  return add(sequences, change->sequence, &state, source->seed, scratch, error);
+  return add(sequences, change->sequence, &state, source, scratch, error);
 }
 
 static void drop(tb_sequences *sequences, tb_sequence *sequence) {
@@ -81,12 +105,11 @@ tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change 
     return TB_INVALID(error, "%d is no kind of change", (int)change->kind);
   if (change->kind == TOMBOLA_FORK) return fork_from(sequences, change, scratch, error);
   if (change->kind == TOMBOLA_ADD)
-    return add(sequences, change->sequence, &change->state,
-               tb_has_seed(settings) ? settings->seed : tb_random_seed(&sequences->seeds), scratch,
-               error);
+    return add(sequences, change->sequence, &change->state, NULL, scratch, error);
 
   tb_sequence *sequence;
-  TB_TRY(tb_sequences_find(sequences, change->sequence, &sequence, error));
+  TB_TRY((change->kind == TOMBOLA_DROP ? tb_sequences_find : find_unless_search)(
+      sequences, change->sequence, &sequence, error));
   switch (change->kind) {
     case TOMBOLA_UPDATE:
       return tb_sequence_update(sequence, settings, scratch, error);
@@ -104,5 +127,5 @@ void tb_sequences_free(tb_sequences *sequences) {
   for (size_t slot = 0; slot < sequences->count; slot++) destroy(sequences->items[slot]);
   free((void *)sequences->items);
   tb_id_map_free(&sequences->slots);
-  *sequences = (tb_sequences){0};
+  *sequences = (tb_sequences){.shelf = sequences->shelf};
 }

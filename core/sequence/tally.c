@@ -23,25 +23,41 @@ bool tb_tally_suits(const tb_config *config, const tb_config *other) {
           !memcmp(biases.items, others.items, biases.count * sizeof *biases.items));
 }
 
-/* The four arrays share one allocation. */
+/* A copy that a GPU keeps serves until this many of its tokens have changed. */
+enum { MOST_RECENT = 32, ENTRY_BYTES = sizeof(int32_t) + 3 * sizeof(float) };
+
+static tb_overlay overlay_in(void *memory, size_t capacity) {
+  float *numbers = (float *)((int32_t *)memory + capacity);
+  return (tb_overlay){0, memory, numbers, numbers + capacity, numbers + 2 * capacity};
+}
+
+/* The two may overlap. */
+static void copy_entries(tb_overlay *to, size_t place, const tb_overlay *from, size_t first) {
+  const size_t count = from->count - first;
+  if (count) {
+    memmove(to->tokens + place, from->tokens + first, count * sizeof *to->tokens);
+    memmove(to->biases + place, from->biases + first, count * sizeof *to->biases);
+    memmove(to->seen + place, from->seen + first, count * sizeof *to->seen);
+    memmove(to->counted + place, from->counted + first, count * sizeof *to->counted);
+  }
+  to->count = (uint32_t)(place + count);
+}
+
+/* Both overlays lie in one allocation. */
 static bool reserve_entries(tb_tally *tally, size_t count) {
   if (count > TOMBOLA_MAX_VOCAB_SIZE) count = TOMBOLA_MAX_VOCAB_SIZE;
   if (count <= tally->capacity) return true;
   size_t capacity = TB_OVERLAY_PADDING;
   while (capacity < count) capacity *= 2;
-  tb_overlay *overlay = &tally->overlay;
-  int32_t *tokens = calloc(capacity, sizeof *tokens + 3 * sizeof(float));
-  if (!tokens) return false;
-  float *biases = (float *)(tokens + capacity), *seen = biases + capacity,
-        *counted = seen + capacity;
-  if (overlay->count) {
-    memcpy(tokens, overlay->tokens, overlay->count * sizeof *tokens);
-    memcpy(biases, overlay->biases, overlay->count * sizeof *biases);
-    memcpy(seen, overlay->seen, overlay->count * sizeof *seen);
-    memcpy(counted, overlay->counted, overlay->count * sizeof *counted);
-  }
-  free(overlay->tokens);
-  *overlay = (tb_overlay){overlay->count, tokens, biases, seen, counted};
+  char *memory = calloc(capacity + MOST_RECENT, ENTRY_BYTES);
+  if (!memory) return false;
+  tb_overlay overlay = overlay_in(memory, capacity);
+  tb_overlay recent = overlay_in(memory + capacity * ENTRY_BYTES, MOST_RECENT);
+  copy_entries(&overlay, 0, &tally->overlay, 0);
+  copy_entries(&recent, 0, &tally->recent, 0);
+  free(tally->overlay.tokens);
+  tally->overlay = overlay;
+  tally->recent = recent;
   tally->capacity = (uint32_t)capacity;
   return true;
 }
@@ -53,41 +69,90 @@ bool tb_tally_reserve(tb_tally *tally, size_t tokens) {
          reserve_entries(tally, tally->overlay.count + (tokens > window ? window + 1 : tokens));
 }
 
-static void put_entry(tb_overlay *overlay, size_t index, int32_t token, float bias) {
-  overlay->tokens[index] = token;
-  overlay->biases[index] = bias;
-  overlay->seen[index] = overlay->counted[index] = 0;
+typedef struct entry {
+  int32_t token;
+  float bias, seen, counted;
+} entry;
+
+static void put_entry(tb_overlay *overlay, size_t index, entry value) {
+  overlay->tokens[index] = value.token;
+  overlay->biases[index] = value.bias;
+  overlay->seen[index] = value.seen;
+  overlay->counted[index] = value.counted;
 }
 
-/* Moves the entries from `from` on, so that they start at `to`. A draw reads every entry anyway. */
-static void move_entries(tb_overlay *overlay, size_t to, size_t from) {
-  const size_t count = overlay->count - from;
-  memmove(overlay->tokens + to, overlay->tokens + from, count * sizeof *overlay->tokens);
-  memmove(overlay->biases + to, overlay->biases + from, count * sizeof *overlay->biases);
-  memmove(overlay->seen + to, overlay->seen + from, count * sizeof *overlay->seen);
-  memmove(overlay->counted + to, overlay->counted + from, count * sizeof *overlay->counted);
-  overlay->count = (uint32_t)(to + count);
+/* Finds where a token belongs, and whether it is there. */
+static bool find_entry(const tb_overlay *overlay, int32_t token, size_t *index) {
+  *index = tb_lower_bound(overlay->tokens, overlay->count, token);
+  return *index < overlay->count && overlay->tokens[*index] == token;
+}
+
+/* Leaves *value alone if the overlay lacks its token. */
+static void get_entry(const tb_overlay *overlay, entry *value) {
+  size_t index;
+  if (find_entry(overlay, value->token, &index))
+    *value = (entry){value->token, overlay->biases[index], overlay->seen[index],
+                     overlay->counted[index]};
+}
+
+/* Inserting moves the later entries along; a draw reads every entry anyway. */
+static size_t set_entry(tb_overlay *overlay, entry value) {
+  size_t index;
+  if (!find_entry(overlay, value.token, &index)) copy_entries(overlay, index + 1, overlay, index);
+  put_entry(overlay, index, value);
+  return index;
 }
 
 static bool is_counted(tb_reach reach, const tb_history *history, uint32_t place) {
   return place >= history->prompt_length || reach.counts_prompt;
 }
 
-/* The token at `place` enters the window (1) or leaves it (-1). The limit on a history's length
- * keeps the counts exact as f32. */
+/* The entry of the token at `place` once that enters the window (1) or leaves it (-1); false if the
+ * penalties do not see it. The limit on a history's length keeps the counts exact as f32. */
+static bool changed_entry(const tb_tally *tally, const tb_overlay *delta, const tb_history *history,
+                          uint32_t place, float change, entry *value) {
+  if (place < history->prompt_length && !tally->reach.sees_prompt) return false;
+  *value = (entry){.token = history->tokens[place]};
+  get_entry(&tally->overlay, value);
+  if (delta) get_entry(delta, value);
+  value->seen += change;
+  if (is_counted(tally->reach, history, place)) value->counted += change;
+  return true;
+}
+
+static void start_version(tb_tally *tally) {
+  tally->version = tb_new_version();
+  tally->recent.count = 0;
+}
+
 static void count_token(tb_tally *tally, const tb_history *history, uint32_t place, float change) {
-  if (place < history->prompt_length && !tally->reach.sees_prompt) return;
-  tb_overlay *overlay = &tally->overlay;
-  const int32_t token = history->tokens[place];
-  const size_t index = tb_lower_bound(overlay->tokens, overlay->count, token);
-  if (index == overlay->count || overlay->tokens[index] != token) {
-    move_entries(overlay, index + 1, index);
-    put_entry(overlay, index, token, 0);
-  }
-  overlay->seen[index] += change;
-  if (is_counted(tally->reach, history, place)) overlay->counted[index] += change;
-  if (overlay->seen[index] == 0 && overlay->biases[index] == 0)
-    move_entries(overlay, index, index + 1);
+  entry value;
+  if (!changed_entry(tally, NULL, history, place, change, &value)) return;
+  const size_t index = set_entry(&tally->overlay, value);
+  if (value.seen == 0 && value.bias == 0)
+    copy_entries(&tally->overlay, index, &tally->overlay, index + 1);
+  if (tally->recent.count < MOST_RECENT)
+    set_entry(&tally->recent, value);
+  else
+    start_version(tally);
+}
+
+bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
+                        const tb_overlay **delta) {
+  const uint32_t last = history->length - 1, window = tally->reach.window;
+  if (!window) return true;
+  const size_t capacity = (*delta ? (*delta)->count : 0) + 2;
+  tb_overlay *longer = TB_ARENA_NEW(arena, tb_overlay, 1);
+  void *memory = tb_arena_take(arena, capacity, ENTRY_BYTES);
+  if (!longer || !memory) return false;
+  *longer = overlay_in(memory, capacity);
+  if (*delta) copy_entries(longer, 0, *delta, 0);
+  entry value;
+  if (changed_entry(tally, longer, history, last, 1, &value)) set_entry(longer, value);
+  if (last >= window && changed_entry(tally, longer, history, last - window, -1, &value))
+    set_entry(longer, value);
+  *delta = longer;
+  return true;
 }
 
 void tb_tally_add_last(tb_tally *tally, const tb_history *history) {
@@ -139,7 +204,7 @@ static bool fill_entries(tb_tally *tally, tombola_biases biases, const tb_pair *
   if (!reserve_entries(tally, distinct)) return false;
   tb_overlay *overlay = &tally->overlay;
   overlay->count = (uint32_t)distinct;
-  for (size_t entry = 0, next = 0; entry < distinct; entry++) {
+  for (size_t index = 0, next = 0; index < distinct; index++) {
     const uint32_t token = pairs[next].key;
     /* The sort keeps a token's bias, listed first, in front. */
     const float bias =
@@ -147,9 +212,7 @@ static bool fill_entries(tb_tally *tally, tombola_biases biases, const tb_pair *
     uint32_t seen = 0, counted = 0;
     for (; next < count && pairs[next].key == token; next++, seen++)
       counted += pairs[next].value == COUNTED;
-    put_entry(overlay, entry, (int32_t)token, bias);
-    overlay->seen[entry] = (float)seen;
-    overlay->counted[entry] = (float)counted;
+    put_entry(overlay, index, (entry){(int32_t)token, bias, (float)seen, (float)counted});
   }
   return true;
 }
@@ -166,6 +229,7 @@ bool tb_tally_count(tb_tally *tally, const tb_config *config, const tb_history *
   tb_sort_pairs(pairs, count);
   if (!fill_entries(tally, biases, pairs, count)) return false;
   tally->reach = reach;
+  if (reach.window || count) start_version(tally);
   return true;
 }
 

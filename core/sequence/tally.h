@@ -4,7 +4,7 @@
 
 #include "core/sequence/config.h"
 
-/* The prompt, and then the output. */
+/* The prompt, and then the output. One more token than the capacity always fits. */
 typedef struct tb_history {
   int32_t *tokens;
   uint32_t length, prompt_length, capacity;
@@ -18,7 +18,8 @@ typedef struct tb_reach {
 
 /* Starts zeroed, and may be moved. */
 typedef struct tb_tally {
-  tb_overlay overlay;
+  tb_overlay overlay, recent; /* as in tb_row_plan */
+  uint64_t version;
   uint32_t capacity;
   tb_reach reach;
 } tb_tally;
@@ -40,6 +41,11 @@ bool tb_tally_reserve(tb_tally *tally, size_t tokens);
 /* The history's last token has just been added, or is about to be removed. */
 void tb_tally_add_last(tb_tally *tally, const tb_history *history);
 void tb_tally_remove_last(tb_tally *tally, const tb_history *history);
+
+/* The history runs on into draft tokens, which the tally has not counted, and `delta` (or NULL) is
+ * the effect of all but the last. Makes it the effect of them all. False if memory runs out. */
+bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
+                        const tb_overlay **delta);
 
 void tb_tally_free(tb_tally *tally);
 

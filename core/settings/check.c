@@ -86,8 +86,22 @@ inline tombola_status tb_setting_check(const tombola_settings *settings, const t
   const void *field = tb_setting_in(settings, which);
   const double value =
       which->type == TB_SETTING_NUMBER ? *(const double *)field : *(const int32_t *)field;
-  if (value >= which->lowest && value <= which->highest) return TOMBOLA_OK;
+  /* A lowest value of -1 is a marker, apart from the range that starts at 0. */
+  const bool in_gap = which->lowest == -1 && value > -1 && value < 0;
+  if (value >= which->lowest && value <= which->highest && !in_gap) return TOMBOLA_OK;
   return TB_INVALID(error, "%s must be %s, not %.10g", which->info.name, which->range, value);
+}
+
+/* The first setting that a search cannot honour. */
+static const char *not_for_searches(const tombola_settings *settings) {
+  if (settings->temperature == 0) return "a temperature of 0";
+  if (settings->min_p != 0) return "min_p";
+  if (settings->top_k > 0) return "top_k";
+  if (settings->top_p != 1) return "top_p";
+  if (settings->logprobs >= 0) return "logprobs";
+  if (settings->repetition_penalty != 1) return "repetition_penalty";
+  if (settings->frequency_penalty != 0) return "frequency_penalty";
+  return settings->presence_penalty != 0 ? "presence_penalty" : NULL;
 }
 
 tombola_status tb_settings_check(const tombola_settings *settings, uint32_t vocab_size,
@@ -97,5 +111,10 @@ tombola_status tb_settings_check(const tombola_settings *settings, uint32_t voca
   if (settings->max_tokens >= 0 && settings->min_tokens > settings->max_tokens)
     return TB_INVALID(error, "min_tokens (%d) is above max_tokens (%d)", settings->min_tokens,
                       settings->max_tokens);
+  if (settings->acceptance_threshold != 0 && settings->rule != TOMBOLA_RULE_TOKEN)
+    return TB_INVALID(error, "acceptance_threshold applies only under the token rule");
+  if (settings->beam_width && not_for_searches(settings))
+    return TB_INVALID(error, "a beam search (beam_width %d) cannot use %s", settings->beam_width,
+                      not_for_searches(settings));
   return TOMBOLA_OK;
 }

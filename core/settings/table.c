@@ -31,6 +31,8 @@
   INTEGER(top_k, 0, -1, INT32_MAX, "-1 or more", "Keeps the first K tokens; 0 and -1 are off")     \
   NUMBER(top_p, 1, 0, 1, "from 0 to 1",                                                            \
          "Keeps the first tokens that together have this probability; 1 is off")                   \
+  OTHER(order, CHOICE, "vllm|transformers|llama_cpp", TOMBOLA_ORDER_VLLM, "vllm", 2,               \
+        "Whose order temperature and truncation follow")                                           \
   OTHER(seed, SEED, "INTEGER", TOMBOLA_RANDOM_SEED, NULL, 0,                                       \
         "From 0 to 2^64 - 1; if none is given, one is picked and reported")                        \
   INTEGER(logprobs, -1, -1, INT32_MAX, "-1 or more",                                               \
@@ -42,7 +44,27 @@
   INTEGER(min_tokens, 0, 0, INT32_MAX, "0 or more",                                                \
           "No stop ends the sequence within this many tokens")                                     \
   INTEGER(max_tokens, -1, -1, INT32_MAX, "-1 or more",                                             \
-          "Ends the sequence at this many tokens; -1 is no limit")
+          "Ends the sequence at this many tokens; -1 is no limit")                                 \
+  OTHER(rule, CHOICE, "match|token|block", TOMBOLA_RULE_MATCH, "match", 2,                         \
+        "How drafts are verified")                                                                 \
+  NUMBER(acceptance_threshold, 0, 0, 1, "from 0 to 1",                                             \
+         "Inexact: the token rule also accepts a possible draft whose q is at most this")          \
+  NUMBER(draft_temperature, -1, -1, DBL_MAX, "-1, or finite and at least 0",                       \
+         "The drafter's temperature; -1 is the target's")                                          \
+  NUMBER(draft_min_p, -1, -1, 1, "-1, or from 0 to 1", "The drafter's min-p; -1 is the target's")  \
+  INTEGER(draft_top_k, -1, -1, INT32_MAX, "-1 or more",                                            \
+          "The drafter's top-k; -1 is the target's, and 0 is off")                                 \
+  NUMBER(draft_top_p, -1, -1, 1, "-1, or from 0 to 1", "The drafter's top-p; -1 is the target's")  \
+  OTHER(draft_unconstrained, FLAG, "true|false", false, "false", 1,                                \
+        "Nothing is forbidden, biased or penalised for the drafter")                               \
+  INTEGER(beam_width, 0, 0, TOMBOLA_MAX_BEAM_WIDTH, "from 0 to 4096",                              \
+          "Makes the sequence a beam search of this width")                                        \
+  NUMBER(length_penalty, 1, -16, 16, "from -16 to 16",                                             \
+         "A search's endings are ranked by score / length to this power")                          \
+  OTHER(early_stopping, CHOICE, "false|true|never", TOMBOLA_EARLY_STOPPING_FALSE, "false", 2,      \
+        "When a search with enough endings gives up on its live beams")                            \
+  OTHER(beam_softmax, CHOICE, "vocabulary|allowed", TOMBOLA_SOFTMAX_VOCABULARY, "vocabulary", 1,   \
+        "The tokens that a search's log-softmax is taken over")
 
 #define ENTRY(field, type, syntax, default_text, lowest, highest, range, help)                     \
   {{#field, syntax, default_text, help}, TB_SETTING_##type, offsetof(tombola_settings, field),     \

@@ -22,7 +22,7 @@ static void pass_as(const tb_fixture *fixture, tb_question *question, tombola_dt
                     uint32_t count) {
   uint16_t *halves = TB_NEW(fixture->pile, uint16_t, count);
   for (uint32_t i = 0; i < count; i++) halves[i] = tb_half_bits(dtype, question->logits[i]);
-  question->dense = (tombola_logits){halves, dtype, 1, 0};
+  question->dense = (tombola_logits){halves, dtype, 1, 0, TOMBOLA_HOST};
 }
 
 /* Runs the row between two good ones, which must come out as they do alone. */
@@ -53,7 +53,7 @@ static void a_row_with_nan_or_infinity_fails_alone(const tb_fixture *fixture) {
 static void a_row_with_nothing_left_never_gives_a_forbidden_token(const tb_fixture *fixture) {
   tb_question listed = ROW(3, -INFINITY, 1, 0), masked = listed, empty = listed;
   listed.settings.allowed_tokens = TB_TOKENS(1);
-  masked.masks = (tombola_masks){(const int32_t[]){0}, 1, 1, 0};
+  masked.masks = (tombola_masks){(const int32_t[]){0}, 1, 1, 0, TOMBOLA_HOST};
   empty.settings.allowed_tokens = (tombola_tokens){(const int32_t[]){0}, 0};
   const tb_question rows[] = {listed, masked, empty};
   for (size_t i = 0; i < TB_COUNT(rows); i++)
@@ -151,7 +151,7 @@ static void the_last_token_is_read_and_nothing_past_it(const tb_fixture *fixture
 static void columns_past_a_short_mask_are_forbidden(const tb_fixture *fixture) {
   const float logits[40] = {[35] = 50};
   tb_question question = tb_question_of(logits, 40);
-  question.masks = (tombola_masks){(const int32_t[]){1 << 3}, 1, 1, 0};
+  question.masks = (tombola_masks){(const int32_t[]){1 << 3}, 1, 1, 0, TOMBOLA_HOST};
   assert_int_equal(tb_ask(fixture->handle, &question, fixture->pile).token, 3);
 }
 

@@ -21,8 +21,8 @@ typedef struct bench {
 static int set_up(void **state) {
   bench *b = *state = calloc(1, sizeof *b);
   return tb_pool_create(1, &b->pool, NULL) ||
-         tb_engine_create(TOMBOLA_BACKEND_AUTO, b->pool, &b->engines[DIRECT], NULL) ||
-         tb_engine_create(TOMBOLA_BACKEND_AUTO, b->pool, &b->engines[WIRED], NULL);
+         tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, b->pool, &b->engines[DIRECT], NULL) ||
+         tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, b->pool, &b->engines[WIRED], NULL);
 }
 
 static int tear_down(void **state) {
@@ -40,7 +40,9 @@ static int tear_down(void **state) {
 static tb_bytes request_for(bench *b, const tombola_step *step) {
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
-  assert_int_equal(tb_pack_step(step, &(tb_seed_source){0}, &b->arena, &loans, &buffer, NULL), 0);
+  assert_int_equal(tb_pack_step(&(tb_order){.step = step}, &(tb_seed_source){0}, &b->arena, &loans,
+                                &buffer, NULL),
+                   0);
   const tb_bytes bytes = tb_flatten(buffer);
   assert_int_equal(loans, 0);
   return bytes;
@@ -53,11 +55,11 @@ static tb_bytes respond(bench *b, tb_bytes bytes, size_t slice_bytes) {
   tb_outcome outcome;
   size_t scores;
   tombola_error error = {""};
-  const bool refused = tb_unpack_decode_request(message, &b->arena, &request, &error) ||
-                       tb_step_check(&request.step, &scores, &error) ||
-                       tb_engine_step(b->engines[WIRED], &b->sequences[WIRED], &request.step,
-                                      &request.logits, &outcome, &error) ||
-                       tb_pack_decode_response(&request.step, &outcome, &b->arena, &reply, &error);
+  const bool refused =
+      tb_unpack_decode_request(message, &b->arena, &request, &error) ||
+      tb_step_check(&request.step, &scores, &error) ||
+      tb_engine_step(b->engines[WIRED], &b->sequences[WIRED], &request.order, &outcome, &error) ||
+      tb_pack_decode_response(&request.step, &outcome, &b->arena, &reply, &error);
   grpc_byte_buffer_destroy(message);
   assert_int_equal(refused, error.message[0] != '\0');
   return refused ? (tb_bytes){0} : tb_flatten(reply);
@@ -66,26 +68,33 @@ static tb_bytes respond(bench *b, tb_bytes bytes, size_t slice_bytes) {
 static bool read_response(bench *b, tb_bytes bytes, const tombola_step *step, tb_outcome *outcome) {
   grpc_byte_buffer *message = tb_slice_up(bytes, 50);
   tombola_status refusal;
-  const tombola_status status =
-      tb_unpack_decode_response(message, step, &b->arena, outcome, &refusal, NULL);
+  const tombola_status status = tb_unpack_decode_response(message, &(tb_order){.step = step},
+                                                          &b->arena, outcome, &refusal, NULL);
   grpc_byte_buffer_destroy(message);
   return !status && !refusal;
+}
+
+static void assert_same_slot(tb_slot got, tb_slot want) {
+  assert_int_equal(got.token, want.token);
+  assert_int_equal(got.origin, want.origin);
+  assert_int_equal(got.rank, want.rank);
+  assert_memory_equal(&got.logprob, &want.logprob, sizeof(float));
+  assert_int_equal(got.top_count, want.top_count);
+  if (!want.top_count) return;
+  assert_memory_equal(got.top_tokens, want.top_tokens, want.top_count * sizeof(int32_t));
+  assert_memory_equal(got.top_logprobs, want.top_logprobs, want.top_count * sizeof(float));
 }
 
 static void assert_same_row(const tb_row_outcome *got, const tb_row_outcome *want, size_t scores) {
   assert_int_equal(got->status, want->status);
   if (tb_is_failure(want->status)) assert_string_equal(got->message, want->message);
-  assert_int_equal(got->token, want->token);
   assert_int_equal(got->finish, want->finish);
   assert_int_equal(got->seed, want->seed);
   assert_int_equal(got->position, want->position);
-  assert_int_equal(got->rank, want->rank);
-  assert_memory_equal(&got->logprob, &want->logprob, sizeof(float));
-  assert_int_equal(got->top_count, want->top_count);
-  if (want->top_count) {
-    assert_memory_equal(got->top_tokens, want->top_tokens, want->top_count * sizeof(int32_t));
-    assert_memory_equal(got->top_logprobs, want->top_logprobs, want->top_count * sizeof(float));
-  }
+  assert_int_equal(got->token_count, want->token_count);
+  assert_int_equal(got->accepted, want->accepted);
+  for (uint32_t i = 0; i < tb_slot_count(want); i++)
+    assert_same_slot(tb_slot_at(got, i), tb_slot_at(want, i));
   if (!want->status && scores)
     assert_memory_equal(got->scores, want->scores, scores * sizeof(float));
 }
@@ -96,8 +105,9 @@ static void a_step_comes_out_the_same_wherever_its_slices_end(void **state) {
   for (uint64_t seed = 0; seed < 1500; seed++) {
     const tombola_step step = tb_scenario_step(seed, seed < 1400 ? 70 : 2500, &b->arena);
     tb_outcome want, got;
-    assert_int_equal(
-        tb_engine_step(b->engines[DIRECT], &b->sequences[DIRECT], &step, NULL, &want, NULL), 0);
+    assert_int_equal(tb_engine_step(b->engines[DIRECT], &b->sequences[DIRECT],
+                                    &(tb_order){.step = &step}, &want, NULL),
+                     0);
     const tb_bytes request = request_for(b, &step);
     const tb_bytes response = respond(b, request, slice_bytes[seed % TB_COUNT(slice_bytes)]);
     assert_non_null(response.data);
@@ -142,12 +152,13 @@ static void a_damaged_request_is_refused_with_a_cause_or_runs_safely(void **stat
 
 /* Reads all that the SDK would. */
 static void assert_usable(const tb_row_outcome *row, const tombola_step *step, size_t scores) {
-  assert_true(row->token >= -1 && row->token < (int32_t)step->vocab_size);
+  const tb_slot slot = tb_slot_at(row, 0);
+  assert_true(slot.token >= -1 && slot.token < (int32_t)step->vocab_size);
   assert_string_not_equal(tombola_status_name(row->status), "unknown");
   assert_string_not_equal(tombola_finish_name(row->finish), "unknown");
   assert_int_equal(row->message != NULL, tb_is_failure(row->status));
-  for (uint32_t i = 0; i < row->top_count; i++)
-    assert_true((uint32_t)row->top_tokens[i] < step->vocab_size);
+  for (uint32_t i = 0; i < slot.top_count; i++)
+    assert_true((uint32_t)slot.top_tokens[i] < step->vocab_size);
   assert_same_row(row, row, scores);
 }
 

@@ -120,8 +120,8 @@ static void a_step_of_impossible_shape_is_refused_whole(const tb_fixture *fixtur
   CHECK_STEP(invalid, "stride", step.logits.stride = 3);
   CHECK_STEP(invalid, "stride", step.logits.rows = 2, step.logits.stride = SIZE_MAX / 4);
   CHECK_STEP(invalid, "stride", step.logits.rows = UINT32_MAX, step.logits.stride = 1U << 30);
-  CHECK_STEP(invalid, "masks", step.masks = (tombola_masks){NULL, 2, 1, 0});
-  CHECK_STEP(invalid, "masks", step.masks = (tombola_masks){words, 1, 2, 1});
+  CHECK_STEP(invalid, "masks", step.masks = (tombola_masks){NULL, 2, 1, 0, TOMBOLA_HOST});
+  CHECK_STEP(invalid, "masks", step.masks = (tombola_masks){words, 1, 2, 1, TOMBOLA_HOST});
   CHECK_STEP(invalid, "sparse", step.sparse_count = 1);
   CHECK_STEP(invalid, "sparse", step.sparse = &no_logits, step.sparse_count = 1);
   CHECK_STEP(invalid, "changes", step.changes = NULL);

@@ -23,23 +23,23 @@ typedef struct answer {
 } answer;
 
 static tombola_results results_in(answer *a, size_t scores) {
-  return (tombola_results){sizeof(tombola_results),
-                           a->tokens,
-                           a->statuses,
-                           a->errors,
-                           a->finishes,
-                           a->seeds,
-                           a->positions,
-                           a->logprobs,
-                           a->ranks,
-                           a->top_counts,
-                           TOP,
-                           a->top_tokens,
-                           a->top_logprobs,
-                           a->scores,
-                           scores,
-                           a->change_statuses,
-                           a->change_errors};
+  return (tombola_results){.size = sizeof(tombola_results),
+                           .tokens = a->tokens,
+                           .statuses = a->statuses,
+                           .errors = a->errors,
+                           .finishes = a->finishes,
+                           .seeds = a->seeds,
+                           .positions = a->positions,
+                           .logprobs = a->logprobs,
+                           .ranks = a->ranks,
+                           .top_counts = a->top_counts,
+                           .top_stride = TOP,
+                           .top_tokens = a->top_tokens,
+                           .top_logprobs = a->top_logprobs,
+                           .scores = a->scores,
+                           .scores_capacity = scores,
+                           .change_statuses = a->change_statuses,
+                           .change_errors = a->change_errors};
 }
 
 /* What a run of the scenario met, one bit for each value. */

@@ -14,7 +14,7 @@ static void gather_masks(const tb_question *questions, tombola_step *step, tb_pi
     memcpy(data + (size_t)row * words, tb_mask_of(own),
            (own->words < words ? own->words : words) * sizeof *data);
   }
-  step->masks = (tombola_masks){data, count, words, 0};
+  step->masks = (tombola_masks){data, count, words, 0, TOMBOLA_HOST};
   step->mask_rows = mask_rows;
 }
 
@@ -31,7 +31,7 @@ static void gather_logits(const tb_question *questions, tombola_step *step, tb_p
     else
       memcpy(dense + row * columns, questions[row].logits, columns * sizeof *dense);
   }
-  step->logits = (tombola_logits){dense, TOMBOLA_F32, count, 0};
+  step->logits = (tombola_logits){dense, TOMBOLA_F32, count, 0, TOMBOLA_HOST};
   step->sparse = sparse;
   step->logits_rows = logits_rows;
 }

@@ -175,7 +175,7 @@ static void lay_out_dense(tb_random *random, tb_question *question, float *logit
     memcpy(bytes + start + token * width, &bits, width);
     logits[token] = tb_half_value(dtype, bits);
   }
-  question->dense = (tombola_logits){bytes + skew, dtype, rows, stride};
+  question->dense = (tombola_logits){bytes + skew, dtype, rows, stride, TOMBOLA_HOST};
 }
 
 void tb_random_layout(tb_random *random, tb_question *question, float *logits, tb_pile *pile) {

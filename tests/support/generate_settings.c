@@ -72,7 +72,7 @@ tombola_masks tb_random_masks(const tb_id_source *source) {
     data[start + i] = (const uint32_t[]){word, one_bit, ~one_bit, UINT32_MAX, 0}[style];
   }
   data[start + tb_below(random, words)] |= 1;
-  return (tombola_masks){(const int32_t *)data, rows, words, stride};
+  return (tombola_masks){(const int32_t *)data, rows, words, stride, TOMBOLA_HOST};
 }
 
 static tombola_biases random_biases(const tb_id_source *source) {

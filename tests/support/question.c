@@ -13,8 +13,8 @@ tb_question tb_question_of(const float *logits, uint32_t vocab_size) {
 }
 
 tombola_state tb_state_of(const tb_question *question) {
-  return (tombola_state){&question->settings, question->prompt, question->output,
-                         question->sample_index};
+  return (tombola_state){
+      &question->settings, question->prompt, question->output, question->sample_index, NULL, {0}};
 }
 
 static uint32_t top_room(const tb_question *question) {
@@ -62,7 +62,7 @@ static tombola_results results_into(tb_answer *answer, uint32_t top_stride) {
 static tb_answer ask(tombola *handle, const uint64_t *sequence, const tb_question *question,
                      tb_pile *pile) {
   const tombola_state state = tb_state_of(question);
-  const tombola_logits plain = {question->logits, TOMBOLA_F32, 1, 0};
+  const tombola_logits plain = {question->logits, TOMBOLA_F32, 1, 0, TOMBOLA_HOST};
   const tombola_logits dense = question->dense.rows ? question->dense : plain;
   const uint32_t logits_row = question->sparse ? dense.rows : dense.rows - 1;
   const int32_t mask_row = (int32_t)question->masks.rows - 1;

@@ -169,7 +169,7 @@ tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *set
 
 float tb_reference_log_clock(const tb_question *question, int32_t token) {
   const tb_noise_key key = {question->settings.seed, question->sample_index,
-                            (uint32_t)question->output.count};
+                            (uint32_t)question->output.count, 0};
   const uint32_t id = (uint32_t)token, group = id / TB_GROUP;
   return tb_log_clock(tb_noise_word(&key, TB_STREAM_GROUP, group),
                       tb_noise_word(&key, TB_STREAM_MEMBER, id),

@@ -29,6 +29,12 @@ extern "C" {
 
 typedef struct tombola tombola;
 
+/* How a served step's device memory reaches the server. Host memory always goes inline. */
+typedef enum tombola_transport {
+  TOMBOLA_TRANSPORT_INLINE = 0, /* copied off the device and into the request */
+  TOMBOLA_TRANSPORT_CUDA = 1    /* CUDA IPC, to a server on the same GPU */
+} tombola_transport;
+
 typedef struct tombola_options {
   size_t size;
 
@@ -37,6 +43,11 @@ typedef struct tombola_options {
   /* How long connecting, or waiting for a step, may take; 0 means 5 s to connect and 60 s a step.
    */
   uint32_t timeout_ms;
+  tombola_transport transport;
+
+  /* The GPU of the CUDA back end, or of a served step's device memory. Calls leave the thread's
+   * current device as it was. */
+  int32_t device;
 
   /* In this process only; a server has its own. */
   tombola_backend backend;
@@ -107,8 +118,8 @@ TOMBOLA_API tombola_status tombola_run(tombola *handle, const tombola_step *step
 #define TOMBOLA_MAX_IN_FLIGHT 64
 
 /* Queues a step, to run after those before it. The two structs are copied; all that they point to
- * is borrowed until the step's tombola_wait returns. A served step is sent at once, and an embedded
- * one runs inside tombola_wait.
+ * is borrowed until the step's tombola_wait returns. A served step is sent at once. An embedded one
+ * first ends the step before; then a CPU runs it, and a GPU has it enqueued on step->cuda_stream.
  * Errors, after which nothing is queued: INVALID_ARGUMENT, LIMIT_EXCEEDED, OUT_OF_MEMORY,
  * UNAVAILABLE. */
 TOMBOLA_API tombola_status tombola_submit(tombola *handle, const tombola_step *step,
@@ -143,6 +154,34 @@ TOMBOLA_API tombola_status tombola_list_tries(tombola *handle, tombola_trie_entr
 TOMBOLA_API tombola_status tombola_run_transition(tombola *handle, const char *trie,
                                                   const tombola_transition *transition,
                                                   tombola_error *error);
+
+/* ---- CUDA graphs ---------------------------------------------------------------------------- */
+
+/* Enqueues a step's device work on step->cuda_stream, which the caller is capturing, and draws
+ * nothing. That fixes the row count, the device inputs and the device results, and room for
+ * `overlay_capacity` biased, penalised, banned or allowed tokens in each row. The graph can be
+ * launched until the handle is closed. Embedded CUDA handles only.
+ * Errors: INVALID_ARGUMENT, OUT_OF_MEMORY, UNSUPPORTED, DEVICE_FAILED. */
+TOMBOLA_API tombola_status tombola_capture(tombola *handle, const tombola_step *step,
+                                           const tombola_results *results,
+                                           uint32_t overlay_capacity, tombola_error *error);
+
+/* As tombola_submit, for a step of plain draws that has the shape of a captured one, but enqueues
+ * nothing: launch that graph on step->cuda_stream, and then call tombola_wait. */
+TOMBOLA_API tombola_status tombola_prepare(tombola *handle, const tombola_step *step,
+                                           const tombola_results *results, tombola_error *error);
+
+/* ---- Fewer bytes on the wire ---------------------------------------------------------------- */
+
+/* Makes each of the step's dense logits rows a sparse row of its best `count` tokens, with the
+ * log-normaliser, where the logits are; it reads only vocab_size, logits and cuda_stream. A draw
+ * from one is exact when all the tokens that its settings keep are among those. `rows` point into
+ * `ids` and `logits`, which have `count` entries a row. A row that fails is left empty, and the
+ * first such failure returned. Embedded handles only, with no step in flight. Errors:
+ * INVALID_ARGUMENT, BAD_LOGITS, NOTHING_LEFT, OUT_OF_MEMORY, UNSUPPORTED, DEVICE_FAILED. */
+TOMBOLA_API tombola_status tombola_compact(tombola *handle, const tombola_step *step,
+                                           uint32_t count, int32_t *ids, float *logits,
+                                           tombola_sparse_row *rows, tombola_error *error);
 
 /* ---- About --------------------------------------------------------------------------------- */
 

@@ -87,6 +87,12 @@ typedef struct distribution {
   tb_scale scale;
 } distribution;
 
+/* -inf for a column that is not kept, or TB_ABSENT. */
+static float kept_logit(const distribution *of, uint32_t column) {
+  const float logit = column == TB_ABSENT ? -INFINITY : logit_at(of->row, column);
+  return cut_keeps(of->kept, logit, column) ? logit : -INFINITY;
+}
+
 TB_INLINE distribution distribution_of(const view *row, cut kept, float temperature) {
   return (distribution){row, kept, temperature, tb_scale_of(row->max, temperature)};
 }

@@ -2,7 +2,18 @@
  * inline the lane operations and each other. */
 #include "core/cpu/kernel/kernel.h"
 
-#include "core/cpu/kernel/operations.h"
+#include "core/cpu/kernel/offer.h"
+#include "core/cpu/kernel/round.h"
+
+static void run_job(tb_job *job, tb_arena *scratch) {
+  workspace work = {.arena = scratch};
+  if (job->round)
+    job->status = run_round(job, &work);
+  else if (job->contest)
+    job->status = run_contest(job, &work);
+  else
+    job->status = run_operations(job, job->operations, job->operation_count, &work);
+}
 
 /* The floor that benchmarks measure against: one instruction for each vector of the row, in enough
  * independent chains that only loading limits it. */

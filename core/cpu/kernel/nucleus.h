@@ -136,13 +136,14 @@ static bool is_in_nucleus(survey *known, const tb_runner *winner, workspace *wor
   return mass_under(of, ahead, work) < known->nucleus_mass;
 }
 
-/* A winner outside the nucleus shows that all of it ranks ahead, and the same clocks race again
+/* Races the columns of `drawn` that lie in the nucleus of `judged`, which has the same view. A
+ * winner outside the nucleus shows that all of it ranks ahead, and the same clocks race again
  * there. That takes 1 + log(1 / top_p) races on average. */
-static uint32_t race_in_nucleus(const distribution *of, double top_p, const tb_noise_key *key,
-                                workspace *work) {
-  survey known = {.of = of, .top_p = top_p};
-  for (cut field = of->kept;;) {
-    const tb_runner winner = run_race(of, field, key, work);
+static uint32_t race_in_nucleus(const distribution *drawn, const distribution *judged, double top_p,
+                                const tb_noise_key *key, workspace *work) {
+  survey known = {.of = judged, .top_p = top_p};
+  for (cut field = drawn->kept;;) {
+    const tb_runner winner = run_race(drawn, field, key, work);
     if (winner.index == TB_ABSENT || top_p == 1 || is_in_nucleus(&known, &winner, work))
       return winner.index;
     field = cut_ahead_of(winner.logit, winner.index);

@@ -13,7 +13,7 @@ TB_INLINE void noise_of_counters(const tb_noise_key *key, tb_stream stream, lane
                                  lanes_u32 outputs[4]) {
   const lanes_u64 zero = {0};
   lanes_u64 even[4] = {(lanes_u64)counters, zero + key->position, zero + key->sample_index,
-                       zero + (uint32_t)stream};
+                       zero + tb_noise_label(key, stream)};
   lanes_u64 odd[4] = {even[0] >> 32, even[1], even[2], even[3]};
   philox_lanes(even, key->seed);
   philox_lanes(odd, key->seed);

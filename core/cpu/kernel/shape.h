@@ -19,7 +19,7 @@ static bool forbids_some(const tb_row_plan *plan) {
 }
 
 static bool leaves_row_as_given(const tb_row_plan *plan) {
-  return !forbids_some(plan) && !plan->overlay->count;
+  return !forbids_some(plan) && !plan->overlay->count && !plan->delta;
 }
 
 TB_INLINE bool mask_allows(const tb_row_plan *plan, uint32_t token) {
@@ -41,6 +41,30 @@ static void widen_list(float *list, uint32_t count, tombola_dtype dtype) {
   if (dtype == TOMBOLA_F32) return;
   for (size_t part = round_up(count, LANES) / LANES; part--;)
     lanes_store(list + part * LANES, load_as(dtype, list, part));
+}
+
+/* Reads the listed tokens' logits, as given, from a dense row. */
+static void read_tokens(const view *row, const int32_t *ids, uint32_t count, float *logits) {
+  for (size_t i = 0; i < count; i++) {
+    if (row->dtype == TOMBOLA_F32)
+      copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 4);
+    else
+      copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 2);
+  }
+  widen_list(logits, count, row->dtype);
+}
+
+static float adjust_token(const tb_row_plan *plan, int32_t token, float logit) {
+  const tb_overlay *overlay = plan->delta;
+  uint32_t entry = overlay ? find_id(overlay->tokens, overlay->count, token) : TB_ABSENT;
+  if (entry == TB_ABSENT) {
+    overlay = plan->overlay;
+    entry = find_id(overlay->tokens, overlay->count, token);
+  }
+  if (entry == TB_ABSENT) return logit;
+  return tb_adjust(lanes_of(logit), lanes_of(overlay->biases[entry]),
+                   lanes_of(overlay->seen[entry]), lanes_of(overlay->counted[entry]),
+                   &plan->rules->penalties)[0];
 }
 
 /* ---- Dense rows: bitmaps and patches ---- */
@@ -146,12 +170,27 @@ static void refresh_maxima(view *row, const uint32_t *groups, uint32_t count) {
   row->max = lanes_largest(largest);
 }
 
+/* Patches each group that the delta touches whole, after the overlay's patches, and lists it. */
+static void patch_delta(const tb_row_plan *plan, const view *row, float *given, uint32_t *groups) {
+  const tb_overlay *delta = plan->delta;
+  read_tokens(row, delta->tokens, delta->count, given);
+  for (uint32_t i = 0; i < delta->count; i++) {
+    const uint32_t token = (uint32_t)delta->tokens[i], first = plan->overlay->count + i * GROUP;
+    groups[i] = token / GROUP;
+    copy_group(row, groups[i], row->patches + first);
+    row->patches[first + token % GROUP] = adjust_token(plan, delta->tokens[i], given[i]);
+    row->patched[groups[i]] = UINT64_MAX;
+    row->first_patch[groups[i]] = first;
+  }
+}
+
 /* Lays the overlay over a scanned row, and keeps its maxima true. */
 static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   const tb_overlay *overlay = plan->overlay;
   uint64_t *patched = take(work, (size_t)2 * row->groups);
-  uint32_t *first_patch = take(work, row->groups), *stale_groups = take(work, overlay->count);
-  float *patches = take(work, overlay->count), *maxima = take(work, overlay->count);
+  const uint32_t drafted = plan->delta ? plan->delta->count : 0, most = overlay->count + drafted;
+  uint32_t *first_patch = take(work, row->groups), *stale_groups = take(work, most);
+  float *patches = take(work, overlay->count + drafted * GROUP), *maxima = take(work, most);
   if (work->exhausted) return;
   memset(patched, 0, row->groups * sizeof *patched);
   const marks to = {patched, first_patch, patches, maxima};
@@ -166,7 +205,8 @@ static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   row->patched = patched;
   row->first_patch = first_patch;
   row->patches = patches;
-  refresh_maxima(row, stale_groups, stale);
+  if (drafted) patch_delta(plan, row, maxima, stale_groups + stale);
+  refresh_maxima(row, stale_groups, stale + drafted);
 }
 
 static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
@@ -177,20 +217,11 @@ static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
     row->allowed = allowed;
   }
   if (!scan(row)) return false;
-  if (plan->overlay->count) patch(plan, row, work);
+  if (plan->overlay->count || plan->delta) patch(plan, row, work);
   return true;
 }
 
 /* ---- Sparse rows and short allow-lists: a copy, changed token by token ---- */
-
-static float adjust_token(const tb_row_plan *plan, int32_t token, float logit) {
-  const tb_overlay *overlay = plan->overlay;
-  const uint32_t entry = find_id(overlay->tokens, overlay->count, token);
-  if (entry == TB_ABSENT) return logit;
-  return tb_adjust(lanes_of(logit), lanes_of(overlay->biases[entry]),
-                   lanes_of(overlay->seen[entry]), lanes_of(overlay->counted[entry]),
-                   &plan->rules->penalties)[0];
-}
 
 static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits) {
   const tombola_tokens allowed = plan->rules->allowed;
@@ -216,17 +247,10 @@ static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
   const uint32_t count = plan->ids ? plan->columns : (uint32_t)plan->rules->allowed.count;
   float *logits = take(work, count);
   if (!logits) return false;
-  if (plan->ids) {
+  if (plan->ids)
     memcpy(logits, plan->logits, count * sizeof *logits);
-  } else {
-    for (size_t i = 0; i < count; i++) {
-      if (plan->dtype == TOMBOLA_F32)
-        copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 4);
-      else
-        copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 2);
-    }
-    widen_list(logits, count, plan->dtype);
-  }
+  else
+    read_tokens(row, ids, count, logits);
   shape_list(plan, ids, count, logits);
   view_start(row, logits, NULL, TOMBOLA_F32, count, ids, row->group_max);
   return scan(row);
@@ -234,19 +258,21 @@ static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
 
 /* ---- The two views of a plan ---- */
 
-static bool start_as_given(const tb_row_plan *plan, view *row, workspace *work) {
-  view_start(row, plan->logits, work->blocks, plan->dtype, plan->columns, plan->ids,
+/* `blocks` is as in a view. */
+static bool start_as_given(const tb_row_plan *plan, const char *const *blocks, view *row,
+                           workspace *work) {
+  view_start(row, plan->logits, blocks, plan->dtype, plan->columns, plan->ids,
              take(work, plan->columns / GROUP));
   return !work->exhausted;
 }
 
 /* The row that truncation and the draw work on. */
-static tombola_status open_shaped(const tb_row_plan *plan, view *row, workspace *work,
-                                  int32_t *culprit) {
+static tombola_status open_shaped(const tb_row_plan *plan, const char *const *blocks, view *row,
+                                  workspace *work, int32_t *culprit) {
   const tombola_tokens allowed = plan->rules->allowed;
   const bool listed = plan->ids ? !leaves_row_as_given(plan)
                                 : allowed.ids && allowed.count <= plan->columns / SHORT_ALLOW_LIST;
-  if (!start_as_given(plan, row, work)) return TOMBOLA_OUT_OF_MEMORY;
+  if (!start_as_given(plan, blocks, row, work)) return TOMBOLA_OUT_OF_MEMORY;
   const bool clean = listed ? shape_listed(plan, row, work) : shape_dense(plan, row, work);
   if (work->exhausted) return TOMBOLA_OUT_OF_MEMORY;
   if (clean) return row->max > -INFINITY ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
@@ -256,8 +282,9 @@ static tombola_status open_shaped(const tb_row_plan *plan, view *row, workspace 
 
 /* The row as given, once open_shaped has shown that any NaN or +inf is forbidden: those count as
  * -inf. False if memory runs out. */
-static bool open_raw(const tb_row_plan *plan, view *row, workspace *work) {
-  if (!start_as_given(plan, row, work)) return false;
+static bool open_raw(const tb_row_plan *plan, const char *const *blocks, view *row,
+                     workspace *work) {
+  if (!start_as_given(plan, blocks, row, work)) return false;
   if (scan(row)) return true;
   uint64_t *usable = take(work, (size_t)2 * row->groups);
   if (!usable) return false;

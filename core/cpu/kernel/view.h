@@ -28,9 +28,9 @@ typedef struct view {
   const int32_t *ids;
   /* Bitmaps with a word for each group, or NULL. A patched column takes the next of `patches`, and
    * a column that is not allowed is -inf. */
-  const uint64_t *allowed, *patched;
-  const uint32_t *first_patch; /* of each group that has any */
-  const float *patches;
+  uint64_t *allowed, *patched;
+  uint32_t *first_patch; /* of each group that has any */
+  float *patches;
   float *group_max; /* -inf from `groups` to the next multiple of GROUP */
   float max;
   alignas(64) char tail[GROUP * sizeof(float)]; /* a last, partial group, filled out with -inf */
@@ -131,6 +131,12 @@ TB_INLINE int32_t token_at(const view *row, uint32_t column) {
 static uint32_t find_id(const int32_t *ids, size_t count, int32_t token) {
   const size_t place = tb_lower_bound(ids, count, token);
   return place < count && ids[place] == token ? (uint32_t)place : TB_ABSENT;
+}
+
+/* TB_ABSENT if the row has no column for the token. */
+static uint32_t column_of(const view *row, int32_t token) {
+  if (row->ids) return find_id(row->ids, row->columns, token);
+  return (uint32_t)token < row->columns ? (uint32_t)token : TB_ABSENT;
 }
 
 /* The place of the nth of `count` values that equal `value`, or TB_ABSENT. Reads whole vectors. */

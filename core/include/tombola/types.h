@@ -30,8 +30,11 @@ extern "C" {
 
 /* Input past a limit is refused with TOMBOLA_LIMIT_EXCEEDED. */
 #define TOMBOLA_MAX_VOCAB_SIZE (1 << 22)
-#define TOMBOLA_MAX_ROWS (1 << 16)     /* rows in a step; changes in a step */
-#define TOMBOLA_MAX_HISTORY (1 << 24)  /* prompt plus output of one sequence */
+#define TOMBOLA_MAX_ROWS (1 << 16)    /* rows in a step; changes in a step */
+#define TOMBOLA_MAX_HISTORY (1 << 24) /* prompt plus output of one sequence */
+#define TOMBOLA_MAX_READS (1 << 20)   /* logits rows that the rows of a step read, in all */
+#define TOMBOLA_MAX_DRAFTS 255        /* draft tokens in one row */
+#define TOMBOLA_MAX_BEAM_WIDTH 4096
 #define TOMBOLA_MAX_LOGPROBS (1 << 26) /* scores and top entries that one step returns */
 
 /* ---- Statuses ------------------------------------------------------------------------------ */
@@ -97,6 +100,31 @@ typedef enum tombola_logprobs_mode {
   TOMBOLA_LOGPROBS_PROCESSED = 1 /* of the distribution drawn from */
 } tombola_logprobs_mode;
 
+/* Whose order temperature and truncation follow; top-k always comes before top-p. */
+typedef enum tombola_order {
+  TOMBOLA_ORDER_VLLM = 0,         /* temperature, min-p, top-k, top-p */
+  TOMBOLA_ORDER_TRANSFORMERS = 1, /* temperature, top-k, top-p, min-p */
+  TOMBOLA_ORDER_LLAMA_CPP = 2     /* top-k, top-p, min-p, temperature */
+} tombola_order;
+
+/* How drafts are verified; docs/speculation.md compares them. */
+typedef enum tombola_rule {
+  TOMBOLA_RULE_MATCH = 0, /* the text of plain decoding, whatever the drafter; takes no q */
+  TOMBOLA_RULE_TOKEN = 1, /* Leviathan et al. 2023 */
+  TOMBOLA_RULE_BLOCK = 2  /* Sun et al. 2024: accepts at least as many on average */
+} tombola_rule;
+
+typedef enum tombola_early_stopping {
+  TOMBOLA_EARLY_STOPPING_FALSE = 0, /* when the best live beam, as it is, is behind them all */
+  TOMBOLA_EARLY_STOPPING_TRUE = 1,  /* as soon as there are beam_width endings */
+  TOMBOLA_EARLY_STOPPING_NEVER = 2  /* when no live beam can overtake one */
+} tombola_early_stopping;
+
+typedef enum tombola_beam_softmax {
+  TOMBOLA_SOFTMAX_VOCABULARY = 0,
+  TOMBOLA_SOFTMAX_ALLOWED = 1
+} tombola_beam_softmax;
+
 #define TOMBOLA_RANDOM_SEED UINT64_MAX
 
 /* How tokens are drawn, in the order that the settings apply; docs/settings.md has the details.
@@ -126,6 +154,7 @@ typedef struct tombola_settings {
   double min_p;       /* 0 is off */
   int32_t top_k;      /* 0 and -1 are off */
   double top_p;       /* 1 is off */
+  tombola_order order;
 
   /* 6. Draw. The default, TOMBOLA_RANDOM_SEED, picks a seed; tombola_results.seeds reports it. */
   uint64_t seed;
@@ -140,6 +169,19 @@ typedef struct tombola_settings {
   tombola_phrases stop_sequences;
   int32_t min_tokens; /* no stop ends the sequence within this many tokens */
   int32_t max_tokens; /* -1 is no limit */
+
+  /* Speculate. Draft logits are processed as the target's are, but for the draft_ settings. */
+  tombola_rule rule;
+  double acceptance_threshold; /* inexact: `token` also accepts when q <= this and p > 0 */
+  double draft_temperature, draft_min_p, draft_top_p; /* -1 is the target's */
+  int32_t draft_top_k;                                /* -1 is the target's, and 0 off */
+  bool draft_unconstrained; /* nothing is forbidden, biased or penalised for the drafter */
+
+  /* Search. Truncation and penalties are refused, and a bias is added after the log-softmax. */
+  int32_t beam_width; /* 0 is a sequence that draws */
+  double length_penalty;
+  tombola_early_stopping early_stopping;
+  tombola_beam_softmax beam_softmax;
 
   void *storage; /* private: the lists that tombola_settings_set made */
 } tombola_settings;
@@ -174,12 +216,16 @@ TOMBOLA_API const tombola_setting_info *tombola_setting_at(size_t index);
 
 typedef enum tombola_dtype { TOMBOLA_F32 = 0, TOMBOLA_F16 = 1, TOMBOLA_BF16 = 2 } tombola_dtype;
 
+/* Device memory needs the CUDA back end, or a served handle. It is read on the step's stream. */
+typedef enum tombola_memory { TOMBOLA_HOST = 0, TOMBOLA_DEVICE = 1 } tombola_memory;
+
 /* Dense rows of the step's vocab_size values each. They need no alignment and are never written. */
 typedef struct tombola_logits {
   const void *data;
   tombola_dtype dtype;
   uint32_t rows;
   size_t stride; /* values from one row's start to the next; 0 means vocab_size */
+  tombola_memory memory;
 } tombola_logits;
 
 /* A sparse row draws as the dense row that is -inf wherever it lists nothing. */
@@ -197,7 +243,15 @@ typedef struct tombola_masks {
   uint32_t rows;
   uint32_t words;
   size_t stride; /* words from one row's start to the next; 0 means `words` */
+  tombola_memory memory;
 } tombola_masks;
+
+/* A drafter's distribution. It is normalised, and refused if its sum is further than 2% from 1. */
+typedef struct tombola_probabilities {
+  const int32_t *ids; /* distinct, in any order */
+  const float *probabilities;
+  uint32_t count;
+} tombola_probabilities;
 
 /* ---- Sequences ----------------------------------------------------------------------------- */
 
@@ -213,6 +267,10 @@ typedef struct tombola_state {
   tombola_tokens prompt;
   tombola_tokens output; /* produced so far; its length is the sequence's position */
   uint32_t sample_index; /* tells apart the completions of one request, which share a seed */
+  /* The name or hash of a trie that the output must follow; NULL is none. A sequence keeps the trie
+   * that it began with, wherever the name moves. */
+  const char *trie;
+  tombola_items excluded; /* items of the trie that the output may not lead to */
 } tombola_state;
 
 typedef enum tombola_change_kind {
@@ -238,20 +296,44 @@ typedef enum tombola_finish {
   TOMBOLA_RUNNING = 0,
   TOMBOLA_STOP_TOKEN = 1,
   TOMBOLA_STOP_SEQUENCE = 2,
-  TOMBOLA_MAX_TOKENS = 3
+  TOMBOLA_MAX_TOKENS = 3,
+  TOMBOLA_TRIE_LEAF = 4,
+  TOMBOLA_SEARCH_DONE = 5 /* a beam search as a whole */
 } tombola_finish;
 
-/* "running", "stop_token", "stop_sequence" or "max_tokens"; never NULL. */
+/* "running", "stop_token", ...; never NULL. */
 TOMBOLA_API const char *tombola_finish_name(tombola_finish finish);
 
 /* ---- Steps --------------------------------------------------------------------------------- */
 
 typedef enum tombola_row_kind {
-  TOMBOLA_DRAW = 0,     /* draws a token and appends it; at most once for a sequence in a step */
-  TOMBOLA_PEEK = 1,     /* draws the same token, and leaves the sequence where it is */
-  TOMBOLA_SCORE = 2,    /* draws nothing; gives the logprobs of the row's score_tokens */
-  TOMBOLA_SCORE_ALL = 3 /* draws nothing; gives the logprob of every token */
+  TOMBOLA_DRAW = 0,      /* draws a token and appends it; at most once for a sequence in a step */
+  TOMBOLA_PEEK = 1,      /* draws the same token, and leaves the sequence where it is */
+  TOMBOLA_SCORE = 2,     /* draws nothing; gives the logprobs of the row's score_tokens */
+  TOMBOLA_SCORE_ALL = 3, /* draws nothing; gives the logprob of every token */
+  /* Draws the next draft token, after the row's `drafts`, from a row of draft_logits. It has the
+   * noise and the history that verifying expects, and leaves the sequence where it is. */
+  TOMBOLA_DRAFT = 4,
+  /* Verifies the row's `drafts` by the sequence's rule, and appends the accepted ones and one more
+   * token. Its first logits row is the target's before any draft, and row 1 + j follows draft j. A
+   * chain may leave out the last row, and then gains no token when every draft is accepted. */
+  TOMBOLA_VERIFY = 5,
+  /* One step of a beam search, which is a sequence with a beam_width. It reads a logits row for
+   * each live beam (one at first), ignoring any more; or, if its logits count is 1, one for all. */
+  TOMBOLA_BEAM = 6
 } tombola_row_kind;
+
+/* The drafts of one round. */
+typedef struct tombola_drafts {
+  tombola_tokens tokens;
+  /* Makes them a tree, under the `match` rule: each one's parent among them, or -1 for none. NULL
+   * is a chain. */
+  const int32_t *parents;
+  /* The `token` and `block` rules need q, the distribution that each was drawn from: draft j's is
+   * draft row first_q_row + j. */
+  bool has_q;
+  uint32_t first_q_row;
+} tombola_drafts;
 
 /* One decode step: the changes, in order, and then all the rows at once. */
 typedef struct tombola_step {
@@ -266,15 +348,28 @@ typedef struct tombola_step {
   const tombola_sparse_row *sparse;
   uint32_t sparse_count;
   tombola_masks masks;
+  /* Draft rows are numbered likewise. Tokens past a smaller draft vocabulary have probability 0. */
+  uint32_t draft_vocab_size; /* 0 means vocab_size */
+  tombola_logits draft_logits;
+  const tombola_probabilities *draft_probabilities;
+  uint32_t draft_probability_count;
+  /* The cudaStream_t on which device inputs become ready and device results are written. */
+  void *cuda_stream;
 
   /* The rows, as parallel arrays of row_count entries. */
   uint32_t row_count;
-  const uint64_t *sequences;          /* default: the rows are stateless, as below */
-  const tombola_row_kind *kinds;      /* default: TOMBOLA_DRAW */
-  const uint32_t *logits_rows;        /* default: row i reads logits row i */
-  const int32_t *mask_rows;           /* -1 is none; default: mask i, if there are masks */
+  const uint64_t *sequences;     /* default: the rows are stateless, as below */
+  const tombola_row_kind *kinds; /* default: TOMBOLA_DRAW */
+  /* A row reads logits_counts rows from logits_rows on, and as many masks from mask_rows on. By
+   * default each row starts where the one before ended, and so do the masks if there are any. Draft
+   * rows count among themselves. */
+  const uint32_t *logits_rows;
+  /* Default: one more than its drafts to verify, and otherwise 1; but a beam row has to say. */
+  const uint32_t *logits_counts;
+  const int32_t *mask_rows;           /* -1 is none */
   const int64_t *positions;           /* the position expected; -1, the default, is any */
   const tombola_tokens *score_tokens; /* read for TOMBOLA_SCORE rows */
+  const tombola_drafts *drafts;       /* read for TOMBOLA_DRAFT and TOMBOLA_VERIFY rows */
 
   /* Stateless rows bring their state along, and nothing is kept. */
   const tombola_state *states;
@@ -284,25 +379,54 @@ typedef struct tombola_step {
 
 #define TOMBOLA_STEP_INIT TOMBOLA_SIZED(tombola_step)
 
-/* Where a step's results go: the caller's arrays, of row_count entries unless stated. Leave NULL
- * those that you do not need. A row that draws nothing has token -1, logprob NaN and rank 0. */
+/* One way that a sequence or a search ended. */
+typedef struct tombola_ending {
+  tombola_tokens tokens; /* the whole output */
+  tombola_finish finish;
+  double score;        /* of a beam: the sum of its logprobs and biases; otherwise 0 */
+  double ranked_score; /* of a beam: score / length^length_penalty, by which they are ordered */
+  tombola_items items; /* at a trie's leaf: the items there that are not excluded */
+} tombola_ending;
+
+typedef struct tombola_endings {
+  const tombola_ending *items; /* best first */
+  size_t count;
+} tombola_endings;
+
+/* Where a step's results go: the caller's arrays. Leave NULL those that you do not need. */
 typedef struct tombola_results {
   size_t size;
 
-  int32_t *tokens;
+  /* row_count entries each. */
   tombola_status *statuses;
   tombola_error *errors;    /* written for the rows that failed */
-  tombola_finish *finishes; /* why the sequence has ended, counting this row's token */
+  tombola_finish *finishes; /* why the sequence has ended, counting this row's tokens */
   uint64_t *seeds;          /* the seed in use */
   uint32_t *positions;      /* the sequence's position before the step */
+  uint32_t *token_counts;   /* 1 for a draw, a round's new tokens, a search's live beams */
+  uint32_t *accepted;       /* how many of a round's tokens were drafts */
+  /* For a row that ends a search, or reaches a trie's leaf. What these point to is the handle's,
+   * and lasts until its next step is run, submitted or waited for. */
+  tombola_endings *endings;
 
-  /* For rows whose `logprobs` setting is on; otherwise NaN, 0 and 0. */
-  float *logprobs;
-  uint32_t *ranks;      /* 1 is the first token in rank order */
+  /* A slot for each token: row i's start at i * token_stride. A row fails if it could need
+   * more: a round its longest path of drafts and one, a search its width. Unused slots hold
+   * token -1, origin -1, logprob NaN and rank 0. */
+  uint32_t token_stride; /* 0 means 1 */
+  int32_t *tokens;
+  int32_t *origins;     /* the draft that the token was, or -1; the beam that it continues */
+  float *logprobs;      /* if the `logprobs` setting is on; a beam's score so far */
+  uint32_t *ranks;      /* likewise; 1 is the first token in rank order */
   uint32_t *top_counts; /* at most top_stride; tokens of probability 0 are never listed */
-  uint32_t top_stride;  /* row i's top entries start at i * top_stride, best first */
+  uint32_t top_stride;  /* slot s has its top entries from s * top_stride on, best first */
   int32_t *top_tokens;
   float *top_logprobs;
+
+  /* Device memory that an embedded CUDA step fills on its stream, so that the next forward pass can
+   * start before tombola_wait: `tokens` with pad_token in the unused slots, and row_count statuses
+   * and token counts. Beam rows, which the host concludes, cannot be mixed with these. */
+  int32_t *device_tokens, *device_statuses, *device_token_counts;
+  int32_t pad_token;
 
   /* Score rows' logprobs, one row after another. -inf is probability 0; a failed row's are NaN. */
   float *scores;
@@ -323,7 +447,7 @@ typedef enum tombola_backend {
   TOMBOLA_BACKEND_PORTABLE = 1,
   TOMBOLA_BACKEND_AVX2 = 2,
   TOMBOLA_BACKEND_AVX512 = 3,
-  TOMBOLA_BACKEND_CUDA = 4 /* not in this release: opening it fails with TOMBOLA_UNSUPPORTED */
+  TOMBOLA_BACKEND_CUDA = 4
 } tombola_backend;
 
 /* "auto", "portable", "avx2", "avx512" or "cuda"; NULL for any other value. */

@@ -27,7 +27,8 @@ static row *greedy_row(const tb_fixture *fixture, tombola_dtype dtype, float fil
   made->dtype = dtype;
   for (uint32_t column = 0; column < COLUMNS; column++) put(made, column, filler);
   made->question = tb_question_of(made->logits, COLUMNS);
-  if (dtype != TOMBOLA_F32) made->question.dense = (tombola_logits){made->halves, dtype, 1, 0};
+  if (dtype != TOMBOLA_F32)
+    made->question.dense = (tombola_logits){made->halves, dtype, 1, 0, TOMBOLA_HOST};
   made->question.settings.temperature = 0;
   return made;
 }
@@ -49,7 +50,7 @@ static void check_values(const tb_fixture *fixture, tombola_dtype dtype, uint32_
     logits[i] = tb_half_value(dtype, halves[i]);
   }
   tb_question question = tb_question_of(logits, count + 1);
-  question.dense = (tombola_logits){halves, dtype, 1, 0};
+  question.dense = (tombola_logits){halves, dtype, 1, 0, TOMBOLA_HOST};
   question.kind = TOMBOLA_SCORE_ALL;
   question.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
   question.settings.temperature = fabsf(logits[count - 1]);

@@ -36,8 +36,9 @@ static int ascending(const void *first, const void *second) {
 static void no_word_serves_twice_across_keys_streams_and_indexes(const tb_fixture *fixture) {
   (void)fixture;
   enum { INDEXES = 130 };
-  static const tb_noise_key keys[] = {{0, 0, 0}, {1, 0, 0},        {1ULL << 32, 0, 0}, {0, 1, 0},
-                                      {0, 0, 1}, {0, 1U << 31, 0}, {0, 0, 1U << 23},   {0, 1, 1}};
+  static const tb_noise_key keys[] = {{0, 0, 0, 0},        {1, 0, 0, 0}, {1ULL << 32, 0, 0, 0},
+                                      {0, 1, 0, 0},        {0, 0, 1, 0}, {0, 1U << 31, 0, 0},
+                                      {0, 0, 1U << 23, 0}, {0, 1, 1, 0}};
   uint32_t words[TB_COUNT(keys) * 3 * INDEXES];
   size_t count = 0;
   for (size_t key = 0; key < TB_COUNT(keys); key++) {

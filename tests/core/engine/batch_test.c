@@ -109,8 +109,8 @@ static void *call_own_handle(void *argument) {
 
 static bool has_tokens_of(const tb_outcome *outcome, tb_quiz quiz) {
   for (uint32_t row = 0; row < quiz.count; row++)
-    if (outcome->rows[row].token != quiz.answers[row].token ||
-        outcome->rows[row].rank != quiz.answers[row].rank)
+    if (tb_slot_at(&outcome->rows[row], 0).token != quiz.answers[row].token ||
+        tb_slot_at(&outcome->rows[row], 0).rank != quiz.answers[row].rank)
       return false;
   return true;
 }
@@ -118,14 +118,15 @@ static bool has_tokens_of(const tb_outcome *outcome, tb_quiz quiz) {
 static void *call_own_engine(void *argument) {
   caller *self = argument;
   tb_engine *engine;
-  if (tb_engine_create(TOMBOLA_BACKEND_AUTO, self->pool, &engine, NULL)) return NULL;
+  if (tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, self->pool, &engine, NULL)) return NULL;
   tb_pile pile = {0};
   tb_sequences sequences = {0};
   const tombola_step step = tb_step_of(self->quiz.questions, self->quiz.count, &pile);
   for (int round = 0; round < ROUNDS; round++) {
     tb_outcome outcome;
-    self->agreements += !tb_engine_step(engine, &sequences, &step, NULL, &outcome, NULL) &&
-                        has_tokens_of(&outcome, self->quiz);
+    self->agreements +=
+        !tb_engine_step(engine, &sequences, &(tb_order){.step = &step}, &outcome, NULL) &&
+        has_tokens_of(&outcome, self->quiz);
   }
   tb_sequences_free(&sequences);
   tb_engine_destroy(engine);

@@ -181,7 +181,7 @@ static void a_malformed_sparse_row_fails_with_its_cause(const tb_fixture *fixtur
 
 static void a_row_that_names_a_missing_mask_fails_alone(const tb_fixture *fixture) {
   batch rows = batch_for(fixture, NULL, 4);
-  rows.step.masks = (tombola_masks){(const int32_t[]){4}, 1, 1, 0};
+  rows.step.masks = (tombola_masks){(const int32_t[]){4}, 1, 1, 0, TOMBOLA_HOST};
   rows.step.mask_rows = (const int32_t[]){1, 0, -2, -1};
   tb_assert_status(run(fixture, &rows), TOMBOLA_INVALID_ARGUMENT);
   tb_assert_contains(rows.results.errors[0].message, "mask row 1");

@@ -1,0 +1,157 @@
+/* An open row. Its views, cuts and sums are made when an operation first needs them. */
+#ifndef TOMBOLA_CORE_CPU_KERNEL_ROW_H
+#define TOMBOLA_CORE_CPU_KERNEL_ROW_H
+
+#include "core/cpu/kernel/select.h"
+#include "core/cpu/kernel/shape.h"
+
+typedef struct measured {
+  distribution of; /* its row is NULL until it is made */
+  uint64_t mass;   /* 0 until it is summed */
+  tb_normalizer normalizer;
+} measured;
+
+typedef struct row_state {
+  view shaped, shortlist, raw;
+  const tb_row_plan *plan;
+  const char *const *blocks; /* as in a view */
+  workspace *work;
+  distribution truncated; /* what top-p judges by; its row is NULL until it is made */
+  measured modes[2];      /* by tombola_logprobs_mode */
+} row_state;
+
+/* Copies only the blocks that straddle two pieces. NULL if memory runs out. */
+static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch) {
+  const size_t width = width_of(plan->dtype), bytes = plan->columns * width, whole = BLOCK * width;
+  const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
+  const tb_piece *piece = tb_piece_at(plan->pieces, plan->offset);
+  for (size_t i = 0, at = 0; blocks && at < bytes; i++, at += whole) {
+    blocks[i] =
+        tb_pieces_read(&piece, plan->offset + at, bytes - at < whole ? bytes - at : whole, scratch);
+    if (!blocks[i]) return NULL;
+  }
+  return blocks;
+}
+
+/* From here on, a failure of the job is this row's. */
+static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job *job,
+                               workspace *work) {
+  job->failed = state->plan = plan;
+  state->work = work;
+  state->blocks = plan->pieces ? find_blocks(plan, work->arena) : NULL;
+  if (plan->pieces && !state->blocks) return TOMBOLA_OUT_OF_MEMORY;
+  state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
+  state->modes[0].mass = state->modes[1].mass = 0;
+  take_for_groups(work, plan->columns / GROUP + 1);
+  return open_shaped(plan, state->blocks, &state->shaped, work, &job->culprit);
+}
+
+/* Makes the few gathered columns that a cut keeps a row of their own. */
+static bool open_shortlist(row_state *state, uint32_t gathered, cut kept) {
+  workspace *work = state->work;
+  float *logits = take(work, gathered), *group_max = take(work, gathered / GROUP);
+  uint32_t *ids = take(work, gathered);
+  if (work->exhausted) return false;
+  const uint32_t count = copy_kept(work, gathered, kept, logits, ids);
+  for (uint32_t i = 0; state->shaped.ids && i < count; i++)
+    ids[i] = (uint32_t)state->shaped.ids[ids[i]];
+  view_start(&state->shortlist, logits, NULL, TOMBOLA_F32, count, (const int32_t *)ids, group_max);
+  scan(&state->shortlist);
+  return true;
+}
+
+/* Applies top-k to a cut. If few columns stay, *gathered include them; otherwise it is 0. */
+static bool gather_if_few(row_state *state, cut *kept, uint32_t *gathered) {
+  const tb_rules *rules = state->plan->rules;
+  const view *row = &state->shaped;
+  workspace *work = state->work;
+  const bool counts = rules->top_k && rules->top_k < row->columns;
+  *gathered = 0;
+  if (!counts && kept->logit == -FLT_MAX) return true;
+  if (!take_for_selection(work, state->plan->columns)) return false;
+  if (counts) {
+    *kept = cut_to_count(row, *kept, rules->top_k, work, gathered);
+    if (rules->top_k <= SHORTLIST) return true;
+  } else {
+    const uint32_t groups = list_groups(row, *kept, work->group_list);
+    if (groups <= SHORTLIST / 4) *gathered = gather(row, *kept, groups, UINT32_MAX, work);
+  }
+  if (*gathered > SHORTLIST) *gathered = 0;
+  return true;
+}
+
+static float min_p_limit(const row_state *state) {
+  const tb_rules *rules = state->plan->rules;
+  return tb_min_p_limit(state->shaped.max, rules->cut_temperature, rules->log_min_p);
+}
+
+static bool truncate_row(row_state *state) {
+  if (state->truncated.row) return true;
+  const tb_rules *rules = state->plan->rules;
+  const view *row = &state->shaped;
+  if (rules->temperature == 0) {
+    state->truncated = distribution_of(row, (cut){row->max, (int32_t)first_column(row)}, 1);
+    return true;
+  }
+  cut kept = cut_at_least(rules->min_p_last ? -FLT_MAX : min_p_limit(state));
+  uint32_t gathered;
+  if (!gather_if_few(state, &kept, &gathered)) return false;
+  if (gathered) {
+    if (!open_shortlist(state, gathered, kept)) return false;
+    row = &state->shortlist;
+    kept = cut_at_least(-FLT_MAX);
+  }
+  state->truncated = distribution_of(row, kept, rules->cut_temperature);
+  return true;
+}
+
+/* Applies what follows top-p to a cut of the truncated row. */
+static distribution drawn_from(const row_state *state, cut kept) {
+  const tb_rules *rules = state->plan->rules;
+  distribution of = state->truncated;
+  of.kept = rules->min_p_last ? cut_raised(kept, min_p_limit(state)) : kept;
+  if (rules->temperature == rules->cut_temperature) return of;
+  return distribution_of(of.row, of.kept, rules->temperature);
+}
+
+static bool make_processed(row_state *state, distribution *of) {
+  if (!truncate_row(state)) return false;
+  const tb_rules *rules = state->plan->rules;
+  cut kept = state->truncated.kept;
+  if (rules->top_p != 1 && rules->temperature != 0) {
+    if (!take_for_selection(state->work, state->plan->columns)) return false;
+    kept = cut_to_nucleus(&state->truncated, rules->top_p, state->work);
+  }
+  *of = drawn_from(state, kept);
+  return true;
+}
+
+static bool make_raw(row_state *state, distribution *of) {
+  const bool same = leaves_row_as_given(state->plan);
+  if (!same && !open_raw(state->plan, state->blocks, &state->raw, state->work)) return false;
+  *of = distribution_of(same ? &state->shaped : &state->raw, cut_at_least(-FLT_MAX),
+                        state->plan->rules->raw_temperature);
+  return true;
+}
+
+/* This and the next are NULL if memory runs out. */
+static const distribution *distribution_as(row_state *state, tombola_logprobs_mode mode) {
+  distribution *of = &state->modes[mode].of;
+  if (of->row) return of;
+  return (mode == TOMBOLA_LOGPROBS_RAW ? make_raw : make_processed)(state, of) ? of : NULL;
+}
+
+static const measured *measured_as(row_state *state, tombola_logprobs_mode mode) {
+  measured *made = &state->modes[mode];
+  const distribution *of = distribution_as(state, mode);
+  if (!of) return NULL;
+  if (mode == TOMBOLA_LOGPROBS_RAW && state->plan->ids) {
+    made->normalizer = (tb_normalizer){0, 1, *state->plan->log_normalizer};
+  } else if (!made->mass) {
+    made->mass = mass_under(of, of->kept, state->work);
+    made->normalizer = tb_normalizer_of(of->row->max, of->temperature, made->mass);
+  }
+  return made;
+}
+
+#endif

@@ -1,0 +1,37 @@
+/* What runs jobs. A back end serves one thread at a time, and one batch at a time. */
+#ifndef TOMBOLA_CORE_DRAW_BACKEND_H
+#define TOMBOLA_CORE_DRAW_BACKEND_H
+
+#include "core/draw/device_results.h"
+#include "core/draw/job.h"
+
+/* The jobs of one step, in the order of their rows. There may be none. */
+typedef struct tb_batch {
+  tb_job *jobs;
+  uint32_t job_count;
+  const tombola_step *step;       /* for its stream, row count and the extent of its inputs */
+  const tombola_status *statuses; /* of each row of the step: OK if it has a job */
+  tb_device_results device;
+  bool replayed; /* the caller will launch a captured graph, so nothing is enqueued */
+} tb_batch;
+
+typedef struct tb_backend tb_backend;
+
+/* The first member of each back end's own struct. A call that fails has failed the whole batch. */
+struct tb_backend {
+  tombola_backend kind;
+  /* Checks that it can reach the step's inputs and device results, and replay if asked to, before
+   * any sequence changes: a failure refuses the step whole. The batch has no jobs or statuses. */
+  tombola_status (*admit)(tb_backend *self, const tb_batch *batch, tombola_error *error);
+  /* Runs the batch, or starts it. The batch and all that it points to last until `finish`. */
+  tombola_status (*start)(tb_backend *self, tb_batch *batch, tombola_error *error);
+  /* Follows each successful start, and waits for the jobs' results. NULL if start does that. */
+  tombola_status (*finish)(tb_backend *self, tb_batch *batch, tombola_error *error);
+  /* tombola_capture, given a batch with no jobs or statuses. NULL if there are no graphs. */
+  tombola_status (*capture)(tb_backend *self, const tb_batch *batch, uint32_t overlay_capacity,
+                            tombola_error *error);
+  /* Abandons any batch that is under way, without writing to its jobs. */
+  void (*close)(tb_backend *self);
+};
+
+#endif

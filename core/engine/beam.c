@@ -1,0 +1,104 @@
+/* A row that takes one step of a beam search. */
+#include "core/base/error.h"
+#include "core/engine/plan.h"
+#include "core/sequence/search.h"
+
+typedef struct beam_step {
+  tb_contest contest;
+  tb_search_step decided;
+} beam_step;
+
+static tombola_status check_rows(const tb_row *row, uint32_t beams, tombola_error *error) {
+  const tb_order *order = &row->planner->order;
+  if (!order->step->logits_counts)
+    return TB_INVALID(error,
+                      "a beam row needs logits_counts: one for each live beam, or 1 for all");
+  if (row->logits_count != 1 && row->logits_count < beams)
+    return TB_INVALID(error, "the search has %u live beams, but the row has %u logits rows", beams,
+                      row->logits_count);
+  if (tb_has_device_results(&order->device))
+    return TB_INVALID(error, "the host concludes a beam row, so it has no device results");
+  return tb_check_slots(row, (uint32_t)row->sequence->config.settings.beam_width, error);
+}
+
+static tombola_status plan_offer(const tb_row *row, uint32_t beam, uint32_t field, tb_plan *plan,
+                                 tb_operation *offer, tombola_error *error) {
+  const tombola_settings *settings = &row->sequence->config.settings;
+  const tb_branch branch = tb_search_beam(row->sequence, beam);
+  TB_TRY(tb_plan_target(row, &branch, row->logits_count == 1 ? 0 : beam, plan, error));
+  const bool whole = settings->beam_softmax == TOMBOLA_SOFTMAX_VOCABULARY;
+  *offer = (tb_operation){.kind = TB_OFFER,
+                          .row = &plan->row,
+                          .mode = whole ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
+                          .count = field < plan->row.columns ? field : plan->row.columns,
+                          .beam = beam,
+                          .basis = &plan->row};
+  if (whole && plan->row.ids &&
+      (!plan->row.log_normalizer || plan->row.rules->raw_temperature != 1))
+    return TB_INVALID(
+        error,
+        "a search over sparse rows needs their log_normalizer and a temperature of 1, "
+        "or beam_softmax set to allowed");
+  if (whole || !plan->row.overlay->count) return TOMBOLA_OK;
+  tb_plan *unbiased = tb_arena_copy(row->planner->arena, plan, 1, sizeof *plan);
+  if (!unbiased) return TB_NO_MEMORY(error);
+  unbiased->row.overlay = &tb_no_overlay;
+  unbiased->row.recent = NULL;
+  unbiased->row.overlay_version = 0;
+  offer->basis = &unbiased->row;
+  return TOMBOLA_OK;
+}
+
+static tombola_status plan_beams(tb_row *row, tombola_error *error) {
+  tb_arena *arena = row->planner->arena;
+  const tb_standings *now = &row->sequence->search->now;
+  tb_plan *plans;
+  TB_TRY(check_rows(row, now->beam_count, error));
+  TB_TRY(tb_search_reserve(row->sequence, error));
+  TB_TRY(tb_take_plans(row->planner, now->beam_count, &plans, error));
+  const uint32_t field = tb_search_field(&row->sequence->config.settings);
+  beam_step *self = row->own = TB_ARENA_NEW(arena, beam_step, 1);
+  tb_entrant *entrants = TB_ARENA_NEW(arena, tb_entrant, (size_t)4 * field);
+  tb_operation *offers = TB_ARENA_NEW(arena, tb_operation, now->beam_count);
+  if (!self || !entrants || !offers) return TB_NO_MEMORY(error);
+  for (uint32_t beam = 0; beam < now->beam_count; beam++)
+    TB_TRY(plan_offer(row, beam, field, &plans[beam], &offers[beam], error));
+  self->contest = (tb_contest){now->scores, entrants, field, 0, -INFINITY};
+  row->job->operations = offers;
+  row->job->operation_count = now->beam_count;
+  row->job->contest = &self->contest;
+  return TOMBOLA_OK;
+}
+
+static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
+  beam_step *self = row->own;
+  tb_arena *arena = row->planner->arena;
+  tb_row_outcome *outcome = row->outcome;
+  if (!self->contest.count && !row->sequence->search->now.finalist_count)
+    return TB_FAIL(error, TOMBOLA_NOTHING_LEFT,
+                   "nothing left to search: every token of every beam is forbidden or -inf");
+  if (!tb_search_decide(row->sequence, &self->contest, arena, &self->decided))
+    return TB_NO_MEMORY(error);
+  const tb_standings *next = &self->decided.next;
+  if (!next->beam_count) {
+    if (!tb_search_endings(row->sequence, next, arena, &outcome->endings))
+      return TB_NO_MEMORY(error);
+    outcome->finish = TOMBOLA_SEARCH_DONE;
+    return TOMBOLA_OK;
+  }
+  outcome->slots = TB_ARENA_NEW(arena, tb_slot, next->beam_count);
+  if (!outcome->slots) return TB_NO_MEMORY(error);
+  outcome->token_count = next->beam_count;
+  for (uint32_t i = 0; i < next->beam_count; i++) {
+    const tb_entrant *beam = &self->decided.beams[i];
+    outcome->slots[i] = (tb_slot){
+        .token = beam->token, .origin = (int32_t)beam->beam, .logprob = (float)beam->score};
+  }
+  return TOMBOLA_OK;
+}
+
+static void commit_beams(const tb_row *row) {
+  tb_search_take(row->sequence, &((const beam_step *)row->own)->decided);
+}
+
+const tb_row_handler tb_beam_row = {plan_beams, conclude_beams, commit_beams};

@@ -1,0 +1,126 @@
+#include "core/engine/inputs.h"
+
+#include <inttypes.h>
+
+#include "core/base/error.h"
+#include "core/base/sort.h"
+#include "core/settings/check.h"
+
+/* Lists of probabilities come rounded, or cut short, but by no more than this. */
+#define SUM_TOLERANCE 0.02
+
+static bool is_ascending(const int32_t *ids, uint32_t count) {
+  uint32_t descents = 0;
+  for (uint32_t i = 1; i < count; i++) descents += ids[i] <= ids[i - 1];
+  return !descents;
+}
+
+static tombola_status sort_columns(const char *name, tb_arena *arena,
+                                   const tombola_sparse_row *sparse, tb_row_plan *plan,
+                                   tombola_error *error) {
+  tb_pair *pairs = TB_ARENA_NEW(arena, tb_pair, 2 * (size_t)sparse->count);
+  int32_t *ids = TB_ARENA_NEW(arena, int32_t, sparse->count);
+  float *logits = TB_ARENA_NEW(arena, float, sparse->count);
+  if (!pairs || !ids || !logits) return TB_NO_MEMORY(error);
+  for (uint32_t i = 0; i < sparse->count; i++) pairs[i] = (tb_pair){(uint32_t)sparse->ids[i], i};
+  tb_sort_pairs(pairs, sparse->count);
+  for (uint32_t i = 0; i < sparse->count; i++) {
+    if (i && pairs[i].key == pairs[i - 1].key)
+      return TB_INVALID(error, "%s lists token %u twice", name, pairs[i].key);
+    ids[i] = (int32_t)pairs[i].key;
+    logits[i] = sparse->logits[pairs[i].value];
+  }
+  plan->ids = ids;
+  plan->logits = logits;
+  return TOMBOLA_OK;
+}
+
+static tombola_status read_sparse(const char *name, const tombola_sparse_row *sparse,
+                                  uint32_t vocab_size, tb_arena *arena, tb_row_plan *plan,
+                                  tombola_error *error) {
+  uint32_t id_limit = 0;
+  TB_TRY(tb_tokens_check(name, (tombola_tokens){sparse->ids, sparse->count}, vocab_size, &id_limit,
+                         error));
+  plan->logits = sparse->logits;
+  plan->dtype = TOMBOLA_F32;
+  plan->columns = sparse->count;
+  plan->ids = sparse->ids;
+  if (is_ascending(sparse->ids, sparse->count)) return TOMBOLA_OK;
+  return sort_columns(name, arena, sparse, plan, error);
+}
+
+static void read_dense(const tombola_logits *dense, const tb_pieces *pieces, uint32_t columns,
+                       size_t start, tb_row_plan *plan) {
+  plan->pieces = pieces;
+  plan->offset = start * tb_dtype_bytes(dense->dtype);
+  if (!pieces) plan->logits = (const char *)dense->data + plan->offset;
+  plan->logits_memory = dense->memory;
+  plan->dtype = dense->dtype;
+  plan->columns = columns;
+}
+
+tombola_status tb_read_logits(const tb_order *order, uint64_t index, tb_arena *arena,
+                              tb_row_plan *plan, tombola_error *error) {
+  const tombola_step *step = order->step;
+  const tombola_logits *dense = &step->logits;
+  if (index < dense->rows) {
+    read_dense(dense, order->logits, step->vocab_size, index * tb_logits_stride(step), plan);
+    return TOMBOLA_OK;
+  }
+  if (index - dense->rows >= step->sparse_count)
+    return TB_INVALID(error, "there is no logits row %" PRIu64 ": the step has %u", index,
+                      dense->rows + step->sparse_count);
+  const tombola_sparse_row *sparse = &step->sparse[index - dense->rows];
+  if (sparse->has_log_normalizer && !isfinite(sparse->log_normalizer))
+    return TB_INVALID(error, "the sparse row's log_normalizer is %g", sparse->log_normalizer);
+  plan->log_normalizer = sparse->has_log_normalizer ? &sparse->log_normalizer : NULL;
+  return read_sparse("the sparse row", sparse, step->vocab_size, arena, plan, error);
+}
+
+static tombola_status take_logarithms(const tombola_probabilities *list, uint64_t index,
+                                      float *logits, tombola_error *error) {
+  double sum = 0;
+  for (uint32_t i = 0; i < list->count; i++) {
+    const float probability = list->probabilities[i];
+    if (!(probability >= 0 && probability <= 1 + SUM_TOLERANCE))
+      return TB_INVALID(error, "draft row %" PRIu64 ": token %d has a probability of %g", index,
+                        list->ids[i], probability);
+    logits[i] = probability > 0 ? (float)tb_log(probability) : -INFINITY;
+    sum += probability;
+  }
+  if (fabs(sum - 1) <= SUM_TOLERANCE) return TOMBOLA_OK;
+  return TB_INVALID(error, "draft row %" PRIu64 ": the probabilities sum to %g, not 1", index, sum);
+}
+
+tombola_status tb_read_draft_row(const tb_order *order, uint64_t index, tb_arena *arena,
+                                 tb_row_plan *plan, tombola_error *error) {
+  const tombola_step *step = order->step;
+  const tombola_logits *dense = &step->draft_logits;
+  const uint32_t vocab_size = tb_draft_vocab_size(step);
+  if (index < dense->rows) {
+    read_dense(dense, order->draft_logits, vocab_size, index * tb_draft_stride(step), plan);
+    return TOMBOLA_OK;
+  }
+  if (index - dense->rows >= step->draft_probability_count)
+    return TB_INVALID(error, "there is no draft row %" PRIu64 ": the step has %u", index,
+                      dense->rows + step->draft_probability_count);
+  const tombola_probabilities *list = &step->draft_probabilities[index - dense->rows];
+  float *logits = TB_ARENA_NEW(arena, float, list->count);
+  if (!logits) return TB_NO_MEMORY(error);
+  TB_TRY(take_logarithms(list, index, logits, error));
+  const tombola_sparse_row sparse = {.ids = list->ids, .logits = logits, .count = list->count};
+  return read_sparse("the draft row", &sparse, vocab_size, arena, plan, error);
+}
+
+tombola_status tb_read_mask(const tombola_step *step, int64_t index, tb_row_plan *plan,
+                            tombola_error *error) {
+  static const int32_t no_words[1];
+  const tombola_masks *masks = &step->masks;
+  if (index < 0 || index >= masks->rows)
+    return TB_INVALID(error, "there is no mask row %" PRId64 ": the step has %u", index,
+                      masks->rows);
+  plan->mask = masks->words ? masks->data + (size_t)index * tb_mask_stride(step) : no_words;
+  plan->mask_words = masks->words;
+  plan->mask_memory = masks->memory;
+  return TOMBOLA_OK;
+}

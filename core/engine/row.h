@@ -1,0 +1,42 @@
+/* A row of a step, from plan to commit, and what each kind of row does on the way. */
+#ifndef TOMBOLA_CORE_ENGINE_ROW_H
+#define TOMBOLA_CORE_ENGINE_ROW_H
+
+#include "core/engine/outcome.h"
+#include "core/engine/step.h"
+#include "core/sequence/branch.h"
+
+/* What the rows of one step share. */
+typedef struct tb_planner {
+  tb_order order;
+  tb_arena *arena;
+  size_t logprobs_left; /* of TOMBOLA_MAX_LOGPROBS */
+  size_t reads_left;    /* of TOMBOLA_MAX_READS */
+} tb_planner;
+
+typedef struct tb_row {
+  tb_planner *planner;
+  uint32_t index; /* in the step */
+  tombola_row_kind kind;
+  uint64_t first_logits; /* among the draft rows, for a row of kind TOMBOLA_DRAFT */
+  uint32_t logits_count;
+  int64_t first_mask; /* -1 is none */
+  tb_sequence *sequence;
+  tb_row_outcome *outcome; /* has its seed and position before the row is planned */
+  tb_job *job;
+  void *own; /* its kind's */
+} tb_row;
+
+/* These two work in the planner's arena, and leave the sequence where it is. */
+typedef struct tb_row_handler {
+  tombola_status (*plan)(tb_row *row, tombola_error *error);
+  /* Follows a job that succeeded, and completes the outcome. */
+  tombola_status (*conclude)(tb_row *row, tombola_error *error);
+  /* Follows every row's conclusion, and cannot fail. NULL if the kind never moves a sequence. */
+  void (*commit)(const tb_row *row);
+} tb_row_handler;
+
+extern const tb_row_handler tb_draw_row, tb_peek_row, tb_score_row, tb_draft_row, tb_verify_row,
+    tb_beam_row;
+
+#endif

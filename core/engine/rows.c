@@ -1,0 +1,182 @@
+#include "core/engine/rows.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/base/error.h"
+#include "core/engine/plan.h"
+#include "core/sequence/search.h"
+
+static const tb_row_handler *const handlers[] = {
+    [TOMBOLA_DRAW] = &tb_draw_row,   [TOMBOLA_PEEK] = &tb_peek_row,
+    [TOMBOLA_SCORE] = &tb_score_row, [TOMBOLA_SCORE_ALL] = &tb_score_row,
+    [TOMBOLA_DRAFT] = &tb_draft_row, [TOMBOLA_VERIFY] = &tb_verify_row,
+    [TOMBOLA_BEAM] = &tb_beam_row};
+
+const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombola_error *error) {
+  if (!tb_is_failure(status)) return NULL;
+  const char *message = tb_arena_copy(arena, error->message, strlen(error->message) + 1, 1);
+  return message ? message : tombola_status_name(status);
+}
+
+bool tb_rows_start(tb_rows *rows, const tb_order *order, tb_arena *arena) {
+  const uint32_t count = order->step->row_count;
+  rows->planner = (tb_planner){*order, arena, TOMBOLA_MAX_LOGPROBS, TOMBOLA_MAX_READS};
+  rows->planned = TB_ARENA_NEW(arena, tb_row, count);
+  rows->outcomes = TB_ARENA_NEW(arena, tb_row_outcome, count);
+  rows->statuses = TB_ARENA_NEW(arena, tombola_status, count);
+  rows->batch = (tb_batch){TB_ARENA_NEW(arena, tb_job, count),
+                           0,
+                           order->step,
+                           rows->statuses,
+                           order->device,
+                           order->replayed};
+  return rows->planned && rows->outcomes && rows->statuses && rows->batch.jobs;
+}
+
+/* Where the next row's inputs start by default. */
+typedef struct cursor {
+  uint64_t logits, drafts, masks;
+} cursor;
+
+static void find_inputs(const tombola_step *step, cursor *next, tb_row *row) {
+  const uint32_t index = row->index;
+  row->logits_count = 1;
+  if (step->logits_counts)
+    row->logits_count = step->logits_counts[index];
+  else if (row->kind == TOMBOLA_VERIFY)
+    row->logits_count += (uint32_t)tb_row_drafts(step, index).tokens.count;
+  uint64_t *logits = row->kind == TOMBOLA_DRAFT ? &next->drafts : &next->logits;
+  row->first_logits = step->logits_rows ? step->logits_rows[index] : *logits;
+  row->first_mask = step->masks.rows ? (int64_t)next->masks : -1;
+  if (step->mask_rows) row->first_mask = step->mask_rows[index];
+  *logits += row->logits_count;
+  next->masks += row->logits_count;
+}
+
+static tombola_status find_sequence(tb_sequences *sequences, const tb_stand_ins *stand_ins,
+                                    tb_row *row, tombola_error *error) {
+  const tombola_step *step = row->planner->order.step;
+  uint64_t *seed = &row->outcome->seed;
+  if (step->sequences) {
+    TB_TRY(tb_sequences_find(sequences, step->sequences[row->index], &row->sequence, error));
+    *seed = row->sequence->seed;
+    return TOMBOLA_OK;
+  }
+  TB_TRY(tb_stand_in_of(stand_ins, row->index, &row->sequence, error));
+  const tombola_settings *settings = &row->sequence->config.settings;
+  if (step->seeds)
+    *seed = step->seeds[row->index];
+  else
+    *seed = tb_has_seed(settings) ? settings->seed : tb_random_seed(&sequences->seeds);
+  return TOMBOLA_OK;
+}
+
+static bool moves_sequence(const tb_row *row) {
+  return row->planner->order.step->sequences && handlers[row->kind]->commit;
+}
+
+static tombola_status check_kind(const tb_row *row, tombola_error *error) {
+  const tb_sequence *sequence = row->sequence;
+  if ((unsigned)row->kind > TOMBOLA_BEAM)
+    return TB_INVALID(error, "%d is no kind of row", (int)row->kind);
+  if (row->kind == TOMBOLA_BEAM && !sequence->search)
+    return TB_INVALID(error, "a beam row needs a sequence that was added with a beam_width");
+  if (row->kind != TOMBOLA_BEAM && sequence->search)
+    return TB_INVALID(error, "sequence %" PRIu64 " is a beam search, and takes only beam rows",
+                      sequence->id);
+  if (moves_sequence(row) && sequence->moving)
+    return TB_INVALID(error, "an earlier row of this step draws for sequence %" PRIu64,
+                      sequence->id);
+  return TOMBOLA_OK;
+}
+
+static tombola_status plan_row(tb_row *row, tombola_error *error) {
+  const tombola_step *step = row->planner->order.step;
+  tb_sequence *sequence = row->sequence;
+  tb_row_outcome *outcome = row->outcome;
+  outcome->position =
+      tb_sequence_position(sequence) + (sequence->search ? sequence->search->depth : 0);
+  outcome->finish = sequence->finish;
+  if (sequence->finish) return TOMBOLA_FINISHED;
+
+  const int64_t expected = step->positions ? step->positions[row->index] : -1;
+  if (expected != -1 && expected != outcome->position)
+    return TB_FAIL(error, TOMBOLA_WRONG_POSITION,
+                   "the row expects position %" PRId64 ", but its sequence is at %u", expected,
+                   outcome->position);
+  TB_TRY(check_kind(row, error));
+  TB_TRY(tb_sequence_check_ids(sequence, step->vocab_size, error));
+  TB_TRY(handlers[row->kind]->plan(row, error));
+  sequence->moving |= moves_sequence(row);
+  return TOMBOLA_OK;
+}
+
+static void fail_row(const tb_row *row, tombola_status status, const tombola_error *error) {
+  tb_row_outcome *outcome = row->outcome;
+  *outcome = (tb_row_outcome){.status = status,
+                              .message = tb_keep_message(row->planner->arena, status, error),
+                              .finish = outcome->finish,
+                              .seed = outcome->seed,
+                              .position = outcome->position};
+}
+
+void tb_rows_plan(tb_rows *rows, tb_sequences *sequences, const tb_stand_ins *stand_ins) {
+  const tombola_step *step = rows->batch.step;
+  cursor next = {0};
+  for (uint32_t index = 0; index < step->row_count; index++) {
+    tb_row *row = &rows->planned[rows->batch.job_count];
+    *row = (tb_row){.planner = &rows->planner,
+                    .index = index,
+                    .kind = tb_row_kind(step, index),
+                    .outcome = &rows->outcomes[index],
+                    .job = &rows->batch.jobs[rows->batch.job_count]};
+    *row->outcome = (tb_row_outcome){0};
+    *row->job = (tb_job){.row = index};
+    find_inputs(step, &next, row);
+    tombola_error error;
+    tombola_status status = find_sequence(sequences, stand_ins, row, &error);
+    if (!status) status = plan_row(row, &error);
+    rows->statuses[index] = status;
+    if (status)
+      fail_row(row, status, &error);
+    else
+      rows->batch.job_count++;
+  }
+}
+
+tombola_status tb_describe_job(const tb_job *job, tombola_error *error) {
+  if (job->status == TOMBOLA_OUT_OF_MEMORY) return TB_NO_MEMORY(error);
+  const tb_plan *plan = (const tb_plan *)job->failed;
+  char where[48] = "";
+  if (job->round || job->contest || plan->is_draft)
+    (void)snprintf(where, sizeof where, "%s row %" PRIu64 ": ", plan->is_draft ? "draft" : "logits",
+                   plan->input);
+  if (job->status == TOMBOLA_BAD_LOGITS)
+    return TB_FAIL(error, job->status, "%sthe logit of token %d is NaN or +inf", where,
+                   job->culprit);
+  if (job->status == TOMBOLA_NOTHING_LEFT)
+    return TB_FAIL(error, job->status, "%snothing left to sample: every token is forbidden or -inf",
+                   where);
+  return TB_FAIL(error, job->status,
+                 "%sdraft token %d has q = 0, so it was not drawn from this row", where,
+                 job->round->drafts[job->culprit].token);
+}
+
+void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *cause) {
+  tb_row *const end = rows->planned + rows->batch.job_count;
+  /* Rows of one sequence read it as it was planned, so all conclude before any commits. */
+  for (tb_row *row = rows->planned; row < end; row++) {
+    tombola_error error;
+    tombola_status own = status;
+    if (!own)
+      own = row->job->status ? tb_describe_job(row->job, &error)
+                             : handlers[row->kind]->conclude(row, &error);
+    if (own) fail_row(row, own, status ? cause : &error);
+  }
+  for (const tb_row *row = rows->planned; row < end; row++) {
+    if (!moves_sequence(row)) continue;
+    row->sequence->moving = false;
+    if (!row->outcome->status) handlers[row->kind]->commit(row);
+  }
+}

@@ -1,0 +1,33 @@
+/* Takes all the rows of a step through plan and commit, each failing alone. */
+#ifndef TOMBOLA_CORE_ENGINE_ROWS_H
+#define TOMBOLA_CORE_ENGINE_ROWS_H
+
+#include "core/draw/backend.h"
+#include "core/engine/row.h"
+#include "core/engine/stand_ins.h"
+#include "core/sequence/sequences.h"
+
+typedef struct tb_rows {
+  tb_planner planner;
+  tb_row *planned; /* one for each of the batch's jobs */
+  tb_row_outcome *outcomes;
+  tombola_status *statuses;
+  tb_batch batch;
+} tb_rows;
+
+/* Makes room in `arena`. False if memory runs out. */
+bool tb_rows_start(tb_rows *rows, const tb_order *order, tb_arena *arena);
+
+/* Fills the batch with the jobs of the rows that can run. */
+void tb_rows_plan(tb_rows *rows, tb_sequences *sequences, const tb_stand_ins *stand_ins);
+
+/* Completes the outcomes and moves the sequences. `status` and `cause` are the back end's. */
+void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *cause);
+
+/* Why a job failed. */
+tombola_status tb_describe_job(const tb_job *job, tombola_error *error);
+
+/* NULL unless `status` is a failure. The message lasts as long as the arena's contents. */
+const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombola_error *error);
+
+#endif

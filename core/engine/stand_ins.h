@@ -1,0 +1,25 @@
+/* The sequences of stateless rows, which last for one step. Their memory serves the next. */
+#ifndef TOMBOLA_CORE_ENGINE_STAND_INS_H
+#define TOMBOLA_CORE_ENGINE_STAND_INS_H
+
+#include "core/sequence/sequence.h"
+
+/* Starts zeroed. */
+typedef struct tb_stand_ins {
+  struct tb_stand_in *items;
+  uint32_t count, capacity;
+} tb_stand_ins;
+
+/* Starts one for each of the step's states. False if memory runs out. It may reset `scratch`. */
+bool tb_stand_ins_start(tb_stand_ins *stand_ins, const tombola_step *step, tb_shelf *shelf,
+                        tb_arena *scratch);
+
+/* A row's sequence, or the reason why its state is no good. */
+tombola_status tb_stand_in_of(const tb_stand_ins *stand_ins, uint32_t row, tb_sequence **sequence,
+                              tombola_error *error);
+
+/* Lets go of their tries. */
+void tb_stand_ins_end(tb_stand_ins *stand_ins);
+void tb_stand_ins_free(tb_stand_ins *stand_ins);
+
+#endif

@@ -1,0 +1,186 @@
+/* A row that verifies drafts: every place that its round may reach is planned at once. */
+#include "core/base/error.h"
+#include "core/engine/emission.h"
+
+/* Nodes of the tree: 0 is the sequence itself, and 1 + j the end of draft j. */
+enum { MOST_NODES = TOMBOLA_MAX_DRAFTS + 1, NO_NODE = 0 };
+
+typedef struct tree {
+  uint16_t first_child[MOST_NODES], next_sibling[MOST_NODES];
+  uint32_t depth; /* of its longest path */
+} tree;
+
+typedef struct verification {
+  tombola_drafts given;
+  tb_round round;
+  tb_place *places;
+  tb_draft *drafts;
+  int32_t *origins; /* of each of `drafts`, among those given */
+  tb_plan *targets, *proposals;
+  tb_emission *emissions; /* of each place */
+} verification;
+
+static int32_t parent_of(const tombola_drafts *drafts, int32_t draft) {
+  return drafts->parents ? drafts->parents[draft] : draft - 1;
+}
+
+/* Of siblings with one token only the first can be accepted, so the others are left out. */
+static void adopt(tree *shape, const int32_t *tokens, uint32_t parent, uint32_t node) {
+  uint16_t *link = &shape->first_child[parent];
+  for (; *link != NO_NODE; link = &shape->next_sibling[*link])
+    if (tokens[*link - 1] == tokens[node - 1]) return;
+  *link = (uint16_t)node;
+}
+
+static tombola_status read_tree(const tombola_drafts *drafts, tree *shape, tombola_error *error) {
+  const int32_t count = (int32_t)drafts->tokens.count;
+  for (int32_t node = 0; node <= count; node++)
+    shape->first_child[node] = shape->next_sibling[node] = NO_NODE;
+  for (int32_t draft = 0; draft < count; draft++) {
+    const int32_t parent = parent_of(drafts, draft);
+    if (parent < -1 || parent >= count)
+      return TB_INVALID(error,
+                        "draft %d has parent %d, which is neither -1 nor one of the %d drafts",
+                        draft, parent, count);
+    adopt(shape, drafts->tokens.ids, (uint32_t)(parent + 1), (uint32_t)draft + 1);
+  }
+  shape->depth = drafts->parents ? 0 : (uint32_t)count;
+  for (int32_t draft = 0; drafts->parents && draft < count; draft++) {
+    uint32_t depth = 0;
+    for (int32_t above = draft; above != -1; above = drafts->parents[above])
+      if (++depth > (uint32_t)count)
+        return TB_INVALID(error, "the drafts are no tree: draft %d descends from a cycle", draft);
+    if (depth > shape->depth) shape->depth = depth;
+  }
+  return TOMBOLA_OK;
+}
+
+static tombola_status check_round(const tb_row *row, const tombola_drafts *drafts,
+                                  tombola_error *error) {
+  const tombola_step *step = row->planner->order.step;
+  const size_t count = drafts->tokens.count;
+  const bool matches = row->sequence->config.settings.rule == TOMBOLA_RULE_MATCH;
+  TB_TRY(tb_check_drafts(row, drafts->tokens, error));
+  if (matches && drafts->has_q)
+    return TB_INVALID(error, "the match rule takes no q; to use it, set rule to token or block");
+  if (!matches && count && !drafts->has_q)
+    return TB_INVALID(error, "the token and block rules need q, the drafter's distributions");
+  if (!matches && drafts->parents)
+    return TB_INVALID(error, "a tree of drafts needs the match rule");
+  if (row->logits_count != count + 1 && (row->logits_count != count || !count || drafts->parents))
+    return TB_INVALID(error, "%zu drafts need %zu logits rows%s, not %u", count, count + 1,
+                      count && !drafts->parents ? ", or one fewer" : "", row->logits_count);
+  /* Rows that the round cannot reach are not planned, but they have to be there. */
+  if (row->first_logits + row->logits_count > (uint64_t)step->logits.rows + step->sparse_count)
+    return TB_INVALID(error, "the row needs %u logits rows from row %llu, but the step has %u",
+                      row->logits_count, (unsigned long long)row->first_logits,
+                      step->logits.rows + step->sparse_count);
+  const uint64_t draft_rows = (uint64_t)step->draft_logits.rows + step->draft_probability_count;
+  if (drafts->has_q && drafts->first_q_row + count > draft_rows)
+    return TB_INVALID(error, "the row needs %zu draft rows from row %u, but the step has %llu",
+                      count, drafts->first_q_row, (unsigned long long)draft_rows);
+  return TOMBOLA_OK;
+}
+
+static tombola_status take_room(tb_row *row, verification *self, tombola_error *error) {
+  tb_arena *arena = row->planner->arena;
+  const uint32_t count = (uint32_t)self->given.tokens.count;
+  TB_TRY(tb_take_plans(row->planner, row->logits_count, &self->targets, error));
+  TB_TRY(tb_take_plans(row->planner, self->given.has_q ? count : 0, &self->proposals, error));
+  self->round.places = self->places = TB_ARENA_NEW(arena, tb_place, row->logits_count);
+  self->emissions = TB_ARENA_NEW(arena, tb_emission, row->logits_count);
+  self->round.drafts = self->drafts = TB_ARENA_NEW(arena, tb_draft, count);
+  self->origins = TB_ARENA_NEW(arena, int32_t, count);
+  self->round.path = TB_ARENA_NEW(arena, uint32_t, count);
+  const bool taken =
+      self->places && self->emissions && self->drafts && self->origins && self->round.path;
+  return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+static tombola_status plan_place(const tb_row *row, verification *self, const tb_branch *branch,
+                                 uint32_t node, tombola_error *error) {
+  const uint32_t place = self->round.place_count++;
+  tb_plan *target = &self->targets[place], *proposal = NULL;
+  tb_emission *emission = &self->emissions[place];
+  TB_TRY(tb_plan_target(row, branch, node, target, error));
+  if (self->round.rule != TOMBOLA_RULE_MATCH)
+    target->row.noise = tb_round_noise(row, TB_PURPOSE(TB_LAST_DRAW, node));
+  if (self->given.has_q && node < self->given.tokens.count) {
+    proposal = &self->proposals[place];
+    TB_TRY(tb_plan_proposal(row, branch, node, (uint64_t)self->given.first_q_row + node, proposal,
+                            error));
+  }
+  TB_TRY(tb_schedule_draw(row, target, true, emission, error));
+  self->places[place] = (tb_place){&target->row, proposal ? &proposal->row : NULL,
+                                   emission->operations, emission->operation_count};
+  return TOMBOLA_OK;
+}
+
+/* Depth first, so that the tokens that lie past the history are always the branch's own. */
+static tombola_status plan_places(const tb_row *row, verification *self, const tree *shape,
+                                  tombola_error *error) {
+  struct level {
+    tb_branch branch;
+    uint32_t place, child; /* the next to visit */
+  } levels[MOST_NODES], *top = levels;
+  *top = (struct level){tb_branch_of(row->sequence), 0, shape->first_child[0]};
+  TB_TRY(plan_place(row, self, &top->branch, 0, error));
+  for (;;) {
+    while (top->child == NO_NODE && top > levels) top--;
+    const uint32_t node = top->child;
+    if (node == NO_NODE) return TOMBOLA_OK;
+    top->child = shape->next_sibling[node];
+    self->origins[self->round.draft_count] = (int32_t)node - 1;
+    tb_draft *draft = &self->drafts[self->round.draft_count++];
+    *draft = (tb_draft){self->given.tokens.ids[node - 1], top->place, TB_NO_PLACE};
+    tb_branch branch = top->branch;
+    if (!tb_branch_extend(&branch, draft->token, row->planner->arena)) return TB_NO_MEMORY(error);
+    if (branch.finish || node >= row->logits_count) continue;
+    draft->next = self->round.place_count;
+    *++top = (struct level){branch, draft->next, shape->first_child[node]};
+    TB_TRY(plan_place(row, self, &branch, node, error));
+  }
+}
+
+static tombola_status plan_round(tb_row *row, tombola_error *error) {
+  const tombola_drafts drafts = tb_row_drafts(row->planner->order.step, row->index);
+  const tombola_settings *settings = &row->sequence->config.settings;
+  tree shape;
+  TB_TRY(check_round(row, &drafts, error));
+  TB_TRY(read_tree(&drafts, &shape, error));
+  const uint32_t most = shape.depth + (row->logits_count > drafts.tokens.count);
+  TB_TRY(tb_check_slots(row, most, error));
+  TB_TRY(tb_sequence_reserve(row->sequence, most, error));
+  verification *self = row->own = TB_ARENA_NEW(row->planner->arena, verification, 1);
+  if (!self) return TB_NO_MEMORY(error);
+  /* With no drafts, every rule is a plain draw. */
+  *self =
+      (verification){.given = drafts,
+                     .round = {.rule = drafts.tokens.count ? settings->rule : TOMBOLA_RULE_MATCH,
+                               .threshold = settings->acceptance_threshold,
+                               .noise = tb_round_noise(row, 0)}};
+  row->job->round = &self->round;
+  TB_TRY(take_room(row, self, error));
+  return plan_places(row, self, &shape, error);
+}
+
+static tombola_status conclude_round(tb_row *row, tombola_error *error) {
+  const verification *self = row->own;
+  const tb_round *round = &self->round;
+  tb_slot *slots = TB_ARENA_NEW(row->planner->arena, tb_slot, round->accepted + 1);
+  if (!slots) return TB_NO_MEMORY(error);
+  uint32_t count = 0;
+  for (uint32_t place = 0; place != TB_NO_PLACE; count++) {
+    slots[count] = *tb_emitted(&self->emissions[place]);
+    place = TB_NO_PLACE;
+    if (count == round->accepted) continue;
+    slots[count].origin = self->origins[round->path[count]];
+    place = round->drafts[round->path[count]].next;
+  }
+  row->outcome->slots = slots;
+  row->outcome->token_count = count;
+  row->outcome->accepted = round->accepted;
+  return tb_conclude_tokens(row, tb_branch_of(row->sequence), error);
+}
+
+const tb_row_handler tb_verify_row = {plan_round, conclude_round, tb_commit_tokens};

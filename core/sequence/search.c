@@ -1,0 +1,185 @@
+#include "core/sequence/search.h"
+
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/id_map.h"
+
+/* transformers sees a width of continuations for each stop token, and one more. */
+enum { MOST_WIDTHS = 64 };
+
+static uint32_t width_of(const tb_sequence *sequence) {
+  return (uint32_t)sequence->config.settings.beam_width;
+}
+
+enum { STANDING_BYTES = sizeof(tb_finalist) + sizeof(double) + sizeof(tb_node) };
+
+static tb_standings standings_in(void *memory, uint32_t width) {
+  tb_standings standings = {.finalists = memory};
+  standings.scores = (double *)(standings.finalists + width);
+  standings.nodes = (tb_node *)(standings.scores + width);
+  return standings;
+}
+
+tb_search *tb_search_create(const tb_sequence *sequence) {
+  tb_search *search = malloc(sizeof *search + (size_t)width_of(sequence) * STANDING_BYTES);
+  if (!search) return NULL;
+  *search = (tb_search){.now = standings_in(search + 1, width_of(sequence))};
+  search->now.beam_count = 1;
+  search->now.scores[0] = 0;
+  search->now.nodes[0] = sequence->node;
+  return search;
+}
+
+void tb_search_free(tb_search *search) {
+  if (search) free(search->trail);
+  free(search);
+}
+
+tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error) {
+  tb_search *search = sequence->search;
+  TB_TRY(tb_sequence_reserve(sequence, search->depth + 1, error));
+  const uint32_t length = search->trail_length + width_of(sequence);
+  if (length <= search->trail_capacity) return TOMBOLA_OK;
+  if (length > TOMBOLA_MAX_HISTORY)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                   "the search's beams would have had more than %d tokens in all",
+                   TOMBOLA_MAX_HISTORY);
+  uint32_t capacity = 8 * width_of(sequence);
+  while (capacity < length) capacity *= 2;
+  if (capacity > TOMBOLA_MAX_HISTORY) capacity = TOMBOLA_MAX_HISTORY;
+  tb_link *trail = realloc(search->trail, capacity * sizeof *trail);
+  if (!trail) return TB_NO_MEMORY(error);
+  search->trail = trail;
+  search->trail_capacity = capacity;
+  return TOMBOLA_OK;
+}
+
+uint32_t tb_search_field(const tombola_settings *settings) {
+  const size_t stops = settings->stop_tokens.count;
+  const uint32_t widths = stops < 2 ? 2 : (stops < MOST_WIDTHS ? (uint32_t)stops + 1 : MOST_WIDTHS);
+  return widths * (uint32_t)settings->beam_width;
+}
+
+static uint32_t link_of_beam(const tb_search *search, uint32_t beam) {
+  return search->depth ? search->trail_length - search->now.beam_count + beam : TB_ABSENT;
+}
+
+/* Puts the `depth` tokens that end at a link where a branch has them. */
+static void retrace(const tb_sequence *sequence, tb_link link, uint32_t depth) {
+  int32_t *tokens = sequence->history.tokens + sequence->history.length;
+  for (;; link = sequence->search->trail[link.before]) {
+    tokens[--depth] = link.token;
+    if (!depth) return;
+  }
+}
+
+tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam) {
+  const tb_search *search = sequence->search;
+  const tombola_settings *settings = &sequence->config.settings;
+  if (search->depth &&
+      (settings->bad_words.count || settings->no_repeat_ngram || settings->stop_sequences.count))
+    retrace(sequence, search->trail[link_of_beam(search, beam)], search->depth);
+  return (tb_branch){sequence, search->depth, search->now.nodes[beam], TOMBOLA_RUNNING, NULL};
+}
+
+/* length^power, the same on every system as the C library's is not. */
+static double length_to_the(double length, double power) {
+  if (power == 1) return length;
+  const double exponent = power * tb_log(length), twos = rint(exponent / TB_LN_2);
+  const double rest = exponent - twos * TB_LN_2;
+  double series = 1;
+  for (int term = 14; term; term--) series = 1 + series * rest / term;
+  return ldexp(series, (int)twos);
+}
+
+/* Merges a step's finalists with the earlier ones, which win ties. */
+static void merge_finalists(const tb_standings *now, const tb_finalist *fresh, uint32_t count,
+                            uint32_t width, tb_standings *next) {
+  const tb_finalist *old = now->finalists, *old_end = old + now->finalist_count;
+  const tb_finalist *fresh_end = fresh + count;
+  while (next->finalist_count < width && (old < old_end || fresh < fresh_end)) {
+    const bool takes_old =
+        fresh == fresh_end || (old < old_end && old->ranked_score >= fresh->ranked_score);
+    next->finalists[next->finalist_count++] = takes_old ? *old++ : *fresh++;
+  }
+}
+
+static bool may_improve(const tombola_settings *settings, const tb_standings *next, double length) {
+  if (!next->beam_count) return false;
+  if (next->finalist_count < (uint32_t)settings->beam_width) return true;
+  if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_TRUE) return false;
+  if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER && settings->length_penalty > 0)
+    length = settings->max_tokens < 0 ? TOMBOLA_MAX_HISTORY : settings->max_tokens;
+  return next->scores[0] / length_to_the(length, settings->length_penalty) >
+         next->finalists[next->finalist_count - 1].ranked_score;
+}
+
+bool tb_search_decide(const tb_sequence *sequence, const tb_contest *contest, tb_arena *arena,
+                      tb_search_step *step) {
+  const tb_search *search = sequence->search;
+  const tombola_settings *settings = &sequence->config.settings;
+  const uint32_t width = width_of(sequence);
+  void *memory = tb_arena_take(arena, width, STANDING_BYTES);
+  tb_finalist *fresh = TB_ARENA_NEW(arena, tb_finalist, width);
+  step->beams = TB_ARENA_NEW(arena, tb_entrant, width);
+  if (!memory || !fresh || !step->beams) return false;
+  tb_standings *next = &step->next;
+  *next = standings_in(memory, width);
+
+  const double length = tb_sequence_position(sequence) + search->depth + 1;
+  const double divisor = length_to_the(length, settings->length_penalty);
+  uint32_t finished = 0;
+  for (uint32_t i = 0; i < contest->count && next->beam_count < width; i++) {
+    const tb_entrant *entrant = &contest->entrants[i];
+    tb_branch branch = tb_search_beam(sequence, entrant->beam);
+    tb_branch_advance(&branch, entrant->token);
+    if (!branch.finish) {
+      step->beams[next->beam_count] = *entrant;
+      next->scores[next->beam_count] = entrant->score;
+      next->nodes[next->beam_count++] = branch.node;
+    } else if (i < width && (!sequence->catalog || branch.finish == TOMBOLA_TRIE_LEAF)) {
+      const tb_link last = {link_of_beam(search, entrant->beam), entrant->token};
+      fresh[finished++] = (tb_finalist){
+          entrant->score, entrant->score / divisor, branch.node, last, branch.depth, branch.finish};
+    }
+  }
+  merge_finalists(&search->now, fresh, finished, width, next);
+  if (!may_improve(settings, next, length)) next->beam_count = 0;
+  return true;
+}
+
+bool tb_search_endings(const tb_sequence *sequence, const tb_standings *standings, tb_arena *arena,
+                       tombola_endings *endings) {
+  tombola_ending *items = TB_ARENA_NEW(arena, tombola_ending, standings->finalist_count);
+  if (!items) return false;
+  for (uint32_t i = 0; i < standings->finalist_count; i++) {
+    const tb_finalist *finalist = &standings->finalists[i];
+    retrace(sequence, finalist->last, finalist->depth);
+    const tb_branch branch = {sequence, finalist->depth, finalist->node, finalist->finish, NULL};
+    if (!tb_branch_ending(&branch, arena, &items[i])) return false;
+    items[i].score = finalist->score;
+    items[i].ranked_score = finalist->ranked_score;
+  }
+  *endings = (tombola_endings){items, standings->finalist_count};
+  return true;
+}
+
+void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
+  tb_search *search = sequence->search;
+  const tb_standings *next = &step->next;
+  for (uint32_t i = 0; i < next->beam_count; i++) {
+    search->trail[search->trail_length + i] =
+        (tb_link){link_of_beam(search, step->beams[i].beam), step->beams[i].token};
+    if (sequence->catalog) tb_catalog_prefetch(sequence->catalog, next->nodes[i]);
+  }
+  search->trail_length += next->beam_count;
+  search->depth++;
+  tb_standings *now = &search->now;
+  now->beam_count = next->beam_count;
+  now->finalist_count = next->finalist_count;
+  memcpy(now->scores, next->scores, next->beam_count * sizeof *now->scores);
+  memcpy(now->nodes, next->nodes, next->beam_count * sizeof *now->nodes);
+  memcpy(now->finalists, next->finalists, next->finalist_count * sizeof *now->finalists);
+  if (!now->beam_count) sequence->finish = TOMBOLA_SEARCH_DONE;
+}

@@ -1,0 +1,65 @@
+/* A beam search: its live beams, and the best endings so far. Which continuations finish, how they
+ * are ranked and when it stops follow transformers' `generate`. */
+#ifndef TOMBOLA_CORE_SEQUENCE_SEARCH_H
+#define TOMBOLA_CORE_SEQUENCE_SEARCH_H
+
+#include "core/draw/contest.h"
+#include "core/sequence/branch.h"
+
+/* A token, and the place in the trail of the one before it; TB_ABSENT if there is none. */
+typedef struct tb_link {
+  uint32_t before;
+  int32_t token;
+} tb_link;
+
+typedef struct tb_finalist {
+  double score, ranked_score;
+  tb_node node;
+  tb_link last;
+  uint32_t depth;
+  tombola_finish finish;
+} tb_finalist;
+
+/* What one step leaves. Each array has room for the width, and is in order, best first. */
+typedef struct tb_standings {
+  uint32_t beam_count, finalist_count;
+  double *scores;
+  tb_node *nodes;
+  tb_finalist *finalists;
+} tb_standings;
+
+typedef struct tb_search {
+  uint32_t depth; /* steps so far */
+  tb_standings now;
+  tb_link *trail; /* each step's live beams in turn */
+  uint32_t trail_length, trail_capacity;
+} tb_search;
+
+/* A step that has been decided, and not yet taken. */
+typedef struct tb_search_step {
+  tb_standings next; /* with no beams if the search is done */
+  tb_entrant *beams; /* where each came from */
+} tb_search_step;
+
+/* Starts with one beam, which is the sequence. NULL if memory runs out. */
+tb_search *tb_search_create(const tb_sequence *sequence);
+void tb_search_free(tb_search *search); /* accepts NULL */
+
+/* Makes room for another step, so that taking it cannot fail. */
+tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error);
+
+/* How many continuations a step has to see. */
+uint32_t tb_search_field(const tombola_settings *settings);
+
+/* A live beam. Its tokens are in place only if the settings look at them. */
+tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam);
+
+/* Decides a step from its settled contest. These two are false if memory runs out. */
+bool tb_search_decide(const tb_sequence *sequence, const tb_contest *contest, tb_arena *arena,
+                      tb_search_step *step);
+bool tb_search_endings(const tb_sequence *sequence, const tb_standings *standings, tb_arena *arena,
+                       tombola_endings *endings);
+
+void tb_search_take(tb_sequence *sequence, const tb_search_step *step);
+
+#endif
