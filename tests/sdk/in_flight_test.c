@@ -23,14 +23,14 @@ static void steps_in_flight_run_in_order_and_give_what_blocking_calls_do(
   for (uint32_t submitted = 0; waited < STEPS;) {
     const bool may_submit = submitted < STEPS && submitted - waited < TOMBOLA_MAX_IN_FLIGHT;
     if (may_submit && (submitted == waited || !tb_one_in(fixture->random, 4))) {
-      /* Both structs are gone by the time that the step runs. */
+      positions[submitted] = UINT32_MAX;
+      /* Both structs are gone by the time that the step ends. */
       const tombola_step copy = step;
       const tombola_results results = {
           .size = sizeof results, .tokens = &tokens[submitted], .positions = &positions[submitted]};
       tb_assert_ok(tombola_submit(fixture->handle, &copy, &results, NULL));
       submitted++;
     } else {
-      positions[waited] = UINT32_MAX;
       tb_assert_ok(tombola_wait(fixture->handle, NULL));
       assert_int_equal(positions[waited], waited);
       waited++;

@@ -57,7 +57,7 @@ static void aim_at_winner(tb_random *random, tb_question *question, tb_pile *scr
   settings->top_p = 1;
   ranking = tb_reference_truncate(ranking, settings);
   const uint32_t place = tb_reference_race(ranking, question);
-  const float temperature = tb_reference_temperature(settings);
+  const float temperature = tb_reference_cut_temperature(settings);
   const double gap = (double)ranking.entries[place].logit - ranking.entries[0].logit;
   const uint32_t which = tb_below(random, 5);
   if (which == 0)

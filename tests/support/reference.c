@@ -154,16 +154,25 @@ static uint32_t nucleus_size(tb_ranking ranking, float temperature, double top_p
   return size;
 }
 
+float tb_reference_cut_temperature(const tombola_settings *settings) {
+  return settings->order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : tb_reference_temperature(settings);
+}
+
+static void apply_min_p(tb_ranking *ranking, float temperature, double min_p) {
+  if (min_p == 0) return;
+  const double lowest = ranking->entries[0].logit + temperature * tb_log(min_p);
+  while (ranking->count > 1 && ranking->entries[ranking->count - 1].logit < lowest)
+    ranking->count--;
+}
+
 tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings) {
-  const float temperature = tb_reference_temperature(settings);
+  const float temperature = tb_reference_cut_temperature(settings);
   if (settings->temperature == 0) ranking.count = 1;
-  if (settings->min_p > 0) {
-    const double lowest = ranking.entries[0].logit + temperature * tb_log(settings->min_p);
-    while (ranking.count > 1 && ranking.entries[ranking.count - 1].logit < lowest) ranking.count--;
-  }
+  if (settings->order == TOMBOLA_ORDER_VLLM) apply_min_p(&ranking, temperature, settings->min_p);
   if (settings->top_k > 0 && (uint32_t)settings->top_k < ranking.count)
     ranking.count = (uint32_t)settings->top_k;
   if (settings->top_p < 1) ranking.count = nucleus_size(ranking, temperature, settings->top_p);
+  if (settings->order != TOMBOLA_ORDER_VLLM) apply_min_p(&ranking, temperature, settings->min_p);
   return ranking;
 }
 

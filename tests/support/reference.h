@@ -28,6 +28,8 @@ typedef struct tb_ranking {
 float *tb_reference_logits(const tb_question *question, tb_pile *pile);
 tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_pile *pile);
 float tb_reference_temperature(const tombola_settings *settings);
+/* The one at which min-p and top-p judge. */
+float tb_reference_cut_temperature(const tombola_settings *settings);
 /* What min-p, top-k and top-p leave. */
 tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings);
 /* The mass of the first `count` entries. */

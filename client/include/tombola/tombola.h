@@ -125,7 +125,7 @@ TOMBOLA_API tombola_status tombola_run(tombola *handle, const tombola_step *step
 TOMBOLA_API tombola_status tombola_submit(tombola *handle, const tombola_step *step,
                                           const tombola_results *results, tombola_error *error);
 
-/* Waits for the oldest step in flight and fills its results.
+/* Waits for the oldest step in flight. Only then may its results be read.
  * Errors: those of tombola_run; INVALID_ARGUMENT if no step is in flight. */
 TOMBOLA_API tombola_status tombola_wait(tombola *handle, tombola_error *error);
 

@@ -167,7 +167,7 @@ static void a_malformed_sparse_row_fails_with_its_cause(const tb_fixture *fixtur
       {{TB_TOKENS(-1, 3).ids, logits, 2, true, 3}, TOMBOLA_INVALID_ARGUMENT, "token -1"},
       {{TB_TOKENS(2, 3).ids, logits, 2, false, 0}, TOMBOLA_INVALID_ARGUMENT, "log_normalizer"},
       {{TB_TOKENS(2, 3).ids, logits, 2, true, NAN}, TOMBOLA_INVALID_ARGUMENT, "log_normalizer"},
-      {{NULL, NULL, 0, true, 3}, TOMBOLA_NOTHING_LEFT, "empty"},
+      {{NULL, NULL, 0, true, 3}, TOMBOLA_NOTHING_LEFT, "nothing left"},
   };
   tb_question question = tb_question_of(flat, VOCAB);
   question.settings.logprobs = 0;

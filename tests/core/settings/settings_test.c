@@ -121,13 +121,25 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"min_p", "-0.1", "1.1", "nan"},
       {"top_k", "-2", "2147483648", "99999999999999999999", "5.0", "0x10"},
       {"top_p", "-0.1", "1.0001", "nan", "90%"},
+      {"order", "llama", "hf", "0", ""},
       {"seed", "-1", " -1", "18446744073709551616", "1.5", ""},
       {"logprobs", "-2"},
       {"logprobs_mode", "cooked", "rawer", "1", ""},
       {"stop_tokens", "-1", "1;2"},
       {"stop_sequences", ";", "4194304"},
       {"min_tokens", "-1"},
-      {"max_tokens", "-2"}};
+      {"max_tokens", "-2"},
+      {"rule", "tree", "1"},
+      {"acceptance_threshold", "-0.1", "1.5", "nan"},
+      {"draft_temperature", "-0.5", "-2", "inf", "nan"},
+      {"draft_min_p", "-0.5", "1.1", "nan"},
+      {"draft_top_k", "-2", "1.5"},
+      {"draft_top_p", "-0.5", "1.1", "nan"},
+      {"draft_unconstrained", "yes"},
+      {"beam_width", "-1", "4097"},
+      {"length_penalty", "nan", "17", "-17"},
+      {"early_stopping", "always", "1"},
+      {"beam_softmax", "all"}};
   assert_int_equal(TB_COUNT(cases), tb_setting_count);
   tombola_settings settings = tombola_default_settings();
   tombola_error error;
