@@ -9,6 +9,7 @@ c_binary(
     linkopts = ["-lm"],
     visibility = ["//:__pkg__"],
     deps = [
+        "//client/cli/catalog",
         "//client/cli/files:logits_file",
         "//client/cli/text",
         "//client/served:tombola_grpc",

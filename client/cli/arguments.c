@@ -24,9 +24,16 @@ static struct option *options_for(const tb_flag *flags) {
   return options;
 }
 
-static tb_exit take_path(tb_arguments *arguments, const char *path) {
+static const char *operand_of(const tb_command *command) {
+  return command->draw ? "logits file" : command->operand;
+}
+
+static tb_exit take_path(const tb_flag_target *target, const char *path) {
+  tb_arguments *arguments = target->arguments;
+  const char *operand = operand_of(target->command);
+  if (!operand) return TB_MISUSED("unexpected argument '%s'", path);
   if (arguments->path) {
-    return TB_MISUSED("one logits file is expected, not both '%s' and '%s'", arguments->path, path);
+    return TB_MISUSED("one %s is expected, not both '%s' and '%s'", operand, arguments->path, path);
   }
   arguments->path = path;
   return TB_EXIT_OK;
@@ -40,11 +47,16 @@ static const char *value_of(const tb_flag *flag, char **argv) {
 }
 
 static tb_exit take_next(tb_flag_target *target, int found, char **argv) {
-  if (found == OPERAND) return take_path(target->arguments, optarg);
+  if (found == OPERAND) return take_path(target, optarg);
   if (found == 'h') {
     target->arguments->help = true;
     return TB_EXIT_OK;
   }
+  if (found == 'o') {
+    target->arguments->output = optarg;
+    return TB_EXIT_OK;
+  }
+  if (found == ':' && optopt == 'o') return TB_MISUSED("-o needs a value: FILE");
   if (found >= FIRST_FLAG) {
     tb_flag *flag = &target->flags[found - FIRST_FLAG];
     return flag->take(target, flag, value_of(flag, argv));
@@ -56,18 +68,22 @@ static tb_exit take_next(tb_flag_target *target, int found, char **argv) {
   }
   const char letter[] = {'-', (char)optopt, '\0'};
   return TB_MISUSED("unknown or ambiguous flag '%s'; see 'tombola %s --help'",
-                    optopt ? letter : argv[optind - 1], argv[0]);
+                    optopt ? letter : argv[optind - 1], target->command->name);
 }
 
 static tb_exit take_all(tb_flag_target *target, const struct option *options, int argc,
                         char **argv) {
   tb_arguments *arguments = target->arguments;
-  for (int found; (found = getopt_long(argc, argv, "-:h", options, NULL)) != -1;) {
+  const tb_command *command = target->command;
+  const char *letters = command->takes & TB_TAKES_CATALOG ? "-:ho:" : "-:h";
+  for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
     TB_OR_EXIT(take_next(target, found, argv));
     if (arguments->help) return TB_EXIT_OK;
   }
-  while (optind < argc) TB_OR_EXIT(take_path(arguments, argv[optind++]));
-  if (!arguments->path) return TB_MISUSED("no logits file given; see 'tombola %s --help'", argv[0]);
+  while (optind < argc) TB_OR_EXIT(take_path(target, argv[optind++]));
+  if (!arguments->path && operand_of(command)) {
+    return TB_MISUSED("no %s given; see 'tombola %s --help'", operand_of(command), command->name);
+  }
   if (arguments->spawn_server && arguments->options.address) {
     return TB_MISUSED("give --server or --spawn-server, not both");
   }
@@ -78,7 +94,7 @@ tb_exit tb_arguments_parse(const tb_command *command, int argc, char **argv,
                            tb_arguments *arguments) {
   *arguments = (tb_arguments){
       .settings = tombola_default_settings(), .options = TOMBOLA_OPTIONS_INIT, .duration_s = 1};
-  tb_flag_target target = {arguments, tb_flags_new(command)};
+  tb_flag_target target = {command, arguments, tb_flags_new(command)};
   struct option *options = options_for(target.flags);
   const tb_exit status = take_all(&target, options, argc, argv);
   free(options);
@@ -118,10 +134,14 @@ static void print_flag(const tb_flag *flag) {
 }
 
 void tb_arguments_help(const tb_command *command) {
-  printf("Usage: tombola %s FILE [FLAGS]\n\n%s\n", command->name, command->description);
-  puts(
-      "FILE is a .npy or .safetensors file of logits, [vocab] or [rows, vocab]; - is standard "
-      "input.");
+  printf("Usage: tombola %s ", command->name);
+  if (operand_of(command)) printf("%s ", command->draw ? "FILE" : command->operand);
+  printf("[FLAGS]\n\n%s\n", command->description);
+  if (command->draw) {
+    puts(
+        "FILE is a .npy or .safetensors file of logits, [vocab] or [rows, vocab]; - is standard "
+        "input.");
+  }
   puts("\nFlags:");
   tb_flag *flags = tb_flags_new(command);
   for (const tb_flag *flag = flags; flag->help; flag++) {

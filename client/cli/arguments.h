@@ -1,7 +1,8 @@
-/* The arguments of a command that draws: the program's own flags, and one for each setting. */
+/* The arguments of a command: the program's own flags, and one for each setting. */
 #ifndef TOMBOLA_CLIENT_CLI_ARGUMENTS_H
 #define TOMBOLA_CLIENT_CLI_ARGUMENTS_H
 
+#include "client/cli/catalog/catalog_file.h"
 #include "client/cli/command.h"
 #include "tombola/tombola.h"
 
@@ -19,6 +20,11 @@ typedef struct tb_arguments {
 
   uint64_t draws; /* 0 if not given */
   double duration_s;
+
+  tb_catalog_options catalog;
+  bool has_end_token;
+  int32_t end_token;
+  const char *output, *name; /* of a trie */
 } tb_arguments;
 
 /* argv[0] is the command's name. Free the arguments whether or not this succeeds. */

@@ -15,9 +15,18 @@ typedef enum tb_exit {
     if (tb_or_exit) return tb_or_exit; \
   } while (0)
 
-/* The flags that a command takes besides those of every command that draws. */
-enum { TB_TAKES_DRAWS = 1 << 0, TB_TAKES_DURATION = 1 << 1 };
+/* Groups of flags. Every command takes the first, and one that draws the first three. */
+enum {
+  TB_TAKES_OUTPUT = 1 << 0,
+  TB_TAKES_SERVER = 1 << 1,
+  TB_TAKES_SETTINGS = 1 << 2, /* and all else that a draw needs */
+  TB_TAKES_DRAWS = 1 << 3,
+  TB_TAKES_DURATION = 1 << 4,
+  TB_TAKES_CATALOG = 1 << 5,
+  TB_TAKES_NAME = 1 << 6
+};
 
+struct tb_arguments;
 struct tb_job;
 
 typedef struct tb_command {
@@ -27,11 +36,17 @@ typedef struct tb_command {
   tb_exit (*draw)(struct tb_job *job);
   const char *description;
   unsigned takes;
-  /* Any other is given its arguments, from its own name on. */
+  /* Another is given its flags, and its operand as their `path` if it has one. */
+  tb_exit (*act)(const struct tb_arguments *arguments);
+  const char *operand;
+  /* Or it is given its arguments as they are, from its own name on. */
   tb_exit (*run)(int argc, char **argv);
+  /* Or its next word picks one of these, whose names have both words. The last has no name. */
+  const struct tb_command *subcommands;
 } tb_command;
 
-extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command;
+extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command,
+    tb_trie_command;
 
 /* Prints a line on standard error. It may quote any bytes: control characters are escaped. */
 __attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);

@@ -118,6 +118,37 @@ static tb_exit take_ban(tb_flag_target *target, tb_flag *flag, const char *value
   return take_items(target, flag, value, take_ban_item);
 }
 
+static tb_exit take_vocab(tb_flag_target *target, tb_flag *flag, const char *value) {
+  tb_catalog_options *catalog = &target->arguments->catalog;
+  if (catalog->vocab_count == TB_MAX_VOCAB_FILES) {
+    return TB_MISUSED("--%s is given more than %d times", flag->name, TB_MAX_VOCAB_FILES);
+  }
+  catalog->vocab[catalog->vocab_count++] = value;
+  return TB_EXIT_OK;
+}
+
+static tb_exit take_skip(tb_flag_target *target, tb_flag *flag, const char *value) {
+  return parse_count(flag, value, 0, INT64_MAX, &target->arguments->catalog.skip);
+}
+
+static tb_exit take_end_token(tb_flag_target *target, tb_flag *flag, const char *value) {
+  uint64_t token = 0;
+  TB_OR_EXIT(parse_count(flag, value, 0, TOMBOLA_MAX_VOCAB_SIZE - 1, &token));
+  target->arguments->has_end_token = true;
+  target->arguments->end_token = (int32_t)token;
+  return TB_EXIT_OK;
+}
+
+static tb_exit take_pad_token(tb_flag_target *target, tb_flag *flag, const char *value) {
+  const bool negative = *value == '-';
+  uint64_t size = 0;
+  TB_OR_EXIT(parse_count(flag, value + negative, 0, INT32_MAX, &size));
+  target->arguments->catalog.has_pad_token = true;
+  target->arguments->catalog.pad_token = negative ? -(int32_t)size : (int32_t)size;
+  return TB_EXIT_OK;
+}
+
+#define FOR(group) .only_for = TB_TAKES_##group
 #define SWITCH(field) .take = take_switch, .offset = offsetof(tb_arguments, field)
 #define TEXT(field) .take = take_text, .offset = offsetof(tb_arguments, field)
 
@@ -126,25 +157,45 @@ static const tb_flag own_flags[] = {
      .take = take_draws, .only_for = TB_TAKES_DRAWS},
     {"duration", "SECONDS", "How long to measure, over all rows (default 1)", .take = take_duration,
      .only_for = TB_TAKES_DURATION},
-    {"json", NULL, "Print one JSON object a line", SWITCH(json)},
+    {"output", "FILE", "Where to write the trie; also -o", TEXT(output), FOR(CATALOG)},
+    {"vocab", "FILE",
+     "Token names, from a tokenizer.json, vocab.json or added_tokens.json; may be repeated",
+     .take = take_vocab, FOR(CATALOG)},
+    {"end-token", "ID", "End each item with this, so that none is a prefix of another",
+     .take = take_end_token, FOR(CATALOG)},
+    {"pad-token", "ID", "Remove this, such as -1, from the end of each item",
+     .take = take_pad_token, FOR(CATALOG)},
+    {"tokens", "COLUMN", "The key or heading of the tokens, or their columns from 1: 2, 2-4 or 2-",
+     TEXT(catalog.tokens), FOR(CATALOG)},
+    {"id", "COLUMN", "Likewise for the items' ids; 'none' numbers the items from 0",
+     TEXT(catalog.id), FOR(CATALOG)},
+    {"delimiter", "CHARACTER", "What separates a table's cells; 'tab' is a tab",
+     TEXT(catalog.delimiter), FOR(CATALOG)},
+    {"skip", "N", "Ignore the first N lines", .take = take_skip, FOR(CATALOG)},
+    {"name", "NAME", "The trie's name (default the file's, without its extension)", TEXT(name),
+     FOR(NAME)},
+    {"json", NULL, "Print one JSON object a line", SWITCH(json), FOR(OUTPUT)},
     {"tokenizer", "FILE", "Show tokens as text, from a tokenizer.json or vocab.json",
      TEXT(tokenizer)},
     {"tensor", "NAME", "The tensor to read, when a .safetensors file has several", TEXT(tensor)},
     {"prompt", "ID,ID,...", "The tokens before the first draw, which penalties and n-grams see",
      .take = take_prompt},
     {"ban", "ID,BEGIN:END,...", "Forbid these tokens and half-open ranges", .take = take_ban},
-    {"server", "ADDRESS", "Draw in the tombolad at HOST:PORT or unix:PATH, not in this process",
-     TEXT(options.address)},
-    {"tls", NULL, "Reach the server over TLS; the other --tls flags imply it", SWITCH(options.tls)},
+    {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH", TEXT(options.address),
+     FOR(SERVER)},
+    {"tls", NULL, "Reach the server over TLS; the other --tls flags imply it", SWITCH(options.tls),
+     FOR(SERVER)},
     {"tls-ca", "FILE", "PEM certificates that may sign the server's (default the system's)",
-     TEXT(options.tls_ca_file)},
-    {"tls-cert", "FILE", "This client's PEM certificate", TEXT(options.tls_certificate_file)},
-    {"tls-key", "FILE", "Its PEM key", TEXT(options.tls_key_file)},
+     TEXT(options.tls_ca_file), FOR(SERVER)},
+    {"tls-cert", "FILE", "This client's PEM certificate", TEXT(options.tls_certificate_file),
+     FOR(SERVER)},
+    {"tls-key", "FILE", "Its PEM key", TEXT(options.tls_key_file), FOR(SERVER)},
     {"tls-server-name", "NAME", "The name on the server's certificate, if not the address's",
-     TEXT(options.tls_server_name)},
-    {"token-file", "FILE", "Send the server the bearer token in this file", TEXT(options.token_file)},
+     TEXT(options.tls_server_name), FOR(SERVER)},
+    {"token-file", "FILE", "Send the server the bearer token in this file",
+     TEXT(options.token_file), FOR(SERVER)},
     {"trusted-network", NULL, "Let the token travel to another host without TLS",
-     SWITCH(options.trusted_network)},
+     SWITCH(options.trusted_network), FOR(SERVER)},
     {"spawn-server", NULL, "Draw in a private tombolad, which ends with this command",
      SWITCH(spawn_server)},
     {"transport", "inline", "How logits reach a server", .take = take_transport},
@@ -152,7 +203,7 @@ static const tb_flag own_flags[] = {
      .take = take_backend},
     {"threads", "N", "The most threads for a batch (default one a CPU, up to 16)",
      .take = take_threads},
-    {"help", NULL, "Print this help", SWITCH(help)},
+    {"help", NULL, "Print this help", SWITCH(help), FOR(OUTPUT)},
 };
 enum { OWN_FLAG_COUNT = sizeof own_flags / sizeof *own_flags };
 
@@ -165,12 +216,15 @@ static tb_flag flag_for(const tombola_setting_info *setting) {
 }
 
 tb_flag *tb_flags_new(const tb_command *command) {
+  const unsigned takes =
+      command->takes | TB_TAKES_OUTPUT | (command->draw ? TB_TAKES_SERVER | TB_TAKES_SETTINGS : 0);
   size_t setting_count = 0;
-  while (tombola_setting_at(setting_count)) setting_count++;
+  while (takes & TB_TAKES_SETTINGS && tombola_setting_at(setting_count)) setting_count++;
   tb_flag *flags = tb_must(calloc(OWN_FLAG_COUNT + setting_count + 1, sizeof *flags));
   tb_flag *next = flags;
   for (size_t i = 0; i < OWN_FLAG_COUNT; i++) {
-    if (!(own_flags[i].only_for & ~command->takes)) *next++ = own_flags[i];
+    const unsigned group = own_flags[i].only_for ? own_flags[i].only_for : TB_TAKES_SETTINGS;
+    if (group & takes) *next++ = own_flags[i];
   }
   for (size_t i = 0; i < setting_count; i++) *next++ = flag_for(tombola_setting_at(i));
   return flags;

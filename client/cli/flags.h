@@ -8,6 +8,7 @@ typedef struct tb_flag tb_flag;
 
 /* Parsing as it goes. */
 typedef struct tb_flag_target {
+  const tb_command *command;
   tb_arguments *arguments;
   tb_flag *flags; /* ends with one that has no `help` */
 } tb_flag_target;
@@ -18,7 +19,7 @@ struct tb_flag {
   const char *help;
   tb_exit (*take)(tb_flag_target *target, tb_flag *flag, const char *value);
   size_t offset;     /* in tb_arguments, of a switch or a text */
-  unsigned only_for; /* TB_TAKES_...; 0 if every command takes it */
+  unsigned only_for; /* TB_TAKES_...; 0 is TB_TAKES_SETTINGS */
 
   const tombola_setting_info *setting; /* if it is one */
   char *given;                         /* a setting's text so far */

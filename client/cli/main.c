@@ -4,8 +4,8 @@
 #include "client/cli/job.h"
 #include "proto/tuning.h"
 
-static const tb_command *const commands[] = {&tb_sample_command, &tb_decode_command,
-                                             &tb_serve_command, &tb_bench_command};
+static const tb_command *const commands[] = {
+    &tb_sample_command, &tb_decode_command, &tb_trie_command, &tb_serve_command, &tb_bench_command};
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 
 static void print_help(FILE *out) {
@@ -25,6 +25,8 @@ static tb_exit run(const tb_command *command, int argc, char **argv) {
   tb_exit status = tb_arguments_parse(command, argc, argv, &arguments);
   if (!status && arguments.help) {
     tb_arguments_help(command);
+  } else if (!status && command->act) {
+    status = command->act(&arguments);
   } else if (!status) {
     tb_job job;
     status = tb_job_open(&arguments, &job);
@@ -35,15 +37,36 @@ static tb_exit run(const tb_command *command, int argc, char **argv) {
   return status;
 }
 
+static bool asks_for_help(const char *word) {
+  return !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+}
+
+static tb_exit run_subcommand(const tb_command *parent, int argc, char **argv) {
+  for (const tb_command *command = parent->subcommands; argc && command->name; command++) {
+    if (!strcmp(argv[0], command->name + strlen(parent->name) + 1)) return run(command, argc, argv);
+  }
+  if (argc && !asks_for_help(argv[0])) {
+    return TB_MISUSED("unknown command '%s'; see 'tombola %s --help'", argv[0], parent->name);
+  }
+  FILE *out = argc ? stdout : stderr;
+  fprintf(out, "Usage: tombola %s COMMAND [ARGUMENTS]\n\nCommands:\n", parent->name);
+  for (const tb_command *command = parent->subcommands; command->name; command++) {
+    fprintf(out, "  %-12s%s\n", command->name, command->summary);
+  }
+  return argc ? TB_EXIT_OK : TB_EXIT_USAGE;
+}
+
 static tb_exit dispatch(int argc, char **argv) {
   if (argc < 1) {
     print_help(stderr);
     return TB_EXIT_USAGE;
   }
   for (size_t i = 0; i < COMMAND_COUNT; i++) {
-    if (!strcmp(argv[0], commands[i]->name)) return run(commands[i], argc, argv);
+    if (strcmp(argv[0], commands[i]->name) != 0) continue;
+    if (commands[i]->subcommands) return run_subcommand(commands[i], argc - 1, argv + 1);
+    return run(commands[i], argc, argv);
   }
-  if (!strcmp(argv[0], "--help") || !strcmp(argv[0], "-h") || !strcmp(argv[0], "help")) {
+  if (asks_for_help(argv[0])) {
     print_help(stdout);
   } else if (!strcmp(argv[0], "--version")) {
     printf("tombola %s (draw version %d)\n", TOMBOLA_VERSION, TOMBOLA_DRAW_VERSION);

@@ -9,12 +9,21 @@ c_library(
 )
 
 c_library(
+    name = "npy",
+    srcs = ["npy.c"],
+    hdrs = ["tensor.h"],
+    visibility = ["//client/cli:__subpackages__"],
+    deps = [
+        ":bytes",
+        "//core/base",
+    ],
+)
+
+c_library(
     name = "logits_file",
     srcs = [
         "logits_file.c",
-        "npy.c",
         "safetensors.c",
-        "tensor.h",
     ],
     hdrs = ["logits_file.h"],
     visibility = [
@@ -24,6 +33,7 @@ c_library(
     ],
     deps = [
         ":bytes",
+        ":npy",
         "//core/base",
         "@deps//:jansson",
     ],

@@ -88,6 +88,10 @@ static bool take_element(cursor *text, tb_tensor *tensor) {
   for (tb_element element = TB_ELEMENT_F16; element <= TB_ELEMENT_F64; element++) {
     if (!strcmp(code, codes[element])) tensor->element = element;
   }
+  if ((*code == 'i' || *code == 'u') && code[1] && strchr("1248", code[1]) && !code[2]) {
+    tensor->integer_size = (uint32_t)(code[1] - '0');
+  }
+  tensor->is_signed = *code == 'i';
   name_element(code, tensor);
   return true;
 }

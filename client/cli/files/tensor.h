@@ -17,6 +17,8 @@ typedef enum tb_element {
 typedef struct tb_tensor {
   tb_element element;
   char element_name[48]; /* for messages: "int64", "I32", ... */
+  uint32_t integer_size; /* in bytes; 0 unless it is a .npy file of integers */
+  bool is_signed;
   bool big_endian;
   bool column_major;
   uint32_t axis_count;

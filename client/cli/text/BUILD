@@ -13,7 +13,7 @@ c_library(
         "utf8.h",
     ],
     visibility = [
-        "//client/cli:__pkg__",
+        "//client/cli:__subpackages__",
         "//tests/cli:__pkg__",
     ],
     deps = [

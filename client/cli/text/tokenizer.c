@@ -109,6 +109,10 @@ static tb_spelling spelling_of_pipeline(const json_t *root, const json_t *model)
 static tombola_status put(tb_tokenizer *tokenizer, size_t id, tb_span piece, tb_spelling spelling,
                           tombola_error *error) {
   if (!piece.data) return TB_INVALID(error, "token %zu has no text", id);
+  if (tokenizer->names && json_object_setn_new(tokenizer->names, piece.data, piece.size,
+                                               json_integer((json_int_t)id))) {
+    return TB_NO_MEMORY(error);
+  }
   if (id >= tokenizer->capacity) {
     const size_t capacity = 2 * id + 1;
     tb_span *tokens = realloc(tokenizer->tokens, capacity * sizeof *tokens);
@@ -165,8 +169,7 @@ static tombola_status load(json_t *root, tb_tokenizer *tokenizer, tombola_error 
   return TOMBOLA_OK;
 }
 
-tombola_status tb_tokenizer_open(const char *path, tb_tokenizer *tokenizer, tombola_error *error) {
-  *tokenizer = (tb_tokenizer){0};
+static tombola_status read_file(const char *path, tb_tokenizer *tokenizer, tombola_error *error) {
   tb_bytes file;
   TB_TRY(tb_bytes_open(path, starts_an_object, &file, error));
   json_t *root = NULL;
@@ -176,6 +179,18 @@ tombola_status tb_tokenizer_open(const char *path, tb_tokenizer *tokenizer, tomb
   json_decref(root);
   if (status) tb_tokenizer_close(tokenizer);
   return status;
+}
+
+tombola_status tb_tokenizer_open(const char *path, tb_tokenizer *tokenizer, tombola_error *error) {
+  *tokenizer = (tb_tokenizer){0};
+  return read_file(path, tokenizer, error);
+}
+
+tombola_status tb_token_names_add(const char *path, json_t *names, tombola_error *error) {
+  tb_tokenizer tokenizer = {.names = names};
+  TB_TRY(read_file(path, &tokenizer, error));
+  tb_tokenizer_close(&tokenizer);
+  return TOMBOLA_OK;
 }
 
 void tb_tokenizer_close(tb_tokenizer *tokenizer) {

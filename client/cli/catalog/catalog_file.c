@@ -1,0 +1,96 @@
+#include "client/cli/catalog/catalog_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "client/cli/catalog/reader.h"
+#include "client/cli/files/tensor.h"
+#include "client/cli/text/tokenizer.h"
+#include "core/base/error.h"
+
+static bool is_binary(const tb_bytes *bytes) {
+  return memchr(bytes->data, '\0', bytes->size < 1024 ? bytes->size : 1024) != NULL;
+}
+
+static bool could_be_a_catalog(const tb_bytes *start) {
+  return tb_is_npy(start) || !is_binary(start);
+}
+
+static tombola_status refuse_other_formats(const tb_bytes *bytes, tombola_error *error) {
+  static const struct {
+    const char *start, *advice;
+  } others[] = {
+      {"\xFF\xFE", "it is UTF-16; save it as UTF-8"},
+      {"\xFE\xFF", "it is UTF-16; save it as UTF-8"},
+      {"\x89TBTRIE", "it is a trie already"},
+      {"PK\x03\x04", "it is a zip archive (.xlsx or .npz); save it as CSV, or with numpy.save"},
+      {"PAR1", "it is Parquet; save it as CSV or JSON Lines"},
+      {"\x1f\x8b", "it is compressed; pipe it through gunzip"},
+      {"version https://git-lfs", "it is a Git LFS pointer; run git lfs pull"},
+  };
+  for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+    if (tb_bytes_start_with(bytes, others[i].start))
+      return TB_INVALID(error, "%s", others[i].advice);
+  return is_binary(bytes) ? TB_INVALID(error, "it is neither a .npy file nor UTF-8 text")
+                          : TOMBOLA_OK;
+}
+
+static bool is_json(const char *path, const tb_reader *reader) {
+  const char *dot = strrchr(path, '.'), *extension = dot ? dot : "";
+  if (reader->options->delimiter || !strcasecmp(extension, ".csv") ||
+      !strcasecmp(extension, ".tsv"))
+    return false;
+  if (!strncasecmp(extension, ".json", 5) || !strcasecmp(extension, ".ndjson")) return true;
+  const char *at = reader->text.data, *end = at + reader->text.size;
+  while (at < end && strchr(" \t\r\n", *at)) at++;
+  return at < end && (*at == '{' || *at == '[');
+}
+
+static tombola_status read_items(const char *path, tb_reader *reader, tombola_error *error) {
+  const tb_catalog_options *options = reader->options;
+  for (size_t i = 0; i < options->vocab_count; i++) {
+    if (!reader->names) reader->names = json_object();
+    if (!reader->names) return TB_NO_MEMORY(error);
+    TB_TRY(tb_locate(tb_token_names_add(options->vocab[i], reader->names, error), error,
+                     "--vocab %s", options->vocab[i]));
+  }
+  tb_bytes *bytes = &reader->catalog->bytes;
+  TB_TRY(tb_bytes_open(path, could_be_a_catalog, bytes, error));
+  if (tb_is_npy(bytes)) return tb_read_array(reader, error);
+  TB_TRY(refuse_other_formats(bytes, error));
+  const size_t mark = tb_bytes_start_with(bytes, "\xEF\xBB\xBF") ? 3 : 0;
+  reader->text = (tb_span){(const char *)bytes->data + mark, bytes->size - mark};
+  return is_json(path, reader) ? tb_read_json(reader, error) : tb_read_table(reader, error);
+}
+
+tombola_status tb_catalog_file_open(const char *path, const tb_catalog_options *options,
+                                    tb_catalog_file *catalog, tombola_error *error) {
+  *catalog = (tb_catalog_file){.source = TOMBOLA_TRIE_SOURCE_INIT};
+  tb_reader reader = {.options = options, .catalog = catalog};
+  const tombola_status status = read_items(path, &reader, error);
+  json_decref(reader.names);
+  TB_TRY(status);
+  if (!catalog->source.count) return TB_INVALID(error, "the file has no items");
+  if (catalog->source.tokens) return TOMBOLA_OK; /* they are used where they lie */
+
+  /* The build needs the room. */
+  tb_bytes_close(&catalog->bytes);
+  if (catalog->source.length) {
+    free(catalog->starts);
+    catalog->starts = NULL;
+  }
+  catalog->source.tokens = catalog->tokens;
+  catalog->source.starts = catalog->starts;
+  catalog->source.ids = catalog->ids;
+  return TOMBOLA_OK;
+}
+
+void tb_catalog_file_close(tb_catalog_file *catalog) {
+  tb_bytes_close(&catalog->bytes);
+  free(catalog->tokens);
+  free(catalog->starts);
+  free((void *)catalog->ids);
+  tb_arena_free(&catalog->id_text);
+  *catalog = (tb_catalog_file){0};
+}

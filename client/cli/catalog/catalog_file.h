@@ -1,0 +1,42 @@
+/* A catalog of items, from .npy, CSV, TSV, JSON or JSON Lines. docs/tries.md gives the rules. */
+#ifndef TOMBOLA_CLIENT_CLI_CATALOG_CATALOG_FILE_H
+#define TOMBOLA_CLIENT_CLI_CATALOG_CATALOG_FILE_H
+
+#include "client/cli/files/bytes.h"
+#include "core/base/arena.h"
+#include "tombola/trie.h"
+
+enum { TB_MAX_VOCAB_FILES = 8 };
+
+/* Zeroed, it leaves everything to what the file looks like. */
+typedef struct tb_catalog_options {
+  const char *vocab[TB_MAX_VOCAB_FILES];
+  size_t vocab_count;
+  const char *tokens, *id; /* columns or keys */
+  const char *delimiter;
+  uint64_t skip; /* lines */
+  bool has_pad_token;
+  int32_t pad_token;
+
+  void (*progress)(void *context, double done);
+  void *progress_context;
+} tb_catalog_options;
+
+typedef struct tb_catalog_file {
+  tombola_trie_source source; /* points into what follows */
+  char reading[200];          /* for people: how a table's columns were taken; else empty */
+
+  tb_bytes bytes;
+  int32_t *tokens;
+  uint64_t *starts;
+  const char **ids;
+  size_t token_count, token_capacity, item_capacity;
+  tb_arena id_text;
+} tb_catalog_file;
+
+/* Close it whether or not this succeeds. A failure's message leaves `path` to the caller. */
+tombola_status tb_catalog_file_open(const char *path, const tb_catalog_options *options,
+                                    tb_catalog_file *catalog, tombola_error *error);
+void tb_catalog_file_close(tb_catalog_file *catalog);
+
+#endif

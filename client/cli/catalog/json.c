@@ -1,0 +1,174 @@
+/* A catalog in JSON, or in JSON Lines, which is just more values. */
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+#include "client/cli/catalog/words.h"
+#include "core/base/error.h"
+
+static tb_span span_of(const json_t *string) {
+  return (tb_span){json_string_value(string), json_string_length(string)};
+}
+
+static tb_span key_at(void *member) {
+  return (tb_span){json_object_iter_key(member), json_object_iter_key_len(member)};
+}
+
+static bool is_whole(const json_t *value, int64_t *number) {
+  const double real = json_real_value(value);
+  if (json_is_real(value) && (!(fabs(real) < 0x1p53) || real != floor(real))) return false;
+  *number = json_is_real(value) ? (int64_t)real : json_integer_value(value);
+  return json_is_number(value);
+}
+
+/* ---- One item ------------------------------------------------------------------------------ */
+
+static tombola_status add_element(tb_reader *reader, const json_t *element, tombola_error *error) {
+  int64_t number;
+  if (is_whole(element, &number)) return tb_add_token(reader, number, error);
+  if (!json_is_string(element))
+    return TB_INVALID(error, "a token must be a whole number or a name");
+  if (!reader->names && tb_whole_number(span_of(element), &number))
+    return tb_add_token(reader, number, error);
+  return tb_add_named_token(reader, span_of(element), error);
+}
+
+static tombola_status add_sequence(tb_reader *reader, const json_t *tokens, tombola_error *error) {
+  if (json_is_string(tokens)) {
+    const tb_word_counts words = tb_count_words(reader, span_of(tokens));
+    return tb_add_words(reader, span_of(tokens), words.known && !words.tags, error);
+  }
+  if (!json_is_array(tokens))
+    return TB_INVALID(error, "an item's tokens must be a list or a string; see --tokens");
+  for (size_t i = 0; i < json_array_size(tokens); i++)
+    TB_TRY(add_element(reader, json_array_get(tokens, i), error));
+  return TOMBOLA_OK;
+}
+
+/* Sets *found to the one member with such a name, or NULL. */
+static tombola_status find_member(json_t *record, bool (*is_named)(tb_span, const char *),
+                                  const char *wanted, void **found, tombola_error *error) {
+  *found = NULL;
+  for (void *at = json_object_iter(record); at; at = json_object_iter_next(record, at)) {
+    if (!is_named(key_at(at), wanted)) continue;
+    if (*found)
+      return TB_INVALID(error, "it has both \"%.*s\" and \"%.*s\"; choose with --id and --tokens",
+                        TB_QUOTED(key_at(*found)), TB_QUOTED(key_at(at)));
+    *found = at;
+  }
+  return TOMBOLA_OK;
+}
+
+static tombola_status end_record(tb_reader *reader, json_t *record, tb_span key,
+                                 tombola_error *error) {
+  const char *wanted = reader->options->id;
+  if (tb_wants_no_ids(reader->options) || (key.data && !wanted))
+    return tb_end_item(reader, key, error);
+  void *member;
+  TB_TRY(find_member(record, tb_names_ids, wanted, &member, error));
+  if (!member && wanted) return TB_INVALID(error, "it has no \"%.40s\"", wanted);
+  if (!member && json_object_size(record) > 1)
+    return TB_INVALID(error, "it has no \"id\"; name the key with --id, or give --id none");
+  if (!member) return tb_end_item(reader, key, error);
+  const json_t *id = json_object_iter_value(member);
+  if (json_is_string(id)) return tb_end_item(reader, span_of(id), error);
+  int64_t number;
+  char digits[24];
+  if (!is_whole(id, &number)) return TB_INVALID(error, "an id must be a string or a whole number");
+  const int size = snprintf(digits, sizeof digits, "%lld", (long long)number);
+  return tb_end_item(reader, (tb_span){digits, (size_t)size}, error);
+}
+
+/* `value` is a sequence, or a record that has one. */
+static tombola_status add_item(tb_reader *reader, json_t *value, tb_span key,
+                               tombola_error *error) {
+  if (!json_is_object(value)) {
+    TB_TRY(add_sequence(reader, value, error));
+    return tb_end_item(reader, key, error);
+  }
+  const char *wanted = reader->options->tokens;
+  void *tokens;
+  TB_TRY(find_member(value, tb_names_tokens, wanted, &tokens, error));
+  if (!tokens)
+    return TB_INVALID(error, "it has no \"%.40s\"; name the key with --tokens",
+                      wanted ? wanted : "tokens");
+  TB_TRY(add_sequence(reader, json_object_iter_value(tokens), error));
+  return end_record(reader, value, key, error);
+}
+
+/* ---- One value of the file ----------------------------------------------------------------- */
+
+static tombola_status add_collection(tb_reader *reader, json_t *items, tombola_error *error) {
+  for (size_t i = 0; i < json_array_size(items); i++)
+    TB_TRY(tb_locate(add_item(reader, json_array_get(items, i), (tb_span){0}, error), error,
+                     "item %zu", i));
+  for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at))
+    TB_TRY(tb_locate(add_item(reader, json_object_iter_value(at), key_at(at), error), error,
+                     "item \"%.*s\"", TB_QUOTED(key_at(at))));
+  return TOMBOLA_OK;
+}
+
+static bool holds_items(const tb_reader *reader, const json_t *list) {
+  const json_t *first = json_array_get(list, 0);
+  if (!json_is_string(first)) return json_is_array(first) || json_is_object(first);
+  return !json_object_get(reader->names, json_string_value(first)) &&
+         tb_count_words(reader, span_of(first)).all > 1;
+}
+
+static bool is_record(const tb_reader *reader, json_t *object) {
+  for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+    if (tb_names_tokens(key_at(at), reader->options->tokens) ||
+        (tb_names_ids(key_at(at), reader->options->id) &&
+         !json_is_array(json_object_iter_value(at))))
+      return true;
+  return false;
+}
+
+static tombola_status add_value(tb_reader *reader, json_t *value, tombola_error *error) {
+  json_t *wrapped = json_object_get(value, "items");
+  if (json_is_object(wrapped) || holds_items(reader, wrapped))
+    return add_collection(reader, wrapped, error);
+  const bool is_collection =
+      json_is_object(value) ? !is_record(reader, value) : holds_items(reader, value);
+  return is_collection ? add_collection(reader, value, error)
+                       : add_item(reader, value, (tb_span){0}, error);
+}
+
+/* Lines such as {"path": [1, 2]} would otherwise pass for items that all have the id "path". */
+static tombola_status refuse_one_key(const tb_catalog_file *catalog, tombola_error *error) {
+  if (!catalog->ids || catalog->source.count < 2) return TOMBOLA_OK;
+  for (size_t i = 1; i < catalog->source.count; i++)
+    if (strcmp(catalog->ids[i], catalog->ids[0]) != 0) return TOMBOLA_OK;
+  return TB_INVALID(error,
+                    "every item has the id \"%.40s\"; if that key holds tokens, give --tokens",
+                    catalog->ids[0]);
+}
+
+static size_t line_at(const tb_reader *reader, const char *place) {
+  size_t line = 1;
+  for (const char *at = reader->text.data; at < place; at++) line += *at == '\n';
+  return line;
+}
+
+tombola_status tb_read_json(tb_reader *reader, tombola_error *error) {
+  tb_span rest = reader->text;
+  for (uint64_t skip = reader->options->skip; skip && rest.size; rest.size--)
+    skip -= *rest.data++ == '\n';
+  for (rest = tb_trimmed(rest); rest.size; rest = tb_trimmed(rest)) {
+    tb_note_progress(reader, reader->text.size - rest.size, reader->text.size);
+    json_error_t why;
+    json_t *value = json_loadb(rest.data, rest.size < INT_MAX ? rest.size : INT_MAX,
+                               JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES, &why);
+    if (!value)
+      return TB_INVALID(error, "line %zu: bad JSON: %s",
+                        line_at(reader, rest.data + (why.position > 0 ? why.position - 1 : 0)),
+                        why.text);
+    const tombola_status status = add_value(reader, value, error);
+    json_decref(value);
+    const size_t size = (size_t)why.position;
+    if (status && size == rest.size && rest.data == tb_trimmed(reader->text).data) return status;
+    if (status) return tb_locate(status, error, "line %zu", line_at(reader, rest.data));
+    rest = (tb_span){rest.data + size, rest.size - size};
+  }
+  return refuse_one_key(reader->catalog, error);
+}

@@ -1,0 +1,24 @@
+/* Works out, from a table's first lines, where its items begin and which columns hold what. */
+#ifndef TOMBOLA_CLIENT_CLI_CATALOG_LAYOUT_H
+#define TOMBOLA_CLIENT_CLI_CATALOG_LAYOUT_H
+
+#include "client/cli/catalog/lines.h"
+#include "client/cli/catalog/reader.h"
+
+#define TB_NO_COLUMN SIZE_MAX
+
+typedef struct tb_layout {
+  tb_lines items;    /* from the first item on */
+  size_t first, end; /* the columns of tokens */
+  size_t id;
+  size_t width;   /* the most cells that a line may have */
+  bool is_list;   /* one column holds all the tokens; otherwise each holds one */
+  bool all_names; /* digits among the tokens are names too */
+} tb_layout;
+
+tombola_status tb_find_layout(const tb_reader *reader, tb_layout *layout, tombola_error *error);
+
+/* It starts with '#', and has nothing like a token. */
+bool tb_is_comment(const tb_reader *reader, const tb_line *line);
+
+#endif

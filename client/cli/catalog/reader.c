@@ -1,0 +1,144 @@
+#include "client/cli/catalog/reader.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base/error.h"
+
+tombola_status tb_locate(tombola_status status, tombola_error *error, const char *format, ...) {
+  if (!status) return status;
+  const tombola_error cause = *error;
+  char place[80];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(place, sizeof place, format, arguments);
+  va_end(arguments);
+  return TB_FAIL(error, status, "%s: %s", place, cause.message);
+}
+
+void tb_note_progress(const tb_reader *reader, size_t done, size_t whole) {
+  const tb_catalog_options *options = reader->options;
+  if (options->progress && reader->catalog->source.count % (1 << 16) == 0)
+    options->progress(options->progress_context, (double)done / (double)whole);
+}
+
+/* ---- Tokens and items ---------------------------------------------------------------------- */
+
+static bool is_padding(const tb_catalog_options *options, int64_t token) {
+  return options->has_pad_token && token == options->pad_token;
+}
+
+tombola_status tb_add_token(tb_reader *reader, int64_t token, tombola_error *error) {
+  tb_catalog_file *catalog = reader->catalog;
+  if ((token < 0 || token >= TOMBOLA_MAX_VOCAB_SIZE) && !is_padding(reader->options, token))
+    return TB_INVALID(error, "token %" PRId64 " is not from 0 to %d%s", token,
+                      TOMBOLA_MAX_VOCAB_SIZE - 1,
+                      token < 0 ? "; if it pads short items, give it as --pad-token" : "");
+  if (catalog->token_count == catalog->token_capacity) {
+    const size_t capacity = 2 * catalog->token_capacity + 1024;
+    int32_t *tokens = reallocarray(catalog->tokens, capacity, sizeof *tokens);
+    if (!tokens) return TB_NO_MEMORY(error);
+    catalog->tokens = tokens;
+    catalog->token_capacity = capacity;
+  }
+  catalog->tokens[catalog->token_count++] = (int32_t)token;
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_add_named_token(tb_reader *reader, tb_span name, tombola_error *error) {
+  if (!reader->names)
+    return TB_INVALID(error, "'%.*s' is no token id; token names need --vocab", TB_QUOTED(name));
+  const json_t *id = json_object_getn(reader->names, name.data, name.size);
+  if (!id) return TB_INVALID(error, "the vocabulary has no token '%.*s'", TB_QUOTED(name));
+  return tb_add_token(reader, json_integer_value(id), error);
+}
+
+static bool grow_items(tb_catalog_file *catalog, bool has_ids) {
+  const size_t capacity = 2 * catalog->item_capacity + 256;
+  uint64_t *starts = reallocarray(catalog->starts, capacity + 1, sizeof *starts);
+  if (!starts) return false;
+  starts[0] = 0;
+  catalog->starts = starts;
+  if (has_ids) {
+    const char **ids = reallocarray(catalog->ids, capacity, sizeof *ids);
+    if (!ids) return false;
+    catalog->ids = ids;
+  }
+  catalog->item_capacity = capacity;
+  return true;
+}
+
+static tombola_status keep_id(tb_catalog_file *catalog, tb_span id, tombola_error *error) {
+  if (!id.size) return TB_INVALID(error, "the item's id is empty");
+  if (id.size > TOMBOLA_MAX_ITEM_ID)
+    return TB_INVALID(error, "the item's id is over %d bytes", TOMBOLA_MAX_ITEM_ID);
+  json_t *as_text = json_stringn(id.data, id.size);
+  const bool is_text = as_text && !memchr(id.data, '\0', id.size);
+  json_decref(as_text);
+  if (!is_text) return TB_INVALID(error, "the item's id is not UTF-8; save the file as UTF-8");
+  char *copy = TB_ARENA_NEW(&catalog->id_text, char, id.size + 1);
+  if (!copy) return TB_NO_MEMORY(error);
+  *(char *)mempcpy(copy, id.data, id.size) = '\0';
+  catalog->ids[catalog->source.count] = copy;
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_end_item(tb_reader *reader, tb_span id, tombola_error *error) {
+  tb_catalog_file *catalog = reader->catalog;
+  const size_t count = catalog->source.count;
+  const bool has_id = id.data && !tb_wants_no_ids(reader->options);
+  if (count && has_id != (catalog->ids != NULL))
+    return TB_INVALID(error, "this item has %s id, unlike those before it", has_id ? "an" : "no");
+  if (count == catalog->item_capacity && !grow_items(catalog, has_id)) return TB_NO_MEMORY(error);
+
+  const size_t start = catalog->starts[count];
+  while (catalog->token_count > start &&
+         is_padding(reader->options, catalog->tokens[catalog->token_count - 1]))
+    catalog->token_count--;
+  const size_t length = catalog->token_count - start;
+  if (!length) return TB_INVALID(error, "the item has no tokens");
+  if (length > TOMBOLA_MAX_ITEM_LENGTH)
+    return TB_INVALID(error, "the item has over %d tokens", TOMBOLA_MAX_ITEM_LENGTH);
+  if (has_id) TB_TRY(keep_id(catalog, id, error));
+  catalog->source.length = !count || length == catalog->source.length ? (uint32_t)length : 0;
+  catalog->starts[++catalog->source.count] = catalog->token_count;
+  return TOMBOLA_OK;
+}
+
+/* ---- Names of columns and keys ------------------------------------------------------------- */
+
+static bool is_significant(char letter) { return letter & 0x80 || isalnum((uint8_t)letter); }
+
+static bool is_called(tb_span name, const char *wanted) {
+  for (const char *at = name.data, *end = at + name.size;; at++, wanted++) {
+    while (at < end && !is_significant(*at)) at++;
+    while (*wanted && !is_significant(*wanted)) wanted++;
+    if (at == end || !*wanted) return at == end && !*wanted;
+    if (tolower((uint8_t)*at) != tolower((uint8_t)*wanted)) return false;
+  }
+}
+
+static bool is_among(tb_span name, const char *wanted, const char *const *usual) {
+  if (wanted) return is_called(name, wanted);
+  while (*usual && !is_called(name, *usual)) usual++;
+  return *usual != NULL;
+}
+
+bool tb_names_tokens(tb_span name, const char *wanted) {
+  static const char *const usual[] = {"tokens",       "token_ids",   "input_ids", "sequence", "sid",
+                                      "semantic_ids", "semantic_id", "codes",     NULL};
+  return is_among(name, wanted, usual);
+}
+
+bool tb_names_ids(tb_span name, const char *wanted) {
+  static const char *const usual[] = {"id",  "item_id",   "item",       "item_number",
+                                      "key", "entity_id", "product_id", NULL};
+  return is_among(name, wanted, usual);
+}
+
+bool tb_wants_no_ids(const tb_catalog_options *options) {
+  return options->id && !strcmp(options->id, "none");
+}

@@ -1,0 +1,47 @@
+/* What the readers of all formats share: adding tokens and items to a catalog. */
+#ifndef TOMBOLA_CLIENT_CLI_CATALOG_READER_H
+#define TOMBOLA_CLIENT_CLI_CATALOG_READER_H
+
+#include <jansson.h>
+
+#include "client/cli/catalog/catalog_file.h"
+#include "client/cli/text/utf8.h"
+
+typedef struct tb_reader {
+  const tb_catalog_options *options;
+  tb_catalog_file *catalog;
+  json_t *names; /* token names to ids; NULL without a vocabulary */
+  tb_span text;  /* of a text file, after any byte-order mark */
+} tb_reader;
+
+tombola_status tb_read_array(tb_reader *reader, tombola_error *error);
+tombola_status tb_read_json(tb_reader *reader, tombola_error *error);
+tombola_status tb_read_table(tb_reader *reader, tombola_error *error);
+
+/* These add to the item that is being read. */
+tombola_status tb_add_token(tb_reader *reader, int64_t token, tombola_error *error);
+tombola_status tb_add_named_token(tb_reader *reader, tb_span name, tombola_error *error);
+
+/* id.data is NULL for an item that has none. */
+tombola_status tb_end_item(tb_reader *reader, tb_span id, tombola_error *error);
+
+/* Now and then, reports that so much of the file is read. */
+void tb_note_progress(const tb_reader *reader, size_t done, size_t whole);
+
+/* Starts a failure's message with where in the file it is. */
+__attribute__((format(printf, 3, 4))) tombola_status tb_locate(tombola_status status,
+                                                               tombola_error *error,
+                                                               const char *format, ...);
+
+/* Whether a column's or a key's name is `wanted`, or if that is NULL a usual one for its purpose.
+ * Case, spaces and punctuation do not matter. */
+bool tb_names_tokens(tb_span name, const char *wanted);
+bool tb_names_ids(tb_span name, const char *wanted);
+
+/* The `id` option that numbers the items instead. */
+bool tb_wants_no_ids(const tb_catalog_options *options);
+
+/* A span as the arguments of "%.*s", cut short for a message. */
+#define TB_QUOTED(span) (int)((span).size < 40 ? (span).size : 40), (span).data
+
+#endif
