@@ -12,17 +12,20 @@ filegroup(
     srcs = [
         "tombola/v1/service.proto",
         "tombola/v1/settings.proto",
+        "tombola/v1/trie.proto",
     ],
 )
 
 GENERATED_SOURCES = [
     "tombola/v1/service.pb-c.c",
     "tombola/v1/settings.pb-c.c",
+    "tombola/v1/trie.pb-c.c",
 ]
 
 GENERATED_HEADERS = [
     "tombola/v1/service.pb-c.h",
     "tombola/v1/settings.pb-c.h",
+    "tombola/v1/trie.pb-c.h",
 ]
 
 genrule(
@@ -57,6 +60,7 @@ c_library(
         "response_unpack.c",
         "rpc.c",
         "settings.c",
+        "trie_info.c",
         "unpack.c",
     ],
     hdrs = [
@@ -66,6 +70,7 @@ c_library(
         "response.h",
         "rpc.h",
         "settings.h",
+        "trie_info.h",
     ],
     deps = [
         ":messages",

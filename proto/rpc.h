@@ -14,6 +14,10 @@
 #define TB_SERVICE "tombola.v1.TombolaService"
 #define TB_SAMPLE_METHOD "/" TB_SERVICE "/Sample"
 #define TB_DECODE_METHOD "/" TB_SERVICE "/Decode"
+#define TB_PUT_TRIE_METHOD "/" TB_SERVICE "/PutTrie"
+#define TB_LIST_TRIES_METHOD "/" TB_SERVICE "/ListTries"
+#define TB_DROP_TRIE_METHOD "/" TB_SERVICE "/DropTrie"
+#define TB_TRANSITION_METHOD "/" TB_SERVICE "/Transition"
 #define TB_DRAW_VERSION_HEADER "tombola-draw-version"
 
 extern const grpc_channel_args tb_client_arguments, tb_server_arguments;

@@ -16,6 +16,7 @@ c_library(
         "//core:types",
         "//core/base",
         "//core/engine",
+        "//core/trie",
         "//proto",
         "//proto:secrets",
         "//server/schema",

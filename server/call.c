@@ -114,9 +114,9 @@ static void on_end(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
  * call may belong to another thread. gRPC refuses a batch only if the code here is wrong. */
 static void start(call *self, grpc_op operations[4], size_t count, void *tag) {
   if (!self->greeted)
-    operations[count++] =
-        (grpc_op){.op = GRPC_OP_SEND_INITIAL_METADATA,
-                  .data.send_initial_metadata = {.count = self->version_count, .metadata = &self->version}};
+    operations[count++] = (grpc_op){
+        .op = GRPC_OP_SEND_INITIAL_METADATA,
+        .data.send_initial_metadata = {.count = self->version_count, .metadata = &self->version}};
   self->greeted = true;
   if (self->reply)
     operations[count++] =
@@ -127,8 +127,9 @@ static void start(call *self, grpc_op operations[4], size_t count, void *tag) {
 static grpc_op send_status(call *self, grpc_status_code code, const char *message) {
   self->code = code;
   self->details = grpc_slice_from_copied_string(message);
-  return (grpc_op){.op = GRPC_OP_SEND_STATUS_FROM_SERVER,
-                   .data.send_status_from_server = {.status = code, .status_details = &self->details}};
+  return (grpc_op){
+      .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
+      .data.send_status_from_server = {.status = code, .status_details = &self->details}};
 }
 
 static grpc_op await_close(call *self) {
@@ -178,7 +179,10 @@ static void on_health_sent(tb_waiter *waiter, tb_workspace *workspace, bool succ
 static grpc_status_code code_of(tombola_status status) {
   switch (status) {
     case TB_NOT_FOUND:
+    case TOMBOLA_UNKNOWN_TRIE:
       return GRPC_STATUS_NOT_FOUND;
+    case TOMBOLA_BAD_FILE:
+      return GRPC_STATUS_DATA_LOSS;
     case TOMBOLA_LIMIT_EXCEEDED:
     case TOMBOLA_OUT_OF_MEMORY:
       return GRPC_STATUS_RESOURCE_EXHAUSTED;
@@ -221,7 +225,7 @@ static void answer(call *self, tb_workspace *workspace, const grpc_byte_buffer *
   const tombola_status status = make_reply(self, workspace, request, &error);
   if (status)
     end(self, workspace, code_of(status), error.message);
-  else if (self->method->shape == TB_UNARY)
+  else if (self->method->shape == TB_UNARY || !request)
     end(self, workspace, GRPC_STATUS_OK, "");
   else if (self->method->shape == TB_WATCH)
     start(self, (grpc_op[4]){0}, 0, tb_then(&self->waiter, on_health_sent));
@@ -239,7 +243,7 @@ static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeede
   drop_reply(self);
   if (!succeeded)
     end(self, workspace, GRPC_STATUS_CANCELLED, "the call broke");
-  else if (request)
+  else if (request || self->method->shape == TB_UPLOAD)
     answer(self, workspace, request);
   else if (self->method->shape == TB_STREAM)
     end(self, workspace, GRPC_STATUS_OK, "");

@@ -28,6 +28,10 @@ static void print_page(tb_service *service, FILE *out) {
   tb_print_gauge(out, "memory_bytes", "Memory counted against its limit.", tb_memory_in_use());
   tb_print_gauge(out, "memory_limit_bytes", "--max-memory, less the share of requests.",
                  limits->memory_bytes - tb_request_memory(limits));
+  const tombola_trie_totals tries = tb_shelf_totals(service->shelf);
+  tb_print_gauge(out, "tries", "Names that stand for a trie.", tries.count);
+  tb_print_gauge(out, "trie_memory_bytes", "Memory that tries hold.", tries.memory_used);
+  tb_print_gauge(out, "trie_memory_limit_bytes", "--max-trie-memory.", tries.memory_limit);
   tb_print_gauge(out, "resident_memory_bytes", "The process's resident set.", tb_resident_memory());
 }
 
@@ -76,10 +80,10 @@ tombola_status tb_exporter_start(tb_service *service, tb_bound_address *bound,
                       text);
   const tb_endpoint *endpoint = &address.endpoints[0];
   const unsigned family = endpoint->address.ss_family == AF_INET6 ? MHD_USE_IPv6 : 0;
-  *exporter = MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | family, 0, NULL, NULL, respond,
-                               service, MHD_OPTION_SOCK_ADDR, tb_sockaddr(endpoint),
-                               MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
-                               MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+  *exporter = MHD_start_daemon(
+      MHD_USE_AUTO_INTERNAL_THREAD | family, 0, NULL, NULL, respond, service, MHD_OPTION_SOCK_ADDR,
+      tb_sockaddr(endpoint), MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
+      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
   char cause[64];
   if (!*exporter)
     return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "cannot serve metrics on %.150s: %s", text,

@@ -7,6 +7,7 @@
 #include "proto/request.h"
 #include "proto/response.h"
 #include "server/standard.h"
+#include "server/tries.h"
 
 static uint64_t nanoseconds_now(void) {
   struct timespec now;
@@ -19,6 +20,7 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   size_t score_count;
   TB_TRY(tb_step_check(&request->step, &score_count, error));
   tb_sequences *sequences = &holdings->sequences;
+  sequences->shelf = workspace->service->shelf;
   const size_t before = sequences->count;
   TB_TRY(tb_engine_step(workspace->engine, sequences, &request->order, outcome, error));
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
@@ -66,6 +68,10 @@ const tb_method *tb_method_at(grpc_slice path) {
   static const tb_method methods[] = {
       {TB_SAMPLE_METHOD, TB_UNARY, TB_MAY_SAMPLE, sample},
       {TB_DECODE_METHOD, TB_STREAM, TB_MAY_SAMPLE, decode},
+      {TB_PUT_TRIE_METHOD, TB_UPLOAD, TB_MAY_CHANGE_TRIES, tb_put_trie},
+      {TB_LIST_TRIES_METHOD, TB_UNARY, TB_MAY_SAMPLE, tb_list_tries},
+      {TB_DROP_TRIE_METHOD, TB_UNARY, TB_MAY_CHANGE_TRIES, tb_drop_trie},
+      {TB_TRANSITION_METHOD, TB_UNARY, TB_MAY_SAMPLE, tb_run_transition},
       {"/grpc.health.v1.Health/Check", TB_UNARY, TB_MAY_PROBE, tb_check_health},
       {"/grpc.health.v1.Health/Watch", TB_WATCH, TB_MAY_PROBE, tb_watch_health},
       {REFLECTION("v1"), TB_STREAM, TB_MAY_SAMPLE, tb_reflect},
@@ -79,4 +85,6 @@ const tb_method *tb_method_at(grpc_slice path) {
 void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings) {
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, -(uint64_t)holdings->sequences.count);
   tb_sequences_free(&holdings->sequences);
+  tb_intake_free(holdings->upload);
+  holdings->upload = NULL;
 }

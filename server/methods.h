@@ -3,6 +3,7 @@
 #define TOMBOLA_SERVER_METHODS_H
 
 #include "core/engine/engine.h"
+#include "core/trie/intake.h"
 #include "server/service.h"
 
 /* What one thread works with. */
@@ -17,6 +18,7 @@ typedef struct tb_workspace {
 /* What one call holds between its requests. Starts zeroed. */
 typedef struct tb_holdings {
   tb_sequences sequences;
+  tb_intake *upload;
 } tb_holdings;
 
 /* A failure ends the call. */
@@ -30,6 +32,7 @@ typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_holdings *h
 typedef enum tb_method_shape {
   TB_UNARY,
   TB_STREAM, /* answers any number of requests */
+  TB_UPLOAD, /* takes any number, and answers their end, which comes as a NULL request */
   TB_WATCH   /* answers one, and speaks again when the server stops serving */
 } tb_method_shape;
 

@@ -15,6 +15,8 @@
   X(TOKENS, counter, "tokens_total", "Tokens returned; a search gives one for each live beam.") \
   X(REQUEST_BYTES, counter, "request_bytes_total", "Bytes of the requests received.")           \
   X(REPLY_BYTES, counter, "reply_bytes_total", "Bytes of the replies made.")                    \
+  X(RELOADS, counter, "trie_reloads_total", "Times that --tries was read again.")               \
+  X(FAILED_RELOADS, counter, "trie_failed_reloads_total", "Reloads in which a file failed.")    \
   X(SEQUENCES, gauge, "sequences", "Sequences and searches that streams hold.")
 
 #define TB_METRIC_CONSTANT(constant, type, name, help) TB_METRIC_##constant,

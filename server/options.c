@@ -133,6 +133,8 @@ static const flag flags[] = {
      COUNT(threads, 0, MOST_THREADS)},
     {"backend", "auto|portable|avx2|avx512|cuda", "auto", "All give the same tokens",
      CHOICE(backend)},
+    {"tries", "DIR", NULL, "Serve each NAME.trie in this folder, and read it again on SIGHUP",
+     TEXT(trie_folder)},
 
     {.help = "Access"},
     {"tls-cert", "FILE", NULL, "Speak TLS on every TCP address, with this PEM certificate chain",
@@ -152,6 +154,9 @@ static const flag flags[] = {
     {.help = "Limits"},
     {"max-memory", "SIZE", NULL, "All that clients make the server hold (default half the host's)",
      SIZE(limits.memory_bytes, 64 << 20, MOST_BYTES)},
+    {"max-trie-memory", "SIZE", NULL,
+     "Tries, on top of --max-memory (default a quarter of the host's)",
+     SIZE(limits.trie_bytes, 1 << 10, MOST_BYTES)},
     {"max-stream-memory", "SIZE", NULL,
      "One stream's sequences and searches (default a quarter of --max-memory)",
      SIZE(limits.stream_bytes, 1 << 10, MOST_BYTES)},
@@ -228,6 +233,7 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
   if (!options->threads) options->threads = least(tb_cpu_count(), MOST_DEFAULT_THREADS);
   if (!limits->steps) limits->steps = options->threads + 64;
   if (!limits->memory_bytes) limits->memory_bytes = tb_host_memory() / 2;
+  if (!limits->trie_bytes) limits->trie_bytes = tb_host_memory() / 4;
   if (!limits->stream_bytes) limits->stream_bytes = limits->memory_bytes / 4;
   const uint64_t largest_message = limits->memory_bytes / 8;
   if (!limits->message_bytes) limits->message_bytes = least(TB_MAX_MESSAGE_BYTES, largest_message);

@@ -16,7 +16,7 @@ typedef enum tb_trie_changers {
 } tb_trie_changers;
 
 typedef struct tb_limits {
-  uint64_t message_bytes, streams, steps, memory_bytes;
+  uint64_t message_bytes, streams, steps, memory_bytes, trie_bytes;
   uint64_t sequences, stream_bytes, history, beam_width; /* of one stream */
 } tb_limits;
 
@@ -24,6 +24,7 @@ typedef struct tb_server_options {
   const char *addresses[TB_MAX_ADDRESSES];
   size_t address_count;
   const char *metrics_address;
+  const char *trie_folder;
 
   bool trusted_network;
   const char *tls_certificate, *tls_key, *tls_client_ca;

@@ -6,6 +6,7 @@
 #include "core/base/memory.h"
 #include "server/call.h"
 #include "server/exporter.h"
+#include "server/trie_folder.h"
 
 enum { FAILED_START_PATIENCE_MS = 5000 };
 
@@ -28,6 +29,7 @@ struct tb_server {
   tb_service service;
   grpc_server *handle;
   tb_exporter *exporter;
+  tb_trie_folder tries;
   acceptor acceptor;
   closer closer;
 };
@@ -86,6 +88,7 @@ static tombola_status open_service(tb_service *service, tombola_error *error) {
   const tb_limits *limits = &service->options.limits;
   tb_memory_set_limit(limits->memory_bytes - tb_request_memory(limits));
   TB_TRY(tb_access_open(&service->options, &service->access, error));
+  TB_TRY(tb_shelf_create(limits->trie_bytes, &service->shelf, error));
   service->calls = tb_calls_create();
   if (!service->calls) return TB_NO_MEMORY(error);
   return tb_workers_start(service, &service->workers, error);
@@ -94,6 +97,8 @@ static tombola_status open_service(tb_service *service, tombola_error *error) {
 static void free_server(tb_server *self) {
   tb_workers_stop(self->service.workers);
   tb_calls_destroy(self->service.calls);
+  tb_trie_folder_free(&self->tries);
+  tb_shelf_destroy(self->service.shelf);
   tb_access_close(&self->service.access);
   grpc_shutdown();
   free(self);
@@ -116,6 +121,8 @@ tombola_status tb_server_start(const tb_server_options *options, tb_server_addre
   self->service.options = *options;
   grpc_init();
   tombola_status status = open_service(&self->service, error);
+  self->tries.path = options->trie_folder;
+  if (!status) status = tb_trie_folder_load(&self->tries, self->service.shelf, error);
   if (status) {
     free_server(self);
     return status;
@@ -139,7 +146,14 @@ uint32_t tb_server_call_count(const tb_server *server) {
   return tb_calls_count(server->service.calls, false);
 }
 
-void tb_server_reload(tb_server *server) { (void)server; }
+void tb_server_reload(tb_server *server) {
+  tombola_error error;
+  if (tb_trie_folder_load(&server->tries, server->service.shelf, &error)) {
+    server->service.metrics.plain[TB_METRIC_FAILED_RELOADS]++;
+    tb_log_event(TB_LOG_ERROR, "a trie was not loaded", "cause", error.message);
+  }
+  server->service.metrics.plain[TB_METRIC_RELOADS]++;
+}
 
 /* ---- Stopping ------------------------------------------------------------------------------ */
 

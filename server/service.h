@@ -17,6 +17,7 @@ typedef struct tb_service {
   _Atomic tb_phase phase;
   struct tb_workers *workers;
   struct tb_calls *calls;
+  struct tb_shelf *shelf;
   tb_metrics metrics; /* for threads other than workers, which change it with ++ and += */
 } tb_service;
 

@@ -10,7 +10,7 @@ static tombola_status put(void *shelf, const char *name, tombola_trie *trie, tom
 }
 
 static tombola_status drop(void *shelf, const char *name, tombola_error *error) {
-  return tb_shelf_drop(shelf, name, error);
+  return tb_shelf_drop(shelf, name, NULL, error);
 }
 
 static tombola_status list(void *shelf, tb_arena *arena, tb_listing *listing,

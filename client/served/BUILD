@@ -4,10 +4,12 @@ c_library(
     name = "stream",
     srcs = [
         "connection.c",
+        "exchange.c",
         "stream.c",
     ],
     hdrs = [
         "connection.h",
+        "exchange.h",
         "stream.h",
     ],
     linkopts = ["-pthread"],
@@ -26,13 +28,18 @@ c_library(
 
 c_library(
     name = "tombola_grpc",
-    srcs = ["served.c"],
+    srcs = [
+        "served.c",
+        "tries.c",
+        "tries.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":stream",
         "//client:headers",
         "//client:sdk",
         "//core/base",
+        "//core/trie",
         "//proto",
     ],
     alwayslink = True,

@@ -4,6 +4,7 @@
 #include "client/sdk/transport.h"
 #include "client/served/connection.h"
 #include "client/served/stream.h"
+#include "client/served/tries.h"
 #include "core/base/error.h"
 #include "proto/request.h"
 #include "proto/response.h"
@@ -13,6 +14,7 @@ typedef struct served {
   tb_transport transport;
   tb_stream *stream;
   uint32_t timeout_ms;
+  tb_remote_shelf shelf;
   tb_seed_source seeds;
   tb_arena arena; /* holds one request while it is packed, or one outcome */
 } served;
@@ -64,6 +66,9 @@ tombola_status tb_open_served(const tombola_options *options, tb_transport **tra
       .transport = {.send = send_step, .receive = receive_outcome, .close = close_served},
       .timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS,
   };
+  self->shelf = (tb_remote_shelf){&self->stream, self->timeout_ms};
+  self->transport.tries = &tb_remote_shelf_calls;
+  self->transport.trie_keeper = &self->shelf;
   const tombola_status status = tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
   if (status)
     free(self);

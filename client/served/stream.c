@@ -212,7 +212,8 @@ static void start_call(tb_stream *stream, const char *method) {
                                           NULL, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
   const grpc_op greeting[] = {
       {.op = GRPC_OP_SEND_INITIAL_METADATA,
-       .data.send_initial_metadata = {.count = stream->connection.header_count, .metadata = stream->connection.headers}},
+       .data.send_initial_metadata = {.count = stream->connection.header_count,
+                                      .metadata = stream->connection.headers}},
       {.op = GRPC_OP_RECV_INITIAL_METADATA,
        .data.recv_initial_metadata.recv_initial_metadata = &stream->headers},
   };
@@ -259,6 +260,8 @@ tombola_status tb_stream_open(const tombola_options *options, const char *method
     *stream = opened;
   return status;
 }
+
+tb_connection *tb_stream_connection(tb_stream *stream) { return &stream->connection; }
 
 void tb_stream_close(tb_stream *stream) {
   pthread_mutex_lock(&stream->lock);

@@ -12,6 +12,9 @@ tombola_status tb_stream_open(const tombola_options *options, const char *method
                               tb_stream **stream, tombola_error *error);
 void tb_stream_close(tb_stream *stream);
 
+/* For other calls to the same server. */
+struct tb_connection *tb_stream_connection(tb_stream *stream);
+
 /* Takes `request`, and returns once gRPC has let go of all of it, even on failure: *loans is 0.
  * At most TOMBOLA_MAX_IN_FLIGHT replies may be outstanding. */
 tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, const tb_loans *loans,

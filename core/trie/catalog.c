@@ -1,8 +1,7 @@
 #include "core/trie/catalog.h"
 
-#include <stdlib.h>
-
 #include "core/base/error.h"
+#include "core/base/memory.h"
 #include "core/base/sort.h"
 #include "core/trie/item_ids.h"
 #include "core/trie/shelf.h"
@@ -43,7 +42,7 @@ static tombola_status exclude(tb_catalog *catalog, tombola_items items, tb_arena
                    TOMBOLA_MAX_EXCLUDED);
 
   tb_pair *rows = TB_ARENA_NEW(scratch, tb_pair, 2 * total);
-  catalog->excluded = malloc((total + 1) * sizeof *catalog->excluded);
+  catalog->excluded = tb_malloc((total + 1) * sizeof *catalog->excluded);
   if (!rows || !catalog->excluded) return TB_NO_MEMORY(error);
   for (size_t i = 0, filled = 0; i < count; i++)
     for (uint32_t j = 0; j < places[i].value; j++)
@@ -59,7 +58,7 @@ tombola_status tb_catalog_open(tb_shelf *shelf, const char *name, tombola_items 
   if (excluded.count > TOMBOLA_MAX_EXCLUDED)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%zu excluded items are over the limit of %d",
                    excluded.count, TOMBOLA_MAX_EXCLUDED);
-  tb_catalog *opened = calloc(1, sizeof *opened);
+  tb_catalog *opened = tb_calloc(1, sizeof *opened);
   if (!opened) return TB_NO_MEMORY(error);
   atomic_init(&opened->holders, 1);
   tb_arena scratch = {0};
@@ -81,8 +80,8 @@ tb_catalog *tb_catalog_hold(tb_catalog *catalog) {
 void tb_catalog_release(tb_catalog *catalog) {
   if (!catalog || atomic_fetch_sub(&catalog->holders, 1) != 1) return;
   tb_shelf_return(&catalog->loan);
-  free(catalog->excluded);
-  free(catalog);
+  tb_free(catalog->excluded);
+  tb_free(catalog);
 }
 
 const char *tb_catalog_hash(const tb_catalog *catalog) { return catalog->loan.trie->info.hash; }

@@ -132,6 +132,13 @@ void tb_shelf_return(const tb_loan *loan) {
   if (loan->shelf) let_go(loan->shelf, loan->stock);
 }
 
+tombola_trie_totals tb_shelf_totals(tb_shelf *shelf) {
+  pthread_mutex_lock(&shelf->lock);
+  const tombola_trie_totals totals = {shelf->label_count, shelf->used, shelf->limit};
+  pthread_mutex_unlock(&shelf->lock);
+  return totals;
+}
+
 tombola_status tb_shelf_list(tb_shelf *shelf, tb_arena *arena, tb_listing *listing,
                              tombola_error *error) {
   pthread_mutex_lock(&shelf->lock);
@@ -214,10 +221,12 @@ tombola_status tb_shelf_put(tb_shelf *shelf, const char *name, tombola_trie *tri
   return status;
 }
 
-tombola_status tb_shelf_drop(tb_shelf *shelf, const char *name, tombola_error *error) {
+tombola_status tb_shelf_drop(tb_shelf *shelf, const char *name, const char *hash,
+                             tombola_error *error) {
   size_t place;
   pthread_mutex_lock(&shelf->lock);
   tb_stock *stock = find_name(shelf, name, &place);
+  if (stock && hash && strcmp(stock->trie->info.hash, hash) != 0) stock = NULL;
   if (stock)
     memmove(&shelf->labels[place], &shelf->labels[place + 1],
             (--shelf->label_count - place) * sizeof *shelf->labels);

@@ -25,8 +25,9 @@ tombola_status tb_check_trie_name(const char *name, tombola_error *error);
 tombola_status tb_shelf_put(tb_shelf *shelf, const char *name, tombola_trie *trie,
                             uint64_t reserved, tombola_error *error);
 
-/* Errors: UNKNOWN_TRIE. */
-tombola_status tb_shelf_drop(tb_shelf *shelf, const char *name, tombola_error *error);
+/* Unless `hash` is NULL, only if the name still stands for that. Errors: UNKNOWN_TRIE. */
+tombola_status tb_shelf_drop(tb_shelf *shelf, const char *name, const char *hash,
+                             tombola_error *error);
 
 /* Counts a trie against the limit while it is still being loaded. Errors: LIMIT_EXCEEDED. */
 tombola_status tb_shelf_reserve(tb_shelf *shelf, uint64_t bytes, tombola_error *error);
@@ -37,6 +38,7 @@ typedef struct tb_listing {
   tombola_trie_totals totals;
 } tb_listing;
 
+tombola_trie_totals tb_shelf_totals(tb_shelf *shelf);
 tombola_status tb_shelf_list(tb_shelf *shelf, tb_arena *arena, tb_listing *listing,
                              tombola_error *error);
 

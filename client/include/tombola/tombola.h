@@ -137,11 +137,12 @@ TOMBOLA_API tombola_status tombola_wait(tombola *handle, tombola_error *error);
 
 /* Names a trie, in place of any that had the name; running sequences keep the old one. An embedded
  * handle shares the trie and a server gets a copy, so the caller may free it at once.
- * Errors, which change nothing: LIMIT_EXCEEDED, BAD_FILE. */
+ * Errors, which change nothing: LIMIT_EXCEEDED, BAD_FILE, and UNSUPPORTED if the server does not
+ * let this client change tries. */
 TOMBOLA_API tombola_status tombola_put_trie(tombola *handle, const char *name, tombola_trie *trie,
                                             tombola_error *error);
 
-/* Takes a name away; running sequences keep the trie. Errors: UNKNOWN_TRIE. */
+/* Takes a name away; running sequences keep the trie. Errors: UNKNOWN_TRIE, UNSUPPORTED. */
 TOMBOLA_API tombola_status tombola_drop_trie(tombola *handle, const char *name,
                                              tombola_error *error);
 

@@ -1,0 +1,89 @@
+#include "client/served/tries.h"
+
+#include "client/served/exchange.h"
+#include "core/base/error.h"
+#include "core/trie/image.h"
+#include "proto/rpc.h"
+#include "proto/trie_info.h"
+
+enum { CHUNK_BYTES = 256 << 10 };
+
+static tombola_status ask(const tb_remote_shelf *shelf, const char *method,
+                          const ProtobufCMessage *request, const ProtobufCMessageDescriptor *type,
+                          tb_arena *arena, ProtobufCMessage **reply, tombola_error *error) {
+  tb_exchange exchange = tb_exchange_begin(*shelf->stream, method, shelf->timeout_ms);
+  const tombola_status sent = tb_exchange_send(&exchange, request, error);
+  return tb_exchange_end(&exchange, sent, type, arena, reply, error);
+}
+
+static tombola_status put(void *keeper, const char *name, tombola_trie *trie,
+                          tombola_error *error) {
+  const tb_remote_shelf *shelf = keeper;
+  tb_exchange exchange = tb_exchange_begin(*shelf->stream, TB_PUT_TRIE_METHOD, shelf->timeout_ms);
+  tombola_status status = TOMBOLA_OK;
+  for (uint64_t sent = 0; !status && !exchange.halted && sent < trie->info.bytes;
+       sent += CHUNK_BYTES) {
+    const uint64_t left = trie->info.bytes - sent;
+    Tombola__V1__PutTrieRequest request = TOMBOLA__V1__PUT_TRIE_REQUEST__INIT;
+    if (!sent) request.name = (char *)name;
+    request.chunk =
+        (ProtobufCBinaryData){left < CHUNK_BYTES ? left : CHUNK_BYTES, trie->image + sent};
+    status = tb_exchange_send(&exchange, &request.base, error);
+  }
+  tb_arena arena = {0};
+  ProtobufCMessage *reply;
+  status = tb_exchange_end(&exchange, status, &tombola__v1__put_trie_response__descriptor, &arena,
+                           &reply, error);
+  tb_arena_free(&arena);
+  return status;
+}
+
+static tombola_status drop(void *keeper, const char *name, tombola_error *error) {
+  Tombola__V1__DropTrieRequest request = TOMBOLA__V1__DROP_TRIE_REQUEST__INIT;
+  request.name = (char *)name;
+  tb_arena arena = {0};
+  ProtobufCMessage *reply;
+  const tombola_status status =
+      ask(keeper, TB_DROP_TRIE_METHOD, &request.base, &tombola__v1__drop_trie_response__descriptor,
+          &arena, &reply, error);
+  tb_arena_free(&arena);
+  return status;
+}
+
+static tombola_status list(void *keeper, tb_arena *arena, tb_listing *listing,
+                           tombola_error *error) {
+  const Tombola__V1__ListTriesRequest request = TOMBOLA__V1__LIST_TRIES_REQUEST__INIT;
+  ProtobufCMessage *reply;
+  TB_TRY(ask(keeper, TB_LIST_TRIES_METHOD, &request.base,
+             &tombola__v1__list_tries_response__descriptor, arena, &reply, error));
+  const Tombola__V1__ListTriesResponse *response = (void *)reply;
+  *listing = (tb_listing){TB_ARENA_NEW(arena, tombola_trie_entry, response->n_tries),
+                          {response->n_tries, response->memory_used, response->memory_limit}};
+  if (!listing->entries) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < response->n_tries; i++)
+    listing->entries[i] = tb_trie_info_from_message(response->tries[i]);
+  return TOMBOLA_OK;
+}
+
+static tombola_status list_children(void *keeper, const char *name, const uint64_t *nodes,
+                                    size_t count, tb_arena *arena, tb_offspring *offspring,
+                                    tombola_error *error) {
+  Tombola__V1__TransitionRequest request = TOMBOLA__V1__TRANSITION_REQUEST__INIT;
+  request.trie = (char *)name;
+  request.nodes = (uint64_t *)nodes;
+  request.n_nodes = count;
+  ProtobufCMessage *reply;
+  TB_TRY(ask(keeper, TB_TRANSITION_METHOD, &request.base,
+             &tombola__v1__transition_response__descriptor, arena, &reply, error));
+  const Tombola__V1__TransitionResponse *response = (void *)reply;
+  size_t total = 0;
+  for (size_t i = 0; i < response->n_child_counts; i++) total += response->child_counts[i];
+  if (response->n_child_counts != count || response->n_tokens != total ||
+      response->n_next_nodes != total)
+    return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the server's reply does not fit the request");
+  *offspring =
+      (tb_offspring){response->child_counts, response->tokens, response->next_nodes, total};
+  return TOMBOLA_OK;
+}
+
+const tb_trie_calls tb_remote_shelf_calls = {put, drop, list, list_children};

@@ -1,0 +1,22 @@
+/* The folder whose NAME.trie files the server holds. They are copied into memory, so nothing that
+ * happens to a file afterwards can reach a running step. */
+#ifndef TOMBOLA_SERVER_TRIE_FOLDER_H
+#define TOMBOLA_SERVER_TRIE_FOLDER_H
+
+#include "core/trie/shelf.h"
+
+/* Starts zeroed but for its path. */
+typedef struct tb_trie_folder {
+  const char *path;
+  tombola_trie_entry *loaded;
+  size_t count;
+} tb_trie_folder;
+
+/* Loads each file, and drops the tries whose files have gone, unless a put has replaced them. A
+ * file that fails leaves its old trie in place, and the others go on. The call returns the last
+ * such failure, and logs any before it. */
+tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_shelf *shelf, tombola_error *error);
+
+void tb_trie_folder_free(tb_trie_folder *folder);
+
+#endif

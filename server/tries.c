@@ -1,0 +1,136 @@
+#include "server/tries.h"
+
+#include "core/base/error.h"
+#include "core/trie/transition.h"
+#include "proto/message.h"
+#include "proto/trie_info.h"
+
+/* `message` is the address of a pointer to `type`. */
+static tombola_status unpack(const ProtobufCMessageDescriptor *type,
+                             const grpc_byte_buffer *request, tb_arena *arena, void *message,
+                             tombola_error *error) {
+  ProtobufCMessage *unpacked;
+  TB_TRY(tb_unpack(type, request, NULL, arena, &unpacked, error));
+  *(void **)message = unpacked;
+  return tb_refuse_unknown_fields(unpacked, error);
+}
+
+static tombola_status finish_put(tb_intake *upload, grpc_byte_buffer **reply,
+                                 tombola_error *error) {
+  if (!upload) return TB_INVALID(error, "the call has no request");
+  tombola_trie_entry entry;
+  TB_TRY(tb_intake_finish(upload, &entry, error));
+  tb_log_event(TB_LOG_INFO, "a trie was put", "name", entry.name, "hash", entry.info.hash);
+  Tombola__V1__TrieInfo info;
+  tb_trie_info_to_message(&entry, &info);
+  Tombola__V1__PutTrieResponse response = TOMBOLA__V1__PUT_TRIE_RESPONSE__INIT;
+  response.trie = &info;
+  return tb_pack(&response.base, reply, error);
+}
+
+tombola_status tb_put_trie(tb_workspace *workspace, tb_holdings *holdings,
+                           const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                           tombola_error *error) {
+  if (!request) return finish_put(holdings->upload, reply, error);
+  Tombola__V1__PutTrieRequest *put;
+  TB_TRY(
+      unpack(&tombola__v1__put_trie_request__descriptor, request, &workspace->arena, &put, error));
+  if (!holdings->upload)
+    TB_TRY(tb_intake_start(workspace->service->shelf, put->name, &holdings->upload, error));
+  return tb_intake_add(holdings->upload, put->chunk.data, put->chunk.len, error);
+}
+
+tombola_status tb_list_tries(tb_workspace *workspace, tb_holdings *holdings,
+                             const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                             tombola_error *error) {
+  (void)holdings;
+  tb_arena *arena = &workspace->arena;
+  Tombola__V1__ListTriesRequest *list;
+  TB_TRY(unpack(&tombola__v1__list_tries_request__descriptor, request, arena, &list, error));
+  tb_listing listing;
+  TB_TRY(tb_shelf_list(workspace->service->shelf, arena, &listing, error));
+  Tombola__V1__ListTriesResponse response = TOMBOLA__V1__LIST_TRIES_RESPONSE__INIT;
+  response.n_tries = listing.totals.count;
+  response.tries = tb_new_messages(&tombola__v1__trie_info__descriptor, response.n_tries, arena);
+  if (!response.tries) return TB_NO_MEMORY(error);
+  for (size_t i = 0; i < response.n_tries; i++)
+    tb_trie_info_to_message(&listing.entries[i], response.tries[i]);
+  response.memory_used = listing.totals.memory_used;
+  response.memory_limit = listing.totals.memory_limit;
+  return tb_pack(&response.base, reply, error);
+}
+
+tombola_status tb_drop_trie(tb_workspace *workspace, tb_holdings *holdings,
+                            const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                            tombola_error *error) {
+  (void)holdings;
+  Tombola__V1__DropTrieRequest *drop;
+  TB_TRY(unpack(&tombola__v1__drop_trie_request__descriptor, request, &workspace->arena, &drop,
+                error));
+  TB_TRY(tb_shelf_drop(workspace->service->shelf, drop->name, NULL, error));
+  tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", drop->name);
+  const Tombola__V1__DropTrieResponse response = TOMBOLA__V1__DROP_TRIE_RESPONSE__INIT;
+  return tb_pack(&response.base, reply, error);
+}
+
+/* For clients without the SDK, which pads for itself and so keeps masks off the wire. */
+static tombola_status pad(const Tombola__V1__TransitionRequest *asked,
+                          const tb_offspring *offspring, tb_arena *arena,
+                          Tombola__V1__PaddedTransition *padded, tombola_error *error) {
+  const Tombola__V1__TransitionShape *shape = asked->shape;
+  const size_t slots = asked->n_nodes * shape->width;
+  const size_t mask = shape->packed ? ((size_t)shape->vocab_size + 63) / 64 * 8 : shape->vocab_size;
+  if (slots > TOMBOLA_MAX_TRANSITION || (asked->n_nodes + 1) * mask > TB_MAX_MESSAGE_BYTES / 2)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                   "a transition's shape is limited to %d entries and %d bytes of masks",
+                   TOMBOLA_MAX_TRANSITION, TB_MAX_MESSAGE_BYTES / 2);
+  tombola_transition out = {.nodes = asked->nodes,
+                            .count = (uint32_t)asked->n_nodes,
+                            .width = shape->width,
+                            .vocab_size = shape->vocab_size};
+  if (shape->width) {
+    padded->n_tokens = padded->n_next_nodes = padded->valid.len = slots;
+    out.tokens = padded->tokens = TB_ARENA_NEW(arena, int32_t, slots);
+    out.next_nodes = padded->next_nodes = TB_ARENA_NEW(arena, uint64_t, slots);
+    out.valid = padded->valid.data = TB_ARENA_NEW(arena, uint8_t, slots);
+    if (!out.tokens || !out.next_nodes || !out.valid) return TB_NO_MEMORY(error);
+  }
+  if (mask) {
+    void *masks = tb_arena_take(arena, out.count, mask), *any = tb_arena_take(arena, 1, mask);
+    if (!masks || !any) return TB_NO_MEMORY(error);
+    padded->masks = (ProtobufCBinaryData){out.count * mask, masks};
+    padded->union_mask = (ProtobufCBinaryData){mask, any};
+    if (shape->packed) {
+      out.packed_masks = masks;
+      out.packed_union_mask = any;
+    } else {
+      out.masks = masks;
+      out.union_mask = any;
+    }
+  }
+  return tb_transition_fill(offspring, &out, error);
+}
+
+tombola_status tb_run_transition(tb_workspace *workspace, tb_holdings *holdings,
+                                 const grpc_byte_buffer *request, grpc_byte_buffer **reply,
+                                 tombola_error *error) {
+  (void)holdings;
+  tb_arena *arena = &workspace->arena;
+  Tombola__V1__TransitionRequest *asked;
+  TB_TRY(unpack(&tombola__v1__transition_request__descriptor, request, arena, &asked, error));
+  tb_offspring offspring;
+  TB_TRY(tb_transition_on_shelf(workspace->service->shelf, asked->trie, asked->nodes,
+                                asked->n_nodes, arena, &offspring, error));
+  Tombola__V1__TransitionResponse response = TOMBOLA__V1__TRANSITION_RESPONSE__INIT;
+  response.n_child_counts = asked->n_nodes;
+  response.child_counts = offspring.counts;
+  response.n_tokens = response.n_next_nodes = offspring.total;
+  response.tokens = offspring.tokens;
+  response.next_nodes = offspring.next_nodes;
+  Tombola__V1__PaddedTransition padded = TOMBOLA__V1__PADDED_TRANSITION__INIT;
+  if (asked->shape) {
+    TB_TRY(pad(asked, &offspring, arena, &padded, error));
+    response.padded = &padded;
+  }
+  return tb_pack(&response.base, reply, error);
+}
