@@ -1,0 +1,30 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+# A test adds the SDK of its choice.
+c_library(
+    name = "support",
+    testonly = True,
+    srcs = [
+        "listing.c",
+        "lockstep.c",
+        "naive.c",
+    ],
+    hdrs = glob(["*.h"]),
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//core/draw",
+        "//tests/support",
+        "//tests/trie:catalogs",
+    ],
+)
+
+DEPS = [
+    ":support",
+    "//client:tombola",
+]
+
+c_test(
+    name = "conformance_test",
+    tags = ["threads"],
+    deps = DEPS,
+)

@@ -1,0 +1,157 @@
+#include "tests/search/listing.h"
+
+#include <stdio.h>
+
+#include "tests/support/reference.h"
+#include "tests/trie/catalogs.h"
+
+tombola_tokens tb_extended(tombola_tokens tokens, int32_t token, tb_pile *pile) {
+  int32_t *ids = TB_NEW(pile, int32_t, tokens.count + 1);
+  if (tokens.count) memcpy(ids, tokens.ids, tokens.count * sizeof *ids);
+  ids[tokens.count] = token;
+  return (tombola_tokens){ids, tokens.count + 1};
+}
+
+static const char *number_as_id(size_t number, tb_pile *pile) {
+  enum { ROOM = 24 };
+  char *id = TB_NEW(pile, char, ROOM);
+  (void)snprintf(id, ROOM, "%zu", number);
+  return id;
+}
+
+tb_listing tb_listing_of(const tombola_trie_source *source, tb_pile *pile) {
+  const tb_listing listing = {.items = TB_NEW(pile, tb_listed, source->count),
+                              .count = source->count};
+  for (size_t i = 0; i < source->count; i++) {
+    tombola_tokens tokens = {source->tokens + i * source->length, source->length};
+    if (source->starts)
+      tokens = (tombola_tokens){source->tokens + source->starts[i],
+                                source->starts[i + 1] - source->starts[i]};
+    if (source->has_end_token && tokens.ids[tokens.count - 1] != source->end_token)
+      tokens = tb_extended(tokens, source->end_token, pile);
+    listing.items[i] = (tb_listed){tokens, source->ids ? source->ids[i] : number_as_id(i, pile)};
+  }
+  return listing;
+}
+
+static bool names(tombola_items items, const char *id) {
+  for (size_t i = 0; i < items.count; i++)
+    if (!strcmp(items.ids[i], id)) return true;
+  return false;
+}
+
+tb_listing tb_random_exclusions(const tb_fixture *fixture, const tb_listing *whole) {
+  if (tb_one_in(fixture->random, 2)) return *whole;
+  const uint32_t count = tb_up_to(fixture->random, whole->count < 200 ? 2 * whole->count : 400);
+  const char **ids = TB_NEW(fixture->pile, const char *, count + 1);
+  for (uint32_t i = 0; i < count; i++)
+    ids[i] = whole->items[tb_below(fixture->random, whole->count)].id;
+  ids[count] = "in no catalog";
+  tb_listing rest = {TB_NEW(fixture->pile, tb_listed, whole->count), 0, {ids, count + 1}};
+  for (size_t i = 0; i < whole->count; i++)
+    if (!names(rest.excluded, whole->items[i].id)) rest.items[rest.count++] = whole->items[i];
+  return rest;
+}
+
+tombola_trie_source tb_catalog_within(const tb_fixture *fixture, uint32_t vocab_size,
+                                      uint32_t most) {
+  enum { FIXED, ENDED, ENDING_ODD, KINDS };
+  tb_random *random = fixture->random;
+  const uint32_t count = tb_one_in(random, 3) ? most : tb_up_to(random, most);
+  const uint32_t longest = 1 + tb_below(random, 5), kind = tb_below(random, KINDS);
+  uint32_t choices[5];
+  for (uint32_t depth = 0; depth < longest; depth++)
+    choices[depth] = tb_one_in(random, 3) ? vocab_size - 1 : tb_up_to(random, vocab_size - 1);
+  int32_t *tokens = TB_NEW(fixture->pile, int32_t, (size_t)count *longest);
+  uint64_t *starts = TB_NEW(fixture->pile, uint64_t, count + 1);
+  const char **ids = TB_NEW(fixture->pile, const char *, count);
+  for (uint32_t i = 0; i < count; i++) {
+    uint64_t end = starts[i];
+    for (uint32_t depth = 0; depth < longest; depth++) {
+      const uint32_t token =
+          1 + tb_below(random, choices[depth]) * ((vocab_size - 1) / choices[depth]);
+      tokens[end++] = (int32_t)token;
+      if (kind == ENDED ? tb_one_in(random, 3) : kind == ENDING_ODD && token % 2) break;
+    }
+    starts[i + 1] = end;
+    ids[i] = number_as_id(tb_below(random, count), fixture->pile);
+  }
+  return (tombola_trie_source){.size = sizeof(tombola_trie_source),
+                               .count = count,
+                               .tokens = tokens,
+                               .starts = starts,
+                               .ids = tb_one_in(random, 2) ? ids : NULL,
+                               .has_end_token = kind == ENDED};
+}
+
+tb_id_source tb_ids_of_listing(const tb_fixture *fixture, const tb_listing *listing,
+                               uint32_t vocab_size) {
+  tombola_tokens favourites = tb_extended((tombola_tokens){0}, 0, fixture->pile);
+  for (size_t i = 0; i < listing->count && i < 4; i++)
+    for (size_t depth = 0; depth < listing->items[i].tokens.count; depth++)
+      favourites = tb_extended(favourites, listing->items[i].tokens.ids[depth], fixture->pile);
+  return (tb_id_source){fixture->random, fixture->pile, vocab_size, favourites};
+}
+
+void tb_put_catalog(tombola *handle, const char *name, const tombola_trie_source *source) {
+  tombola_trie *trie = tb_built(source);
+  const tombola_status status = tombola_put_trie(handle, name, trie, NULL);
+  tombola_trie_free(trie);
+  tb_assert_ok(status);
+}
+
+static bool starts_with(tombola_tokens tokens, tombola_tokens start) {
+  if (tokens.count < start.count) return false;
+  for (size_t i = 0; i < start.count; i++)
+    if (tokens.ids[i] != start.ids[i]) return false;
+  return true;
+}
+
+static bool are_same(tombola_tokens a, tombola_tokens b) {
+  return a.count == b.count && starts_with(a, b);
+}
+
+tb_question tb_question_under(const tb_listing *listing, tb_question question, tb_pile *pile) {
+  if (!listing) return question;
+  bool *leads_on = TB_NEW(pile, bool, question.vocab_size);
+  for (size_t i = 0; i < listing->count; i++) {
+    const tombola_tokens tokens = listing->items[i].tokens;
+    if (tokens.count > question.output.count && starts_with(tokens, question.output))
+      leads_on[tokens.ids[question.output.count]] = true;
+  }
+  const tombola_tokens listed = question.settings.allowed_tokens;
+  const size_t candidates = listed.ids ? listed.count : question.vocab_size;
+  int32_t *both = TB_NEW(pile, int32_t, candidates);
+  size_t count = 0;
+  for (size_t i = 0; i < candidates; i++) {
+    const int32_t token = listed.ids ? listed.ids[i] : (int32_t)i;
+    if (leads_on[token]) both[count++] = token;
+  }
+  question.settings.allowed_tokens = (tombola_tokens){both, count};
+  return question;
+}
+
+tombola_finish tb_finish_under(const tb_listing *listing, const tombola_settings *settings,
+                               tombola_tokens output) {
+  for (size_t i = 0; listing && i < listing->count; i++)
+    if (are_same(listing->items[i].tokens, output)) return TOMBOLA_TRIE_LEAF;
+  return tb_reference_finish(settings, output);
+}
+
+void tb_assert_ending(const tb_listing *listing, const tombola_ending *ending,
+                      tombola_tokens tokens) {
+  assert_true(are_same(ending->tokens, tokens));
+  tb_pile pile = {0};
+  const char **ids = TB_NEW(&pile, const char *, listing ? listing->count : 0);
+  tombola_items expected = {ids, 0};
+  bool all_named = true;
+  for (size_t i = 0; listing && i < listing->count; i++) {
+    const tb_listed *item = &listing->items[i];
+    if (!are_same(item->tokens, tokens) || names(expected, item->id)) continue;
+    ids[expected.count++] = item->id;
+    all_named &= names(ending->items, item->id);
+  }
+  tb_pile_free(&pile);
+  assert_true(all_named);
+  assert_int_equal(ending->items.count, expected.count);
+}

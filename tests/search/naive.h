@@ -1,0 +1,28 @@
+/* The definition of a beam search: every continuation of every beam is scored, and all are sorted.
+ */
+#ifndef TOMBOLA_TESTS_SEARCH_NAIVE_H
+#define TOMBOLA_TESTS_SEARCH_NAIVE_H
+
+#include "tests/search/listing.h"
+
+typedef struct tb_naive_beam {
+  tombola_tokens output;
+  double score, ranked_score;
+  uint32_t parent;
+  tombola_finish finish;
+} tb_naive_beam;
+
+typedef struct tb_naive_search {
+  tb_question start;         /* its settings, prompt and output */
+  const tb_listing *listing; /* NULL is none */
+  tb_naive_beam *beams, *endings;
+  uint32_t beam_count, ending_count; /* with no beams it is done */
+} tb_naive_search;
+
+/* Takes a search that has only its first two fields. */
+void tb_naive_start(tb_naive_search *search, tb_pile *pile);
+
+/* Takes the logits and masks of a question for each beam. A failure moves nothing. */
+tombola_status tb_naive_step(tb_naive_search *search, const tb_question *rows, tb_pile *pile);
+
+#endif
