@@ -22,6 +22,7 @@ c_library(
 c_library(
     name = "sdk",
     srcs = [
+        "sdk/buffers.c",
         "sdk/embedded.c",
         "sdk/handle.c",
         "sdk/results.c",
@@ -30,6 +31,7 @@ c_library(
         "sdk/tries.c",
     ],
     hdrs = [
+        "sdk/buffers.h",
         "sdk/transport.h",
         "sdk/tries.h",
     ],
@@ -37,6 +39,7 @@ c_library(
     deps = [
         ":headers",
         "//core/base",
+        "//core/cuda/device",
         "//core/engine",
         "//core/trie",
     ],

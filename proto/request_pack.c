@@ -127,10 +127,11 @@ static bool put_drafts(const tombola_step *step, Tombola__V1__DecodeRequest *req
   return request->drafts;
 }
 
-static tb_bulk bulk_of(uint32_t field, const tombola_logits *logits, size_t columns,
-                       size_t stride) {
-  const size_t value = tb_dtype_bytes(logits->dtype);
-  return (tb_bulk){field, logits->data, logits->rows, columns * value, stride * value};
+static tb_bulk bulk_of(uint32_t field, const tombola_step *step, const tb_placement *placement,
+                       tb_matrix_kind kind) {
+  const tb_matrix matrix = tb_matrix_of(step, kind);
+  return (tb_bulk){field, matrix.data, placement->places[kind].region ? 0 : matrix.rows,
+                   matrix.width * matrix.value_bytes, matrix.stride * matrix.value_bytes};
 }
 
 static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
@@ -153,8 +154,9 @@ static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
   return request->seeds;
 }
 
-tombola_status tb_pack_step(const tb_order *order, tb_seed_source *seeds, tb_arena *arena,
-                            tb_loans *loans, grpc_byte_buffer **buffer, tombola_error *error) {
+tombola_status tb_pack_placed_step(const tb_order *order, const tb_placement *placement,
+                                   tb_seed_source *seeds, tb_arena *arena, tb_loans *loans,
+                                   grpc_byte_buffer **buffer, tombola_error *error) {
   const tombola_step *step = order->step;
   Tombola__V1__DecodeRequest request = TOMBOLA__V1__DECODE_REQUEST__INIT;
   if (!put_changes(step, seeds, &request, arena)) return TB_NO_MEMORY(error);
@@ -168,17 +170,13 @@ tombola_status tb_pack_step(const tb_order *order, tb_seed_source *seeds, tb_are
   if (step->kinds) request.max_row_tokens = order->slot_limit;
   if (!put_sparse_rows(step, &request, arena) || !put_rows(step, &request, arena) ||
       !put_probabilities(step, &request, arena) ||
+      !tb_placement_to_wire(placement, step, &request, arena) ||
       (step->drafts && !put_drafts(step, &request, arena)) ||
       (!step->sequences && !put_stateless_rows(step, seeds, &request, arena)))
     return TB_NO_MEMORY(error);
-  const size_t word = sizeof *step->masks.data;
-  const tb_bulk bulks[] = {
-      {TB_DECODE_MASKS_FIELD, step->masks.data, step->masks.rows, step->masks.words * word,
-       tb_mask_stride(step) * word},
-      bulk_of(TB_DECODE_LOGITS_FIELD, &step->logits, step->vocab_size, tb_logits_stride(step)),
-      bulk_of(TB_DECODE_DRAFT_LOGITS_FIELD, &step->draft_logits, tb_draft_vocab_size(step),
-              tb_draft_stride(step)),
-  };
+  const tb_bulk bulks[] = {bulk_of(TB_DECODE_MASKS_FIELD, step, placement, TB_MASKS),
+                           bulk_of(TB_DECODE_LOGITS_FIELD, step, placement, TB_LOGITS),
+                           bulk_of(TB_DECODE_DRAFT_LOGITS_FIELD, step, placement, TB_DRAFT_LOGITS)};
   return tb_pack_with_bulk(&request.base, bulks, sizeof bulks / sizeof *bulks, loans, buffer,
                            error);
 }

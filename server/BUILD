@@ -3,10 +3,16 @@ load("//tools/rules:c.bzl", "c_binary", "c_library")
 c_library(
     name = "server",
     srcs = glob(
-        ["*.c"],
+        [
+            "*.c",
+            "regions/*.c",
+        ],
         exclude = ["main.c"],
     ),
-    hdrs = glob(["*.h"]),
+    hdrs = glob([
+        "*.h",
+        "regions/*.h",
+    ]),
     linkopts = ["-pthread"],
     visibility = [
         "//tests:__subpackages__",
@@ -15,6 +21,7 @@ c_library(
     deps = [
         "//core:types",
         "//core/base",
+        "//core/cuda/device",
         "//core/engine",
         "//core/trie",
         "//proto",
@@ -27,17 +34,24 @@ c_library(
     ],
 )
 
-c_binary(
-    name = "tombolad",
+c_library(
+    name = "main",
     srcs = ["main.c"],
-    visibility = [
-        "//:__pkg__",
-        "//tests:__subpackages__",
-        "//tools:__subpackages__",
-    ],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         ":server",
         "//core/base",
         "//proto:tuning",
     ],
+    alwayslink = True,
+)
+
+c_binary(
+    name = "tombolad",
+    visibility = [
+        "//:__pkg__",
+        "//tests:__subpackages__",
+        "//tools:__subpackages__",
+    ],
+    deps = [":main"],
 )

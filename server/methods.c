@@ -6,6 +6,8 @@
 #include "core/engine/step.h"
 #include "proto/request.h"
 #include "proto/response.h"
+#include "server/device_failure.h"
+#include "server/regions/registrar.h"
 #include "server/standard.h"
 #include "server/tries.h"
 
@@ -22,7 +24,12 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   tb_sequences *sequences = &holdings->sequences;
   sequences->shelf = workspace->service->shelf;
   const size_t before = sequences->count;
-  TB_TRY(tb_engine_step(workspace->engine, sequences, &request->order, outcome, error));
+  const tombola_status status =
+      tb_engine_step(workspace->engine, sequences, &request->order, outcome, error);
+  tb_exit_if_device_failed(status, error->message);
+  if (status) return status;
+  for (uint32_t i = 0; i < request->step.row_count; i++)
+    tb_exit_if_device_failed(outcome->rows[i].status, outcome->rows[i].message);
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
   tb_count_step(&workspace->metrics, &request->step, outcome);
   return TOMBOLA_OK;
@@ -43,6 +50,26 @@ static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
   return status;
 }
 
+static tombola_status run_placed(tb_workspace *workspace, tb_holdings *holdings,
+                                 tb_request *request, tb_outcome *outcome, tombola_error *error) {
+  if (tb_is_all_inline(&request->placement))
+    return run(workspace, holdings, request, outcome, error);
+  if (!holdings->registrar) return TB_INVALID(error, "this stream has no regions");
+  tb_region_table *table = tb_registrar_table(holdings->registrar);
+  TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step, error));
+  const tombola_status status = run(workspace, holdings, request, outcome, error);
+  tb_regions_end_step(table, &request->step);
+  return status;
+}
+
+static tombola_status open_regions(tb_workspace *workspace, tb_holdings *holdings,
+                                   const tombola_step *step, grpc_byte_buffer **reply,
+                                   tombola_error *error) {
+  if (holdings->registrar || step->change_count || step->row_count)
+    return TB_INVALID(error, "open_regions comes once, in a request with no changes or rows");
+  return tb_registrar_open(workspace->service, &holdings->registrar, reply, error);
+}
+
 /* A refusal promises that nothing changed. So an outcome that cannot be sent ends the stream. */
 static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
@@ -51,7 +78,11 @@ static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_decode_request(message, &workspace->arena, &request, error);
-  if (!status) status = run(workspace, holdings, &request, &outcome, error);
+  if (!status && request.opens_regions) {
+    status = open_regions(workspace, holdings, &request.step, reply, error);
+    if (!status) return TOMBOLA_OK;
+  }
+  if (!status) status = run_placed(workspace, holdings, &request, &outcome, error);
   const bool refused = status;
   if (refused)
     *reply = tb_pack_refusal(status, error);
@@ -87,4 +118,6 @@ void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings) {
   tb_sequences_free(&holdings->sequences);
   tb_intake_free(holdings->upload);
   holdings->upload = NULL;
+  tb_registrar_close(holdings->registrar);
+  holdings->registrar = NULL;
 }

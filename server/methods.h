@@ -19,6 +19,7 @@ typedef struct tb_workspace {
 typedef struct tb_holdings {
   tb_sequences sequences;
   tb_intake *upload;
+  struct tb_registrar *registrar; /* once it has opened regions */
 } tb_holdings;
 
 /* A failure ends the call. */

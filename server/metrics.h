@@ -17,6 +17,8 @@
   X(REPLY_BYTES, counter, "reply_bytes_total", "Bytes of the replies made.")                    \
   X(RELOADS, counter, "trie_reloads_total", "Times that --tries was read again.")               \
   X(FAILED_RELOADS, counter, "trie_failed_reloads_total", "Reloads in which a file failed.")    \
+  X(REGIONS, gauge, "regions", "Shared buffers and events that streams hold.")                  \
+  X(REGION_BYTES, gauge, "region_bytes", "Bytes of those buffers.")                             \
   X(SEQUENCES, gauge, "sequences", "Sequences and searches that streams hold.")
 
 #define TB_METRIC_CONSTANT(constant, type, name, help) TB_METRIC_##constant,

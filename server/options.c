@@ -135,6 +135,7 @@ static const flag flags[] = {
      CHOICE(backend)},
     {"tries", "DIR", NULL, "Serve each NAME.trie in this folder, and read it again on SIGHUP",
      TEXT(trie_folder)},
+    {"device", "N", "0", "The GPU of --backend cuda, as CUDA numbers them", COUNT(device, 0, 1023)},
 
     {.help = "Access"},
     {"tls-cert", "FILE", NULL, "Speak TLS on every TCP address, with this PEM certificate chain",
@@ -169,6 +170,10 @@ static const flag flags[] = {
     {"max-history", "N", "16777216", "Tokens of one sequence, prompt and output",
      COUNT(limits.history, 1, TOMBOLA_MAX_HISTORY)},
     {"max-beam-width", "N", "4096", "Beams of one search", COUNT(limits.beam_width, 1, 4096)},
+    {"max-regions", "N", "16384", "Shared buffers and events of all streams; 0 allows none",
+     COUNT(limits.regions, 0, 1 << 20)},
+    {"max-region-memory", "SIZE", NULL, "One stream's regions (default a quarter of --max-memory)",
+     SIZE(limits.region_bytes, 1 << 10, MOST_BYTES)},
 
     {.help = "Operation"},
     {"metrics", "[HOST:]PORT", NULL,
@@ -235,6 +240,9 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
   if (!limits->memory_bytes) limits->memory_bytes = tb_host_memory() / 2;
   if (!limits->trie_bytes) limits->trie_bytes = tb_host_memory() / 4;
   if (!limits->stream_bytes) limits->stream_bytes = limits->memory_bytes / 4;
+  if (!limits->region_bytes) limits->region_bytes = limits->memory_bytes / 4;
+  if (options->device && options->backend != TOMBOLA_BACKEND_CUDA)
+    return TB_INVALID(error, "--device needs --backend cuda");
   const uint64_t largest_message = limits->memory_bytes / 8;
   if (!limits->message_bytes) limits->message_bytes = least(TB_MAX_MESSAGE_BYTES, largest_message);
   if (limits->message_bytes <= largest_message) return TOMBOLA_OK;

@@ -18,6 +18,7 @@ typedef enum tb_trie_changers {
 typedef struct tb_limits {
   uint64_t message_bytes, streams, steps, memory_bytes, trie_bytes;
   uint64_t sequences, stream_bytes, history, beam_width; /* of one stream */
+  uint64_t regions, region_bytes;                        /* of the server, and of one stream */
 } tb_limits;
 
 typedef struct tb_server_options {
@@ -32,7 +33,7 @@ typedef struct tb_server_options {
   tb_trie_changers trie_changers;
 
   tombola_backend backend;
-  uint64_t threads;
+  uint64_t device, threads;
   tb_limits limits;
 
   uint64_t drain_delay_ms, drain_timeout_ms;

@@ -100,8 +100,9 @@ static tombola_status add_worker(tb_workers *team, tombola_error *error) {
   if (!added) return TB_NO_MEMORY(error);
   added->team = team;
   added->workspace.service = team->service;
-  tombola_status status = tb_engine_create(team->service->options.backend, 0, team->pool,
-                                           &added->workspace.engine, error);
+  tombola_status status =
+      tb_engine_create(team->service->options.backend, (int)team->service->options.device,
+                       team->pool, &added->workspace.engine, error);
   if (!status && pthread_create(&added->thread, NULL, work, added))
     status = TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start thread %u", team->count + 1);
   if (status) {

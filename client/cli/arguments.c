@@ -87,6 +87,14 @@ static tb_exit take_all(tb_flag_target *target, const struct option *options, in
   if (arguments->spawn_server && arguments->options.address) {
     return TB_MISUSED("give --server or --spawn-server, not both");
   }
+  const tombola_options *chosen = &arguments->options;
+  if (chosen->transport && !chosen->address && !arguments->spawn_server) {
+    return TB_MISUSED("this --transport needs --server or --spawn-server");
+  }
+  if (chosen->device && chosen->backend != TOMBOLA_BACKEND_CUDA &&
+      chosen->transport != TOMBOLA_TRANSPORT_CUDA) {
+    return TB_MISUSED("--device needs --backend cuda or --transport cuda");
+  }
   return tb_flags_apply(target->flags, &arguments->settings);
 }
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 1024, MAX_DURATION_S = 3600 };
+enum { MAX_THREADS = 1024, MAX_DEVICE = 1023, MAX_DURATION_S = 3600 };
 
 static tb_exit take_switch(tb_flag_target *target, tb_flag *flag, const char *value) {
   (void)value;
@@ -62,9 +62,19 @@ static tb_exit take_backend(tb_flag_target *target, tb_flag *flag, const char *v
 }
 
 static tb_exit take_transport(tb_flag_target *target, tb_flag *flag, const char *value) {
-  (void)target;
-  if (!strcmp(value, "inline")) return TB_EXIT_OK;
-  return TB_MISUSED("--%s: '%s' is not supported; logits travel inline", flag->name, value);
+  static const char *const names[] = {"inline", "shm", "cuda"};
+  for (tombola_transport transport = 0; transport <= TOMBOLA_TRANSPORT_CUDA; transport++) {
+    target->arguments->options.transport = transport;
+    if (!strcmp(value, names[transport])) return TB_EXIT_OK;
+  }
+  return TB_MISUSED("--%s: '%s' is not one of %s", flag->name, value, flag->syntax);
+}
+
+static tb_exit take_device(tb_flag_target *target, tb_flag *flag, const char *value) {
+  uint64_t device = 0;
+  TB_OR_EXIT(parse_count(flag, value, 0, MAX_DEVICE, &device));
+  target->arguments->options.device = (int32_t)device;
+  return TB_EXIT_OK;
 }
 
 /* Hands each item of a list such as "1,2,3" or "[1, 2, 3]" to `take_item`. */
@@ -198,9 +208,12 @@ static const tb_flag own_flags[] = {
      SWITCH(options.trusted_network), FOR(SERVER)},
     {"spawn-server", NULL, "Draw in a private tombolad, which ends with this command",
      SWITCH(spawn_server)},
-    {"transport", "inline", "How logits reach a server", .take = take_transport},
+    {"transport", "inline|shm|cuda",
+     "How logits reach a server: in requests, shared memory or CUDA IPC", .take = take_transport},
     {"backend", "auto|portable|avx2|avx512|cuda", "The instruction set; all give the same tokens",
      .take = take_backend},
+    {"device", "N", "The GPU of --backend cuda or --transport cuda (default 0)",
+     .take = take_device},
     {"threads", "N", "The most threads for a batch (default one a CPU, up to 16)",
      .take = take_threads},
     {"help", NULL, "Print this help", SWITCH(help), FOR(OUTPUT)},

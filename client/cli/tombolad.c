@@ -46,10 +46,14 @@ static const char *socket_parent(void) {
 
 static tb_exit become_server(const tombola_options *options, char *address, pid_t parent) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent) return TB_EXIT_FAILED;
-  char backend[32], threads[32];
-  (void)snprintf(backend, sizeof backend, "--backend=%s", tombola_backend_name(options->backend));
+  const bool needs_gpu = options->transport == TOMBOLA_TRANSPORT_CUDA && !options->backend;
+  const tombola_backend chosen = needs_gpu ? TOMBOLA_BACKEND_CUDA : options->backend;
+  char backend[32], device[32], threads[32];
+  (void)snprintf(backend, sizeof backend, "--backend=%s", tombola_backend_name(chosen));
+  (void)snprintf(device, sizeof device, "--device=%d",
+                 chosen == TOMBOLA_BACKEND_CUDA ? options->device : 0);
   (void)snprintf(threads, sizeof threads, "--threads=%u", options->threads);
-  char *argv[] = {NULL, "--listen", address, backend, options->threads ? threads : NULL, NULL};
+  char *argv[] = {NULL, "--listen", address, backend, device, threads, NULL};
   return tb_tombolad_exec(argv);
 }
 
@@ -150,6 +154,7 @@ tb_exit tb_tombolad_start(tombola_options *options) {
   lifeline = life[1];
   server_output = output[0];
   stop_on_signals();
-  *options = (tombola_options)TOMBOLA_OPTIONS_INIT;
+  *options = (tombola_options){sizeof *options, .transport = options->transport,
+                               .device = options->device};
   return await_address(&options->address);
 }

@@ -26,6 +26,7 @@ static tombola_status finish_step(tb_transport *transport, const tb_order *order
 static void close_embedded(tb_transport *transport) {
   embedded *self = (embedded *)transport;
   tb_engine_destroy(transport->engine);
+  tb_buffers_clear(&transport->buffers);
   tb_sequences_free(&self->sequences);
   tb_shelf_destroy(self->shelf);
   tb_pool_destroy(self->pool);
@@ -38,6 +39,7 @@ tombola_status tb_open_embedded(const tombola_options *options, tb_transport **t
   if (!self) return TB_NO_MEMORY(error);
   self->transport =
       (tb_transport){.send = start_step, .receive = finish_step, .close = close_embedded};
+  self->transport.buffers.ordinal = options->device;
   tombola_status status = tb_pool_create(options->threads, &self->pool, error);
   if (!status)
     status = tb_engine_create(options->backend, options->device, self->pool,

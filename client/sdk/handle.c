@@ -34,6 +34,8 @@ tombola_status tombola_open(const tombola_options *options, tombola **handle,
   if (options->size != sizeof *options)
     return TB_INVALID(error, "options.size is %zu, not %zu; start from TOMBOLA_OPTIONS_INIT",
                       options->size, sizeof *options);
+  if ((unsigned)options->transport > TOMBOLA_TRANSPORT_CUDA)
+    return TB_INVALID(error, "%d is no transport", (int)options->transport);
   tb_transport *transport;
   TB_TRY((options->address ? tb_open_served : tb_open_embedded)(options, &transport, error));
   *handle = calloc(1, sizeof **handle);
@@ -69,6 +71,23 @@ tombola_status tb_idle_transport(tombola *handle, tb_transport **transport, tomb
   TB_TRY(check_handle(handle, true, error));
   *transport = handle->transport;
   return TOMBOLA_OK;
+}
+
+tombola_status tombola_buffer_create(tombola *handle, tombola_memory memory, size_t size,
+                                     void **data, tombola_error *error) {
+  if (!data) return TB_INVALID(error, "there is nowhere to put the buffer");
+  *data = NULL;
+  TB_TRY(check_handle(handle, false, error));
+  tb_handle_buffer *buffer;
+  TB_TRY(tb_buffers_add(&handle->transport->buffers, memory, size, &buffer, error));
+  *data = buffer->block.data;
+  return TOMBOLA_OK;
+}
+
+void tombola_buffer_free(tombola *handle, void *data) {
+  if (!handle) return;
+  tb_buffers *buffers = &handle->transport->buffers;
+  tb_buffers_remove(buffers, tb_buffers_find(buffers, data));
 }
 
 static tombola_status refuse(const tombola_step *step, const tombola_results *results,

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CLIENT_SDK_TRANSPORT_H
 #define TOMBOLA_CLIENT_SDK_TRANSPORT_H
 
+#include "client/sdk/buffers.h"
 #include "client/sdk/tries.h"
 #include "core/engine/engine.h"
 #include "tombola/tombola.h"
@@ -19,6 +20,7 @@ struct tb_transport {
   void (*close)(tb_transport *self);
   /* NULL unless it is in this process, and then each step is received before the next is sent. */
   tb_engine *engine;
+  tb_buffers buffers; /* `close` clears them */
   const tb_trie_calls *tries;
   void *trie_keeper;
 };

@@ -29,7 +29,11 @@ c_library(
 c_library(
     name = "tombola_grpc",
     srcs = [
+        "regions.c",
+        "regions.h",
         "served.c",
+        "staging.c",
+        "staging.h",
         "tries.c",
         "tries.h",
     ],
@@ -39,6 +43,7 @@ c_library(
         "//client:headers",
         "//client:sdk",
         "//core/base",
+        "//core/cuda/device",
         "//core/trie",
         "//proto",
     ],

@@ -3,6 +3,8 @@
 
 #include "client/sdk/transport.h"
 #include "client/served/connection.h"
+#include "client/served/regions.h"
+#include "client/served/staging.h"
 #include "client/served/stream.h"
 #include "client/served/tries.h"
 #include "core/base/error.h"
@@ -17,22 +19,39 @@ typedef struct served {
   tb_remote_shelf shelf;
   tb_seed_source seeds;
   tb_arena arena; /* holds one request while it is packed, or one outcome */
+  tb_side side;
+  tb_staging staging;
+  tb_berth *berths[TOMBOLA_MAX_IN_FLIGHT]; /* step n's is at n modulo the length */
+  uint64_t sent, received;
 } served;
+
+static tombola_status stage_and_send(served *self, tb_order order, tb_berth **berth,
+                                     tombola_error *error) {
+  tombola_step staged = *order.step;
+  order.step = &staged;
+  tb_placement placement;
+  TB_TRY(tb_stage(&self->staging, &staged, &placement, berth, error));
+  tb_arena_reset(&self->arena);
+  tb_loans loans = 0;
+  grpc_byte_buffer *request;
+  TB_TRY(
+      tb_pack_placed_step(&order, &placement, &self->seeds, &self->arena, &loans, &request, error));
+  return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
+}
 
 static tombola_status send_step(tb_transport *transport, const tb_order *order,
                                 tombola_error *error) {
   served *self = (served *)transport;
-  const tombola_step *step = order->step;
   if (tb_has_device_results(&order->device))
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                    "a served step's results cannot go to device memory");
-  if (step->logits.memory || step->draft_logits.memory || step->masks.memory)
-    return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "this build cannot send device memory");
-  tb_arena_reset(&self->arena);
-  tb_loans loans = 0;
-  grpc_byte_buffer *request;
-  TB_TRY(tb_pack_step(order, &self->seeds, &self->arena, &loans, &request, error));
-  return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
+  tb_berth **berth = &self->berths[self->sent % TOMBOLA_MAX_IN_FLIGHT];
+  const tombola_status status = stage_and_send(self, *order, berth, error);
+  if (status)
+    tb_berth_leave(&self->staging, *berth);
+  else
+    self->sent++;
+  return status;
 }
 
 static tombola_status receive_outcome(tb_transport *transport, const tb_order *order,
@@ -40,7 +59,9 @@ static tombola_status receive_outcome(tb_transport *transport, const tb_order *o
   served *self = (served *)transport;
   tb_arena_reset(&self->arena);
   grpc_byte_buffer *reply;
-  TB_TRY(tb_stream_receive(self->stream, self->timeout_ms, &reply, error));
+  const tombola_status lost = tb_stream_receive(self->stream, self->timeout_ms, &reply, error);
+  tb_berth_leave(&self->staging, self->berths[self->received++ % TOMBOLA_MAX_IN_FLIGHT]);
+  if (lost) return lost;
   tombola_status refusal;
   tombola_error cause;
   const tombola_status unread =
@@ -53,9 +74,21 @@ static tombola_status receive_outcome(tb_transport *transport, const tb_order *o
 
 static void close_served(tb_transport *transport) {
   served *self = (served *)transport;
+  tb_staging_free(&self->staging);
+  tb_buffers_clear(&transport->buffers);
+  tb_side_close(&self->side);
   tb_stream_close(self->stream);
   tb_arena_free(&self->arena);
   free(self);
+}
+
+static tombola_status open_regions(served *self, const tombola_options *options,
+                                   tombola_error *error) {
+  tb_buffers *buffers = self->staging.buffers = &self->transport.buffers;
+  *buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
+  if (options->transport == TOMBOLA_TRANSPORT_INLINE) return TOMBOLA_OK;
+  TB_TRY(tb_side_open(&self->side, self->stream, self->timeout_ms, buffers, error));
+  return tb_staging_start(&self->staging, error);
 }
 
 tombola_status tb_open_served(const tombola_options *options, tb_transport **transport,
@@ -69,9 +102,14 @@ tombola_status tb_open_served(const tombola_options *options, tb_transport **tra
   self->shelf = (tb_remote_shelf){&self->stream, self->timeout_ms};
   self->transport.tries = &tb_remote_shelf_calls;
   self->transport.trie_keeper = &self->shelf;
-  const tombola_status status = tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
-  if (status)
+  tombola_status status = tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
+  if (status) {
     free(self);
+    return status;
+  }
+  status = open_regions(self, options, error);
+  if (status)
+    close_served(&self->transport);
   else
     *transport = &self->transport;
   return status;

@@ -56,7 +56,8 @@ TB_TEST(served_output_equals_embedded_output) {
       "sample nan.npy --json --draws 5000",
       "decode nan.npy --json --logprobs 2",
   };
-  const char *const places[] = {"--server unix:socket",
+  const char *const places[] = {"--server unix:socket", "--server unix:socket --transport shm",
+                                "--spawn-server --transport shm",
                                 "--spawn-server --backend portable --threads 2"};
   tb_process server = tb_start("tombola serve --listen unix:socket");
   for (size_t i = 0; i < TB_COUNT(commands); i++) {

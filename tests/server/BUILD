@@ -16,6 +16,7 @@ c_library(
     srcs = ["fixture.c"],
     hdrs = ["fixture.h"],
     data = ["//server:tombolad"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         ":daemon",
         "//client/served:tombola_grpc",
@@ -41,7 +42,10 @@ CLIENT_MODES = {
             "//tests/proto:scenario",
         ],
     )
-    for prefix, mode in CLIENT_MODES.items()
+    for prefix, mode in CLIENT_MODES.items() + [(
+        "shm_",
+        ["shm"],
+    )]
 ]
 
 [

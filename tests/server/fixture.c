@@ -16,12 +16,20 @@ int tb_stop_tombolad(void **state) {
   return status;
 }
 
-tombola *tb_open_at(const char *address, uint32_t timeout_ms) {
-  const tombola_options options = {sizeof options, .address = address, .timeout_ms = timeout_ms};
+static tombola *open_with(tombola_options options) {
+  options.size = sizeof options;
   tombola *handle;
   tombola_error error;
   if (tombola_open(&options, &handle, &error)) fail_msg("%s", error.message);
   return handle;
+}
+
+tombola *tb_open_at(const char *address, uint32_t timeout_ms) {
+  return open_with((tombola_options){.address = address, .timeout_ms = timeout_ms});
+}
+
+tombola *tb_open_over(const char *address, tombola_transport transport) {
+  return open_with((tombola_options){.address = address, .transport = transport});
 }
 
 bool tb_draws(tombola *handle) {

@@ -17,6 +17,7 @@ int tb_stop_tombolad(void **state);
 
 /* A NULL address is embedded. */
 tombola *tb_open_at(const char *address, uint32_t timeout_ms);
+tombola *tb_open_over(const char *address, tombola_transport transport);
 
 /* Whether a greedy draw over the handle gives the right token. */
 bool tb_draws(tombola *handle);

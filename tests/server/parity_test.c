@@ -1,5 +1,6 @@
 /* A served handle gives what an embedded one gives, bit for bit. With an argument, the client is
- * tuned as the project's programs are, which makes gRPC move bytes in another way. */
+ * tuned as the project's programs are, which makes gRPC move bytes in another way; if that argument
+ * is "shm", it also uses shared memory. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -100,8 +101,10 @@ static void *compare(void *context) {
   return NULL;
 }
 
+static tombola_transport carrier;
+
 static run open_run(const char *address, uint32_t vocab_size, uint32_t steps, uint32_t in_flight) {
-  return (run){.handles = {tb_open_at(NULL, 0), tb_open_at(address, 0)},
+  return (run){.handles = {tb_open_at(NULL, 0), tb_open_over(address, carrier)},
                .vocab_size = vocab_size,
                .steps = steps,
                .in_flight = in_flight};
@@ -211,8 +214,8 @@ static void a_full_pipeline_of_large_steps_with_large_replies_does_not_deadlock(
 }
 
 int main(int argc, char **argv) {
-  (void)argv;
   if (argc > 1) tb_tune_process();
+  if (argc > 1 && strcmp(argv[1], "shm") == 0) carrier = TOMBOLA_TRANSPORT_SHM;
   const struct CMUnitTest tests[] = {
       TB_SERVED_TEST(every_kind_of_row_change_and_failure_matches),
       TB_SERVED_TEST(pipelined_steps_match_at_any_vocabulary),

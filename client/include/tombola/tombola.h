@@ -29,10 +29,13 @@ extern "C" {
 
 typedef struct tombola tombola;
 
-/* How a served step's device memory reaches the server. Host memory always goes inline. */
+/* How a served step's dense logits, masks and draft logits reach the server. Those that lie in a
+ * buffer that the transport shares (see tombola_buffer_create) are not copied; docs/regions.md has
+ * the details. An embedded handle ignores this. */
 typedef enum tombola_transport {
-  TOMBOLA_TRANSPORT_INLINE = 0, /* copied off the device and into the request */
-  TOMBOLA_TRANSPORT_CUDA = 1    /* CUDA IPC, to a server on the same GPU */
+  TOMBOLA_TRANSPORT_INLINE = 0, /* in the request; device memory is copied out first */
+  TOMBOLA_TRANSPORT_SHM = 1,    /* in shared memory, to a server on the same host */
+  TOMBOLA_TRANSPORT_CUDA = 2    /* in device memory, by CUDA IPC, to a server on the same GPU */
 } tombola_transport;
 
 typedef struct tombola_options {
@@ -128,6 +131,20 @@ TOMBOLA_API tombola_status tombola_submit(tombola *handle, const tombola_step *s
 /* Waits for the oldest step in flight. Only then may its results be read.
  * Errors: those of tombola_run; INVALID_ARGUMENT if no step is in flight. */
 TOMBOLA_API tombola_status tombola_wait(tombola *handle, tombola_error *error);
+
+/* ---- Buffers ------------------------------------------------------------------------------- */
+
+/* Allocates memory for a worker to write its logits and masks into. A step reads them there with no
+ * copy: on an embedded handle; from host memory under TOMBOLA_TRANSPORT_SHM; and from either kind
+ * under TOMBOLA_TRANSPORT_CUDA. Otherwise it is ordinary memory. It is aligned to 256 bytes, and
+ * lasts until it is freed or the handle is closed. On failure *data is NULL.
+ * Errors: INVALID_ARGUMENT, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNAVAILABLE, DEVICE_FAILED, and
+ * UNSUPPORTED where there is no such GPU, or the server does not draw on it. */
+TOMBOLA_API tombola_status tombola_buffer_create(tombola *handle, tombola_memory memory,
+                                                 size_t size, void **data, tombola_error *error);
+
+/* No step in flight, and no work on a GPU, may still use the buffer. Accepts NULL. */
+TOMBOLA_API void tombola_buffer_free(tombola *handle, void *data);
 
 /* ---- Tries --------------------------------------------------------------------------------- */
 

@@ -1,0 +1,26 @@
+/* A served handle's end of the side socket, over which it shares memory and events. */
+#ifndef TOMBOLA_CLIENT_SERVED_REGIONS_H
+#define TOMBOLA_CLIENT_SERVED_REGIONS_H
+
+#include "client/sdk/buffers.h"
+#include "client/served/stream.h"
+
+/* Zeroed, it is closed. */
+typedef struct tb_side {
+  bool is_open;
+  bool is_in_doubt; /* the server stopped answering, and may have any region open */
+  int socket;
+} tb_side;
+
+/* Asks the stream, which has no request in flight, for its side socket, and connects. From then on
+ * `buffers` shares what its transport calls for. Each answer may take `step_ms`. */
+tombola_status tb_side_open(tb_side *side, tb_stream *stream, uint32_t step_ms, tb_buffers *buffers,
+                            tombola_error *error);
+void tb_side_close(tb_side *side);
+
+/* Creates an event on the buffers' device, which the server knows as *region. The caller unshares
+ * that before it destroys the event. */
+tombola_status tb_side_share_event(tb_buffers *buffers, tb_cuda_event **event, uint64_t *region,
+                                   tombola_error *error);
+
+#endif

@@ -1,0 +1,37 @@
+/* Brings a step's matrices to where its transport carries them from. Those in a shared buffer stay
+ * where they are; the others are copied to memory that the step has until its reply comes. */
+#ifndef TOMBOLA_CLIENT_SERVED_STAGING_H
+#define TOMBOLA_CLIENT_SERVED_STAGING_H
+
+#include "client/sdk/buffers.h"
+#include "proto/placement.h"
+
+/* What one step in flight has to itself. Each part is made when it is first needed. */
+typedef struct tb_berth {
+  bool is_taken, is_recorded;
+  tb_handle_buffer *copies;
+  tb_cuda_event *event;
+  uint64_t event_region;
+} tb_berth;
+
+/* Starts as {.buffers = ...}. */
+typedef struct tb_staging {
+  tb_buffers *buffers;
+  tb_buffer pinned; /* device rows on their way into a request */
+  tb_berth berths[TOMBOLA_MAX_IN_FLIGHT];
+} tb_staging;
+
+/* Shows at once whether the transport can work. */
+tombola_status tb_staging_start(tb_staging *staging, tombola_error *error);
+
+/* `step` has passed tb_step_check, and is changed to point at the copies. Whether or not this
+ * succeeds, *berth is taken. */
+tombola_status tb_stage(tb_staging *staging, tombola_step *step, tb_placement *placement,
+                        tb_berth **berth, tombola_error *error);
+/* Returns once no copy reads the caller's memory. */
+void tb_berth_leave(const tb_staging *staging, tb_berth *berth);
+
+/* The copies' buffers go with the handle's others. */
+void tb_staging_free(tb_staging *staging);
+
+#endif

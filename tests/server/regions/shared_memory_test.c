@@ -1,0 +1,227 @@
+/* Shared memory through the SDK, against a real server. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "core/base/seeds.h"
+#include "tests/server/fixture.h"
+#include "tests/server/regions/mappings.h"
+#include "tests/server/regions/rounds.h"
+
+static void *buffer_of(tombola *handle, size_t size) {
+  void *data;
+  tb_assert_ok(tombola_buffer_create(handle, TOMBOLA_HOST, size, &data, NULL));
+  assert_int_equal((uintptr_t)data % 256, 0);
+  return data;
+}
+
+static void run_rounds(tombola *handle, tb_matrices *matrices, uint64_t seed) {
+  tb_verdicts verdicts;
+  tb_matrices_fill(matrices, seed);
+  const tombola_step step = tb_rounds_step(matrices, TOMBOLA_HOST);
+  const tombola_results results = tb_rounds_results(&verdicts);
+  tb_assert_ok(tombola_run(handle, &step, &results, NULL));
+  tb_assert_verdicts(&verdicts, seed);
+}
+
+static void every_handle_gives_the_same_tokens_from_a_buffer_or_from_elsewhere(void **state) {
+  const tb_daemon *server = *state;
+  static tb_matrices elsewhere;
+  tombola *handles[] = {tb_open_over(NULL, TOMBOLA_TRANSPORT_SHM),
+                        tb_open_over(server->addresses[TB_UNIX], TOMBOLA_TRANSPORT_INLINE),
+                        tb_open_over(server->addresses[TB_UNIX], TOMBOLA_TRANSPORT_SHM),
+                        tb_open_over(server->addresses[TB_TCP], TOMBOLA_TRANSPORT_SHM)};
+  for (size_t i = 0; i < TB_COUNT(handles); i++) {
+    tb_matrices *buffer = buffer_of(handles[i], 2 * sizeof *buffer);
+    for (uint64_t seed = 0; seed < 9; seed++)
+      run_rounds(handles[i], seed % 3 == 2 ? &elsewhere : buffer + seed % 3, seed);
+    tombola_close(handles[i]);
+  }
+  tb_await_no_mappings(server->pid);
+}
+
+static void only_rows_outside_a_buffer_are_copied_and_their_copy_is_reused(void **state) {
+  const tb_daemon *server = *state;
+  static tb_matrices elsewhere;
+  tombola *handle = tb_open_over(server->addresses[TB_UNIX], TOMBOLA_TRANSPORT_SHM);
+  tb_matrices *buffer = buffer_of(handle, sizeof *buffer);
+  run_rounds(handle, buffer, 1);
+  assert_int_equal(tb_count_mappings(server->pid), 1);
+  for (uint64_t seed = 0; seed < 3; seed++) run_rounds(handle, &elsewhere, seed);
+  assert_int_equal(tb_count_mappings(server->pid), 2);
+  tombola_buffer_free(handle, buffer);
+  tombola_buffer_free(handle, NULL);
+  assert_int_equal(tb_count_mappings(server->pid), 1);
+  tombola_close(handle);
+}
+
+static void rows_at_an_odd_address_work_and_rows_past_their_buffer_are_refused(void **state) {
+  tombola *handle = tb_open_over(((tb_daemon *)*state)->addresses[TB_UNIX], TOMBOLA_TRANSPORT_SHM);
+  char *buffer = buffer_of(handle, 13);
+  memcpy(buffer + 1, (float[]){-INFINITY, -INFINITY, 1}, 12);
+  int32_t token;
+  tombola_error error;
+  tombola_step step = {sizeof step, .vocab_size = 3, .logits = {buffer + 1, .rows = 1},
+                       .row_count = 1};
+  const tombola_results results = {sizeof results, .tokens = &token};
+  tb_assert_ok(tombola_run(handle, &step, &results, NULL));
+  assert_int_equal(token, 2);
+  step.logits.data = buffer + 4;
+  tb_assert_refused(tombola_run(handle, &step, &results, &error), TOMBOLA_INVALID_ARGUMENT, &error,
+                    "past the end of their buffer");
+  void *none;
+  tb_assert_status(tombola_buffer_create(handle, TOMBOLA_HOST, 0, &none, NULL),
+                   TOMBOLA_INVALID_ARGUMENT);
+  tombola_close(handle);
+}
+
+static void the_limits_on_count_and_bytes_are_named(void **state) {
+  (void)state;
+  tb_daemon server;
+  const char *arguments[] = {TB_TOMBOLAD, "--listen=127.0.0.1:0", "--max-regions=2",
+                             "--max-region-memory=1MiB", NULL};
+  assert_true(tb_daemon_start(&server, arguments, 1));
+  tombola *first = tb_open_over(server.addresses[0], TOMBOLA_TRANSPORT_SHM);
+  tombola *second = tb_open_over(server.addresses[0], TOMBOLA_TRANSPORT_SHM);
+  tombola_error error;
+  void *data, *whole = buffer_of(first, 1 << 20);
+  tb_assert_refused(tombola_buffer_create(first, TOMBOLA_HOST, 1, &data, &error),
+                    TOMBOLA_LIMIT_EXCEEDED, &error, "--max-region-memory");
+  assert_null(data);
+  buffer_of(second, 1);
+  tb_assert_refused(tombola_buffer_create(second, TOMBOLA_HOST, 1, &data, &error),
+                    TOMBOLA_LIMIT_EXCEEDED, &error, "--max-regions");
+  assert_false(tb_draws(second));
+  tombola_buffer_free(first, whole);
+  assert_true(tb_draws(second));
+  tombola_close(first);
+  tombola_close(second);
+  assert_int_equal(tb_daemon_stop(&server, SIGTERM), 0);
+}
+
+static void a_server_that_takes_no_regions_says_so_on_opening(void **state) {
+  (void)state;
+  tb_daemon server;
+  assert_true(tb_daemon_serve(&server, TB_TOMBOLAD, "--max-regions=0"));
+  const tombola_options options = {sizeof options, .address = server.addresses[TB_UNIX],
+                                   .transport = TOMBOLA_TRANSPORT_SHM};
+  tombola *handle;
+  tombola_error error;
+  tb_assert_refused(tombola_open(&options, &handle, &error), TOMBOLA_UNSUPPORTED, &error,
+                    "--max-regions is 0");
+  assert_int_equal(tb_daemon_stop(&server, SIGTERM), 0);
+}
+
+static void a_buffer_outlives_its_server(void **state) {
+  tb_daemon *server = *state;
+  tombola *handle = tb_open_over(server->addresses[TB_UNIX], TOMBOLA_TRANSPORT_SHM);
+  char *buffer = buffer_of(handle, 1);
+  tb_daemon_stop(server, SIGKILL);
+  server->pid = 0;
+  void *other;
+  tb_assert_status(tombola_buffer_create(handle, TOMBOLA_HOST, 1, &other, NULL),
+                   TOMBOLA_UNAVAILABLE);
+  *buffer = 1;
+  tombola_close(handle);
+}
+
+/* ---- A region that is rewritten while the server reads it ------------------------------------ */
+
+typedef struct scribbler {
+  volatile uint32_t *words;
+  size_t count;
+  atomic_bool done;
+} scribbler;
+
+/* Mostly ordinary logits, or every row would fail at its first reading. A run of one value moves
+ * many maxima at once, and what is not finite is taken back. */
+static void *scribble(void *context) {
+  static const uint32_t extremes[] = {0xff800000, 0xff7fffff, 0x7f7fffff,
+                                      0,          0x42c80000, 0xc2c80000};
+  static const uint32_t poisons[] = {0x7f800000, 0x7fc00000, 0xffc0ffc0, 0x7c007c00};
+  scribbler *self = context;
+  for (uint64_t turn = 1; !self->done; turn++) {
+    const uint64_t random = tb_mix(turn);
+    const size_t length = 1 + (random >> 40) % (turn % 4 ? 64 : 4096);
+    volatile uint32_t *run = self->words + random % (self->count - length);
+    if (turn % 64 == 0)
+      for (size_t i = 0; i < length; i++) run[i] = poisons[turn / 64 % TB_COUNT(poisons)];
+    for (size_t i = 0; i < length; i++)
+      run[i] = turn % 3 ? 0x3f003f00 + ((uint32_t)tb_mix(turn + i) & 0x01ff01ff)
+                        : extremes[turn / 3 % TB_COUNT(extremes)];
+  }
+  return NULL;
+}
+
+static tombola_settings settings_for(uint64_t turn, const tombola_settings *base) {
+  const uint64_t random = tb_mix(turn);
+  tombola_settings settings = *base;
+  settings.temperature = (double[]){0, 1e-30, 0.7, 50}[random % 4];
+  settings.top_k = (int32_t[]){0, 0, 5, 900}[random >> 2 & 3];
+  settings.top_p = (double[]){1, 0.9, 0.01, 0.999}[random >> 4 & 3];
+  settings.min_p = random >> 6 & 1 ? 0.05 : 0;
+  settings.logprobs = (int32_t[]){-1, 0, 3, 200}[random >> 7 & 3];
+  settings.logprobs_mode = random >> 9 & 1;
+  settings.repetition_penalty = random >> 10 & 1 ? 1.3 : 1;
+  settings.rule = random >> 11 & 1 ? TOMBOLA_RULE_BLOCK : TOMBOLA_RULE_TOKEN;
+  return settings;
+}
+
+/* Turns the rounds into plain rows of each kind, most of the time. */
+static void vary(tombola_step *step, uint64_t turn) {
+  static const tombola_row_kind kinds[TB_SLOTS] = {TOMBOLA_SCORE_ALL, TOMBOLA_PEEK};
+  step->logits.dtype = turn % 5 % 3;
+  if (turn % 7 < 4) step->masks = (tombola_masks){0};
+  if (turn % 2) return;
+  step->row_count = TB_SLOTS;
+  step->kinds = kinds;
+  step->drafts = NULL;
+  step->seeds = NULL;
+}
+
+static void a_region_rewritten_during_steps_spoils_only_their_tokens(void **state) {
+  const tb_daemon *server = *state;
+  tombola *handle = tb_open_over(server->addresses[TB_UNIX], TOMBOLA_TRANSPORT_SHM);
+  tb_matrices *matrices = buffer_of(handle, sizeof *matrices);
+  tb_matrices_fill(matrices, 1);
+  static scribbler vandal;
+  vandal = (scribbler){(uint32_t *)matrices, sizeof *matrices / sizeof(uint32_t), false};
+  pthread_t thread;
+  assert_int_equal(pthread_create(&thread, NULL, scribble, &vandal), 0);
+  const uint64_t turns = tb_number_from_environment("TOMBOLA_REWRITTEN_STEPS", 3000);
+  uint64_t drawn = 0, wrong = 0;
+  for (uint64_t turn = 0; turn < turns && !wrong; turn++) {
+    tombola_step step = tb_rounds_step(matrices, TOMBOLA_HOST);
+    const tombola_settings settings = settings_for(turn, step.states->settings);
+    step.states = &(tombola_state){.settings = &settings, .prompt = TB_TOKENS(1, 70, 900)};
+    vary(&step, turn);
+    int32_t tokens[TB_SLOTS * (TB_DRAFTS + 1)];
+    const tombola_results results = {sizeof results, .token_stride = TB_DRAFTS + 1,
+                                     .tokens = tokens};
+    wrong += tombola_run(handle, &step, &results, NULL) == TOMBOLA_UNAVAILABLE;
+    for (uint32_t i = 0; i < step.row_count * (TB_DRAFTS + 1); i++) {
+      drawn += tokens[i] >= 0;
+      wrong += tokens[i] < -1 || tokens[i] >= TB_VOCAB;
+    }
+  }
+  vandal.done = true;
+  pthread_join(thread, NULL);
+  assert_int_equal(wrong, 0);
+  assert_true(drawn > turns / 4);
+  run_rounds(handle, matrices, 2);
+  tombola_close(handle);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      TB_SERVED_TEST(every_handle_gives_the_same_tokens_from_a_buffer_or_from_elsewhere),
+      TB_SERVED_TEST(only_rows_outside_a_buffer_are_copied_and_their_copy_is_reused),
+      TB_SERVED_TEST(rows_at_an_odd_address_work_and_rows_past_their_buffer_are_refused),
+      cmocka_unit_test(the_limits_on_count_and_bytes_are_named),
+      cmocka_unit_test(a_server_that_takes_no_regions_says_so_on_opening),
+      TB_SERVED_TEST(a_buffer_outlives_its_server),
+      TB_SERVED_TEST(a_region_rewritten_during_steps_spoils_only_their_tokens),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
