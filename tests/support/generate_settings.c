@@ -137,7 +137,7 @@ void tb_random_truncation(tb_random *random, uint32_t vocab_size, tombola_settin
   if (tb_one_in(random, 4)) settings->min_p = random_fraction(random);
   if (tb_one_in(random, 3)) settings->top_k = random_count(random, vocab_size);
   if (tb_one_in(random, 2)) settings->top_p = random_fraction(random);
-  if (tb_one_in(random, 3)) settings->order = (tombola_order)tb_up_to(random, 2);
+  if (tb_one_in(random, 3)) settings->order = (tombola_order)tb_below(random, 3);
 }
 
 void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *settings) {
