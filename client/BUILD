@@ -27,6 +27,8 @@ c_library(
         "sdk/handle.c",
         "sdk/results.c",
         "sdk/results.h",
+        "sdk/shards.c",
+        "sdk/shards.h",
         "sdk/shortcuts.c",
         "sdk/tries.c",
     ],

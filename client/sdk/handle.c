@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "client/sdk/results.h"
-#include "client/sdk/transport.h"
+#include "client/sdk/shards.h"
 #include "core/base/error.h"
 #include "core/engine/step.h"
 
@@ -20,6 +20,7 @@ typedef struct submitted {
 struct tombola {
   tb_transport *transport;
   uint32_t oldest, in_flight;
+  tb_sharded_step sharded;
   submitted queue[TOMBOLA_MAX_IN_FLIGHT];
 };
 
@@ -59,8 +60,12 @@ tombola_backend tombola_backend_in_use(const tombola *handle) {
   return engine ? tb_engine_backend(engine) : TOMBOLA_BACKEND_AUTO;
 }
 
+tb_sharded_step *tb_sharded_step_of(tombola *handle) { return &handle->sharded; }
+
 static tombola_status check_handle(const tombola *handle, bool idle, tombola_error *error) {
   if (!handle) return TB_INVALID(error, "the handle is NULL");
+  if (handle->sharded.transport)
+    return TB_INVALID(error, "a sharded step is under way; merge it to its end first");
   if (idle && handle->in_flight)
     return TB_INVALID(error, "%u submitted steps are in flight; wait for them first",
                       handle->in_flight);

@@ -43,6 +43,10 @@ typedef struct tb_row_plan {
   size_t offset;           /* of its first byte in them */
   tombola_dtype dtype;
   uint32_t columns;
+  /* A slice of a dense row is -inf before `first_column`, and `logits` points at that column. It is
+   * never in pieces, and having nothing left is no failure: its operations find no tokens. */
+  bool is_slice;
+  uint32_t first_column;
   const int32_t *ids;           /* of a sparse row's columns, ascending; NULL for a dense row */
   const double *log_normalizer; /* of a sparse row, if it has one */
 
@@ -71,8 +75,29 @@ typedef enum tb_operation_kind {
   /* Enters the row's tokens, with their processed logits, in the job's contest, as the
    * continuations of `beam`, scored by the normalizer of `basis` under `mode`. The row has no
    * truncation, and only its first `count` tokens in rank order can matter. */
-  TB_OFFER
+  TB_OFFER,
+  /* The row has no truncation. Writes the winner of the race among the tokens ahead of marks[0],
+   * then the winner among those ahead of that one, and so on, with their `logits`. Lowers `count`
+   * if it runs out of tokens first. */
+  TB_FRONTIER,
+  /* The row has no truncation. For each of `count` marks, writes the mass of the tokens ahead of it
+   * under `mode`, and their number in `ranks` where given. */
+  TB_SUM
 } tb_operation_kind;
+
+/* A place in the rank order. Ahead of it are higher logits, and equal ones with lower ids. */
+typedef struct tb_mark {
+  float logit; /* finite */
+  int32_t token;
+} tb_mark;
+
+/* What only the operations on shards use. */
+typedef struct tb_shard_operands {
+  const tb_mark *marks;
+  float max, temperature; /* TB_SUM weighs by these; no logit of the row is above `max` */
+  uint64_t *masses;
+  float *given; /* if not NULL, TB_TOP and TB_FRONTIER write their tokens' logits as given */
+} tb_shard_operands;
 
 /* What an operation reads may be where an earlier one of its job writes. All is on the host. */
 typedef struct tb_operation {
@@ -87,6 +112,7 @@ typedef struct tb_operation {
   tb_normalizer *normalizer;
   uint32_t beam;
   const tb_row_plan *basis; /* `row` itself, or `row` without its overlay */
+  const tb_shard_operands *shard;
 } tb_operation;
 
 /* A place in a round: where a target row is, and so where a token may be emitted. */

@@ -6,10 +6,12 @@
 #include "core/base/float_mode.h"
 #include "core/cpu/backend.h"
 #include "core/engine/compact.h"
-#include "core/engine/rows.h"
+#include "core/engine/digest.h"
 
 struct tb_engine {
   tb_backend *backend;
+  tb_backend *host; /* merges shards; opened for the first */
+  tb_pool *pool;
   tb_arena arena; /* the step's plans and outcome */
   tb_arena scratch;
   tb_stand_ins stand_ins;
@@ -17,6 +19,8 @@ struct tb_engine {
   /* The step under way. */
   tb_change_outcome *changes;
   tb_rows rows;
+  tb_digests digests;
+  bool running;          /* on the back end */
   tombola_status status; /* of the back end */
   tombola_error cause;
 };
@@ -41,12 +45,14 @@ tombola_status tb_engine_create(tombola_backend backend, int device, tb_pool *po
     return TB_NO_MEMORY(error);
   }
   (*engine)->backend = opened;
+  (*engine)->pool = pool;
   return TOMBOLA_OK;
 }
 
 void tb_engine_destroy(tb_engine *engine) {
   if (!engine) return;
   engine->backend->close(engine->backend);
+  if (engine->host) engine->host->close(engine->host);
   tb_stand_ins_free(&engine->stand_ins);
   tb_arena_free(&engine->arena);
   tb_arena_free(&engine->scratch);
@@ -67,6 +73,8 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
   tb_backend *backend = engine->backend;
   const tb_batch outline = empty_batch(order);
   TB_TRY(backend->admit(backend, &outline, error));
+  if (order->whole_vocab_size && !engine->host)
+    TB_TRY(tb_cpu_open(TOMBOLA_BACKEND_AUTO, engine->pool, &engine->host, error));
   tb_arena_reset(&engine->arena);
   engine->changes = TB_ARENA_NEW(&engine->arena, tb_change_outcome, step->change_count);
   if (!engine->changes || !tb_rows_start(&engine->rows, order, &engine->arena) ||
@@ -82,7 +90,10 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
         (tb_change_outcome){status, tb_keep_message(&engine->arena, status, &cause)};
   }
   tb_rows_plan(&engine->rows, sequences, &engine->stand_ins);
-  engine->status = backend->start(backend, &engine->rows.batch, &engine->cause);
+  engine->digests = (tb_digests){0};
+  engine->running = !order->whole_vocab_size;
+  engine->status =
+      engine->running ? backend->start(backend, &engine->rows.batch, &engine->cause) : TOMBOLA_OK;
   return TOMBOLA_OK;
 }
 
@@ -97,12 +108,29 @@ tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences, const
 tb_outcome tb_engine_finish(tb_engine *engine) {
   tb_backend *backend = engine->backend;
   const tb_float_mode mode = tb_float_mode_enter();
-  if (!engine->status && backend->finish)
+  if (engine->running && !engine->status && backend->finish)
     engine->status = backend->finish(backend, &engine->rows.batch, &engine->cause);
   tb_rows_commit(&engine->rows, engine->status, &engine->cause);
   tb_float_mode_leave(&mode);
   tb_stand_ins_end(&engine->stand_ins);
   return (tb_outcome){engine->changes, engine->rows.outcomes};
+}
+
+tombola_status tb_engine_exchange(tb_engine *engine, const void *gathered, uint32_t count,
+                                  tombola_digest *next, tombola_error *error) {
+  tb_digests *digests = &engine->digests;
+  tombola_status status = TOMBOLA_OK;
+  bool again = true;
+  const tb_float_mode mode = tb_float_mode_enter();
+  if (digests->round)
+    status = tb_digests_merge(digests, &engine->rows, gathered, count, engine->host, &again,
+                              &engine->cause);
+  if (!status && again)
+    status = tb_digests_make(digests, &engine->rows, engine->backend, &engine->cause);
+  tb_float_mode_leave(&mode);
+  *next = !status && again ? (tombola_digest){digests->own, digests->bytes} : (tombola_digest){0};
+  engine->status = status;
+  return status ? TB_FAIL(error, status, "%s", engine->cause.message) : TOMBOLA_OK;
 }
 
 tombola_status tb_engine_capture(tb_engine *engine, const tb_order *order,

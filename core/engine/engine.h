@@ -37,6 +37,12 @@ static inline tombola_status tb_engine_step(tb_engine *engine, tb_sequences *seq
   return status;
 }
 
+/* Follows the start of a sharded step. Merges the ranks' digests, unless this is the first round,
+ * and makes the next; one of no bytes means that the step is ready to finish. A failure is every
+ * row's. */
+tombola_status tb_engine_exchange(tb_engine *engine, const void *gathered, uint32_t count,
+                                  tombola_digest *next, tombola_error *error);
+
 /* tombola_capture and tombola_compact, for a step that has passed tb_step_check. */
 tombola_status tb_engine_capture(tb_engine *engine, const tb_order *order,
                                  uint32_t overlay_capacity, tombola_error *error);

@@ -35,9 +35,9 @@ static tombola_status sort_columns(const char *name, tb_arena *arena,
   return TOMBOLA_OK;
 }
 
-static tombola_status read_sparse(const char *name, const tombola_sparse_row *sparse,
-                                  uint32_t vocab_size, tb_arena *arena, tb_row_plan *plan,
-                                  tombola_error *error) {
+tombola_status tb_read_sparse(const char *name, const tombola_sparse_row *sparse,
+                              uint32_t vocab_size, tb_arena *arena, tb_row_plan *plan,
+                              tombola_error *error) {
   uint32_t id_limit = 0;
   TB_TRY(tb_tokens_check(name, (tombola_tokens){sparse->ids, sparse->count}, vocab_size, &id_limit,
                          error));
@@ -74,7 +74,7 @@ tombola_status tb_read_logits(const tb_order *order, uint64_t index, tb_arena *a
   if (sparse->has_log_normalizer && !isfinite(sparse->log_normalizer))
     return TB_INVALID(error, "the sparse row's log_normalizer is %g", sparse->log_normalizer);
   plan->log_normalizer = sparse->has_log_normalizer ? &sparse->log_normalizer : NULL;
-  return read_sparse("the sparse row", sparse, step->vocab_size, arena, plan, error);
+  return tb_read_sparse("the sparse row", sparse, step->vocab_size, arena, plan, error);
 }
 
 static tombola_status take_logarithms(const tombola_probabilities *list, uint64_t index,
@@ -109,7 +109,7 @@ tombola_status tb_read_draft_row(const tb_order *order, uint64_t index, tb_arena
   if (!logits) return TB_NO_MEMORY(error);
   TB_TRY(take_logarithms(list, index, logits, error));
   const tombola_sparse_row sparse = {.ids = list->ids, .logits = logits, .count = list->count};
-  return read_sparse("the draft row", &sparse, vocab_size, arena, plan, error);
+  return tb_read_sparse("the draft row", &sparse, vocab_size, arena, plan, error);
 }
 
 tombola_status tb_read_mask(const tombola_step *step, int64_t index, tb_row_plan *plan,

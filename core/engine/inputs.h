@@ -10,6 +10,9 @@
  * words. */
 tombola_status tb_read_logits(const tb_order *order, uint64_t index, tb_arena *arena,
                               tb_row_plan *plan, tombola_error *error);
+tombola_status tb_read_sparse(const char *name, const tombola_sparse_row *sparse,
+                              uint32_t vocab_size, tb_arena *arena, tb_row_plan *plan,
+                              tombola_error *error);
 /* A list of probabilities becomes the sparse row of their logarithms. */
 tombola_status tb_read_draft_row(const tb_order *order, uint64_t index, tb_arena *arena,
                                  tb_row_plan *plan, tombola_error *error);

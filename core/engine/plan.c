@@ -21,7 +21,7 @@ tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plan
 static void start_plan(const tb_row *row, const tb_branch *branch, uint64_t input, bool is_draft,
                        tb_plan *plan) {
   const tb_sequence *sequence = row->sequence;
-  *plan = (tb_plan){{.vocab_size = row->planner->order.step->vocab_size,
+  *plan = (tb_plan){{.vocab_size = tb_vocab_size(&row->planner->order),
                      .rules = &tb_no_rules,
                      .overlay = &tb_no_overlay,
                      .noise = {row->outcome->seed, sequence->sample_index,
@@ -116,7 +116,7 @@ static bool clip_overlay(const tb_overlay **overlay, uint32_t columns, tb_arena 
   return part;
 }
 
-/* Drops the token ids that are past a smaller drafter's columns. */
+/* Drops the token ids that are past the columns of a smaller drafter, or of a slice. */
 static bool clip_to_columns(tb_row_plan *plan, tb_arena *arena) {
   plan->recent = NULL;
   plan->overlay_version = 0;
@@ -146,6 +146,33 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
   if (plan->row.columns < plan->row.vocab_size && !clip_to_columns(&plan->row, planner->arena))
     return TB_NO_MEMORY(error);
   replace_if_empty(&plan->row);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *error) {
+  static const tombola_range everything = {0, INT32_MAX};
+  const tb_order *order = &row->planner->order;
+  tb_arena *arena = row->planner->arena;
+  const tb_branch here = tb_branch_of(row->sequence);
+  tb_row_plan *own = &plan->row;
+  start_plan(row, &here, row->first_logits, false, plan);
+  own->rules = &row->sequence->config.rules;
+  TB_TRY(constrain(row, &here, 0, own, error));
+  if (order->slice.begin < order->slice.end) {
+    TB_TRY(tb_read_logits(order, plan->input, arena, own, error));
+    own->first_column = order->slice.begin;
+    own->columns = order->slice.end;
+  }
+  if (own->columns < own->vocab_size && !clip_to_columns(own, arena)) return TB_NO_MEMORY(error);
+  tb_rules *rules = tb_arena_copy(arena, own->rules, 1, sizeof *rules);
+  if (!rules) return TB_NO_MEMORY(error);
+  own->rules = tb_without_truncation(rules);
+  /* Raw logprobs still need a slice in which nothing is allowed. */
+  if (rules->allowed.ids && !rules->allowed.count) {
+    tb_without_lists(rules)->banned = (tombola_ranges){&everything, 1};
+  }
+  replace_if_empty(own);
+  own->is_slice = true;
   return TOMBOLA_OK;
 }
 

@@ -26,6 +26,26 @@ tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32
 tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint32_t offset,
                                 uint64_t draft_row, tb_plan *plan, tombola_error *error);
 
+/* The row's slice, with all that forbids, biases or penalises, and no truncation. */
+tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *error);
+
+/* These change the rules, and return them. Greedy rules get a temperature of 1. */
+static inline tb_rules *tb_without_truncation(tb_rules *rules) {
+  rules->cut_temperature = rules->temperature = rules->temperature != 0 ? rules->temperature : 1;
+  rules->log_min_p = -INFINITY;
+  rules->top_k = 0;
+  rules->top_p = 1;
+  rules->min_p_last = false;
+  return rules;
+}
+
+static inline tb_rules *tb_without_lists(tb_rules *rules) {
+  rules->version = 0;
+  rules->allowed = (tombola_tokens){0};
+  rules->banned = (tombola_ranges){0};
+  return rules;
+}
+
 /* The noise of one use in a round of the `token` or `block` rule. */
 tb_noise_key tb_round_noise(const tb_row *row, uint32_t purpose);
 

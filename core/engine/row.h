@@ -37,6 +37,6 @@ typedef struct tb_row_handler {
 } tb_row_handler;
 
 extern const tb_row_handler tb_draw_row, tb_peek_row, tb_score_row, tb_draft_row, tb_verify_row,
-    tb_beam_row;
+    tb_beam_row, tb_shard_row;
 
 #endif

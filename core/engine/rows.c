@@ -13,6 +13,10 @@ static const tb_row_handler *const handlers[] = {
     [TOMBOLA_DRAFT] = &tb_draft_row, [TOMBOLA_VERIFY] = &tb_verify_row,
     [TOMBOLA_BEAM] = &tb_beam_row};
 
+static const tb_row_handler *handler_of(const tb_row *row) {
+  return row->planner->order.whole_vocab_size ? &tb_shard_row : handlers[row->kind];
+}
+
 const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombola_error *error) {
   if (!tb_is_failure(status)) return NULL;
   const char *message = tb_arena_copy(arena, error->message, strlen(error->message) + 1, 1);
@@ -106,8 +110,8 @@ static tombola_status plan_row(tb_row *row, tombola_error *error) {
                    "the row expects position %" PRId64 ", but its sequence is at %u", expected,
                    outcome->position);
   TB_TRY(check_kind(row, error));
-  TB_TRY(tb_sequence_check_ids(sequence, step->vocab_size, error));
-  TB_TRY(handlers[row->kind]->plan(row, error));
+  TB_TRY(tb_sequence_check_ids(sequence, tb_vocab_size(&row->planner->order), error));
+  TB_TRY(handler_of(row)->plan(row, error));
   sequence->moving |= moves_sequence(row);
   return TOMBOLA_OK;
 }
@@ -171,7 +175,7 @@ void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *c
     tombola_status own = status;
     if (!own)
       own = row->job->status ? tb_describe_job(row->job, &error)
-                             : handlers[row->kind]->conclude(row, &error);
+                             : handler_of(row)->conclude(row, &error);
     if (own) fail_row(row, own, status ? cause : &error);
   }
   for (const tb_row *row = rows->planned; row < end; row++) {

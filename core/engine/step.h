@@ -14,12 +14,20 @@ typedef struct tb_order {
   uint32_t slot_limit; /* a row that could give more tokens fails; 0 is no limit */
   tb_device_results device;
   bool replayed; /* as in tb_batch */
+  /* Unless this is 0, the dense rows hold a slice of a vocabulary of this size, and the step's
+   * vocab_size is only their width. */
+  uint32_t whole_vocab_size;
+  tombola_slice slice;
 } tb_order;
 
 /* Checks what would make the whole step unreadable or too large: sizes, pointers, shapes, strides
  * and limits. What concerns one row or one change is left to the engine. Sets *score_count to the
  * number of scores that the step returns. */
 tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tombola_error *error);
+
+static inline uint32_t tb_vocab_size(const tb_order *order) {
+  return order->whole_vocab_size ? order->whole_vocab_size : order->step->vocab_size;
+}
 
 static inline size_t tb_dtype_bytes(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }
 

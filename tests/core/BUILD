@@ -26,6 +26,7 @@ DEPS = [
         "draw/noise_test",
         "draw/pinned_test",
         "engine/rows_test",
+        "engine/shards_test",
         "known_faults_test",
         "sequence/model_test",
         "sequence/sequence_test",

@@ -201,6 +201,36 @@ TOMBOLA_API tombola_status tombola_compact(tombola *handle, const tombola_step *
                                            uint32_t count, int32_t *ids, float *logits,
                                            tombola_sparse_row *rows, tombola_error *error);
 
+/* ---- Shards -------------------------------------------------------------------------------- */
+
+/* Tensor-parallel ranks draw the token that the whole row would give, without gathering it:
+ *
+ *   tombola_digest digest;
+ *   bool again = true;
+ *   status = tombola_digest_slice(handle, &step, slice, &results, &digest, &error);
+ *   while (!status && again) {
+ *     all_gather(digest.data, digest.bytes, gathered);
+ *     status = tombola_merge(handle, gathered, ranks, &again, &digest, &error);
+ *   }
+ *
+ * Each rank has an embedded handle, and gives it the same changes, rows and masks, with seeds. */
+
+/* Starts a step of TOMBOLA_DRAW and TOMBOLA_PEEK rows. Its vocab_size is the whole vocabulary's,
+ * but its dense logits rows hold only `slice`, which may be empty. It borrows as tombola_submit
+ * does, until the last tombola_merge, and the handle takes no other step meanwhile. A row fails if
+ * it wants processed logprobs under top-p without top-k. Errors, after which no step is under way:
+ * INVALID_ARGUMENT, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNSUPPORTED. */
+TOMBOLA_API tombola_status tombola_digest_slice(tombola *handle, const tombola_step *step,
+                                                tombola_slice slice, const tombola_results *results,
+                                                tombola_digest *digest, tombola_error *error);
+
+/* Takes every rank's digest, its own too, one after another in any order. Either sets *again and
+ * the next digest to exchange, or ends the step and fills its results; all ranks do the same.
+ * Errors, which end the step: those of tombola_run, and INVALID_ARGUMENT for digests that do not
+ * fit together. So a count of 0 abandons the step, moving no sequence. */
+TOMBOLA_API tombola_status tombola_merge(tombola *handle, const void *digests, uint32_t count,
+                                         bool *again, tombola_digest *next, tombola_error *error);
+
 /* ---- About --------------------------------------------------------------------------------- */
 
 /* The back end that an embedded handle uses; TOMBOLA_BACKEND_AUTO for a served one. */

@@ -83,7 +83,7 @@ static uint32_t list_groups(const view *row, cut kept, uint32_t *list) {
 typedef struct distribution {
   const view *row;
   cut kept;
-  float temperature;
+  float max, temperature;
   tb_scale scale;
 } distribution;
 
@@ -94,7 +94,7 @@ static float kept_logit(const distribution *of, uint32_t column) {
 }
 
 TB_INLINE distribution distribution_of(const view *row, cut kept, float temperature) {
-  return (distribution){row, kept, temperature, tb_scale_of(row->max, temperature)};
+  return (distribution){row, kept, row->max, temperature, tb_scale_of(row->max, temperature)};
 }
 
 #endif

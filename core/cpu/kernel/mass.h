@@ -54,7 +54,7 @@ static uint64_t mass_of_logit(float logit, const tb_scale *scale) {
 
 /* The logit whose weight is exp(`log_weight`), or the next f32 above. */
 static float logit_of_weight(const distribution *of, double log_weight) {
-  return tb_round_up(of->row->max + of->temperature * log_weight);
+  return tb_round_up(of->max + of->temperature * log_weight);
 }
 
 /* Leaves out the columns whose weight is below 2^-41, and so rounds to no mass. */

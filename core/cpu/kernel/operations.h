@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/cpu/kernel/nucleus.h"
-#include "core/cpu/kernel/row.h"
+#include "core/cpu/kernel/slice.h"
 
 static tombola_status draw(row_state *state, int32_t *token) {
   if (!truncate_row(state)) return TOMBOLA_OUT_OF_MEMORY;
@@ -77,25 +77,43 @@ static const tb_pair *rank_first(const view *row, cut kept, uint32_t k, workspac
   return order;
 }
 
-static tombola_status list_top(const measured *by, tb_operation *operation, workspace *work) {
-  const tb_pair *order =
-      rank_first(by->of.row, by->of.kept, operation->count, work, &operation->count);
+/* `normalizer` is NULL unless logprobs are wanted. */
+static tombola_status list_top(const distribution *of, const tb_normalizer *normalizer,
+                               tb_operation *operation, workspace *work) {
+  if (of->max == -INFINITY) operation->count = 0;
+  if (!operation->count) return TOMBOLA_OK;
+  const tb_pair *order = rank_first(of->row, of->kept, operation->count, work, &operation->count);
   if (!order) return TOMBOLA_OUT_OF_MEMORY;
   for (uint32_t i = 0; i < operation->count; i++) {
     const float logit = work->gathered[order[i].value];
-    operation->tokens[i] = token_at(by->of.row, work->gathered_columns[order[i].value]);
-    if (operation->logprobs) operation->logprobs[i] = tb_logprob(logit, &by->normalizer);
+    operation->tokens[i] = token_at(of->row, work->gathered_columns[order[i].value]);
+    if (normalizer) operation->logprobs[i] = tb_logprob(logit, normalizer);
     if (operation->logits) operation->logits[i] = logit;
   }
   return TOMBOLA_OK;
 }
 
+/* The operations that need no normalizer. */
+static tombola_status survey_row(row_state *state, tb_operation *operation) {
+  const distribution *of = distribution_as(state, operation->mode);
+  if (!of) return TOMBOLA_OUT_OF_MEMORY;
+  if (operation->kind == TB_SUM)
+    sum_ahead(of->row, operation, state->work);
+  else if (operation->kind == TB_FRONTIER)
+    list_frontier(of, &state->plan->noise, operation, state->work);
+  else
+    TB_TRY(list_top(of, NULL, operation, state->work));
+  if (!operation->shard || !operation->shard->given || !operation->count) return TOMBOLA_OK;
+  return write_given(state, operation) ? TOMBOLA_OK : TOMBOLA_OUT_OF_MEMORY;
+}
+
 static tombola_status operate(row_state *state, tb_operation *operation) {
   if (operation->kind == TB_DRAW) return draw(state, operation->tokens);
   if (!operation->count && !operation->normalizer) return TOMBOLA_OK;
+  if (operation->kind != TB_MEASURE && !operation->logprobs) return survey_row(state, operation);
   const measured *by = measured_as(state, operation->mode);
   if (!by) return TOMBOLA_OUT_OF_MEMORY;
-  if (operation->kind == TB_TOP) return list_top(by, operation, state->work);
+  if (operation->kind == TB_TOP) return list_top(&by->of, &by->normalizer, operation, state->work);
   if (operation->normalizer) *operation->normalizer = by->normalizer;
   if (operation->tokens)
     measure_tokens(by, operation, state->work);

@@ -33,13 +33,33 @@ static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch
   return blocks;
 }
 
+/* The blocks before a slice share one of -inf, and the block that it starts in is a copy. */
+static const char *const *find_slice_blocks(const tb_row_plan *plan, tb_arena *scratch) {
+  const size_t width = width_of(plan->dtype), whole = BLOCK * width, first = plan->first_column;
+  const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
+  char *nothing = tb_arena_take(scratch, 2, whole);
+  if (!blocks || !nothing) return NULL;
+  fill_with_nothing(nothing, plan->dtype, 2 * whole);
+  size_t start = 0;
+  for (; start + BLOCK <= first; start += BLOCK) blocks[start / BLOCK] = nothing;
+  const size_t end = start + BLOCK < plan->columns ? start + BLOCK : plan->columns;
+  blocks[start / BLOCK] = nothing + whole;
+  memcpy(nothing + whole + (first - start) * width, plan->logits, (end - first) * width);
+  for (start += BLOCK; start < plan->columns; start += BLOCK)
+    blocks[start / BLOCK] = (const char *)plan->logits + (start - first) * width;
+  return blocks;
+}
+
 /* From here on, a failure of the job is this row's. */
 static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job *job,
                                workspace *work) {
   job->failed = state->plan = plan;
   state->work = work;
-  state->blocks = plan->pieces ? find_blocks(plan, work->arena) : NULL;
-  if (plan->pieces && !state->blocks) return TOMBOLA_OUT_OF_MEMORY;
+  state->blocks = NULL;
+  if (plan->pieces || plan->first_column) {
+    state->blocks = (plan->pieces ? find_blocks : find_slice_blocks)(plan, work->arena);
+    if (!state->blocks) return TOMBOLA_OUT_OF_MEMORY;
+  }
   state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
   state->modes[0].mass = state->modes[1].mass = 0;
   take_for_groups(work, plan->columns / GROUP + 1);

@@ -150,7 +150,9 @@ TB_INLINE bool scan_tiles(tombola_dtype dtype, const view *row, uint32_t groups,
   float *group_max = row->group_max;
   watch tiles = {0};
   lanes_f32 largest = lanes_of(-INFINITY);
-  for (uint32_t group = 0; group < groups; group += LANES) {
+  for (uint32_t group = 0; group < row->first_group; group += LANES)
+    lanes_store(group_max + group, largest);
+  for (uint32_t group = row->first_group; group < groups; group += LANES) {
     const char *data = address_in(start, blocks, (size_t)group * GROUP, width_of(dtype));
     if (blocks && group + 2 * LANES < groups) prefetch_tile(dtype, blocks, group + 2 * LANES);
     const lanes_f32 maxima = scan_tile(dtype, data, allowed ? allowed + group : NULL, &tiles);

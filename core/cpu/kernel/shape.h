@@ -263,6 +263,7 @@ static bool start_as_given(const tb_row_plan *plan, const char *const *blocks, v
                            workspace *work) {
   view_start(row, plan->logits, blocks, plan->dtype, plan->columns, plan->ids,
              take(work, plan->columns / GROUP));
+  row->first_group = plan->first_column / BLOCK * (BLOCK / GROUP);
   return !work->exhausted;
 }
 
@@ -275,7 +276,7 @@ static tombola_status open_shaped(const tb_row_plan *plan, const char *const *bl
   if (!start_as_given(plan, blocks, row, work)) return TOMBOLA_OUT_OF_MEMORY;
   const bool clean = listed ? shape_listed(plan, row, work) : shape_dense(plan, row, work);
   if (work->exhausted) return TOMBOLA_OUT_OF_MEMORY;
-  if (clean) return row->max > -INFINITY ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
+  if (clean) return row->max > -INFINITY || plan->is_slice ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
   *culprit = first_unusable_token(row);
   return TOMBOLA_BAD_LOGITS;
 }

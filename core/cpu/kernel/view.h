@@ -24,6 +24,7 @@ typedef struct view {
   const char *const *blocks; /* if not NULL, where each block starts, in place of `data` */
   tombola_dtype dtype;
   uint32_t columns, groups;
+  uint32_t first_group; /* those before it are -inf; a multiple of LANES */
   /* Each column's token, ascending, so that columns rank as their tokens do. NULL: the column. */
   const int32_t *ids;
   /* Bitmaps with a word for each group, or NULL. A patched column takes the next of `patches`, and
@@ -54,6 +55,14 @@ TB_INLINE lanes_f32 load_as(tombola_dtype dtype, const void *data, size_t part) 
   return dtype == TOMBOLA_F16 ? lanes_load_f16(from) : lanes_load_bf16(from);
 }
 
+/* `bytes` is a whole number of vectors. */
+TB_INLINE void fill_with_nothing(char *data, tombola_dtype dtype, size_t bytes) {
+  static const uint32_t nothing[] = {
+      [TOMBOLA_F32] = 0xff800000, [TOMBOLA_F16] = 0xfc00fc00, [TOMBOLA_BF16] = 0xff80ff80};
+  for (size_t at = 0; at < bytes; at += sizeof(lanes_f32))
+    lanes_store(data + at, (lanes_f32)lanes_of_word(nothing[dtype]));
+}
+
 TB_INLINE const char *address_in(const char *data, const char *const *blocks, size_t column,
                                  size_t width) {
   return blocks ? blocks[column / BLOCK] + column % BLOCK * width : data + column * width;
@@ -66,15 +75,13 @@ static void view_start(view *row, const void *data, const char *const *blocks, t
   row->dtype = dtype;
   row->columns = columns;
   row->groups = round_up(columns, GROUP) / GROUP;
+  row->first_group = 0;
   row->ids = ids;
   row->allowed = row->patched = NULL;
   row->group_max = group_max;
   const uint32_t extra = columns % GROUP;
   if (!extra) return;
-  static const uint32_t nothing[] = {
-      [TOMBOLA_F32] = 0xff800000, [TOMBOLA_F16] = 0xfc00fc00, [TOMBOLA_BF16] = 0xff80ff80};
-  for (size_t part = 0; part < PARTS; part++)
-    lanes_store(row->tail + part * sizeof(lanes_f32), (lanes_f32)lanes_of_word(nothing[dtype]));
+  fill_with_nothing(row->tail, dtype, sizeof row->tail);
   memcpy(row->tail, address_in(data, blocks, columns - extra, width_of(dtype)),
          extra * width_of(dtype));
 }

@@ -1,0 +1,271 @@
+/* A sharded row's common side: what follows from all the ranks' digests. Their tokens make a sparse
+ * row, which the host's back end draws from as it would from any other. */
+#include "core/base/error.h"
+#include "core/engine/inputs.h"
+#include "core/engine/rows.h"
+#include "core/engine/shard_row.h"
+
+typedef struct merger {
+  const tb_row *row;
+  tb_shard_state *self;
+  const tb_rules *rules;
+  tb_arena *arena;
+  char *digests;
+  size_t stride;
+  uint32_t ranks;
+  tb_backend *host;
+  tombola_error *error;
+} merger;
+
+static tb_row_digest *digest_of(const merger *now, uint32_t rank) {
+  return (tb_row_digest *)(now->digests + rank * now->stride);
+}
+
+static tb_digest_parts parts_of(const merger *now, uint32_t rank) {
+  return tb_digest_parts_of(now->self, digest_of(now, rank));
+}
+
+/* Bad logits are reported as the whole row would report them: by their lowest token. */
+static tombola_status check_digests(const merger *now) {
+  const tb_row_digest *failed = NULL;
+  for (uint32_t rank = 0; rank < now->ranks; rank++) {
+    const tb_row_digest *digest = digest_of(now, rank);
+    if (digest->fingerprint != digest_of(now, 0)->fingerprint ||
+        digest->count > now->self->list_size || digest->top_count > now->self->top_size)
+      return TB_INVALID(now->error,
+                        "the ranks differ in this row's seed, history or settings; give each the "
+                        "same, with a seed");
+    if (digest->status && (!failed || digest->culprit < failed->culprit)) failed = digest;
+  }
+  if (!failed) return TOMBOLA_OK;
+  const tb_job job = {.status = (tombola_status)failed->status,
+                      .failed = &now->self->slice.row,
+                      .culprit = failed->culprit};
+  if (job.status == TOMBOLA_BAD_LOGITS) return tb_describe_job(&job, now->error);
+  const bool known = job.status == TOMBOLA_OUT_OF_MEMORY || job.status == TOMBOLA_DEVICE_FAILED;
+  return TB_FAIL(now->error, known ? job.status : TOMBOLA_INVALID_ARGUMENT,
+                 "a rank could not read its slice: %s", tombola_status_name(job.status));
+}
+
+static void append(tb_listing *to, tb_listing from) {
+  if (!from.count) return;
+  memcpy(to->tokens + to->count, from.tokens, from.count * sizeof *from.tokens);
+  memcpy(to->logits + to->count, from.logits, from.count * sizeof *from.logits);
+  if (from.given) memcpy(to->given + to->count, from.given, from.count * sizeof *from.given);
+  to->count += from.count;
+}
+
+static tombola_status new_listing(const merger *now, size_t room, bool has_given,
+                                  tb_listing *listing) {
+  float *memory = TB_ARENA_NEW(now->arena, float, 3 * room);
+  if (!memory) return TB_NO_MEMORY(now->error);
+  *listing =
+      (tb_listing){(int32_t *)memory, memory + room, has_given ? memory + 2 * room : NULL, 0};
+  return TOMBOLA_OK;
+}
+
+static bool is_finite(tb_listing listing) {
+  bool finite = true;
+  for (uint32_t i = 0; i < listing.count; i++)
+    finite &= isfinite(listing.logits[i]) && (!listing.given || isfinite(listing.given[i]));
+  return finite;
+}
+
+/* Adds the candidates to those of earlier rounds. Every round repeats the top lists. */
+static tombola_status gather(const merger *now, bool *may_have_more) {
+  tb_shard_state *self = now->self;
+  const tb_listing earlier = self->candidates;
+  size_t candidates = earlier.count, top = 0;
+  for (uint32_t rank = 0; rank < now->ranks; rank++) {
+    candidates += digest_of(now, rank)->count;
+    top += digest_of(now, rank)->top_count;
+    *may_have_more |= self->by_frontier && digest_of(now, rank)->count == self->list_size;
+  }
+  if (candidates > self->slice.row.vocab_size || top > self->slice.row.vocab_size)
+    return TB_INVALID(now->error, "the digests list more tokens than there are");
+  TB_TRY(new_listing(now, candidates, self->raw, &self->candidates));
+  TB_TRY(new_listing(now, top, false, &self->top));
+  append(&self->candidates, earlier);
+  for (uint32_t rank = 0; rank < now->ranks; rank++) {
+    append(&self->candidates, parts_of(now, rank).candidates);
+    append(&self->top, parts_of(now, rank).top);
+  }
+  if (is_finite(self->candidates) && is_finite(self->top)) return TOMBOLA_OK;
+  return TB_INVALID(now->error, "a digest is damaged: it lists a logit that is not finite");
+}
+
+static tombola_status plan_listing(const merger *now, tb_listing listing, const tb_rules *rules,
+                                   tb_plan *plan) {
+  const tb_row *row = now->row;
+  const uint32_t vocab_size = tb_vocab_size(&row->planner->order);
+  *plan = (tb_plan){.row = {.vocab_size = vocab_size,
+                            .rules = rules,
+                            .overlay = &tb_no_overlay,
+                            .noise = tb_round_noise(row, 0)}};
+  const tb_job empty = {.status = TOMBOLA_NOTHING_LEFT, .failed = &plan->row};
+  if (!listing.count) return tb_describe_job(&empty, now->error);
+  const tombola_sparse_row sparse = {listing.tokens, listing.logits, listing.count, false, 0};
+  return tb_read_sparse("a digest", &sparse, vocab_size, now->arena, &plan->row, now->error);
+}
+
+static tombola_status run_on_host(const merger *now, tb_operation *operations, uint32_t count) {
+  tb_job job = {.operations = operations, .operation_count = count};
+  tb_batch batch = {.jobs = &job, .job_count = 1};
+  TB_TRY(now->host->start(now->host, &batch, now->error));
+  return job.status ? tb_describe_job(&job, now->error) : TOMBOLA_OK;
+}
+
+/* Runs a TB_TOP or a TB_FRONTIER on a listing. */
+static tombola_status relist(const merger *now, tb_operation_kind kind, tb_listing from,
+                             uint32_t size, tb_mark ahead_of, tb_listing *to) {
+  tb_rules rules = *now->rules;
+  tb_plan plan;
+  TB_TRY(plan_listing(now, from, tb_without_lists(tb_without_truncation(&rules)), &plan));
+  TB_TRY(new_listing(now, size, false, to));
+  tb_operation operation = {.kind = kind,
+                            .row = &plan.row,
+                            .mode = TOMBOLA_LOGPROBS_PROCESSED,
+                            .count = size,
+                            .tokens = to->tokens,
+                            .logits = to->logits,
+                            .shard = &(tb_shard_operands){.marks = &ahead_of}};
+  TB_TRY(run_on_host(now, &operation, 1));
+  to->count = operation.count;
+  return TOMBOLA_OK;
+}
+
+static const tb_mark behind_all = {-FLT_MAX, INT32_MAX};
+
+static float largest(tb_listing listing) {
+  float max = -FLT_MAX;
+  for (uint32_t i = 0; i < listing.count; i++)
+    max = listing.logits[i] > max ? listing.logits[i] : max;
+  return max;
+}
+
+static tb_mark min_p_mark(const merger *now) {
+  const tb_rules *rules = now->rules;
+  return (tb_mark){tb_min_p_limit(now->self->max, rules->cut_temperature, rules->log_min_p),
+                   INT32_MAX};
+}
+
+/* The row has its token. */
+static void ask_for_logprobs(const merger *now) {
+  tb_shard_state *self = now->self;
+  const bool reports = now->row->sequence->config.settings.logprobs >= 0;
+  self->stage = self->raw || (reports && self->by_frontier) ? TB_LOGPROBS : TB_SETTLED;
+  if (self->stage == TB_SETTLED) return;
+  const int32_t token = self->emission.slot.token;
+  uint32_t own = 0;
+  while (self->candidates.tokens[own] != token) own++;
+  self->marks[0] = self->raw ? behind_all : min_p_mark(now);
+  self->marks[1] =
+      (tb_mark){(self->raw ? self->candidates.given : self->candidates.logits)[own], token};
+  self->mark_count = 2;
+  self->operands.max = self->raw ? largest(self->top) : self->max;
+  self->operands.temperature = self->raw ? 1 : now->rules->temperature;
+}
+
+static void choose(const merger *now, int32_t token) {
+  now->self->emission.slot = TB_EMPTY_SLOT;
+  now->self->emission.slot.token = token;
+  ask_for_logprobs(now);
+}
+
+/* The last of the frontier is the row's first token, which is always in the nucleus. */
+static void ask_about_nucleus(const merger *now) {
+  tb_shard_state *self = now->self;
+  const tb_listing *left = &self->frontier;
+  if (left->count == 1) {
+    choose(now, *left->tokens);
+    return;
+  }
+  self->stage = TB_NUCLEUS;
+  self->marks[0] = now->rules->min_p_last ? behind_all : min_p_mark(now);
+  self->mark_count = left->count < TB_FRONTIER_SIZE ? left->count : TB_FRONTIER_SIZE;
+  for (uint32_t i = 1; i < self->mark_count; i++)
+    self->marks[i] = (tb_mark){left->logits[i - 1], left->tokens[i - 1]};
+  self->operands.max = self->max;
+  self->operands.temperature = now->rules->cut_temperature;
+}
+
+static tombola_status merge_candidates(const merger *now) {
+  tb_shard_state *self = now->self;
+  bool may_have_more = false;
+  TB_TRY(gather(now, &may_have_more));
+  if (may_have_more) return TOMBOLA_OK;
+  self->max = largest(self->candidates);
+  if (self->by_frontier && now->rules->top_p != 1) {
+    TB_TRY(relist(now, TB_FRONTIER, self->candidates, self->candidates.count, min_p_mark(now),
+                  &self->frontier));
+    ask_about_nucleus(now);
+    return TOMBOLA_OK;
+  }
+  tb_rules rules = *now->rules;
+  tb_plan plan;
+  TB_TRY(plan_listing(now, self->candidates, tb_without_lists(&rules), &plan));
+  TB_TRY(tb_schedule_draw(now->row, &plan, !self->raw && !self->by_frontier, &self->emission,
+                          now->error));
+  TB_TRY(run_on_host(now, self->emission.operations, self->emission.operation_count));
+  tb_emitted(&self->emission);
+  ask_for_logprobs(now);
+  return TOMBOLA_OK;
+}
+
+static uint64_t mass_ahead_of(const merger *now, uint32_t mark) {
+  uint64_t mass = 0;
+  for (uint32_t rank = 0; rank < now->ranks; rank++) mass += parts_of(now, rank).masses[mark];
+  return mass;
+}
+
+static void merge_nucleus(const merger *now) {
+  tb_listing *left = &now->self->frontier;
+  const uint64_t nucleus = tb_nucleus_mass(mass_ahead_of(now, 0), now->rules->top_p);
+  for (uint32_t mark = 1; mark < now->self->mark_count; mark++) {
+    if (mass_ahead_of(now, mark) < nucleus) {
+      choose(now, *left->tokens);
+      return;
+    }
+    *left = (tb_listing){left->tokens + 1, left->logits + 1, NULL, left->count - 1};
+  }
+  ask_about_nucleus(now);
+}
+
+static tombola_status merge_logprobs(const merger *now) {
+  tb_shard_state *self = now->self;
+  tb_slot *slot = &self->emission.slot;
+  const tb_normalizer normalizer =
+      tb_normalizer_of(self->operands.max, self->operands.temperature, mass_ahead_of(now, 0));
+  slot->logprob = tb_logprob(self->marks[1].logit, &normalizer);
+  slot->rank = 1;
+  for (uint32_t rank = 0; rank < now->ranks; rank++) slot->rank += parts_of(now, rank).counts[1];
+  self->stage = TB_SETTLED;
+  if (!now->row->sequence->config.settings.logprobs) return TOMBOLA_OK;
+  tb_listing best;
+  TB_TRY(relist(now, TB_TOP, self->top, self->top_size, behind_all, &best));
+  slot->top_tokens = best.tokens;
+  slot->top_logprobs = best.logits;
+  for (uint32_t i = 0; i < best.count && best.logits[i] >= self->marks[0].logit; i++)
+    slot->top_logprobs[slot->top_count++] = tb_logprob(best.logits[i], &normalizer);
+  return TOMBOLA_OK;
+}
+
+static tombola_status merge(const merger *now) {
+  TB_TRY(check_digests(now));
+  if (now->self->stage == TB_CANDIDATES) return merge_candidates(now);
+  if (now->self->stage == TB_LOGPROBS) return merge_logprobs(now);
+  merge_nucleus(now);
+  return TOMBOLA_OK;
+}
+
+void tb_shard_merge(const tb_row *row, tb_row_digest *first, size_t stride, uint32_t count,
+                    tb_backend *host) {
+  tb_shard_state *self = row->own;
+  tombola_error error;
+  const merger now = {
+      row,  self,  &row->sequence->config.rules, row->planner->arena, (char *)first, stride, count,
+      host, &error};
+  self->status = merge(&now);
+  self->message = tb_keep_message(now.arena, self->status, &error);
+  if (self->status) self->stage = TB_SETTLED;
+}

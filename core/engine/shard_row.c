@@ -1,0 +1,149 @@
+/* A sharded row's own side: its plan, and its digests. */
+#include "core/engine/shard_row.h"
+
+#include "core/base/error.h"
+#include "core/base/seeds.h"
+
+static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
+
+static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombola_error *error) {
+  const tb_config *config = &row->sequence->config;
+  const uint32_t vocab_size = tb_vocab_size(&row->planner->order);
+  const uint32_t top_k = config->rules.temperature == 0 ? 1 : config->rules.top_k;
+  const bool reports = config->settings.logprobs >= 0;
+  self->by_frontier = config->rules.temperature != 0 && (!top_k || top_k >= vocab_size);
+  self->raw = reports && config->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
+  if (reports && !self->raw && self->by_frontier && config->rules.top_p != 1)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "shards cannot give processed logprobs under top_p without top_k; set top_k, or "
+                   "logprobs_mode to raw");
+  self->list_size = self->by_frontier ? TB_FRONTIER_SIZE : top_k;
+  if (self->raw || (reports && self->by_frontier))
+    self->top_size = least((uint32_t)config->settings.logprobs, vocab_size);
+  if (self->raw && !self->top_size) self->top_size = 1; /* for the raw maximum */
+  const size_t entries = (size_t)self->list_size + self->top_size;
+  if (entries > row->planner->logprobs_left)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                   "the step's digest would list more than %d tokens", TOMBOLA_MAX_LOGPROBS);
+  row->planner->logprobs_left -= entries;
+  /* A list of 1, with its top entry, has just the room for two sums and two counts. */
+  self->bytes = sizeof(tb_row_digest) + 8 * (entries + (self->raw ? (self->list_size + 1) / 2 : 0));
+  return TOMBOLA_OK;
+}
+
+static tombola_status plan_shard(tb_row *row, tombola_error *error) {
+  if ((row->kind != TOMBOLA_DRAW && row->kind != TOMBOLA_PEEK) || row->logits_count != 1)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "a sharded row draws or peeks, from one logits row");
+  tb_shard_state *self = row->own = TB_ARENA_NEW(row->planner->arena, tb_shard_state, 1);
+  if (!self) return TB_NO_MEMORY(error);
+  *self = (tb_shard_state){.marks = {{-FLT_MAX, INT32_MAX}}};
+  TB_TRY(size_digest(row, self, error));
+  if (row->kind == TOMBOLA_DRAW && row->planner->order.step->sequences)
+    TB_TRY(tb_sequence_reserve(row->sequence, 1, error));
+  return tb_plan_slice(row, &self->slice, error);
+}
+
+static tombola_status conclude_shard(tb_row *row, tombola_error *error) {
+  tb_shard_state *self = row->own;
+  if (self->status) return TB_FAIL(error, self->status, "%s", self->message);
+  row->outcome->slots = &self->emission.slot;
+  row->outcome->token_count = 1;
+  return tb_conclude_tokens(row, tb_branch_of(row->sequence), error);
+}
+
+/* The row's kind says whether it commits. */
+const tb_row_handler tb_shard_row = {plan_shard, conclude_shard, NULL};
+
+static tb_listing listing_at(float **next, uint32_t size, bool has_given, uint32_t count) {
+  float *start = *next;
+  *next += (size_t)size * (has_given ? 3 : 2);
+  return (tb_listing){(int32_t *)start, start + size, has_given ? start + (size_t)2 * size : NULL,
+                      count};
+}
+
+tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *digest) {
+  tb_digest_parts parts = {.masses = (uint64_t *)(digest + 1)};
+  parts.counts = (uint32_t *)(parts.masses + 2);
+  float *next = (float *)(digest + 1);
+  parts.candidates = listing_at(&next, self->list_size, self->raw, digest->count);
+  parts.top = listing_at(&next, self->top_size, false, digest->top_count);
+  return parts;
+}
+
+static tb_operation lister(const tb_shard_state *self, tb_operation_kind kind, bool raw,
+                           uint32_t size, tb_listing to) {
+  return (tb_operation){.kind = kind,
+                        .row = &self->slice.row,
+                        .mode = raw ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
+                        .count = kind == TB_TOP ? least(size, self->slice.row.columns) : size,
+                        .tokens = to.tokens,
+                        .logits = to.logits};
+}
+
+tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest) {
+  tb_shard_state *self = row->own;
+  const tb_digest_parts parts = tb_digest_parts_of(self, digest);
+  tb_operation *operations = self->operations;
+  tb_job job = {.row = row->index, .operations = operations, .operation_count = 1};
+  self->operands.marks = self->marks;
+  self->operands.masses = parts.masses;
+  self->operands.given = NULL;
+  if (self->stage == TB_CANDIDATES) {
+    self->operands.given = parts.candidates.given;
+    operations[0] = lister(self, self->by_frontier ? TB_FRONTIER : TB_TOP, false, self->list_size,
+                           parts.candidates);
+    operations[1] = lister(self, TB_TOP, self->raw, self->top_size, parts.top);
+    job.operation_count += self->top_size != 0;
+  } else {
+    const bool reports = self->stage == TB_LOGPROBS;
+    operations[0] = lister(self, TB_SUM, reports && self->raw, self->mark_count, (tb_listing){0});
+    operations[0].ranks = reports ? parts.counts : NULL;
+  }
+  operations[0].shard = &self->operands;
+  return job;
+}
+
+static uint64_t mixed_in(uint64_t hash, const void *value) {
+  uint64_t word;
+  memcpy(&word, value, sizeof word);
+  return tb_mix(hash + word) + 1;
+}
+
+/* Catches ranks that picked their own seeds, or fell out of step. */
+static uint64_t fingerprint(const tb_row *row) {
+  const tb_sequence *sequence = row->sequence;
+  const tb_rules *rules = &sequence->config.rules;
+  const uint32_t length = sequence->history.length;
+  const uint64_t numbers[] = {row->outcome->seed,
+                              row->index,
+                              sequence->sample_index,
+                              row->outcome->position,
+                              length,
+                              length ? (uint32_t)sequence->history.tokens[length - 1] : 0,
+                              sequence->tally.overlay.count,
+                              rules->top_k,
+                              rules->min_p_last};
+  const double reals[] = {rules->temperature,
+                          rules->cut_temperature,
+                          rules->log_min_p,
+                          rules->top_p,
+                          rules->penalties.repetition,
+                          rules->penalties.frequency,
+                          rules->penalties.presence};
+  uint64_t hash = 0;
+  for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) hash = mixed_in(hash, &numbers[i]);
+  for (size_t i = 0; i < sizeof reals / sizeof *reals; i++) hash = mixed_in(hash, &reals[i]);
+  return hash;
+}
+
+void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) {
+  tb_shard_state *self = row->own;
+  *digest = (tb_row_digest){fingerprint(row), (int32_t)job->status, job->culprit, 0, 0};
+  if (job->status || self->stage != TB_CANDIDATES) return;
+  digest->count = self->operations[0].count;
+  digest->top_count = self->top_size ? self->operations[1].count : 0;
+  if (!digest->count) return;
+  /* Where its frontier goes on, if another round asks for more. */
+  const tb_listing listed = tb_digest_parts_of(self, digest).candidates;
+  self->marks[0] = (tb_mark){listed.logits[listed.count - 1], listed.tokens[listed.count - 1]};
+}

@@ -1,0 +1,77 @@
+/* One row of a sharded step: what each rank says of its slice, round by round, until the row is
+ * settled. Every rank sees the same digests, and so goes through the same stages.
+ *
+ * CANDIDATES  A rank lists its first k tokens, or without top-k its frontier: those that beat all
+ *             that rank ahead of them. Every truncation keeps a prefix of the rank order, and the
+ *             winner of any prefix is on its slice's frontier. So the lists hold the token.
+ * NUCLEUS     Under top-p alone: the total mass, and the mass ahead of each candidate.
+ * LOGPROBS    The total mass, and the number of tokens ahead of the one drawn. */
+#ifndef TOMBOLA_CORE_ENGINE_SHARD_ROW_H
+#define TOMBOLA_CORE_ENGINE_SHARD_ROW_H
+
+#include "core/draw/backend.h"
+#include "core/engine/emission.h"
+
+/* A frontier has about log(columns) tokens; one that fills this takes another round. */
+enum { TB_FRONTIER_SIZE = 40 };
+
+typedef enum tb_stage { TB_CANDIDATES, TB_NUCLEUS, TB_LOGPROBS, TB_SETTLED } tb_stage;
+
+/* The start of a row's part of a digest. */
+typedef struct tb_row_digest {
+  uint64_t fingerprint; /* of what the ranks must agree on */
+  int32_t status, culprit;
+  uint32_t count, top_count;
+} tb_row_digest;
+
+/* Tokens, in a digest or gathered from several. */
+typedef struct tb_listing {
+  int32_t *tokens;
+  float *logits;
+  float *given; /* NULL unless they are candidates for raw logprobs */
+  uint32_t count;
+} tb_listing;
+
+/* Where the rest lies: the two lists, or in later stages the sums. */
+typedef struct tb_digest_parts {
+  tb_listing candidates, top;
+  uint64_t *masses;
+  uint32_t *counts; /* after the two masses of TB_LOGPROBS */
+} tb_digest_parts;
+
+typedef struct tb_shard_state {
+  tb_stage stage;
+  tombola_status status;
+  const char *message;
+
+  /* Fixed by the settings. */
+  bool by_frontier, raw;
+  uint32_t list_size, top_size;
+  size_t bytes; /* a multiple of 8 */
+
+  /* This rank's work in the round under way. */
+  tb_plan slice;
+  tb_operation operations[2];
+  tb_shard_operands operands;
+  tb_mark marks[TB_FRONTIER_SIZE];
+  uint32_t mark_count;
+
+  /* What the ranks have said. */
+  tb_listing candidates, top;
+  tb_listing frontier; /* of the whole row, in reverse rank order: those not yet ruled out */
+  float max;
+  tb_emission emission;
+} tb_shard_state;
+
+tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *digest);
+
+/* Makes the job that writes most of a zeroed digest; once that has run, writes the rest. */
+tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest);
+void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest);
+
+/* Moves the row on, given each rank's digest `stride` bytes after the one before. `host` is a CPU
+ * back end. A row that fails is settled. */
+void tb_shard_merge(const tb_row *row, tb_row_digest *first, size_t stride, uint32_t count,
+                    tb_backend *host);
+
+#endif

@@ -1,0 +1,298 @@
+/* Digests and merges give what the whole row gives, however it is split. */
+#include <stdlib.h>
+
+#include "tests/support/batch.h"
+#include "tests/support/generate.h"
+#include "tests/support/reference.h"
+#include "tests/support/testing.h"
+
+enum { MOST_RANKS = 5, VOCAB = 3000 };
+
+typedef struct world {
+  tombola *handles[MOST_RANKS];
+  uint32_t count, bounds[MOST_RANKS + 1];
+  tombola_results results[MOST_RANKS];
+  tombola_digest digests[MOST_RANKS];
+  uint32_t rounds;
+  size_t digest_bytes;
+  tombola_error error;
+  tb_pile *pile;
+} world;
+
+static world open_world(const tb_fixture *fixture) {
+  world ranks = {.pile = fixture->pile, .count = 2, .bounds = {0, 1111, VOCAB}};
+  for (int i = 0; i < MOST_RANKS; i++) ranks.handles[i] = tb_open_handle(fixture, 1);
+  return ranks;
+}
+
+static void close_world(world *ranks) {
+  for (int i = 0; i < MOST_RANKS; i++) tombola_close(ranks->handles[i]);
+}
+
+/* Each rank gets a copy of exactly its own columns, so that a read outside them shows. */
+static tombola_status start_rank(world *ranks, uint32_t rank, tombola_step step) {
+  const tombola_slice slice = {ranks->bounds[rank], ranks->bounds[rank + 1]};
+  const size_t width = step.logits.dtype == TOMBOLA_F32 ? 4 : 2,
+               bytes = (slice.end - slice.begin) * width;
+  const size_t stride = (step.logits.stride ? step.logits.stride : step.vocab_size) * width;
+  char *own = TB_NEW(ranks->pile, char, bytes *step.logits.rows);
+  for (uint32_t row = 0; row < step.logits.rows; row++)
+    memcpy(own + row * bytes, (const char *)step.logits.data + row * stride + slice.begin * width,
+           bytes);
+  step.logits.data = own;
+  step.logits.stride = 0;
+  ranks->results[rank] = tb_results_for(&step, ranks->pile);
+  return tombola_digest_slice(ranks->handles[rank], &step, slice, &ranks->results[rank],
+                              &ranks->digests[rank], &ranks->error);
+}
+
+/* In reverse, and out of alignment. */
+static const char *gather(const world *ranks) {
+  const size_t bytes = ranks->digests->bytes;
+  char *all = TB_NEW(ranks->pile, char, bytes * ranks->count + 1) + 1;
+  for (uint32_t rank = 0; rank < ranks->count; rank++) {
+    assert_int_equal(ranks->digests[rank].bytes, ranks->digest_bytes);
+    memcpy(all + (ranks->count - 1 - rank) * bytes, ranks->digests[rank].data, bytes);
+  }
+  return all;
+}
+
+static tombola_status merge_to_end(world *ranks) {
+  ranks->digest_bytes = ranks->digests->bytes;
+  tombola_status status = TOMBOLA_OK;
+  bool again = true;
+  for (ranks->rounds = 0; again; ranks->rounds++) {
+    const char *all = gather(ranks);
+    for (uint32_t rank = 0; rank < ranks->count; rank++) {
+      bool own_again;
+      const tombola_status own = tombola_merge(ranks->handles[rank], all, ranks->count, &own_again,
+                                               &ranks->digests[rank], &ranks->error);
+      assert_true(!rank || (own == status && own_again == again));
+      status = own;
+      again = own_again;
+    }
+  }
+  return status;
+}
+
+static tombola_status run(world *ranks, const tombola_step *step) {
+  for (uint32_t rank = 0; rank < ranks->count; rank++) tb_assert_ok(start_rank(ranks, rank, *step));
+  return merge_to_end(ranks);
+}
+
+static void check(world *ranks, const tb_question *questions, uint32_t count) {
+  tb_answer *expected = TB_NEW(ranks->pile, tb_answer, count);
+  for (uint32_t i = 0; i < count; i++) expected[i] = tb_reference(&questions[i], ranks->pile);
+  tombola_step step = tb_step_of(questions, count, ranks->pile);
+  const uint32_t last_row = questions->dense.rows - 1;
+  if (count == 1 && questions->dense.rows) {
+    step.logits = questions->dense;
+    step.logits_rows = &last_row;
+  }
+  (void)run(ranks, &step);
+  for (uint32_t rank = 0; rank < ranks->count; rank++) {
+    if (tb_results_agree(expected, count, &ranks->results[rank])) continue;
+    tb_print_question(questions);
+    fail_msg("rank %u of %u, from token %u", rank, ranks->count, ranks->bounds[rank]);
+  }
+}
+
+static void split_at_random(world *ranks, tb_random *random, uint32_t vocab_size) {
+  ranks->count = 1 + tb_below(random, MOST_RANKS);
+  for (uint32_t rank = 1; rank < ranks->count; rank++) {
+    const uint32_t from = ranks->bounds[rank - 1], unit = TB_PICK(random, uint32_t, 1, 1, 64, 1024);
+    const uint32_t bound = (from + tb_below(random, vocab_size - from + 1)) / unit * unit;
+    ranks->bounds[rank] = bound > from ? bound : from;
+  }
+  ranks->bounds[ranks->count] = vocab_size;
+}
+
+static tb_question random_draw(tb_random *random, uint32_t vocab_size, tb_pile *pile) {
+  tb_question question = tb_random_question(random, vocab_size, pile);
+  tombola_settings *settings = &question.settings;
+  if (question.sparse) question.dense.rows = 0;
+  question.sparse = NULL;
+  question.kind = TOMBOLA_DRAW;
+  if (settings->top_p < 1 && (settings->top_k <= 0 || (uint32_t)settings->top_k >= vocab_size))
+    settings->logprobs_mode = TOMBOLA_LOGPROBS_RAW;
+  return question;
+}
+
+static void any_split_gives_the_references_answers(const tb_fixture *fixture) {
+  world ranks = open_world(fixture);
+  for (uint64_t left = tb_number_from_environment("TOMBOLA_CASES", 1500); left; left--) {
+    const uint32_t vocab_size = left % 300 ? tb_up_to(fixture->random, 5000) : 50257;
+    tb_question questions[3];
+    const uint32_t count = left % 8 ? 1 : 3;
+    for (uint32_t i = 0; i < count; i++)
+      questions[i] = random_draw(fixture->random, vocab_size, fixture->pile);
+    split_at_random(&ranks, fixture->random, vocab_size);
+    check(&ranks, questions, count);
+    tb_pile_free(fixture->pile);
+  }
+  close_world(&ranks);
+}
+
+static float *bell_row(const tb_fixture *fixture, uint32_t vocab_size) {
+  float *logits = TB_NEW(fixture->pile, float, vocab_size);
+  for (uint32_t i = 0; i < vocab_size; i++) logits[i] = (float)tb_bell(fixture->random);
+  return logits;
+}
+
+static void usual_settings_take_few_rounds(const tb_fixture *fixture) {
+  static const struct {
+    double temperature, min_p, top_p;
+    int32_t top_k, logprobs;
+    uint32_t rounds;
+  } cases[] = {{0, 0, 1, 0, -1, 1},      {0.8, 0, 1, 0, -1, 1}, {1, 0.05, 1, 0, -1, 1},
+               {0.8, 0, 0.9, 50, -1, 1}, {1, 0, 0.9, 0, -1, 2}, {1, 0, 1, 0, 5, 2},
+               {1, 0, 0.9, 0, 5, 3}};
+  world ranks = open_world(fixture);
+  tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
+  for (size_t i = 0; i < TB_COUNT(cases); i++) {
+    question.settings.temperature = cases[i].temperature;
+    question.settings.min_p = cases[i].min_p;
+    question.settings.top_p = cases[i].top_p;
+    question.settings.top_k = cases[i].top_k;
+    question.settings.logprobs = cases[i].logprobs;
+    check(&ranks, &question, 1);
+    assert_int_equal(ranks.rounds, cases[i].rounds);
+    assert_true(ranks.digest_bytes < 128256 / 100); /* 1% of half a bf16 row */
+  }
+  close_world(&ranks);
+}
+
+/* The slower a token's clock, the higher its logit, but never by enough: all are on the frontier.
+ */
+static void a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token(
+    const tb_fixture *fixture) {
+  enum { SIZE = 400 };
+  world ranks = open_world(fixture);
+  ranks.bounds[1] = 130;
+  ranks.bounds[2] = SIZE;
+  float logits[SIZE];
+  tb_question question = tb_question_of(logits, SIZE);
+  for (int32_t token = 0; token < SIZE; token++)
+    logits[token] = 0.5F * tb_reference_log_clock(&question, token);
+  for (int tenth = 1; tenth <= 10; tenth++) {
+    question.settings.top_p = tenth / 10.0;
+    check(&ranks, &question, 1);
+    assert_true(ranks.rounds > 5);
+  }
+  close_world(&ranks);
+}
+
+static void sequences_move_alike_on_every_rank(const tb_fixture *fixture) {
+  static const uint64_t sequence = 4;
+  world ranks = open_world(fixture);
+  tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
+  question.settings.top_k = 6;
+  question.settings.frequency_penalty = 0.3;
+  for (uint32_t rank = 0; rank < ranks.count; rank++)
+    tb_add_sequence(ranks.handles[rank], sequence, &question);
+  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  step.sequences = &sequence;
+  int32_t output[60];
+  for (size_t position = 0; position < TB_COUNT(output); position++) {
+    question.output = (tombola_tokens){output, position};
+    output[position] = tb_reference(&question, fixture->pile).token;
+    tb_assert_ok(run(&ranks, &step));
+    assert_int_equal(*ranks.results[0].tokens, output[position]);
+    assert_int_equal(*ranks.results[1].tokens, output[position]);
+  }
+  close_world(&ranks);
+}
+
+static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
+  const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
+  world ranks = open_world(fixture);
+  tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
+  const tombola_step unseeded = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  tb_assert_refused(run(&ranks, &unseeded), invalid, &ranks.error, "with a seed");
+
+  const tombola_step step = tb_step_of(&question, 1, fixture->pile);
+  for (uint32_t begin = 1110; begin <= 1112; begin += 2) {
+    ranks.bounds[1] = 1111;
+    tb_assert_ok(start_rank(&ranks, 0, step));
+    ranks.bounds[1] = begin;
+    tb_assert_ok(start_rank(&ranks, 1, step));
+    tb_assert_refused(merge_to_end(&ranks), invalid, &ranks.error,
+                      begin < 1111 ? "two slices hold token 1110" : "no slice holds token 1111");
+    tb_assert_status(*ranks.results[0].statuses, invalid);
+  }
+  question.settings.top_p = 0.5;
+  question.settings.logprobs = 1;
+  question.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  const tombola_step processed = tb_step_of(&question, 1, fixture->pile);
+  tb_assert_refused(run(&ranks, &processed), TOMBOLA_UNSUPPORTED, &ranks.error,
+                    "processed logprobs");
+  close_world(&ranks);
+}
+
+static void a_step_holds_its_handle_until_it_is_merged_or_abandoned(const tb_fixture *fixture) {
+  const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
+  static const uint64_t sequence = 4;
+  world ranks = open_world(fixture);
+  tombola *handle = ranks.handles[0];
+  const tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
+  tb_add_sequence(handle, sequence, &question);
+  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  step.sequences = &sequence;
+  step.positions = &(int64_t){0};
+  bool again;
+  tombola_digest digest;
+  tombola_error error;
+  tb_assert_refused(tombola_merge(handle, "", 1, &again, &digest, &error), invalid, &error,
+                    "no sharded step");
+  tb_assert_refused(
+      tombola_digest_slice(handle, &step, (tombola_slice){5, VOCAB + 1}, NULL, &digest, &error),
+      invalid, &error, "no slice of");
+  tb_assert_ok(start_rank(&ranks, 0, step));
+  tb_assert_refused(tombola_run(handle, &step, NULL, &error), invalid, &error, "under way");
+  tb_assert_refused(tombola_merge(handle, NULL, 0, &again, &digest, &error), invalid, &error,
+                    "digests");
+  assert_false(again);
+  tb_assert_ok(tombola_run(handle, &step, NULL, NULL));
+  step.positions = NULL;
+  tb_assert_ok(start_rank(&ranks, 0, step)); /* and closing abandons this one */
+  close_world(&ranks);
+}
+
+static void a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary(
+    const tb_fixture *fixture) {
+  world ranks = open_world(fixture);
+  ranks.count = 1;
+  ranks.bounds[1] = 200;
+  int failures = 0;
+  for (int turn = 0; turn < 1500; turn++) {
+    const tb_question question = random_draw(fixture->random, 200, fixture->pile);
+    tb_assert_ok(start_rank(&ranks, 0, tb_step_of(&question, 1, fixture->pile)));
+    ranks.digest_bytes = ranks.digests->bytes;
+    tombola_status status = TOMBOLA_OK;
+    for (bool again = true; again;) {
+      char *all = (char *)gather(&ranks);
+      const uint32_t reach = ranks.digest_bytes < 300 ? (uint32_t)ranks.digest_bytes : 300;
+      all[tb_below(fixture->random, reach)] =
+          (char)TB_PICK(fixture->random, int, 0, 1, 40, 0x7f, 0x80, 0xff);
+      status = tombola_merge(*ranks.handles, all, 1, &again, ranks.digests, NULL);
+    }
+    failures += status != TOMBOLA_OK;
+    assert_true(*ranks.results->tokens >= -1 && *ranks.results->tokens < 200);
+    tb_pile_free(fixture->pile);
+  }
+  assert_true(failures > 100 && failures < 1400);
+  close_world(&ranks);
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_BACKEND_TEST(any_split_gives_the_references_answers),
+      TB_BACKEND_TEST(usual_settings_take_few_rounds),
+      TB_BACKEND_TEST(a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token),
+      TB_BACKEND_TEST(sequences_move_alike_on_every_rank),
+      TB_TEST(ranks_that_disagree_fail_by_name),
+      TB_TEST(a_step_holds_its_handle_until_it_is_merged_or_abandoned),
+      TB_TEST(a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
