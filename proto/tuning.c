@@ -2,6 +2,15 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+
+/* The usual soft limit of 1,024 is a few hundred streams. */
+static void allow_all_descriptors(void) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit)) return;
+  limit.rlim_cur = limit.rlim_max;
+  (void)setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
 void tb_tune_process(void) {
@@ -11,5 +20,6 @@ void tb_tune_process(void) {
   (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
   (void)mallopt(M_MMAP_THRESHOLD, 32 << 20);
   (void)mallopt(M_TOP_PAD, 16 << 20);
+  allow_all_descriptors();
 }
 // NOLINTEND(concurrency-mt-unsafe)

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* Number `index` on a file's first line; 0 if there is none. */
@@ -30,11 +29,4 @@ uint64_t tb_host_memory(void) {
 
 uint64_t tb_resident_memory(void) {
   return number_in("/proc/self/statm", 1) * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-void tb_allow_all_descriptors(void) {
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit)) return;
-  limit.rlim_cur = limit.rlim_max;
-  (void)setrlimit(RLIMIT_NOFILE, &limit);
 }

@@ -10,7 +10,4 @@ uint64_t tb_host_memory(void);
 /* In bytes; 0 if /proc does not say. */
 uint64_t tb_resident_memory(void);
 
-/* Each client takes a descriptor, and the usual soft limit is 1,024. */
-void tb_allow_all_descriptors(void);
-
 #endif

@@ -5,6 +5,8 @@ c_binary(
     srcs = glob([
         "*.c",
         "*.h",
+        "load/*.c",
+        "load/*.h",
     ]),
     linkopts = ["-lm"],
     visibility = ["//:__pkg__"],
@@ -15,8 +17,10 @@ c_binary(
         "//client/served:tombola_grpc",
         "//core/base",
         "//core/cpu",
+        "//core/cuda/device",
         "//core/settings",
         "//proto:tuning",
+        "@deps//:hdr_histogram",
         "@deps//:jansson",
     ],
 )

@@ -76,12 +76,15 @@ static tb_exit take_all(tb_flag_target *target, const struct option *options, in
   tb_arguments *arguments = target->arguments;
   const tb_command *command = target->command;
   const char *letters = command->takes & TB_TAKES_CATALOG ? "-:ho:" : "-:h";
+  for (tb_flag *flag = target->flags; flag->help; flag++) {
+    if (flag->fallback) TB_OR_EXIT(flag->take(target, flag, flag->fallback));
+  }
   for (int found; (found = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
     TB_OR_EXIT(take_next(target, found, argv));
     if (arguments->help) return TB_EXIT_OK;
   }
   while (optind < argc) TB_OR_EXIT(take_path(target, argv[optind++]));
-  if (!arguments->path && operand_of(command)) {
+  if (!arguments->path && operand_of(command) && !command->invent_logits) {
     return TB_MISUSED("no %s given; see 'tombola %s --help'", operand_of(command), command->name);
   }
   if (arguments->spawn_server && arguments->options.address) {
@@ -133,9 +136,10 @@ static void print_flag(const tb_flag *flag) {
   if (column >= HELP_INDENT) column = printf("\n") - 1;
   printf("%*s", HELP_INDENT - column, "");
   column = print_words(flag->help, HELP_INDENT);
-  if (flag->setting && flag->setting->default_text) {
+  const char *fallback = flag->setting ? flag->setting->default_text : flag->fallback;
+  if (fallback) {
     char text[64];
-    (void)snprintf(text, sizeof text, "(default %s)", flag->setting->default_text);
+    (void)snprintf(text, sizeof text, "(default %s)", fallback);
     print_words(text, column);
   }
   putchar('\n');
@@ -143,7 +147,8 @@ static void print_flag(const tb_flag *flag) {
 
 void tb_arguments_help(const tb_command *command) {
   printf("Usage: tombola %s ", command->name);
-  if (operand_of(command)) printf("%s ", command->draw ? "FILE" : command->operand);
+  const char *operand = command->draw ? "FILE" : command->operand;
+  if (operand) printf(command->invent_logits ? "[%s] " : "%s ", operand);
   printf("[FLAGS]\n\n%s\n", command->description);
   if (command->draw) {
     puts(

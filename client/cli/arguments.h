@@ -4,6 +4,7 @@
 
 #include "client/cli/catalog/catalog_file.h"
 #include "client/cli/command.h"
+#include "client/cli/load/options.h"
 #include "tombola/tombola.h"
 
 typedef struct tb_arguments {
@@ -17,9 +18,11 @@ typedef struct tb_arguments {
 
   tombola_options options;
   bool spawn_server;
+  double timeout_s;
 
   uint64_t draws; /* 0 if not given */
   double duration_s;
+  tb_load_options load;
 
   tb_catalog_options catalog;
   bool has_end_token;

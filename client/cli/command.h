@@ -27,7 +27,9 @@ enum {
 };
 
 struct tb_arguments;
+struct tb_flag;
 struct tb_job;
+struct tb_logits_file;
 
 typedef struct tb_command {
   const char *name;
@@ -36,6 +38,9 @@ typedef struct tb_command {
   tb_exit (*draw)(struct tb_job *job);
   const char *description;
   unsigned takes;
+  const struct tb_flag *flags; /* that no other command has; the last has no `help` */
+  /* Makes the file optional, by standing in for it. */
+  void (*invent_logits)(const struct tb_arguments *arguments, struct tb_logits_file *file);
   /* Another is given its flags, and its operand as their `path` if it has one. */
   tb_exit (*act)(const struct tb_arguments *arguments);
   const char *operand;
@@ -47,6 +52,8 @@ typedef struct tb_command {
 
 extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command,
     tb_trie_command;
+
+extern const tb_command tb_load_command;
 
 /* Prints a line on standard error. It may quote any bytes: control characters are escaped. */
 __attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);

@@ -3,21 +3,26 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MAX_THREADS = 1024, MAX_DEVICE = 1023, MAX_DURATION_S = 3600 };
 
-static tb_exit take_switch(tb_flag_target *target, tb_flag *flag, const char *value) {
+static void *field_of(const tb_flag_target *target, const tb_flag *flag) {
+  return (char *)target->arguments + flag->offset;
+}
+
+tb_exit tb_take_switch(tb_flag_target *target, tb_flag *flag, const char *value) {
   (void)value;
-  *(bool *)((char *)target->arguments + flag->offset) = true;
+  *(bool *)field_of(target, flag) = true;
   return TB_EXIT_OK;
 }
 
-static tb_exit take_text(tb_flag_target *target, tb_flag *flag, const char *value) {
+tb_exit tb_take_text(tb_flag_target *target, tb_flag *flag, const char *value) {
   if (!*value) return TB_MISUSED("--%s is empty; it takes %s", flag->name, flag->syntax);
-  *(const char **)((char *)target->arguments + flag->offset) = value;
+  *(const char **)field_of(target, flag) = value;
   return TB_EXIT_OK;
 }
 
@@ -33,8 +38,8 @@ static tb_exit parse_count(const tb_flag *flag, const char *text, uint64_t lowes
                     text, lowest, highest);
 }
 
-static tb_exit take_draws(tb_flag_target *target, tb_flag *flag, const char *value) {
-  return parse_count(flag, value, 1, INT64_MAX, &target->arguments->draws);
+tb_exit tb_take_count(tb_flag_target *target, tb_flag *flag, const char *value) {
+  return parse_count(flag, value, flag->lowest, flag->highest, field_of(target, flag));
 }
 
 static tb_exit take_threads(tb_flag_target *target, tb_flag *flag, const char *value) {
@@ -44,13 +49,31 @@ static tb_exit take_threads(tb_flag_target *target, tb_flag *flag, const char *v
   return TB_EXIT_OK;
 }
 
-static tb_exit take_duration(tb_flag_target *target, tb_flag *flag, const char *value) {
+tb_exit tb_take_seconds(tb_flag_target *target, tb_flag *flag, const char *value) {
   char *end = NULL;
   const double seconds = strtod(value, &end);
-  target->arguments->duration_s = seconds;
-  if (!*end && seconds > 0 && seconds <= MAX_DURATION_S) return TB_EXIT_OK;
-  return TB_MISUSED("--%s: '%s' is not a number of seconds above 0 and up to %d", flag->name, value,
-                    MAX_DURATION_S);
+  *(double *)field_of(target, flag) = seconds;
+  const bool is_enough = flag->lowest ? seconds > 0 : seconds >= 0;
+  if (*value && !*end && is_enough && seconds <= (double)flag->highest) return TB_EXIT_OK;
+  return TB_MISUSED("--%s: '%s' is not a number of seconds %s 0 and up to %" PRIu64, flag->name,
+                    value, flag->lowest ? "above" : "from", flag->highest);
+}
+
+static tb_exit take_timeout(tb_flag_target *target, tb_flag *flag, const char *value) {
+  TB_OR_EXIT(tb_take_seconds(target, flag, value));
+  target->arguments->options.timeout_ms = (uint32_t)ceil(target->arguments->timeout_s * 1000);
+  return TB_EXIT_OK;
+}
+
+tb_exit tb_take_choice(tb_flag_target *target, tb_flag *flag, const char *value) {
+  unsigned *choice = field_of(target, flag);
+  *choice = 0;
+  for (const char *name = flag->syntax; *name; ++*choice) {
+    const size_t length = strcspn(name, "|");
+    if (length == strlen(value) && !strncmp(name, value, length)) return TB_EXIT_OK;
+    name += length + (name[length] == '|');
+  }
+  return TB_MISUSED("--%s: '%s' is not one of %s", flag->name, value, flag->syntax);
 }
 
 static tb_exit take_backend(tb_flag_target *target, tb_flag *flag, const char *value) {
@@ -89,6 +112,22 @@ static tb_exit take_items(tb_flag_target *target, tb_flag *flag, const char *val
   }
   free(copy);
   return status;
+}
+
+static tb_exit take_level(tb_flag_target *target, tb_flag *flag, const char *item) {
+  tb_levels *levels = field_of(target, flag);
+  if (levels->count == TB_MOST_LEVELS) {
+    return TB_MISUSED("--%s takes at most %d values", flag->name, TB_MOST_LEVELS);
+  }
+  return parse_count(flag, item, flag->lowest, flag->highest, &levels->items[levels->count++]);
+}
+
+tb_exit tb_take_levels(tb_flag_target *target, tb_flag *flag, const char *value) {
+  tb_levels *levels = field_of(target, flag);
+  levels->count = 0;
+  TB_OR_EXIT(take_items(target, flag, value, take_level));
+  if (!levels->count) return TB_MISUSED("--%s is empty; it takes %s", flag->name, flag->syntax);
+  return TB_EXIT_OK;
 }
 
 static tb_exit take_prompt_token(tb_flag_target *target, tb_flag *flag, const char *item) {
@@ -159,13 +198,13 @@ static tb_exit take_pad_token(tb_flag_target *target, tb_flag *flag, const char 
 }
 
 #define FOR(group) .only_for = TB_TAKES_##group
-#define SWITCH(field) .take = take_switch, .offset = offsetof(tb_arguments, field)
-#define TEXT(field) .take = take_text, .offset = offsetof(tb_arguments, field)
+#define SWITCH(field) TB_FLAG_INTO(field, switch)
+#define TEXT(field) TB_FLAG_INTO(field, text)
 
 static const tb_flag own_flags[] = {
     {"draws", "N", "Draw each row N times, with seeds S, S+1, ..., and count the tokens",
-     .take = take_draws, .only_for = TB_TAKES_DRAWS},
-    {"duration", "SECONDS", "How long to measure, over all rows (default 1)", .take = take_duration,
+     TB_FLAG_COUNT(draws, 1, INT64_MAX), .only_for = TB_TAKES_DRAWS},
+    {"duration", "SECONDS", "How long to measure, over all rows (default 1)", TB_FLAG_SECONDS(duration_s, 1, MAX_DURATION_S),
      .only_for = TB_TAKES_DURATION},
     {"output", "FILE", "Where to write the trie; also -o", TEXT(output), FOR(CATALOG)},
     {"vocab", "FILE",
@@ -193,6 +232,9 @@ static const tb_flag own_flags[] = {
     {"ban", "ID,BEGIN:END,...", "Forbid these tokens and half-open ranges", .take = take_ban},
     {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH", TEXT(options.address),
      FOR(SERVER)},
+    {"timeout", "SECONDS", "How long to wait for the server (default 5 to connect, 60 a step)",
+     .take = take_timeout, .offset = offsetof(tb_arguments, timeout_s), .lowest = 1,
+     .highest = MAX_DURATION_S, FOR(SERVER)},
     {"tls", NULL, "Reach the server over TLS; the other --tls flags imply it", SWITCH(options.tls),
      FOR(SERVER)},
     {"tls-ca", "FILE", "PEM certificates that may sign the server's (default the system's)",
@@ -233,8 +275,12 @@ tb_flag *tb_flags_new(const tb_command *command) {
       command->takes | TB_TAKES_OUTPUT | (command->draw ? TB_TAKES_SERVER | TB_TAKES_SETTINGS : 0);
   size_t setting_count = 0;
   while (takes & TB_TAKES_SETTINGS && tombola_setting_at(setting_count)) setting_count++;
-  tb_flag *flags = tb_must(calloc(OWN_FLAG_COUNT + setting_count + 1, sizeof *flags));
+  size_t special_count = 0;
+  while (command->flags && command->flags[special_count].help) special_count++;
+  const size_t most = special_count + OWN_FLAG_COUNT + setting_count;
+  tb_flag *flags = tb_must(calloc(most + 1, sizeof *flags));
   tb_flag *next = flags;
+  for (size_t i = 0; i < special_count; i++) *next++ = command->flags[i];
   for (size_t i = 0; i < OWN_FLAG_COUNT; i++) {
     const unsigned group = own_flags[i].only_for ? own_flags[i].only_for : TB_TAKES_SETTINGS;
     if (group & takes) *next++ = own_flags[i];

@@ -30,19 +30,22 @@ static tb_exit open_handle(tb_job *job) {
     tb_note("--backend and --threads have no effect with --server, which has its own");
   }
   if (job->arguments->spawn_server) TB_OR_EXIT(tb_tombolad_start(&options));
+  job->options = options;
   tombola_error error;
   const tombola_status status = tombola_open(&options, &job->handle, &error);
   if (status == TOMBOLA_INVALID_ARGUMENT) return TB_MISUSED("%s", error.message);
   return status ? TB_FAILED("%s", error.message) : TB_EXIT_OK;
 }
 
-tb_exit tb_job_open(const tb_arguments *arguments, tb_job *job) {
+tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb_job *job) {
   *job = (tb_job){.arguments = arguments,
                   .settings = arguments->settings,
                   .seed_was_picked = !tb_has_seed(&arguments->settings)};
   if (job->seed_was_picked) job->settings.seed = tb_random_seed(&(tb_seed_source){0});
   tombola_error error;
-  if (tb_logits_file_open(arguments->path, arguments->tensor, &job->file, &error)) {
+  if (!arguments->path) {
+    command->invent_logits(arguments, &job->file);
+  } else if (tb_logits_file_open(arguments->path, arguments->tensor, &job->file, &error)) {
     return TB_FAILED("%s: %s", arguments->path, error.message);
   }
   TB_OR_EXIT(check_token_ids(job));

@@ -12,12 +12,13 @@ typedef struct tb_job {
   tb_tokenizer tokenizer;
   tombola_settings settings; /* the arguments', always with a seed */
   bool seed_was_picked;
+  tombola_options options; /* the arguments', with a private server's address */
   tombola *handle;
   bool any_row_failed;
 } tb_job;
 
 /* Close the job whether or not this succeeds. */
-tb_exit tb_job_open(const tb_arguments *arguments, tb_job *job);
+tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb_job *job);
 void tb_job_close(tb_job *job);
 
 /* A new sequence with the job's prompt. */

@@ -37,6 +37,7 @@ def tombola_dependencies():
             "include/cmocka.h",
             "include/cmocka_version.h",
             "include/grpc",
+            "include/hdr",
             "include/jansson.h",
             "include/jansson_config.h",
             "include/microhttpd.h",

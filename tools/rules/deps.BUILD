@@ -32,6 +32,11 @@ exports_files(glob(["bin/*"]))
             ],
         ),
         (
+            "hdr_histogram",
+            "include/hdr/*.h",
+            ["-lhdr_histogram"],
+        ),
+        (
             "jansson",
             "include/jansson*.h",
             ["-ljansson"],
