@@ -1,4 +1,4 @@
 exports_files(
-    ["settings.md"],
+    ["server.md", "settings.md"],
     visibility = ["//tests:__subpackages__"],
 )

@@ -24,6 +24,7 @@ c_library(
         "//core/cuda/device",
         "//core/engine",
         "//core/trie",
+        "//core/sequence",
         "//proto",
         "//proto:secrets",
         "//server/schema",

@@ -1,5 +1,6 @@
 #include "server/methods.h"
 
+#include <inttypes.h>
 #include <time.h>
 
 #include "core/base/error.h"
@@ -17,12 +18,30 @@ static uint64_t nanoseconds_now(void) {
   return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
+/* Many rows may name one row of logits, so a request's size says little of its work. */
+static tombola_status check_work(const tombola_step *step, uint64_t limit, tombola_error *error) {
+  if (!step->logits.rows && !step->draft_logits.rows) return TOMBOLA_OK;
+  uint64_t reads = 0;
+  for (uint32_t row = 0; row < step->row_count; row++) {
+    const uint32_t count = tb_row_logits_count(step, row);
+    reads += count < TOMBOLA_MAX_BEAM_WIDTH ? count : TOMBOLA_MAX_BEAM_WIDTH; /* none reads more */
+  }
+  if (reads * step->vocab_size <= limit) return TOMBOLA_OK;
+  return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                 "the step reads %" PRIu64
+                 " logits, over the server's --max-step-logits of %" PRIu64,
+                 reads * step->vocab_size, limit);
+}
+
 static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
                           tb_outcome *outcome, tombola_error *error) {
   size_t score_count;
   TB_TRY(tb_step_check(&request->step, &score_count, error));
+  const tb_limits *limits = &workspace->service->options.limits;
+  TB_TRY(check_work(&request->step, limits->step_logits, error));
   tb_sequences *sequences = &holdings->sequences;
   sequences->shelf = workspace->service->shelf;
+  sequences->account.allowance = &limits->stream;
   const size_t before = sequences->count;
   const tombola_status status =
       tb_engine_step(workspace->engine, sequences, &request->order, outcome, error);

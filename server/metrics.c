@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/base/error.h"
+#include "core/engine/step.h"
 
 enum { ROW_BUCKETS = 18 }; /* reach the most rows of a step */
 
@@ -27,6 +28,10 @@ void tb_count_step(tb_metrics *own, const tombola_step *step, const tb_outcome *
     const tb_row_outcome *row = &outcome->rows[i];
     tb_count_error(own, TB_SCOPE_ROW, row->status);
     tokens += row->token_count;
+    if (tb_row_kind(step, i) != TOMBOLA_VERIFY || row->status) continue;
+    tb_count(own, TB_METRIC_ROUNDS, 1);
+    tb_count(own, TB_METRIC_DRAFTS, tb_row_drafts(step, i).tokens.count);
+    tb_count(own, TB_METRIC_ACCEPTED, row->accepted);
   }
   tb_count(own, TB_METRIC_STEPS, 1);
   tb_count(own, TB_METRIC_TOKENS, tokens);

@@ -13,6 +13,9 @@
 #define TB_METRICS(X)                                                                           \
   X(STEPS, counter, "steps_total", "Steps that ran.")                                           \
   X(TOKENS, counter, "tokens_total", "Tokens returned; a search gives one for each live beam.") \
+  X(ROUNDS, counter, "rounds_total", "Speculative rounds verified.")                            \
+  X(DRAFTS, counter, "draft_tokens_total", "Draft tokens that those rounds brought.")           \
+  X(ACCEPTED, counter, "accepted_tokens_total", "Draft tokens that were accepted.")             \
   X(REQUEST_BYTES, counter, "request_bytes_total", "Bytes of the requests received.")           \
   X(REPLY_BYTES, counter, "reply_bytes_total", "Bytes of the replies made.")                    \
   X(RELOADS, counter, "trie_reloads_total", "Times that --tries was read again.")               \

@@ -160,16 +160,20 @@ static const flag flags[] = {
      SIZE(limits.trie_bytes, 1 << 10, MOST_BYTES)},
     {"max-stream-memory", "SIZE", NULL,
      "One stream's sequences and searches (default a quarter of --max-memory)",
-     SIZE(limits.stream_bytes, 1 << 10, MOST_BYTES)},
+     SIZE(limits.stream.bytes, 1 << 10, MOST_BYTES)},
     {"max-message", "SIZE", NULL, "A request (default 1GiB, and at most an eighth of --max-memory)",
      SIZE(limits.message_bytes, 1 << 10, TB_MAX_MESSAGE_BYTES)},
     {"max-streams", "N", "4096", "Calls at once", COUNT(limits.streams, 1, 1 << 20)},
     {"max-steps", "N", NULL, "Steps that run at once, long ones included (default --threads + 64)",
      COUNT(limits.steps, 1, 4 * (uint64_t)MOST_THREADS)},
-    {"max-sequences", "N", "65536", "Sequences of one stream", COUNT(limits.sequences, 1, 1 << 30)},
+    {"max-step-logits", "N", "17179869184", "Dense logits that the rows of one step read",
+     COUNT(limits.step_logits, 1, (uint64_t)TOMBOLA_MAX_READS *TOMBOLA_MAX_VOCAB_SIZE)},
+    {"max-sequences", "N", "65536", "Sequences of one stream",
+     COUNT(limits.stream.sequences, 1, 1 << 30)},
     {"max-history", "N", "16777216", "Tokens of one sequence, prompt and output",
-     COUNT(limits.history, 1, TOMBOLA_MAX_HISTORY)},
-    {"max-beam-width", "N", "4096", "Beams of one search", COUNT(limits.beam_width, 1, 4096)},
+     COUNT(limits.stream.history, 1, TOMBOLA_MAX_HISTORY)},
+    {"max-beam-width", "N", "4096", "Beams of one search",
+     COUNT(limits.stream.beam_width, 1, TOMBOLA_MAX_BEAM_WIDTH)},
     {"max-regions", "N", "16384", "Shared buffers and events of all streams; 0 allows none",
      COUNT(limits.regions, 0, 1 << 20)},
     {"max-region-memory", "SIZE", NULL, "One stream's regions (default a quarter of --max-memory)",
@@ -239,7 +243,7 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
   if (!limits->steps) limits->steps = options->threads + 64;
   if (!limits->memory_bytes) limits->memory_bytes = tb_host_memory() / 2;
   if (!limits->trie_bytes) limits->trie_bytes = tb_host_memory() / 4;
-  if (!limits->stream_bytes) limits->stream_bytes = limits->memory_bytes / 4;
+  if (!limits->stream.bytes) limits->stream.bytes = limits->memory_bytes / 4;
   if (!limits->region_bytes) limits->region_bytes = limits->memory_bytes / 4;
   if (options->device && options->backend != TOMBOLA_BACKEND_CUDA)
     return TB_INVALID(error, "--device needs --backend cuda");

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "core/sequence/allowance.h"
 #include "server/log.h"
 #include "tombola/types.h"
 
@@ -16,9 +17,9 @@ typedef enum tb_trie_changers {
 } tb_trie_changers;
 
 typedef struct tb_limits {
-  uint64_t message_bytes, streams, steps, memory_bytes, trie_bytes;
-  uint64_t sequences, stream_bytes, history, beam_width; /* of one stream */
-  uint64_t regions, region_bytes;                        /* of the server, and of one stream */
+  uint64_t message_bytes, streams, steps, step_logits, memory_bytes, trie_bytes;
+  tb_allowance stream;
+  uint64_t regions, region_bytes; /* of the server, and of one stream */
 } tb_limits;
 
 typedef struct tb_server_options {

@@ -155,6 +155,8 @@ void tb_server_reload(tb_server *server) {
   server->service.metrics.plain[TB_METRIC_RELOADS]++;
 }
 
+tb_service *tb_server_service(tb_server *server) { return &server->service; }
+
 /* ---- Stopping ------------------------------------------------------------------------------ */
 
 void tb_server_leave(tb_server *server) {

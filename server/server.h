@@ -17,6 +17,9 @@ tombola_status tb_server_start(const tb_server_options *options, tb_server_addre
 /* The calls under way, health aside. */
 uint32_t tb_server_call_count(const tb_server *server);
 
+/* For calling its methods with no socket. */
+struct tb_service *tb_server_service(tb_server *server);
+
 /* Reads again what can change while it serves. */
 void tb_server_reload(tb_server *server);
 

@@ -14,14 +14,16 @@
 #include "core/base/error.h"
 
 enum { TICK_MS = 10 };
-/* A worker that has been idle this long gives memory back, if a step took more than this. */
+/* A worker that has taken this much memory gives it back once it has been idle this long, or at
+ * once if memory is getting short. */
 enum { IDLE_MS = 1000, KEPT_BYTES = 32 << 20 };
 
 typedef struct worker {
   tb_workers *team;
   pthread_t thread;
-  tb_number turn;     /* odd while it works */
-  uint64_t seen_turn; /* the overseer's */
+  tb_number turn;      /* odd while it works */
+  uint64_t seen_turn;  /* the overseer's */
+  size_t taken_before; /* tb_memory_taken_here, when it last gave memory back */
   tb_workspace workspace;
 } worker;
 
@@ -42,20 +44,40 @@ struct tb_workers {
 
 /* ---- A worker ------------------------------------------------------------------------------ */
 
-static bool is_swollen(const tb_workspace *workspace) {
-  return workspace->arena.capacity + workspace->largest_message > KEPT_BYTES;
+static tombola_status create_engine(const tb_workers *team, tb_engine **engine,
+                                    tombola_error *error) {
+  const tb_server_options *options = &team->service->options;
+  return tb_engine_create(options->backend, (int)options->device, team->pool, engine, error);
 }
 
-static void give_memory_back(tb_workspace *workspace) {
+static uint64_t memory_limit(const worker *self) {
+  return self->team->service->options.limits.memory_bytes;
+}
+
+static bool is_swollen(const worker *self) {
+  const size_t taken =
+      tb_memory_taken_here() - self->taken_before + self->workspace.largest_message;
+  return taken > KEPT_BYTES || taken > memory_limit(self) / 16;
+}
+
+/* An engine keeps what its largest step took, so a new one takes its place. */
+static void give_memory_back(worker *self) {
+  tb_workspace *workspace = &self->workspace;
+  tb_engine *fresh;
+  if (!create_engine(self->team, &fresh, NULL)) {
+    tb_engine_destroy(workspace->engine);
+    workspace->engine = fresh;
+  }
   tb_arena_free(&workspace->arena);
   workspace->largest_message = 0;
+  self->taken_before = tb_memory_taken_here();
   (void)malloc_trim(0);
 }
 
 static void sleep_while_spare(worker *self) {
   tb_workers *team = self->team;
   if (team->awake <= team->wanted) return;
-  if (is_swollen(&self->workspace)) give_memory_back(&self->workspace);
+  if (is_swollen(self)) give_memory_back(self);
   pthread_mutex_lock(&team->lock);
   if (team->awake > team->wanted) {
     team->awake--;
@@ -72,11 +94,11 @@ static void *work(void *context) {
   for (;;) {
     sleep_while_spare(self);
     const gpr_timespec deadline =
-        is_swollen(workspace) ? tb_deadline_in(IDLE_MS) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
+        is_swollen(self) ? tb_deadline_in(IDLE_MS) : gpr_inf_future(GPR_CLOCK_MONOTONIC);
     const grpc_event event = grpc_completion_queue_next(self->team->queue, deadline, NULL);
     if (event.type == GRPC_QUEUE_SHUTDOWN) return NULL;
     if (event.type == GRPC_QUEUE_TIMEOUT) {
-      give_memory_back(workspace);
+      give_memory_back(self);
       continue;
     }
     tb_waiter *waiter = event.tag;
@@ -84,6 +106,7 @@ static void *work(void *context) {
     atomic_load_explicit(&waiter->resume, memory_order_acquire)(waiter, workspace, event.success);
     tb_add(&self->turn, 1);
     tb_arena_reset(&workspace->arena);
+    if (is_swollen(self) && tb_memory_in_use() > memory_limit(self) / 4) give_memory_back(self);
   }
 }
 
@@ -100,9 +123,7 @@ static tombola_status add_worker(tb_workers *team, tombola_error *error) {
   if (!added) return TB_NO_MEMORY(error);
   added->team = team;
   added->workspace.service = team->service;
-  tombola_status status =
-      tb_engine_create(team->service->options.backend, (int)team->service->options.device,
-                       team->pool, &added->workspace.engine, error);
+  tombola_status status = create_engine(team, &added->workspace.engine, error);
   if (!status && pthread_create(&added->thread, NULL, work, added))
     status = TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start thread %u", team->count + 1);
   if (status) {

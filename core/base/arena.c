@@ -1,21 +1,22 @@
 #include "core/base/arena.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include "core/base/memory.h"
 
 enum { SMALLEST_BLOCK = 1024 };
 
 static void free_blocks(struct tb_arena_block *block) {
   while (block) {
     struct tb_arena_block *older = block->older;
-    free(block);
+    tb_free(block);
     block = older;
   }
 }
 
 bool tb_arena_grow(tb_arena *arena, size_t bytes) {
   const size_t capacity = 2 * arena->capacity + bytes + SMALLEST_BLOCK;
-  struct tb_arena_block *block = malloc(sizeof *block + capacity);
+  struct tb_arena_block *block = tb_malloc(sizeof *block + capacity);
   if (!block) return false;
   ASAN_POISON_MEMORY_REGION(block->bytes, capacity);
   block->older = arena->blocks;

@@ -8,7 +8,12 @@
 #include <stdint.h>
 
 /* AddressSanitizer sees an overrun inside a block only if the unused bytes are marked. */
-#ifdef __SANITIZE_ADDRESS__
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define TB_CLANG_ASAN
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || defined(TB_CLANG_ASAN)
 #include <sanitizer/asan_interface.h>
 enum { TB_ARENA_GUARD = 16 };
 #else

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_BASE_ERROR_H
 #define TOMBOLA_CORE_BASE_ERROR_H
 
+#include "core/base/memory.h"
 #include "tombola/types.h"
 
 /* Writes the message, unless `error` is NULL. */
@@ -11,7 +12,7 @@ __attribute__((cold, format(printf, 2, 3))) void tb_describe(tombola_error *erro
 /* Describes a failure and evaluates to its status. */
 #define TB_FAIL(error, status, ...) (tb_describe(error, __VA_ARGS__), (tombola_status)(status))
 #define TB_INVALID(error, ...) TB_FAIL(error, TOMBOLA_INVALID_ARGUMENT, __VA_ARGS__)
-#define TB_NO_MEMORY(error) TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "out of memory")
+#define TB_NO_MEMORY(error) TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "%s", tb_memory_shortage())
 
 /* Returns from the calling function if `call` fails. */
 #define TB_TRY(call)                             \

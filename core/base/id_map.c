@@ -1,7 +1,8 @@
 #include "core/base/id_map.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include "core/base/memory.h"
 
 /* Callers choose the ids. Mixing in the table's address keeps a fixed list from colliding. */
 static size_t home_slot(const tb_id_map *map, uint64_t id) {
@@ -22,13 +23,13 @@ bool tb_id_map_reserve(tb_id_map *map, size_t count) {
   if (2 * count <= map->capacity) return true;
   tb_id_map grown = {.capacity = 16};
   while (grown.capacity < 2 * count) grown.capacity *= 2;
-  grown.ids = malloc(grown.capacity * (sizeof *grown.ids + sizeof *grown.indexes));
+  grown.ids = tb_malloc(grown.capacity * (sizeof *grown.ids + sizeof *grown.indexes));
   if (!grown.ids) return false;
   grown.indexes = (uint32_t *)(grown.ids + grown.capacity);
   memset(grown.indexes, 0xff, grown.capacity * sizeof *grown.indexes);
   for (size_t slot = 0; slot < map->capacity; slot++)
     if (map->indexes[slot] != TB_ABSENT) tb_id_map_set(&grown, map->ids[slot], map->indexes[slot]);
-  free(map->ids);
+  tb_free(map->ids);
   *map = grown;
   return true;
 }
@@ -57,6 +58,6 @@ void tb_id_map_remove(tb_id_map *map, uint64_t id) {
 }
 
 void tb_id_map_free(tb_id_map *map) {
-  free(map->ids);
+  tb_free(map->ids);
   *map = (tb_id_map){0};
 }

@@ -6,27 +6,30 @@
 #include <stdlib.h>
 
 static atomic_size_t in_use, limit = SIZE_MAX;
-static _Thread_local bool met_limit;
+static _Thread_local size_t taken_here;
 
 bool tb_memory_charge(size_t bytes) {
   size_t before = in_use, after;
   do {
-    met_limit = __builtin_add_overflow(before, bytes, &after) || (bytes && after > limit);
-  } while (!met_limit && !atomic_compare_exchange_weak(&in_use, &before, after));
-  return !met_limit;
+    if (__builtin_add_overflow(before, bytes, &after) || after > limit) return false;
+  } while (!atomic_compare_exchange_weak(&in_use, &before, after));
+  return true;
 }
 
 void tb_memory_credit(size_t bytes) { in_use -= bytes; }
 void tb_memory_set_limit(size_t bytes) { limit = bytes; }
 size_t tb_memory_in_use(void) { return in_use; }
+size_t tb_memory_taken_here(void) { return taken_here; }
 
 const char *tb_memory_shortage(void) {
-  return met_limit ? "out of memory: the server is at its --max-memory" : "out of memory";
+  return limit == SIZE_MAX ? "out of memory" : "out of memory, within the server's --max-memory";
 }
 
 /* Replaces a charge by the block's real size, which is all that tb_free can know. */
 static void *settle(void *memory, size_t charged) {
-  in_use += malloc_usable_size(memory) - charged;
+  const size_t bytes = malloc_usable_size(memory);
+  in_use += bytes - charged;
+  taken_here += bytes;
   return memory;
 }
 

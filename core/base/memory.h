@@ -20,7 +20,10 @@ void tb_memory_credit(size_t bytes);
 void tb_memory_set_limit(size_t bytes);
 size_t tb_memory_in_use(void);
 
-/* Why this thread last got no memory: "out of memory", and the limit if that was the cause. */
+/* All that this thread has ever allocated, freed or not. */
+size_t tb_memory_taken_here(void);
+
+/* "out of memory", and the name of the limit if there is one. */
 const char *tb_memory_shortage(void);
 
 #endif

@@ -79,7 +79,7 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
   engine->changes = TB_ARENA_NEW(&engine->arena, tb_change_outcome, step->change_count);
   if (!engine->changes || !tb_rows_start(&engine->rows, order, &engine->arena) ||
       (!step->sequences && step->row_count &&
-       !tb_stand_ins_start(&engine->stand_ins, step, sequences->shelf, &engine->scratch)))
+       !tb_stand_ins_start(&engine->stand_ins, step, sequences, &engine->scratch)))
     return TB_NO_MEMORY(error);
 
   for (uint32_t i = 0; i < step->change_count; i++) {

@@ -45,11 +45,7 @@ typedef struct cursor {
 
 static void find_inputs(const tombola_step *step, cursor *next, tb_row *row) {
   const uint32_t index = row->index;
-  row->logits_count = 1;
-  if (step->logits_counts)
-    row->logits_count = step->logits_counts[index];
-  else if (row->kind == TOMBOLA_VERIFY)
-    row->logits_count += (uint32_t)tb_row_drafts(step, index).tokens.count;
+  row->logits_count = tb_row_logits_count(step, index);
   uint64_t *logits = row->kind == TOMBOLA_DRAFT ? &next->drafts : &next->logits;
   row->first_logits = step->logits_rows ? step->logits_rows[index] : *logits;
   row->first_mask = step->masks.rows ? (int64_t)next->masks : -1;
@@ -95,7 +91,7 @@ static tombola_status check_kind(const tb_row *row, tombola_error *error) {
   return TOMBOLA_OK;
 }
 
-static tombola_status plan_row(tb_row *row, tombola_error *error) {
+static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *error) {
   const tombola_step *step = row->planner->order.step;
   tb_sequence *sequence = row->sequence;
   tb_row_outcome *outcome = row->outcome;
@@ -111,7 +107,9 @@ static tombola_status plan_row(tb_row *row, tombola_error *error) {
                    outcome->position);
   TB_TRY(check_kind(row, error));
   TB_TRY(tb_sequence_check_ids(sequence, tb_vocab_size(&row->planner->order), error));
+  if (moves_sequence(row)) TB_TRY(tb_account_allows_growth(account, sequence, 1, error));
   TB_TRY(handler_of(row)->plan(row, error));
+  if (step->sequences) tb_account_recount(account, sequence);
   sequence->moving |= moves_sequence(row);
   return TOMBOLA_OK;
 }
@@ -140,7 +138,7 @@ void tb_rows_plan(tb_rows *rows, tb_sequences *sequences, const tb_stand_ins *st
     find_inputs(step, &next, row);
     tombola_error error;
     tombola_status status = find_sequence(sequences, stand_ins, row, &error);
-    if (!status) status = plan_row(row, &error);
+    if (!status) status = plan_row(&sequences->account, row, &error);
     rows->statuses[index] = status;
     if (status)
       fail_row(row, status, &error);

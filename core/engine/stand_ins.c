@@ -1,8 +1,7 @@
 #include "core/engine/stand_ins.h"
 
-#include <stdlib.h>
-
 #include "core/base/error.h"
+#include "core/base/memory.h"
 
 struct tb_stand_in {
   tb_sequence sequence;
@@ -10,20 +9,21 @@ struct tb_stand_in {
   tombola_error error;
 };
 
-static tombola_status start(tb_sequence *sequence, const tombola_state *state, tb_shelf *shelf,
-                            tb_arena *scratch, tombola_error *error) {
-  TB_TRY(tb_open_catalog_of(state, shelf, &sequence->catalog, error));
+static tombola_status start(tb_sequence *sequence, const tombola_state *state,
+                            const tb_sequences *set, tb_arena *scratch, tombola_error *error) {
+  TB_TRY(tb_account_allows_state(&set->account, state, error));
+  TB_TRY(tb_open_catalog_of(state, set->shelf, &sequence->catalog, error));
   TB_TRY(tb_sequence_start(sequence, state, scratch, error));
   if (!sequence->config.settings.beam_width) return TOMBOLA_OK;
   return TB_INVALID(error, "a beam search cannot be stateless; add it as a sequence");
 }
 
-bool tb_stand_ins_start(tb_stand_ins *stand_ins, const tombola_step *step, tb_shelf *shelf,
+bool tb_stand_ins_start(tb_stand_ins *stand_ins, const tombola_step *step, const tb_sequences *set,
                         tb_arena *scratch) {
   static const tombola_state default_state = {0};
   const uint32_t count = step->state_count ? step->state_count : 1;
   if (count > stand_ins->capacity) {
-    struct tb_stand_in *grown = realloc(stand_ins->items, count * sizeof *grown);
+    struct tb_stand_in *grown = tb_realloc(stand_ins->items, count * sizeof *grown);
     if (!grown) return false;
     memset(grown + stand_ins->capacity, 0, (count - stand_ins->capacity) * sizeof *grown);
     stand_ins->items = grown;
@@ -32,8 +32,8 @@ bool tb_stand_ins_start(tb_stand_ins *stand_ins, const tombola_step *step, tb_sh
   stand_ins->count = count;
   for (uint32_t i = 0; i < count; i++) {
     struct tb_stand_in *own = &stand_ins->items[i];
-    own->status = start(&own->sequence, step->state_count ? &step->states[i] : &default_state,
-                        shelf, scratch, &own->error);
+    own->status = start(&own->sequence, step->state_count ? &step->states[i] : &default_state, set,
+                        scratch, &own->error);
   }
   return true;
 }
@@ -56,5 +56,5 @@ void tb_stand_ins_end(tb_stand_ins *stand_ins) {
 void tb_stand_ins_free(tb_stand_ins *stand_ins) {
   for (uint32_t i = 0; i < stand_ins->capacity; i++)
     tb_sequence_free(&stand_ins->items[i].sequence);
-  free(stand_ins->items);
+  tb_free(stand_ins->items);
 }

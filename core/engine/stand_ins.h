@@ -3,6 +3,7 @@
 #define TOMBOLA_CORE_ENGINE_STAND_INS_H
 
 #include "core/sequence/sequence.h"
+#include "core/sequence/sequences.h"
 
 /* Starts zeroed. */
 typedef struct tb_stand_ins {
@@ -10,8 +11,9 @@ typedef struct tb_stand_ins {
   uint32_t count, capacity;
 } tb_stand_ins;
 
-/* Starts one for each of the step's states. False if memory runs out. It may reset `scratch`. */
-bool tb_stand_ins_start(tb_stand_ins *stand_ins, const tombola_step *step, tb_shelf *shelf,
+/* Starts one for each of the step's states, with the tries and the allowance of `set`. False if
+ * memory runs out. It may reset `scratch`. */
+bool tb_stand_ins_start(tb_stand_ins *stand_ins, const tombola_step *step, const tb_sequences *set,
                         tb_arena *scratch);
 
 /* A row's sequence, or the reason why its state is no good. */

@@ -65,6 +65,13 @@ static inline tombola_drafts tb_row_drafts(const tombola_step *step, uint32_t ro
   return reads ? step->drafts[row] : (tombola_drafts){0};
 }
 
+/* The logits rows that a row reads. */
+static inline uint32_t tb_row_logits_count(const tombola_step *step, uint32_t row) {
+  if (step->logits_counts) return step->logits_counts[row];
+  const bool verifies = tb_row_kind(step, row) == TOMBOLA_VERIFY;
+  return 1 + (verifies ? (uint32_t)tb_row_drafts(step, row).tokens.count : 0);
+}
+
 /* The room that a row takes in the scores, whether or not it succeeds. */
 static inline size_t tb_row_score_count(const tombola_step *step, uint32_t row) {
   const tombola_row_kind kind = tb_row_kind(step, row);

@@ -1,9 +1,8 @@
 #include "core/sequence/search.h"
 
-#include <stdlib.h>
-
 #include "core/base/error.h"
 #include "core/base/id_map.h"
+#include "core/base/memory.h"
 
 /* transformers sees a width of continuations for each stop token, and one more. */
 enum { MOST_WIDTHS = 64 };
@@ -22,7 +21,7 @@ static tb_standings standings_in(void *memory, uint32_t width) {
 }
 
 tb_search *tb_search_create(const tb_sequence *sequence) {
-  tb_search *search = malloc(sizeof *search + (size_t)width_of(sequence) * STANDING_BYTES);
+  tb_search *search = tb_malloc(sizeof *search + (size_t)width_of(sequence) * STANDING_BYTES);
   if (!search) return NULL;
   *search = (tb_search){.now = standings_in(search + 1, width_of(sequence))};
   search->now.beam_count = 1;
@@ -32,8 +31,13 @@ tb_search *tb_search_create(const tb_sequence *sequence) {
 }
 
 void tb_search_free(tb_search *search) {
-  if (search) free(search->trail);
-  free(search);
+  if (search) tb_free(search->trail);
+  tb_free(search);
+}
+
+size_t tb_search_bytes(const tb_sequence *sequence) {
+  return sizeof(tb_search) + (size_t)width_of(sequence) * STANDING_BYTES +
+         sequence->search->trail_capacity * sizeof(tb_link);
 }
 
 tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error) {
@@ -48,7 +52,7 @@ tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error) {
   uint32_t capacity = 8 * width_of(sequence);
   while (capacity < length) capacity *= 2;
   if (capacity > TOMBOLA_MAX_HISTORY) capacity = TOMBOLA_MAX_HISTORY;
-  tb_link *trail = realloc(search->trail, capacity * sizeof *trail);
+  tb_link *trail = tb_realloc(search->trail, capacity * sizeof *trail);
   if (!trail) return TB_NO_MEMORY(error);
   search->trail = trail;
   search->trail_capacity = capacity;

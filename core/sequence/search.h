@@ -44,6 +44,7 @@ typedef struct tb_search_step {
 /* Starts with one beam, which is the sequence. NULL if memory runs out. */
 tb_search *tb_search_create(const tb_sequence *sequence);
 void tb_search_free(tb_search *search); /* accepts NULL */
+size_t tb_search_bytes(const tb_sequence *sequence);
 
 /* Makes room for another step, so that taking it cannot fail. */
 tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error);

@@ -1,8 +1,7 @@
 #include "core/sequence/sequence.h"
 
-#include <stdlib.h>
-
 #include "core/base/error.h"
+#include "core/base/memory.h"
 #include "core/base/seeds.h"
 #include "core/sequence/patterns.h"
 #include "core/sequence/search.h"
@@ -43,7 +42,7 @@ static tombola_status reserve_history(tb_history *history, size_t length, tombol
                    TOMBOLA_MAX_HISTORY);
   uint32_t capacity = 64;
   while (capacity < length) capacity *= 2;
-  int32_t *tokens = realloc(history->tokens, (capacity + 1) * sizeof *tokens);
+  int32_t *tokens = tb_realloc(history->tokens, (capacity + 1) * sizeof *tokens);
   if (!tokens) return TB_NO_MEMORY(error);
   history->tokens = tokens;
   history->capacity = capacity;
@@ -90,7 +89,7 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
 void tb_sequence_free(tb_sequence *sequence) {
   tb_config_free(&sequence->config);
   tb_tally_free(&sequence->tally);
-  free(sequence->history.tokens);
+  tb_free(sequence->history.tokens);
   tb_catalog_release(sequence->catalog);
   tb_search_free(sequence->search);
 }

@@ -18,6 +18,7 @@ typedef struct tb_sequence {
   tb_catalog *catalog; /* NULL if it follows no trie */
   tb_node node;
   struct tb_search *search; /* NULL unless it has a beam_width */
+  size_t counted_bytes;     /* its part of its set's bytes */
   bool moving;              /* between plan and commit: a row of this step will append to it */
 } tb_sequence;
 

@@ -1,9 +1,9 @@
 #include "core/sequence/sequences.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "core/base/error.h"
+#include "core/base/memory.h"
 #include "core/sequence/search.h"
 
 tombola_status tb_sequences_find(const tb_sequences *sequences, uint64_t id, tb_sequence **sequence,
@@ -19,7 +19,8 @@ static bool reserve_one(tb_sequences *sequences) {
   if (sequences->count < sequences->capacity) return true;
   const size_t capacity = sequences->capacity ? 2 * sequences->capacity : 8;
   if (!tb_id_map_reserve(&sequences->slots, capacity)) return false;
-  tb_sequence **items = (tb_sequence **)realloc((void *)sequences->items, capacity * sizeof *items);
+  tb_sequence **items =
+      (tb_sequence **)tb_realloc((void *)sequences->items, capacity * sizeof *items);
   if (!items) return false;
   sequences->items = items;
   sequences->capacity = capacity;
@@ -28,7 +29,7 @@ static bool reserve_one(tb_sequences *sequences) {
 
 static void destroy(tb_sequence *sequence) {
   tb_sequence_free(sequence);
-  free(sequence);
+  tb_free(sequence);
 }
 
 static void place(tb_sequences *sequences, tb_sequence *sequence, size_t slot) {
@@ -58,14 +59,23 @@ static tombola_status add(tb_sequences *sequences, uint64_t id, const tombola_st
                           const tb_sequence *source, tb_arena *scratch, tombola_error *error) {
   if (tb_id_map_find(&sequences->slots, id) != TB_ABSENT)
     return TB_INVALID(error, "sequence %" PRIu64 " already exists; drop it first", id);
-  tb_sequence *sequence = reserve_one(sequences) ? calloc(1, sizeof *sequence) : NULL;
+  tb_account *account = &sequences->account;
+  TB_TRY(tb_account_allows_state(account, state, error));
+  /* Asked first too, so that a refusal is quick: a fork is short to send, and long to copy. */
+  const size_t least_bytes = source ? source->history.length * sizeof(int32_t) : 0;
+  TB_TRY(tb_account_allows_another(account, sequences->count, least_bytes, error));
+  tb_sequence *sequence = reserve_one(sequences) ? tb_calloc(1, sizeof *sequence) : NULL;
   if (!sequence) return TB_NO_MEMORY(error);
-  const tombola_status status = begin(sequences, sequence, state, source, scratch, error);
+  tombola_status status = begin(sequences, sequence, state, source, scratch, error);
+  if (!status)
+    status =
+        tb_account_allows_another(account, sequences->count, tb_sequence_bytes(sequence), error);
   if (status) {
     destroy(sequence);
     return status;
   }
   sequence->id = id;
+  tb_account_recount(account, sequence);
   place(sequences, sequence, sequences->count++);
   return TOMBOLA_OK;
 }
@@ -95,12 +105,23 @@ static void drop(tb_sequences *sequences, tb_sequence *sequence) {
   place(sequences, sequences->items[--sequences->count],
         tb_id_map_find(&sequences->slots, sequence->id));
   tb_id_map_remove(&sequences->slots, sequence->id);
+  sequences->account.bytes -= sequence->counted_bytes;
   destroy(sequence);
+}
+
+static tombola_status alter(const tb_account *account, tb_sequence *sequence,
+                            const tombola_change *change, tb_arena *scratch, tombola_error *error) {
+  if (change->kind == TOMBOLA_TRUNCATE)
+    return tb_sequence_truncate(sequence, change->position, scratch, error);
+  const bool appends = change->kind == TOMBOLA_APPEND;
+  TB_TRY(
+      tb_account_allows_growth(account, sequence, appends ? change->state.output.count : 0, error));
+  return appends ? tb_sequence_append(sequence, change->state.output, scratch, error)
+                 : tb_sequence_update(sequence, change->state.settings, scratch, error);
 }
 
 tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change *change,
                                   tb_arena *scratch, tombola_error *error) {
-  const tombola_settings *settings = change->state.settings;
   if (change->kind < TOMBOLA_ADD || change->kind > TOMBOLA_DROP)
     return TB_INVALID(error, "%d is no kind of change", (int)change->kind);
   if (change->kind == TOMBOLA_FORK) return fork_from(sequences, change, scratch, error);
@@ -110,22 +131,18 @@ tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change 
   tb_sequence *sequence;
   TB_TRY((change->kind == TOMBOLA_DROP ? tb_sequences_find : find_unless_search)(
       sequences, change->sequence, &sequence, error));
-  switch (change->kind) {
-    case TOMBOLA_UPDATE:
-      return tb_sequence_update(sequence, settings, scratch, error);
-    case TOMBOLA_APPEND:
-      return tb_sequence_append(sequence, change->state.output, scratch, error);
-    case TOMBOLA_TRUNCATE:
-      return tb_sequence_truncate(sequence, change->position, scratch, error);
-    default:
-      drop(sequences, sequence);
-      return TOMBOLA_OK;
+  if (change->kind == TOMBOLA_DROP) {
+    drop(sequences, sequence);
+    return TOMBOLA_OK;
   }
+  const tombola_status status = alter(&sequences->account, sequence, change, scratch, error);
+  tb_account_recount(&sequences->account, sequence);
+  return status;
 }
 
 void tb_sequences_free(tb_sequences *sequences) {
   for (size_t slot = 0; slot < sequences->count; slot++) destroy(sequences->items[slot]);
-  free((void *)sequences->items);
+  tb_free((void *)sequences->items);
   tb_id_map_free(&sequences->slots);
   *sequences = (tb_sequences){.shelf = sequences->shelf};
 }

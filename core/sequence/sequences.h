@@ -5,6 +5,7 @@
 #include "core/base/arena.h"
 #include "core/base/id_map.h"
 #include "core/base/seeds.h"
+#include "core/sequence/allowance.h"
 #include "core/trie/catalog.h"
 
 struct tb_sequence;
@@ -16,6 +17,7 @@ typedef struct tb_sequences {
   size_t count, capacity;
   tb_seed_source seeds;
   tb_shelf *shelf; /* borrowed: where their tries are found */
+  tb_account account;
 } tb_sequences;
 
 /* Applies a change whole, or not at all. It may reset `scratch`, and keeps nothing in it. */

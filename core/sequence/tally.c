@@ -1,7 +1,6 @@
 #include "core/sequence/tally.h"
 
-#include <stdlib.h>
-
+#include "core/base/memory.h"
 #include "core/base/sort.h"
 
 static tb_reach reach_of(const tb_config *config) {
@@ -49,13 +48,13 @@ static bool reserve_entries(tb_tally *tally, size_t count) {
   if (count <= tally->capacity) return true;
   size_t capacity = TB_OVERLAY_PADDING;
   while (capacity < count) capacity *= 2;
-  char *memory = calloc(capacity + MOST_RECENT, ENTRY_BYTES);
+  char *memory = tb_calloc(capacity + MOST_RECENT, ENTRY_BYTES);
   if (!memory) return false;
   tb_overlay overlay = overlay_in(memory, capacity);
   tb_overlay recent = overlay_in(memory + capacity * ENTRY_BYTES, MOST_RECENT);
   copy_entries(&overlay, 0, &tally->overlay, 0);
   copy_entries(&recent, 0, &tally->recent, 0);
-  free(tally->overlay.tokens);
+  tb_free(tally->overlay.tokens);
   tally->overlay = overlay;
   tally->recent = recent;
   tally->capacity = (uint32_t)capacity;
@@ -233,7 +232,11 @@ bool tb_tally_count(tb_tally *tally, const tb_config *config, const tb_history *
   return true;
 }
 
+size_t tb_tally_bytes(const tb_tally *tally) {
+  return tally->capacity ? ((size_t)tally->capacity + MOST_RECENT) * ENTRY_BYTES : 0;
+}
+
 void tb_tally_free(tb_tally *tally) {
-  free(tally->overlay.tokens);
+  tb_free(tally->overlay.tokens);
   *tally = (tb_tally){0};
 }

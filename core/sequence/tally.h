@@ -47,6 +47,7 @@ void tb_tally_remove_last(tb_tally *tally, const tb_history *history);
 bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
                         const tb_overlay **delta);
 
+size_t tb_tally_bytes(const tb_tally *tally);
 void tb_tally_free(tb_tally *tally);
 
 #endif

@@ -77,6 +77,10 @@ tb_catalog *tb_catalog_hold(tb_catalog *catalog) {
   return catalog;
 }
 
+size_t tb_catalog_bytes(const tb_catalog *catalog) {
+  return sizeof *catalog + catalog->excluded_count * sizeof *catalog->excluded;
+}
+
 void tb_catalog_release(tb_catalog *catalog) {
   if (!catalog || atomic_fetch_sub(&catalog->holders, 1) != 1) return;
   tb_shelf_return(&catalog->loan);

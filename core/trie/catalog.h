@@ -23,6 +23,9 @@ tombola_status tb_catalog_open(tb_shelf *shelf, const char *name, tombola_items 
 tb_catalog *tb_catalog_hold(tb_catalog *catalog);
 void tb_catalog_release(tb_catalog *catalog); /* accepts NULL */
 
+/* Its own memory, without the trie's. */
+size_t tb_catalog_bytes(const tb_catalog *catalog);
+
 /* The hash of the trie, by which tb_catalog_open finds it again. */
 const char *tb_catalog_hash(const tb_catalog *catalog);
 

@@ -11,6 +11,12 @@ GENERATED_SOURCES = [name.replace(".proto", ".pb-c.c") for name in SCHEMAS]
 
 GENERATED_HEADERS = [name.replace(".proto", ".pb-c.h") for name in SCHEMAS]
 
+filegroup(
+    name = "services",
+    srcs = SERVICES,
+    visibility = ["//tests:__subpackages__"],
+)
+
 genrule(
     name = "generate",
     srcs = SCHEMAS,

@@ -1,4 +1,4 @@
-load("//tools/rules:c.bzl", "c_library", "c_test")
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 
 c_library(
     name = "daemon",
@@ -22,6 +22,28 @@ c_library(
         "//client/served:tombola_grpc",
         "//proto:tuning",
         "//tests/proto:wire",
+    ],
+)
+
+c_library(
+    name = "desk",
+    testonly = True,
+    srcs = ["desk.c"],
+    hdrs = ["desk.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//server",
+        "//tests/proto:scenario",
+        "//tests/proto:wire",
+    ],
+)
+
+c_test(
+    name = "allocation_test",
+    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"],
+    deps = [
+        ":desk",
+        "//client:tombola",
     ],
 )
 
@@ -85,20 +107,50 @@ PYTHON_TOOLS = [
     "@deps//:bin/python3",
 ]
 
-# buildifier: disable=native-sh-test
-sh_test(
-    name = "stock_client_test",
-    size = "small",
-    timeout = "moderate",
-    srcs = ["stock_client_test.sh"],
-    args = ["$(location %s)" % tool for tool in PYTHON_TOOLS],
-    data = PYTHON_TOOLS + [
-        "stock_client_test.py",
-        "//proto:schema",
-        "//server:tombolad",
-    ],
-    tags = ["threads"],
+c_binary(
+    name = "tls_client",
+    testonly = True,
+    srcs = ["tls_client.c"],
+    deps = ["//client/served:tombola_grpc"],
 )
+
+# Each suite, and what it needs besides the server and the stubs.
+PYTHON_SUITES = {
+    "access_test": [
+        ":tls_client",
+        "//:programs",
+        "@deps//:bin/grpcurl",
+        "@deps//:bin/openssl",
+    ],
+    "faults_test": [],
+    "limits_test": [],
+    "operation_test": [
+        "//docs:server.md",
+        "@deps//:bin/grpcurl",
+        "@deps//:bin/prometheus",
+    ],
+    "stock_client_test": [],
+}
+
+[
+    # buildifier: disable=native-sh-test
+    sh_test(
+        name = name,
+        size = "small",
+        timeout = "moderate",
+        srcs = ["with_stubs.sh"],
+        args = ["$(location %s)" % file for file in [name + ".py"] + PYTHON_TOOLS],
+        data = PYTHON_TOOLS + data + [
+            "harness.py",
+            name + ".py",
+            "//proto:schema",
+            "//server:tombolad",
+            "//server/schema:services",
+        ],
+        tags = ["threads"],
+    )
+    for name, data in PYTHON_SUITES.items()
+]
 
 LIBRARIES = [
     "//client:libtombola.so",

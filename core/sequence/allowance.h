@@ -1,0 +1,39 @@
+/* How much one set of sequences may hold. A server sets this for each stream, so refusals name its
+ * options. */
+#ifndef TOMBOLA_CORE_SEQUENCE_ALLOWANCE_H
+#define TOMBOLA_CORE_SEQUENCE_ALLOWANCE_H
+
+#include "tombola/types.h"
+
+struct tb_sequence;
+
+typedef struct tb_allowance {
+  uint64_t sequences, bytes, history, beam_width;
+} tb_allowance;
+
+/* What a set holds. Starts zeroed, and with no allowance it counts and refuses nothing. */
+typedef struct tb_account {
+  const tb_allowance *allowance;
+  size_t bytes;
+} tb_account;
+
+/* These refuse with TOMBOLA_LIMIT_EXCEEDED. */
+
+/* Whether a sequence may start from a readable state. */
+tombola_status tb_account_allows_state(const tb_account *account, const tombola_state *state,
+                                       tombola_error *error);
+/* Whether a set of `count` may gain a sequence of `bytes`. */
+tombola_status tb_account_allows_another(const tb_account *account, size_t count, size_t bytes,
+                                         tombola_error *error);
+/* Whether a sequence may gain `tokens`. Its memory is counted once it has grown, so a set can pass
+ * its bytes by one sequence's growth; then nothing grows until something is dropped. */
+tombola_status tb_account_allows_growth(const tb_account *account,
+                                        const struct tb_sequence *sequence, size_t tokens,
+                                        tombola_error *error);
+
+/* Brings the count of a sequence's memory up to date. */
+void tb_account_recount(tb_account *account, struct tb_sequence *sequence);
+
+size_t tb_sequence_bytes(const struct tb_sequence *sequence);
+
+#endif

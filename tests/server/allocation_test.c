@@ -1,0 +1,167 @@
+/* What a served step allocates, and what happens when it cannot. The linker sends the server's
+ * calls here. gRPC's own allocations abort when they fail, and are not seen. */
+#include <stdlib.h>
+
+#include "core/base/memory.h"
+#include "proto/response.h"
+#include "tests/proto/scenario.h"
+#include "tests/proto/wire.h"
+#include "tests/server/desk.h"
+
+enum { VOCAB = 300, STEPS = 60 };
+
+/* The compiler takes it that malloc leaves other variables alone. */
+static _Thread_local volatile size_t calls, failing_call;
+static tb_server *server;
+
+/* The linker chooses these names. */
+// NOLINTBEGIN(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+void *__real_realloc(void *memory, size_t size);
+void *__wrap_malloc(size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+void *__wrap_realloc(void *memory, size_t size);
+
+void *__wrap_malloc(size_t size) { return ++calls == failing_call ? NULL : __real_malloc(size); }
+
+void *__wrap_calloc(size_t count, size_t size) {
+  return ++calls == failing_call ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *memory, size_t size) {
+  return ++calls == failing_call ? NULL : __real_realloc(memory, size);
+}
+// NOLINTEND(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
+
+typedef enum shortage { UNTOLD, ENDED_THE_CALL, REFUSED_THE_STEP, FAILED_A_PART } shortage;
+
+typedef struct answer {
+  size_t allocations;
+  shortage told;
+  uint64_t digest; /* of statuses and tokens; with no memory, a failure's message is shortened */
+} answer;
+
+static void note(answer *got, tombola_status status, uint64_t value) {
+  got->digest = (got->digest * 1000003 + status) * 1000003 + value;
+  if (status == TOMBOLA_OUT_OF_MEMORY) got->told = FAILED_A_PART;
+}
+
+static void read_reply(const grpc_byte_buffer *reply, const tombola_step *step, answer *got) {
+  tb_arena arena = {0};
+  tb_outcome outcome;
+  tombola_status refusal;
+  tombola_error error;
+  tb_assert_ok(tb_unpack_decode_response(reply, &(tb_order){.step = step}, &arena, &outcome,
+                                         &refusal, &error));
+  got->digest = refusal;
+  if (refusal == TOMBOLA_OUT_OF_MEMORY) got->told = REFUSED_THE_STEP;
+  for (uint32_t i = 0; !refusal && i < step->change_count; i++)
+    note(got, outcome.changes[i].status, 0);
+  for (uint32_t i = 0; !refusal && i < step->row_count; i++) {
+    const tb_row_outcome *row = &outcome.rows[i];
+    note(got, row->status, row->position);
+    for (uint32_t j = 0; j < row->token_count; j++) note(got, TOMBOLA_OK, tb_slot_at(row, j).token);
+  }
+  tb_arena_free(&arena);
+}
+
+/* Fails allocation number `failing` of the step, counted from 1; 0 is none. */
+static answer ask(tb_desk *desk, const tombola_step *step, size_t failing) {
+  grpc_byte_buffer *request = tb_request_of(step), *reply;
+  calls = 0;
+  failing_call = failing;
+  const tombola_status status = tb_desk_ask(desk, TB_DECODE_METHOD, request, &reply);
+  failing_call = 0;
+  answer got = {.allocations = calls, .told = status ? ENDED_THE_CALL : UNTOLD};
+  if (status)
+    tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
+  else
+    read_reply(reply, step, &got);
+  grpc_byte_buffer_destroy(reply);
+  return got;
+}
+
+static answer ask_step(tb_desk *desk, uint64_t seed, size_t failing) {
+  tb_arena arena = {0};
+  const tombola_step step = tb_scenario_step(seed, VOCAB, &arena);
+  const answer got = ask(desk, &step, failing);
+  tb_arena_free(&arena);
+  return got;
+}
+
+/* Has the sequences that the steps before `seed` leave, and a worker that has yet to allocate. */
+static void open_before(tb_desk *desk, uint64_t seed) {
+  tb_desk earlier;
+  tb_desk_open(&earlier, server);
+  for (uint64_t i = seed - seed % 10; i < seed; i++) ask_step(&earlier, i, 0);
+  tb_desk_open(desk, server);
+  desk->holdings = earlier.holdings;
+  earlier.holdings = (tb_holdings){0};
+  tb_desk_close(&earlier);
+}
+
+/* Unless the step came out whole, it says why not. After a refusal, trying again gives it whole. */
+static shortage fail_one(uint64_t seed, size_t failing, answer whole) {
+  tb_desk desk;
+  open_before(&desk, seed);
+  const answer got = ask_step(&desk, seed, failing);
+  if (!got.told) assert_int_equal(got.digest, whole.digest);
+  if (got.told != ENDED_THE_CALL) {
+    const answer again = ask_step(&desk, seed, 0);
+    assert_int_equal(again.told, UNTOLD);
+    if (got.told == REFUSED_THE_STEP) assert_int_equal(again.digest, whole.digest);
+  }
+  tb_desk_close(&desk);
+  return got.told;
+}
+
+static void each_allocation_of_a_step_can_fail_and_nothing_leaks(void **state) {
+  (void)state;
+  const size_t in_use = tb_memory_in_use();
+  size_t seen[FAILED_A_PART + 1] = {0};
+  for (uint64_t seed = 0; seed < STEPS; seed++) {
+    tb_desk desk;
+    open_before(&desk, seed);
+    const answer whole = ask_step(&desk, seed, 0);
+    tb_desk_close(&desk);
+    for (size_t failing = 1; failing <= whole.allocations; failing++)
+      seen[fail_one(seed, failing, whole)]++;
+    assert_int_equal(tb_memory_in_use(), in_use);
+  }
+  print_message(
+      "failed allocations that ended the call: %zu, refused the step: %zu, failed a part: %zu\n",
+      seen[ENDED_THE_CALL], seen[REFUSED_THE_STEP], seen[FAILED_A_PART]);
+  assert_true(seen[ENDED_THE_CALL] && seen[REFUSED_THE_STEP] && seen[FAILED_A_PART]);
+}
+
+static void a_steady_step_allocates_nothing_outside_grpc(void **state) {
+  (void)state;
+  static const float logits[VOCAB];
+  const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = 1};
+  tombola_step step = {sizeof step,
+                       &add,
+                       1,
+                       VOCAB,
+                       .logits = {.data = logits, .rows = 1},
+                       .row_count = 1,
+                       .sequences = &add.sequence};
+  tb_desk desk;
+  tb_desk_open(&desk, server);
+  assert_true(ask(&desk, &step, 0).allocations > 0);
+  step.change_count = 0;
+  for (int warming = 0; warming < 4; warming++) ask(&desk, &step, 0);
+  for (int turn = 0; turn < 20; turn++) assert_int_equal(ask(&desk, &step, 0).allocations, 0);
+  assert_int_equal(desk.workspace.metrics.plain[TB_METRIC_TOKENS], 25);
+  tb_desk_close(&desk);
+}
+
+int main(void) {
+  server = tb_start_unheard_server((const char *[]){"--threads=1", NULL});
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_allocation_of_a_step_can_fail_and_nothing_leaks),
+      cmocka_unit_test(a_steady_step_allocates_nothing_outside_grpc),
+  };
+  const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+  return tb_server_stop(server, 30000) ? failures : 1;
+}
