@@ -5,6 +5,8 @@ c_library(
     srcs = [
         "connection.c",
         "exchange.c",
+        "keeper.c",
+        "keeper.h",
         "stream.c",
     ],
     hdrs = [

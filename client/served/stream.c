@@ -1,15 +1,14 @@
 /* With gRPC's event engine off (proto/tuning.c), bytes move only while a thread waits on the
  * completion queue. So a send waits until the socket has the whole request. It takes in replies
- * meanwhile, since a server reads no further while its reply is stuck. And a keeper thread looks in
+ * meanwhile, since a server reads no further while its reply is stuck. And the keeper thread looks in
  * once a second, since a peer closes a connection that does not answer its pings. */
 #include "client/served/stream.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "client/served/connection.h"
+#include "client/served/keeper.h"
 #include "core/base/error.h"
 #include "proto/rpc.h"
 #include "tombola/tombola.h"
@@ -22,11 +21,10 @@ struct tb_stream {
   grpc_completion_queue *queue;
   grpc_call *call;
 
-  pthread_t keeper;
-  bool has_keeper;
-  pthread_cond_t closing;
+  tb_ward ward;
+  bool is_kept;
   pthread_mutex_t lock; /* guards all below */
-  bool closed;
+  uint64_t sent_at_visit;
 
   bool pending[OPERATIONS]; /* each is also its operation's tag */
   bool halted;              /* an operation failed, and the status will say why */
@@ -173,37 +171,23 @@ tombola_status tb_stream_receive(tb_stream *stream, uint32_t timeout_ms, grpc_by
 
 /* ---- Opening and closing ------------------------------------------------------------------- */
 
-static void *keep(void *context) {
+/* A stream that is in use answers pings by itself. */
+static void visit(void *context) {
   tb_stream *stream = context;
-  pthread_mutex_lock(&stream->lock);
-  while (!stream->closed) {
-    struct timespec next;
-    clock_gettime(CLOCK_MONOTONIC, &next);
-    next.tv_sec++;
-    pthread_cond_timedwait(&stream->closing, &stream->lock, &next);
-    pump(stream, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-  }
+  if (pthread_mutex_trylock(&stream->lock)) return;
+  if (stream->sent == stream->sent_at_visit) pump(stream, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+  stream->sent_at_visit = stream->sent;
   pthread_mutex_unlock(&stream->lock);
-  return NULL;
 }
 
-/* The keeper takes none of the program's signals. */
-static tombola_status start_keeper(tb_stream *stream, tombola_error *error) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  stream->has_keeper = pthread_create(&stream->keeper, NULL, keep, stream) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return stream->has_keeper ? TOMBOLA_OK
-                            : TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
+static tombola_status have_kept(tb_stream *stream, tombola_error *error) {
+  stream->ward = (tb_ward){.visit = visit, .context = stream};
+  TB_TRY(tb_keeper_add(&stream->ward, error));
+  stream->is_kept = true;
+  return TOMBOLA_OK;
 }
 
 static void start_call(tb_stream *stream, const char *method) {
-  pthread_condattr_t monotonic;
-  pthread_condattr_init(&monotonic);
-  pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-  pthread_cond_init(&stream->closing, &monotonic);
-  pthread_condattr_destroy(&monotonic);
   pthread_mutex_init(&stream->lock, NULL);
 
   stream->queue = grpc_completion_queue_create_for_next(NULL);
@@ -253,7 +237,7 @@ tombola_status tb_stream_open(const tombola_options *options, const char *method
   }
   start_call(opened, method);
   status = await_greeting(opened, options->address, deadline, timeout_ms, error);
-  if (!status) status = start_keeper(opened, error);
+  if (!status) status = have_kept(opened, error);
   if (status)
     tb_stream_close(opened);
   else
@@ -264,12 +248,7 @@ tombola_status tb_stream_open(const tombola_options *options, const char *method
 tb_connection *tb_stream_connection(tb_stream *stream) { return &stream->connection; }
 
 void tb_stream_close(tb_stream *stream) {
-  pthread_mutex_lock(&stream->lock);
-  stream->closed = true;
-  pthread_cond_signal(&stream->closing);
-  pthread_mutex_unlock(&stream->lock);
-  if (stream->has_keeper) pthread_join(stream->keeper, NULL);
-
+  if (stream->is_kept) tb_keeper_remove(&stream->ward);
   stop(stream);
   drop_replies(stream);
   grpc_metadata_array_destroy(&stream->headers);
@@ -277,7 +256,6 @@ void tb_stream_close(tb_stream *stream) {
   grpc_slice_unref(stream->details);
   grpc_completion_queue_destroy(stream->queue);
   tb_disconnect(&stream->connection);
-  pthread_cond_destroy(&stream->closing);
   pthread_mutex_destroy(&stream->lock);
   free(stream);
 }
