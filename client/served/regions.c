@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
-#include "core/cuda/device/ipc.h"
 #include "proto/side_socket.h"
 #include "tombola/v1/service.pb-c.h"
+
+/* No server issues this id, so a step that names it is refused. */
+#define UNKNOWN_REGION UINT64_MAX
 
 typedef Tombola__V1__RegionRequest region_request;
 
@@ -60,7 +62,7 @@ static tombola_status offer_handle(tb_buffers *buffers, bool is_event, tb_ipc_ha
   *(is_event ? &request.cuda_event : &request.cuda_memory) = &offer;
   const bool was_open = side->is_open;
   const tombola_status status = ask(side, &request, TB_NO_FILE, region, error);
-  if (was_open && side->is_in_doubt) *region = UINT64_MAX;
+  if (was_open && side->is_in_doubt) *region = UNKNOWN_REGION;
   return status;
 }
 
@@ -85,18 +87,9 @@ static bool unshare_region(tb_buffers *buffers, uint64_t region) {
   return !side->is_in_doubt;
 }
 
-tombola_status tb_side_share_event(tb_buffers *buffers, tb_cuda_event **event, uint64_t *region,
+tombola_status tb_side_share_event(tb_buffers *buffers, tb_ipc_handle *handle, uint64_t *region,
                                    tombola_error *error) {
-  tb_ipc_handle handle;
-  uint64_t given = 0;
-  TB_TRY(tb_ipc_export_event(&buffers->device, event, &handle, error));
-  const tombola_status status = offer_handle(buffers, true, &handle, &given, error);
-  if (status && !given) tb_cuda_event_destroy(&buffers->device, *event);
-  if (status)
-    *event = NULL;
-  else
-    *region = given;
-  return status;
+  return offer_handle(buffers, true, handle, region, error);
 }
 
 static tombola_status connect_side(tb_side *side, const Tombola__V1__RegionAccess *access,
@@ -136,6 +129,10 @@ static tombola_status ask_for_access(tb_stream *stream, uint32_t timeout_ms, tb_
 
 tombola_status tb_side_open(tb_side *side, tb_stream *stream, uint32_t step_ms, tb_buffers *buffers,
                             tombola_error *error) {
+  tb_side_close(side);
+  side->is_in_doubt = false;
+  for (tb_handle_buffer *each = buffers->list; each; each = each->next)
+    if (each->region) each->region = UNKNOWN_REGION;
   buffers->share = share;
   buffers->unshare = unshare_region;
   buffers->server = side;
@@ -148,5 +145,7 @@ tombola_status tb_side_open(tb_side *side, tb_stream *stream, uint32_t step_ms, 
                                : connect_side(side, response->region_access, step_ms, error);
   }
   tb_arena_free(&arena);
+  for (tb_handle_buffer *each = buffers->list; each && !status; each = each->next)
+    if (each->region) status = share(buffers, each, error);
   return status;
 }

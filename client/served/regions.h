@@ -4,6 +4,7 @@
 
 #include "client/sdk/buffers.h"
 #include "client/served/stream.h"
+#include "core/cuda/device/ipc.h"
 
 /* Zeroed, it is closed. */
 typedef struct tb_side {
@@ -12,15 +13,15 @@ typedef struct tb_side {
   int socket;
 } tb_side;
 
-/* Asks the stream, which has no request in flight, for its side socket, and connects. From then on
- * `buffers` shares what its transport calls for. Each answer may take `step_ms`. */
+/* Asks the stream, which has no request in flight, for its side socket, and connects, in place of
+ * any earlier connection. From then on `buffers` shares what its transport calls for, and all that
+ * it shared before. Each answer may take `step_ms`. */
 tombola_status tb_side_open(tb_side *side, tb_stream *stream, uint32_t step_ms, tb_buffers *buffers,
                             tombola_error *error);
 void tb_side_close(tb_side *side);
 
-/* Creates an event on the buffers' device, which the server knows as *region. The caller unshares
- * that before it destroys the event. */
-tombola_status tb_side_share_event(tb_buffers *buffers, tb_cuda_event **event, uint64_t *region,
+/* If this sets *region, even on failure, the caller unshares that before it destroys the event. */
+tombola_status tb_side_share_event(tb_buffers *buffers, tb_ipc_handle *handle, uint64_t *region,
                                    tombola_error *error);
 
 #endif

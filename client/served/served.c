@@ -3,7 +3,6 @@
 
 #include "client/sdk/transport.h"
 #include "client/served/connection.h"
-#include "client/served/regions.h"
 #include "client/served/staging.h"
 #include "client/served/stream.h"
 #include "client/served/tries.h"
@@ -19,7 +18,6 @@ typedef struct served {
   tb_remote_shelf shelf;
   tb_seed_source seeds;
   tb_arena arena; /* holds one request while it is packed, or one outcome */
-  tb_side side;
   tb_staging staging;
   tb_berth *berths[TOMBOLA_MAX_IN_FLIGHT]; /* step n's is at n modulo the length */
   uint64_t sent, received;
@@ -75,20 +73,9 @@ static tombola_status receive_outcome(tb_transport *transport, const tb_order *o
 static void close_served(tb_transport *transport) {
   served *self = (served *)transport;
   tb_staging_free(&self->staging);
-  tb_buffers_clear(&transport->buffers);
-  tb_side_close(&self->side);
   tb_stream_close(self->stream);
   tb_arena_free(&self->arena);
   free(self);
-}
-
-static tombola_status open_regions(served *self, const tombola_options *options,
-                                   tombola_error *error) {
-  tb_buffers *buffers = self->staging.buffers = &self->transport.buffers;
-  *buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
-  if (options->transport == TOMBOLA_TRANSPORT_INLINE) return TOMBOLA_OK;
-  TB_TRY(tb_side_open(&self->side, self->stream, self->timeout_ms, buffers, error));
-  return tb_staging_start(&self->staging, error);
 }
 
 tombola_status tb_open_served(const tombola_options *options, tb_transport **transport,
@@ -107,7 +94,9 @@ tombola_status tb_open_served(const tombola_options *options, tb_transport **tra
     free(self);
     return status;
   }
-  status = open_regions(self, options, error);
+  self->transport.buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
+  self->staging.buffers = &self->transport.buffers;
+  status = tb_staging_reattach(&self->staging, self->stream, self->timeout_ms, error);
   if (status)
     close_served(&self->transport);
   else

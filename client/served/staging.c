@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "client/served/regions.h"
 #include "core/base/error.h"
 
 enum { ALIGNMENT = 256 };
@@ -14,11 +13,22 @@ typedef struct layout {
   bool reads_device, shares_device;
 } layout;
 
-tombola_status tb_staging_start(tb_staging *staging, tombola_error *error) {
-  tb_berth *first = staging->berths;
-  if (staging->buffers->transport != TOMBOLA_TRANSPORT_CUDA) return TOMBOLA_OK;
-  TB_TRY(tb_buffers_use_device(staging->buffers, error));
-  return tb_side_share_event(staging->buffers, &first->event, &first->event_region, error);
+static tombola_status share_event(tb_buffers *buffers, tb_berth *berth, tombola_error *error) {
+  if (!berth->event)
+    TB_TRY(tb_ipc_export_event(&buffers->device, &berth->event, &berth->event_handle, error));
+  if (berth->event_region) return TOMBOLA_OK;
+  return tb_side_share_event(buffers, &berth->event_handle, &berth->event_region, error);
+}
+
+tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint32_t step_ms,
+                                   tombola_error *error) {
+  tb_buffers *buffers = staging->buffers;
+  if (buffers->transport == TOMBOLA_TRANSPORT_INLINE) return TOMBOLA_OK;
+  for (size_t i = 0; i < TOMBOLA_MAX_IN_FLIGHT; i++) staging->berths[i].event_region = 0;
+  TB_TRY(tb_side_open(&staging->side, stream, step_ms, buffers, error));
+  if (buffers->transport != TOMBOLA_TRANSPORT_CUDA) return TOMBOLA_OK;
+  TB_TRY(tb_buffers_use_device(buffers, error));
+  return share_event(buffers, staging->berths, error);
 }
 
 /* Sets `place` if the server can read the matrix where it is. */
@@ -115,8 +125,7 @@ static tombola_status copy_all(tb_staging *staging, tb_berth *berth, const layou
  * forward pass. */
 static tombola_status mark_ready(tb_buffers *buffers, tb_berth *berth, void *stream,
                                  tb_placement *placement, tombola_error *error) {
-  if (!berth->event)
-    TB_TRY(tb_side_share_event(buffers, &berth->event, &berth->event_region, error));
+  TB_TRY(share_event(buffers, berth, error));
   TB_TRY(tb_cuda_event_record(&buffers->device, berth->event, stream, error));
   berth->is_recorded = true;
   placement->ready_event = berth->event_region;
@@ -158,8 +167,10 @@ void tb_staging_free(tb_staging *staging) {
   for (tb_berth *berth = staging->berths; berth < staging->berths + TOMBOLA_MAX_IN_FLIGHT;
        berth++) {
     tb_berth_leave(staging, berth);
-    if (berth->event && buffers->unshare(buffers, berth->event_region))
+    if (!berth->event_region || buffers->unshare(buffers, berth->event_region))
       tb_cuda_event_destroy(&buffers->device, berth->event);
   }
   tb_buffer_free(&buffers->device, &staging->pinned);
+  tb_buffers_clear(buffers);
+  tb_side_close(&staging->side);
 }

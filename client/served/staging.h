@@ -3,7 +3,7 @@
 #ifndef TOMBOLA_CLIENT_SERVED_STAGING_H
 #define TOMBOLA_CLIENT_SERVED_STAGING_H
 
-#include "client/sdk/buffers.h"
+#include "client/served/regions.h"
 #include "proto/placement.h"
 
 /* What one step in flight has to itself. Each part is made when it is first needed. */
@@ -11,18 +11,22 @@ typedef struct tb_berth {
   bool is_taken, is_recorded;
   tb_handle_buffer *copies;
   tb_cuda_event *event;
+  tb_ipc_handle event_handle;
   uint64_t event_region;
 } tb_berth;
 
 /* Starts as {.buffers = ...}. */
 typedef struct tb_staging {
   tb_buffers *buffers;
+  tb_side side;
   tb_buffer pinned; /* device rows on their way into a request */
   tb_berth berths[TOMBOLA_MAX_IN_FLIGHT];
 } tb_staging;
 
-/* Shows at once whether the transport can work. */
-tombola_status tb_staging_start(tb_staging *staging, tombola_error *error);
+/* Shares the handle's buffers with a new stream, which has no request in flight, and so shows at
+ * once whether the transport can work. */
+tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint32_t step_ms,
+                                   tombola_error *error);
 
 /* `step` has passed tb_step_check, and is changed to point at the copies. Whether or not this
  * succeeds, *berth is taken. */
@@ -31,7 +35,7 @@ tombola_status tb_stage(tb_staging *staging, tombola_step *step, tb_placement *p
 /* Returns once no copy reads the caller's memory. */
 void tb_berth_leave(const tb_staging *staging, tb_berth *berth);
 
-/* The copies' buffers go with the handle's others. */
+/* Frees all of the handle's buffers too. */
 void tb_staging_free(tb_staging *staging);
 
 #endif

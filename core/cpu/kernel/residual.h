@@ -105,9 +105,10 @@ static int32_t draw_residual(const residual *of, const tb_noise_key *key) {
   if (next == of->group_count) return -1;
   lanes_f32 values[PARTS];
   load_residual(of, of->groups[next], values);
-  for (uint32_t member = 0; member < GROUP; member++) {
+  const uint32_t first = of->groups[next] * GROUP;
+  for (uint32_t member = 0; member < GROUP && first + member < of->target->row->columns; member++) {
     const uint64_t mass = (uint64_t)llrintf(values[member / LANES][member % LANES]);
-    if (mark < mass) return token_at(of->target->row, of->groups[next] * GROUP + member);
+    if (mark < mass) return token_at(of->target->row, first + member);
     mark -= mass;
   }
   return -1;

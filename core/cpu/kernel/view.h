@@ -148,7 +148,8 @@ static uint32_t column_of(const view *row, int32_t token) {
 
 /* The place of the nth of `count` values that equal `value`, or TB_ABSENT. Reads whole vectors. */
 static uint32_t find_nth(const float *values, uint32_t count, float value, uint32_t nth) {
-  for (uint32_t start = 0; start < count; start += LANES) {
+  /* Logits that are rewritten during a step can lead here with an nth of 0. */
+  for (uint32_t start = 0; nth && start < count; start += LANES) {
     uint32_t bits = lanes_mask_bits(lanes_equal(lanes_load(values + start), lanes_of(value)));
     if (!bits) continue;
     bits &= first_lanes(count - start);

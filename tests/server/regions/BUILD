@@ -29,3 +29,9 @@ c_test(
         "//server",
     ],
 )
+
+# Its data races are its subject, so ThreadSanitizer does not run it.
+c_test(
+    name = "rewritten_test",
+    deps = [":support"],
+)

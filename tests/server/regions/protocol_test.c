@@ -11,7 +11,7 @@
 #include "tests/server/regions/mappings.h"
 #include "tests/server/regions/raw_client.h"
 
-enum { FILE_BYTES = 4096, FILE_VALUES = FILE_BYTES / sizeof(float), LARGE_VOCAB = 1 << 16 };
+enum { FILE_BYTES = 4096, FILE_VALUES = FILE_BYTES / sizeof(float), LARGE_VOCAB = 1 << 14 };
 
 #define assert_invalid(call, client, part) \
   tb_assert_refused(call, TOMBOLA_INVALID_ARGUMENT, &(client).error, part)

@@ -56,6 +56,7 @@ int tb_raw_connect(const tb_raw_client *client) {
   tb_endpoint endpoint;
   assert_true(tb_side_endpoint(client->name, &endpoint));
   const int side = socket(AF_UNIX, TB_SIDE_SOCKET_TYPE, 0);
+  if (side < 0) return TB_NO_FILE;
   if (connect(side, tb_sockaddr(&endpoint), endpoint.bytes) == 0) return side;
   close(side);
   return TB_NO_FILE;

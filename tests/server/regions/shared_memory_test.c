@@ -1,10 +1,6 @@
 /* Shared memory through the SDK, against a real server. */
-#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
-#include "core/base/seeds.h"
 #include "tests/server/fixture.h"
 #include "tests/server/regions/mappings.h"
 #include "tests/server/regions/rounds.h"
@@ -126,93 +122,6 @@ static void a_buffer_outlives_its_server(void **state) {
   tombola_close(handle);
 }
 
-/* ---- A region that is rewritten while the server reads it ------------------------------------ */
-
-typedef struct scribbler {
-  volatile uint32_t *words;
-  size_t count;
-  atomic_bool done;
-} scribbler;
-
-/* Mostly ordinary logits, or every row would fail at its first reading. A run of one value moves
- * many maxima at once, and what is not finite is taken back. */
-static void *scribble(void *context) {
-  static const uint32_t extremes[] = {0xff800000, 0xff7fffff, 0x7f7fffff,
-                                      0,          0x42c80000, 0xc2c80000};
-  static const uint32_t poisons[] = {0x7f800000, 0x7fc00000, 0xffc0ffc0, 0x7c007c00};
-  scribbler *self = context;
-  for (uint64_t turn = 1; !self->done; turn++) {
-    const uint64_t random = tb_mix(turn);
-    const size_t length = 1 + (random >> 40) % (turn % 4 ? 64 : 4096);
-    volatile uint32_t *run = self->words + random % (self->count - length);
-    if (turn % 64 == 0)
-      for (size_t i = 0; i < length; i++) run[i] = poisons[turn / 64 % TB_COUNT(poisons)];
-    for (size_t i = 0; i < length; i++)
-      run[i] = turn % 3 ? 0x3f003f00 + ((uint32_t)tb_mix(turn + i) & 0x01ff01ff)
-                        : extremes[turn / 3 % TB_COUNT(extremes)];
-  }
-  return NULL;
-}
-
-static tombola_settings settings_for(uint64_t turn, const tombola_settings *base) {
-  const uint64_t random = tb_mix(turn);
-  tombola_settings settings = *base;
-  settings.temperature = (double[]){0, 1e-30, 0.7, 50}[random % 4];
-  settings.top_k = (int32_t[]){0, 0, 5, 900}[random >> 2 & 3];
-  settings.top_p = (double[]){1, 0.9, 0.01, 0.999}[random >> 4 & 3];
-  settings.min_p = random >> 6 & 1 ? 0.05 : 0;
-  settings.logprobs = (int32_t[]){-1, 0, 3, 200}[random >> 7 & 3];
-  settings.logprobs_mode = random >> 9 & 1;
-  settings.repetition_penalty = random >> 10 & 1 ? 1.3 : 1;
-  settings.rule = random >> 11 & 1 ? TOMBOLA_RULE_BLOCK : TOMBOLA_RULE_TOKEN;
-  return settings;
-}
-
-/* Turns the rounds into plain rows of each kind, most of the time. */
-static void vary(tombola_step *step, uint64_t turn) {
-  static const tombola_row_kind kinds[TB_SLOTS] = {TOMBOLA_SCORE_ALL, TOMBOLA_PEEK};
-  step->logits.dtype = turn % 5 % 3;
-  if (turn % 7 < 4) step->masks = (tombola_masks){0};
-  if (turn % 2) return;
-  step->row_count = TB_SLOTS;
-  step->kinds = kinds;
-  step->drafts = NULL;
-  step->seeds = NULL;
-}
-
-static void a_region_rewritten_during_steps_spoils_only_their_tokens(void **state) {
-  const tb_daemon *server = *state;
-  tombola *handle = tb_open_over(server->addresses[TB_UNIX], TOMBOLA_TRANSPORT_SHM);
-  tb_matrices *matrices = buffer_of(handle, sizeof *matrices);
-  tb_matrices_fill(matrices, 1);
-  static scribbler vandal;
-  vandal = (scribbler){(uint32_t *)matrices, sizeof *matrices / sizeof(uint32_t), false};
-  pthread_t thread;
-  assert_int_equal(pthread_create(&thread, NULL, scribble, &vandal), 0);
-  const uint64_t turns = tb_number_from_environment("TOMBOLA_REWRITTEN_STEPS", 3000);
-  uint64_t drawn = 0, wrong = 0;
-  for (uint64_t turn = 0; turn < turns && !wrong; turn++) {
-    tombola_step step = tb_rounds_step(matrices, TOMBOLA_HOST);
-    const tombola_settings settings = settings_for(turn, step.states->settings);
-    step.states = &(tombola_state){.settings = &settings, .prompt = TB_TOKENS(1, 70, 900)};
-    vary(&step, turn);
-    int32_t tokens[TB_SLOTS * (TB_DRAFTS + 1)];
-    const tombola_results results = {sizeof results, .token_stride = TB_DRAFTS + 1,
-                                     .tokens = tokens};
-    wrong += tombola_run(handle, &step, &results, NULL) == TOMBOLA_UNAVAILABLE;
-    for (uint32_t i = 0; i < step.row_count * (TB_DRAFTS + 1); i++) {
-      drawn += tokens[i] >= 0;
-      wrong += tokens[i] < -1 || tokens[i] >= TB_VOCAB;
-    }
-  }
-  vandal.done = true;
-  pthread_join(thread, NULL);
-  assert_int_equal(wrong, 0);
-  assert_true(drawn > turns / 4);
-  run_rounds(handle, matrices, 2);
-  tombola_close(handle);
-}
-
 int main(void) {
   const struct CMUnitTest tests[] = {
       TB_SERVED_TEST(every_handle_gives_the_same_tokens_from_a_buffer_or_from_elsewhere),
@@ -221,7 +130,6 @@ int main(void) {
       cmocka_unit_test(the_limits_on_count_and_bytes_are_named),
       cmocka_unit_test(a_server_that_takes_no_regions_says_so_on_opening),
       TB_SERVED_TEST(a_buffer_outlives_its_server),
-      TB_SERVED_TEST(a_region_rewritten_during_steps_spoils_only_their_tokens),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
