@@ -6,13 +6,13 @@ exports_files(
 )
 
 exports_files(
-    ["include/tombola/tombola.h"],
+    glob(["include/tombola/*.h"]),
     visibility = ["//tests:__subpackages__"],
 )
 
 c_library(
     name = "headers",
-    hdrs = ["include/tombola/tombola.h"],
+    hdrs = glob(["include/tombola/*.h"]),
     includes = ["include"],
     visibility = ["//visibility:public"],
     deps = ["//core:types"],
@@ -23,6 +23,8 @@ c_library(
     name = "sdk",
     srcs = [
         "sdk/buffers.c",
+        "sdk/draft_length.c",
+        "sdk/draft_length.h",
         "sdk/embedded.c",
         "sdk/handle.c",
         "sdk/results.c",
@@ -30,6 +32,9 @@ c_library(
         "sdk/shards.c",
         "sdk/shards.h",
         "sdk/shortcuts.c",
+        "sdk/speculate.c",
+        "sdk/speculation_plan.c",
+        "sdk/speculation_plan.h",
         "sdk/tries.c",
     ],
     hdrs = [
@@ -43,6 +48,7 @@ c_library(
         "//core/base",
         "//core/cuda/device",
         "//core/engine",
+        "//core/settings",
         "//core/trie",
     ],
     alwayslink = True,

@@ -15,6 +15,7 @@ package(default_visibility = ["//tests/examples:__pkg__"])
         ("smallest", "//client:tombola"),
         ("decode_loop", "//client:tombola"),
         ("continuous_batching", "//client:tombola"),
+        ("speculative_loop", "//client:tombola"),
         ("served_pipeline", "//client/served:tombola_grpc"),
     ]
 ]

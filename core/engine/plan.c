@@ -27,7 +27,8 @@ static void start_plan(const tb_row *row, const tb_branch *branch, uint64_t inpu
                      .noise = {row->outcome->seed, sequence->sample_index,
                                tb_sequence_position(sequence) + branch->depth, 0}},
                     input,
-                    is_draft};
+                    is_draft,
+                    NULL};
 }
 
 /* Back ends are spared empty rows, masks and lists: each becomes a row of one -inf. */
@@ -107,21 +108,12 @@ tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32
   return TOMBOLA_OK;
 }
 
-static bool clip_overlay(const tb_overlay **overlay, uint32_t columns, tb_arena *arena) {
-  const tb_overlay *whole = *overlay;
-  if (!whole || !whole->count || (uint32_t)whole->tokens[whole->count - 1] < columns) return true;
-  tb_overlay *part = tb_arena_copy(arena, whole, 1, sizeof *whole);
-  if (part) part->count = (uint32_t)tb_lower_bound(whole->tokens, whole->count, (int32_t)columns);
-  *overlay = part;
-  return part;
-}
-
 /* Drops the token ids that are past the columns of a smaller drafter, or of a slice. */
 static bool clip_to_columns(tb_row_plan *plan, tb_arena *arena) {
   plan->recent = NULL;
   plan->overlay_version = 0;
-  if (!clip_overlay(&plan->overlay, plan->columns, arena) ||
-      !clip_overlay(&plan->delta, plan->columns, arena))
+  if (!tb_overlay_clip(&plan->overlay, plan->columns, arena) ||
+      !tb_overlay_clip(&plan->delta, plan->columns, arena))
     return false;
   int32_t *forbidden = (int32_t *)plan->forbidden.ids; /* listed for this plan alone */
   size_t count = 0;
@@ -174,6 +166,13 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *er
   replace_if_empty(own);
   own->is_slice = true;
   return TOMBOLA_OK;
+}
+
+bool tb_plan_refusal(tb_plan *plan, const tombola_error *cause, tb_arena *arena) {
+  plan->row.columns = 0;
+  replace_if_empty(&plan->row);
+  plan->refusal = tb_arena_copy(arena, cause->message, strlen(cause->message) + 1, 1);
+  return plan->refusal;
 }
 
 tb_noise_key tb_round_noise(const tb_row *row, uint32_t purpose) {

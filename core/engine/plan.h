@@ -9,6 +9,7 @@ typedef struct tb_plan {
   tb_row_plan row;
   uint64_t input; /* the logits row or draft row that it reads */
   bool is_draft;
+  const char *refusal; /* see tb_plan_refusal; otherwise NULL */
 } tb_plan;
 
 extern const tb_overlay tb_no_overlay;
@@ -45,6 +46,10 @@ static inline tb_rules *tb_without_lists(tb_rules *rules) {
   rules->banned = (tombola_ranges){0};
   return rules;
 }
+
+/* Turns a plan whose input was refused into one that fails, with that message, only if a job reads
+ * it. To a back end it is a row with nothing left. False if memory runs out. */
+bool tb_plan_refusal(tb_plan *plan, const tombola_error *cause, tb_arena *arena);
 
 /* The noise of one use in a round of the `token` or `block` rule. */
 tb_noise_key tb_round_noise(const tb_row *row, uint32_t purpose);

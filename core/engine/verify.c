@@ -1,4 +1,6 @@
 /* A row that verifies drafts: every place that its round may reach is planned at once. */
+#include <inttypes.h>
+
 #include "core/base/error.h"
 #include "core/engine/emission.h"
 
@@ -55,9 +57,28 @@ static tombola_status read_tree(const tombola_drafts *drafts, tree *shape, tombo
   return TOMBOLA_OK;
 }
 
+static tombola_status check_rows(const char *name, uint64_t first, uint64_t count, uint64_t rows,
+                                 tombola_error *error) {
+  if (first + count <= rows) return TOMBOLA_OK;
+  return TB_INVALID(error, "the row needs %" PRIu64 " %s rows from row %" PRIu64 ", but the step has %" PRIu64,
+                    count, name, first, rows);
+}
+
+/* Rows that the round does not reach cannot fail it, but they have to be there. */
+static tombola_status check_inputs(const tb_row *row, const tombola_drafts *drafts,
+                                   tombola_error *error) {
+  const tombola_step *step = row->planner->order.step;
+  if (row->first_mask >= 0)
+    TB_TRY(check_rows("mask", (uint64_t)row->first_mask, row->logits_count, step->masks.rows, error));
+  if (drafts->has_q)
+    TB_TRY(check_rows("draft", drafts->first_q_row, drafts->tokens.count,
+                      (uint64_t)step->draft_logits.rows + step->draft_probability_count, error));
+  return check_rows("logits", row->first_logits, row->logits_count,
+                    (uint64_t)step->logits.rows + step->sparse_count, error);
+}
+
 static tombola_status check_round(const tb_row *row, const tombola_drafts *drafts,
                                   tombola_error *error) {
-  const tombola_step *step = row->planner->order.step;
   const size_t count = drafts->tokens.count;
   const bool matches = row->sequence->config.settings.rule == TOMBOLA_RULE_MATCH;
   TB_TRY(tb_check_drafts(row, drafts->tokens, error));
@@ -70,16 +91,7 @@ static tombola_status check_round(const tb_row *row, const tombola_drafts *draft
   if (row->logits_count != count + 1 && (row->logits_count != count || !count || drafts->parents))
     return TB_INVALID(error, "%zu drafts need %zu logits rows%s, not %u", count, count + 1,
                       count && !drafts->parents ? ", or one fewer" : "", row->logits_count);
-  /* Rows that the round cannot reach are not planned, but they have to be there. */
-  if (row->first_logits + row->logits_count > (uint64_t)step->logits.rows + step->sparse_count)
-    return TB_INVALID(error, "the row needs %u logits rows from row %llu, but the step has %u",
-                      row->logits_count, (unsigned long long)row->first_logits,
-                      step->logits.rows + step->sparse_count);
-  const uint64_t draft_rows = (uint64_t)step->draft_logits.rows + step->draft_probability_count;
-  if (drafts->has_q && drafts->first_q_row + count > draft_rows)
-    return TB_INVALID(error, "the row needs %zu draft rows from row %u, but the step has %llu",
-                      count, drafts->first_q_row, (unsigned long long)draft_rows);
-  return TOMBOLA_OK;
+  return check_inputs(row, drafts, error);
 }
 
 static tombola_status take_room(tb_row *row, verification *self, tombola_error *error) {
@@ -97,18 +109,27 @@ static tombola_status take_room(tb_row *row, verification *self, tombola_error *
   return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
+/* A model's row after a token that is forbidden, say, may be no distribution at all. So a list that
+ * is refused waits, as NaN in a dense row does, until the round reaches it. */
+static tombola_status defer_refusal(const tb_row *row, uint32_t node, tb_plan *plan,
+                                    tombola_status status, tombola_error *error) {
+  if (status != TOMBOLA_INVALID_ARGUMENT || !node) return status;
+  return tb_plan_refusal(plan, error, row->planner->arena) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
 static tombola_status plan_place(const tb_row *row, verification *self, const tb_branch *branch,
                                  uint32_t node, tombola_error *error) {
   const uint32_t place = self->round.place_count++;
   tb_plan *target = &self->targets[place], *proposal = NULL;
   tb_emission *emission = &self->emissions[place];
-  TB_TRY(tb_plan_target(row, branch, node, target, error));
+  TB_TRY(defer_refusal(row, node, target, tb_plan_target(row, branch, node, target, error), error));
   if (self->round.rule != TOMBOLA_RULE_MATCH)
     target->row.noise = tb_round_noise(row, TB_PURPOSE(TB_LAST_DRAW, node));
   if (self->given.has_q && node < self->given.tokens.count) {
     proposal = &self->proposals[place];
-    TB_TRY(tb_plan_proposal(row, branch, node, (uint64_t)self->given.first_q_row + node, proposal,
-                            error));
+    const uint64_t q_row = (uint64_t)self->given.first_q_row + node;
+    const tombola_status status = tb_plan_proposal(row, branch, node, q_row, proposal, error);
+    TB_TRY(defer_refusal(row, node, proposal, status, error));
   }
   TB_TRY(tb_schedule_draw(row, target, true, emission, error));
   self->places[place] = (tb_place){&target->row, proposal ? &proposal->row : NULL,

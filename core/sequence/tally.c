@@ -136,16 +136,32 @@ static void count_token(tb_tally *tally, const tb_history *history, uint32_t pla
     start_version(tally);
 }
 
+/* A copy of `from` (or NULL), with room for `more` entries. NULL if memory runs out. */
+static tb_overlay *copy_overlay(const tb_overlay *from, size_t more, tb_arena *arena) {
+  const size_t capacity = (from ? from->count : 0) + more + TB_OVERLAY_PADDING;
+  tb_overlay *copy = TB_ARENA_NEW(arena, tb_overlay, 1);
+  void *memory = tb_arena_take(arena, capacity, ENTRY_BYTES);
+  if (!copy || !memory) return NULL;
+  *copy = overlay_in(memory, capacity);
+  if (from) copy_entries(copy, 0, from, 0);
+  return copy;
+}
+
+bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena) {
+  if (!*overlay) return true;
+  tb_overlay part = **overlay;
+  part.count = (uint32_t)tb_lower_bound(part.tokens, part.count, (int32_t)limit);
+  if (part.count == (*overlay)->count) return true;
+  *overlay = copy_overlay(&part, 0, arena);
+  return *overlay;
+}
+
 bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
                         const tb_overlay **delta) {
   const uint32_t last = history->length - 1, window = tally->reach.window;
   if (!window) return true;
-  const size_t capacity = (*delta ? (*delta)->count : 0) + 2;
-  tb_overlay *longer = TB_ARENA_NEW(arena, tb_overlay, 1);
-  void *memory = tb_arena_take(arena, capacity, ENTRY_BYTES);
-  if (!longer || !memory) return false;
-  *longer = overlay_in(memory, capacity);
-  if (*delta) copy_entries(longer, 0, *delta, 0);
+  tb_overlay *longer = copy_overlay(*delta, 2, arena);
+  if (!longer) return false;
   entry value;
   if (changed_entry(tally, longer, history, last, 1, &value)) set_entry(longer, value);
   if (last >= window && changed_entry(tally, longer, history, last - window, -1, &value))

@@ -48,6 +48,11 @@ bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_are
                         const tb_overlay **delta);
 
 size_t tb_tally_bytes(const tb_tally *tally);
+
+/* Leaves out the tokens from `limit` on, if *overlay (or NULL) has any. The rest is a copy, since a
+ * tally's own entries move when it makes room. False if memory runs out. */
+bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena);
+
 void tb_tally_free(tb_tally *tally);
 
 #endif

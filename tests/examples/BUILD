@@ -7,6 +7,7 @@ c_test(
         "//client/examples:decode_loop",
         "//client/examples:served_pipeline",
         "//client/examples:smallest",
+        "//client/examples:speculative_loop",
     ],
     tags = ["threads"],
     deps = ["//tests/cli:programs"],

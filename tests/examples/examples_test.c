@@ -49,12 +49,20 @@ TB_TEST(the_pipeline_gives_the_same_tokens_served_and_embedded) {
   tb_expect_error(EXAMPLE "served_pipeline unix:socket", 1, "unix:socket");
 }
 
+/* A line is a round: the accepted drafts, and the target's own token in brackets. */
+TB_TEST(the_speculative_loop_prints_its_rounds_and_their_statistics) {
+  tb_expect(EXAMPLE "speculative_loop", 0,
+            "[2]\n3 [5]\n7 8 9 [0]\n1 [2]\n[3]\n[5]\n6 7 8 [0]\n[1]\n"
+            "finished: max_tokens; 8 of 21 drafts accepted, 2.00 tokens a target call\n");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_smallest_draws_a_token_of_the_nucleus),
       cmocka_unit_test(the_decoding_loop_counts_up_to_a_stop_token),
       cmocka_unit_test(continuous_batching_fills_each_place_that_comes_free),
       cmocka_unit_test(the_pipeline_gives_the_same_tokens_served_and_embedded),
+      cmocka_unit_test(the_speculative_loop_prints_its_rounds_and_their_statistics),
   };
   return cmocka_run_group_tests(tests, tb_set_up_programs, NULL);
 }

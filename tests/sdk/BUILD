@@ -28,6 +28,7 @@ sh_test(
     srcs = ["library_test.sh"],
     args = ["$(location //client:libtombola.so)"],
     data = [
+        "//client:include/tombola/speculate.h",
         "//client:include/tombola/tombola.h",
         "//client:libtombola.so",
         "//core:include/tombola/trie.h",

@@ -4,7 +4,7 @@
 set -euo pipefail
 
 library=$1
-headers=(client/include/tombola/tombola.h core/include/tombola/*.h)
+headers=(client/include/tombola/*.h core/include/tombola/*.h)
 
 echo "The library exports the header's functions and nothing else."
 declared=$(grep -h '^TOMBOLA_API' "${headers[@]}" | grep -o 'tombola_[a-z_]*(' | tr -d '(' | sort)

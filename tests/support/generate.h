@@ -41,6 +41,9 @@ typedef struct tb_id_source {
   tombola_tokens favourites; /* not empty */
 } tb_id_source;
 
+/* The best token of each of a few stretches of the row. */
+tombola_tokens tb_favourites_of(const float *logits, uint32_t vocab_size, tb_pile *pile);
+
 tombola_tokens tb_random_tokens(const tb_id_source *source, size_t count);
 double tb_random_temperature(tb_random *random);
 tombola_masks tb_random_masks(const tb_id_source *source);

@@ -3,8 +3,7 @@
 #include "tests/support/generate.h"
 #include "tests/support/reference.h"
 
-/* The best token of each of a few stretches of the row. */
-static tombola_tokens favourites_of(const float *logits, uint32_t vocab_size, tb_pile *pile) {
+tombola_tokens tb_favourites_of(const float *logits, uint32_t vocab_size, tb_pile *pile) {
   const uint32_t count = vocab_size < 12 ? vocab_size : 12;
   int32_t *ids = TB_NEW(pile, int32_t, count);
   for (uint32_t i = 0; i < count; i++) ids[i] = (int32_t)i;
@@ -86,7 +85,7 @@ tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *
   }
 
   float *logits = tb_random_logits(random, &question, pile);
-  const tb_id_source source = {random, pile, vocab_size, favourites_of(logits, vocab_size, pile)};
+  const tb_id_source source = {random, pile, vocab_size, tb_favourites_of(logits, vocab_size, pile)};
   add_history(&source, &question, question.output.count);
   if (tb_one_in(random, 6)) poison(&source, &question, logits);
   tb_random_layout(random, &question, logits, pile);

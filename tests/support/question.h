@@ -21,6 +21,11 @@ typedef struct tb_question {
 
   tombola_row_kind kind;
   tombola_tokens score_tokens;
+
+  /* For the reference alone, at a place in a round: the use of its noise, as in tb_noise_key, and
+   * a token that the round's rule emits there in place of the race's. */
+  uint32_t purpose;
+  const int32_t *emitted;
 } tb_question;
 
 /* The fields are those of tombola_results. */

@@ -9,7 +9,7 @@
 
 /* ---- Forbid, bias, penalise ---- */
 
-static tombola_tokens joined(tombola_tokens first, tombola_tokens second, tb_pile *pile) {
+tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_pile *pile) {
   int32_t *ids = TB_NEW(pile, int32_t, first.count + second.count);
   for (size_t i = 0; i < first.count; i++) ids[i] = first.ids[i];
   for (size_t i = 0; i < second.count; i++) ids[first.count + i] = second.ids[i];
@@ -95,7 +95,7 @@ static void penalise(float *logits, const tb_question *question, tombola_tokens 
 float *tb_reference_logits(const tb_question *question, tb_pile *pile) {
   float *logits = TB_NEW(pile, float, question->vocab_size);
   memcpy(logits, question->logits, question->vocab_size * sizeof *logits);
-  const tombola_tokens history = joined(question->prompt, question->output, pile);
+  const tombola_tokens history = tb_joined(question->prompt, question->output, pile);
   forbid_by_lists(logits, question, pile);
   forbid_by_history(logits, question, history);
   for (size_t i = 0; i < question->settings.logit_bias.count; i++) {
@@ -176,9 +176,14 @@ tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *set
   return ranking;
 }
 
+tb_noise_key tb_reference_noise(const tb_question *question) {
+  const uint32_t offset = question->purpose / TB_PURPOSE(0, 1);
+  return (tb_noise_key){question->settings.seed, question->sample_index,
+                        (uint32_t)question->output.count - offset, question->purpose};
+}
+
 float tb_reference_log_clock(const tb_question *question, int32_t token) {
-  const tb_noise_key key = {question->settings.seed, question->sample_index,
-                            (uint32_t)question->output.count, 0};
+  const tb_noise_key key = tb_reference_noise(question);
   const uint32_t id = (uint32_t)token, group = id / TB_GROUP;
   return tb_log_clock(tb_noise_word(&key, TB_STREAM_GROUP, group),
                       tb_noise_word(&key, TB_STREAM_MEMBER, id),
@@ -260,9 +265,10 @@ static tombola_status work_out(const tb_question *question, tb_answer *answer, t
   if (!ranking.count) return TOMBOLA_NOTHING_LEFT;
   ranking = tb_reference_truncate(ranking, settings);
   if (question->kind == TOMBOLA_DRAW || question->kind == TOMBOLA_PEEK) {
-    answer->token = ranking.entries[tb_reference_race(ranking, question)].token;
+    answer->token = question->emitted ? *question->emitted
+                                      : ranking.entries[tb_reference_race(ranking, question)].token;
     answer->finish = tb_reference_finish(
-        settings, joined(question->output, (tombola_tokens){&answer->token, 1}, pile));
+        settings, tb_joined(question->output, (tombola_tokens){&answer->token, 1}, pile));
     if (settings->logprobs < 0) return TOMBOLA_OK;
   }
   if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW)

@@ -4,12 +4,15 @@
 #ifndef TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 #define TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 
+#include "core/draw/noise.h"
 #include "tests/support/question.h"
 
 tb_answer tb_reference(const tb_question *question, tb_pile *pile);
 
 /* Why a sequence with this output has ended, if it has. */
 tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output);
+
+tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_pile *pile);
 
 /* ---- The stages, for generators that aim at a boundary ---- */
 
@@ -34,6 +37,7 @@ float tb_reference_cut_temperature(const tombola_settings *settings);
 tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings);
 /* The mass of the first `count` entries. */
 uint64_t tb_reference_mass(tb_ranking ranking, uint32_t count, float temperature);
+tb_noise_key tb_reference_noise(const tb_question *question);
 float tb_reference_log_clock(const tb_question *question, int32_t token);
 /* The winner's place in the ranking. */
 uint32_t tb_reference_race(tb_ranking ranking, const tb_question *question);

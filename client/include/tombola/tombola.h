@@ -18,6 +18,7 @@
 #ifndef TOMBOLA_TOMBOLA_H
 #define TOMBOLA_TOMBOLA_H
 
+#include "tombola/speculate.h"
 #include "tombola/trie.h"
 #include "tombola/types.h"
 

@@ -6,12 +6,10 @@
 #include "core/draw/noise.h"
 #include "tests/support/batch.h"
 #include "tests/support/reference.h"
+#include "tests/support/statistics.h"
 #include "tests/support/testing.h"
 
 enum { DRAWS = 100000 };
-
-/* In standard deviations: a right sampler passes the first in all but 1 of 30,000 tries. */
-static const double accepted = 4, rejected = 6;
 
 static double *probabilities_of(const tb_question *question, double temperature, tb_pile *pile) {
   const tombola_settings *settings = &question->settings;
@@ -34,37 +32,14 @@ static double *probabilities_of(const tb_question *question, double temperature,
   return probabilities;
 }
 
-/* Neighbours are pooled until they expect 20 draws. The statistic is made a normal deviate by the
- * transformation of Wilson and Hilferty. */
-static double deviation(const int32_t *outcomes, uint32_t draws, const double *probabilities,
-                        uint32_t size, tb_pile *pile) {
-  uint32_t *counts = TB_NEW(pile, uint32_t, size);
-  for (uint32_t i = 0; i < draws; i++) {
-    if (outcomes[i] < 0 || probabilities[outcomes[i]] == 0) return INFINITY;
-    counts[outcomes[i]]++;
-  }
-  double statistic = 0, freedom = -1, expected = 0, observed = 0, remaining = draws;
-  for (uint32_t i = 0; i < size; i++) {
-    expected += probabilities[i] * draws;
-    remaining -= probabilities[i] * draws;
-    observed += counts[i];
-    if (i + 1 < size && (expected < 20 || remaining < 20)) continue;
-    statistic += (observed - expected) * (observed - expected) / expected;
-    freedom++;
-    expected = observed = 0;
-  }
-  const double variance = 2 / (9 * freedom);
-  return (cbrt(statistic / freedom) - 1 + variance) / sqrt(variance);
-}
-
 static void check_tokens(const tb_question *question, const int32_t *tokens, tb_pile *pile) {
   const double temperature = question->settings.temperature;
-  const double right = deviation(tokens, DRAWS, probabilities_of(question, temperature, pile),
+  const double right = tb_deviation(tokens, DRAWS, probabilities_of(question, temperature, pile),
                                  question->vocab_size, pile);
   const double wrong =
-      deviation(tokens, DRAWS, probabilities_of(question, 1.08 * temperature, pile),
+      tb_deviation(tokens, DRAWS, probabilities_of(question, 1.08 * temperature, pile),
                 question->vocab_size, pile);
-  if (!(right < accepted && wrong > rejected))
+  if (!(right < TB_FITS && wrong > TB_MISFITS))
     fail_msg("%.1f deviations from the right distribution, %.1f from a wrong one", right, wrong);
 }
 
@@ -161,10 +136,10 @@ static void check_run(const tb_question *question, const int32_t *tokens, tb_pil
   int32_t *pairs = TB_NEW(pile, int32_t, DRAWS / 2);
   for (size_t i = 0; i < DRAWS / 2; i++)
     pairs[i] = tokens[2 * i] * (int32_t)size + tokens[2 * i + 1];
-  assert_true(deviation(pairs, DRAWS / 2, joint, size * size, pile) < accepted);
+  assert_true(tb_deviation(pairs, DRAWS / 2, joint, size * size, pile) < TB_FITS);
   /* Power: the second of a pair repeats the first one time in twenty. */
   for (size_t i = 0; i < DRAWS / 2; i += 20) pairs[i] = tokens[2 * i] * ((int32_t)size + 1);
-  assert_true(deviation(pairs, DRAWS / 2, joint, size * size, pile) > rejected);
+  assert_true(tb_deviation(pairs, DRAWS / 2, joint, size * size, pile) > TB_MISFITS);
 }
 
 static void successive_seeds_draw_independently(const tb_fixture *fixture) {

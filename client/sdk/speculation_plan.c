@@ -1,0 +1,95 @@
+#include "client/sdk/speculation_plan.h"
+
+#include "core/base/error.h"
+#include "core/engine/step.h"
+#include "core/settings/check.h"
+
+enum { DEFAULT_DRAFTS = 4 };
+
+static tombola_status check_speculation(const tombola_speculation *asked, tombola_error *error) {
+  if (!asked) return TB_INVALID(error, "the speculation is NULL");
+  if (asked->size != sizeof *asked)
+    return TB_INVALID(error, "speculation.size is %zu, not %zu; start from TOMBOLA_SPECULATION_INIT",
+                      asked->size, sizeof *asked);
+  if (!asked->target.forward) return TB_INVALID(error, "target.forward is NULL");
+  if (!asked->on_token) return TB_INVALID(error, "on_token is NULL");
+  if (!asked->drafter.forward == !asked->propose)
+    return TB_INVALID(error, "give one of drafter.forward and propose");
+  if (!asked->target.vocab_size) return TB_INVALID(error, "target.vocab_size is 0");
+  if (asked->drafter.vocab_size > asked->target.vocab_size)
+    return TB_INVALID(error,
+                      "drafter.vocab_size (%u) is above the target's (%u); to leave out its last "
+                      "columns, give it a stride",
+                      asked->drafter.vocab_size, asked->target.vocab_size);
+  if (asked->target.vocab_size > TOMBOLA_MAX_VOCAB_SIZE)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "target.vocab_size is %u; the limit is %d",
+                   asked->target.vocab_size, TOMBOLA_MAX_VOCAB_SIZE);
+  if (asked->max_drafts > TOMBOLA_MAX_DRAFTS)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "max_drafts is %u; the limit is %d",
+                   asked->max_drafts, TOMBOLA_MAX_DRAFTS);
+  if (!(asked->draft_cost >= 0 && asked->draft_cost <= 1))
+    return TB_INVALID(error, "draft_cost must be from 0 to 1, not %g", asked->draft_cost);
+  return TOMBOLA_OK;
+}
+
+static tombola_status choose_rule(tb_speculation_plan *plan, tombola_error *error) {
+  const tombola_speculation *asked = &plan->asked;
+  const tombola_settings *given = asked->state.settings;
+  if (given) TB_TRY(tb_settings_check_readable(given, error));
+  plan->settings = given ? *given : tb_default_settings;
+  if (plan->settings.rule != TOMBOLA_RULE_MATCH && asked->propose)
+    return TB_INVALID(error, "`propose` gives no q, so it needs the match rule");
+  if (plan->settings.rule == TOMBOLA_RULE_MATCH && !asked->propose && !asked->rule_is_literal)
+    plan->settings.rule = TOMBOLA_RULE_BLOCK;
+  plan->asked.state.settings = &plan->settings;
+  return TOMBOLA_OK;
+}
+
+static tombola_status prepare_model(const char *name, tombola_model *model, uint32_t rows,
+                                    tb_arena *memory, tombola_error *error) {
+  if (!model->stride) model->stride = model->vocab_size;
+  if (model->stride < model->vocab_size || model->stride > UINT32_MAX)
+    return TB_INVALID(error, "%s.stride is %zu, for a row of %u", name, model->stride,
+                      model->vocab_size);
+  if ((unsigned)model->dtype > TOMBOLA_BF16)
+    return TB_INVALID(error, "%s: %d is no dtype", name, (int)model->dtype);
+  if (model->buffer) return TOMBOLA_OK;
+  if (model->memory != TOMBOLA_HOST)
+    return TB_INVALID(error, "%s.buffer is NULL, but the loop allocates only host memory", name);
+  model->buffer = tb_arena_take(memory, rows * model->stride, tb_dtype_bytes(model->dtype));
+  return model->buffer ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+static tombola_status take_slots(tb_speculation_plan *plan, tombola_error *error) {
+  const uint32_t slots = plan->asked.max_drafts + 1, vocab_size = plan->asked.target.vocab_size;
+  uint32_t top = plan->settings.logprobs > 0 ? (uint32_t)plan->settings.logprobs : 1;
+  if (top > vocab_size) top = vocab_size;
+  tb_arena *memory = &plan->memory;
+  tombola_results *results = &plan->results;
+  *results = (tombola_results){.size = sizeof *results,
+                               .token_stride = slots,
+                               .tokens = TB_ARENA_NEW(memory, int32_t, slots),
+                               .logprobs = TB_ARENA_NEW(memory, float, slots),
+                               .ranks = TB_ARENA_NEW(memory, uint32_t, slots),
+                               .top_counts = TB_ARENA_NEW(memory, uint32_t, slots),
+                               .top_stride = top,
+                               .top_tokens = TB_ARENA_NEW(memory, int32_t, (size_t)top * slots),
+                               .top_logprobs = TB_ARENA_NEW(memory, float, (size_t)top * slots)};
+  const bool taken = results->tokens && results->logprobs && results->ranks &&
+                     results->top_counts && results->top_tokens && results->top_logprobs;
+  return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+tombola_status tb_plan_speculation(const tombola_speculation *asked, tb_speculation_plan *plan,
+                                   tombola_error *error) {
+  TB_TRY(check_speculation(asked, error));
+  plan->asked = *asked;
+  tombola_speculation *own = &plan->asked;
+  if (!own->max_drafts) own->max_drafts = DEFAULT_DRAFTS;
+  if (!own->drafter.vocab_size) own->drafter.vocab_size = own->target.vocab_size;
+  TB_TRY(choose_rule(plan, error));
+  TB_TRY(prepare_model("target", &own->target, own->max_drafts + 1, &plan->memory, error));
+  if (own->drafter.forward)
+    TB_TRY(prepare_model("drafter", &own->drafter, own->max_drafts, &plan->memory, error));
+  return take_slots(plan, error);
+}

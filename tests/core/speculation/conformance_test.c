@@ -1,0 +1,155 @@
+/* Every back end against the reference, bit for bit, on seeded random steps of rounds.
+ *
+ * A case follows from its number alone. TOMBOLA_CASES=N runs N of them, and TOMBOLA_FIRST_CASE=N
+ * starts from number N; with Bazel, pass each as --test_env. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/core/speculation/rounds.h"
+#include "tests/support/reference.h"
+
+/* Cases are made and answered a lot at a time, which all back ends then share. */
+enum { LOT = 1000, MOST_ROWS = 6 };
+
+typedef struct trial {
+  tb_rounds rounds;
+  tb_round_answer *expected;
+} trial;
+
+static trial trials[LOT];
+static uint64_t first_case, case_count;
+
+static trial trial_of(tb_rounds rounds, tb_pile *pile) {
+  const trial made = {rounds, TB_NEW(pile, tb_round_answer, rounds.step.row_count)};
+  for (uint32_t row = 0; row < rounds.step.row_count; row++)
+    made.expected[row] = tb_reference_round(&rounds, row, pile);
+  return made;
+}
+
+static trial make_case(uint64_t number, tb_pile *pile) {
+  tb_random random = {tb_mix(number)};
+  if (number % 500 == 7) return trial_of(tb_random_rounds(&random, 50257, 1, pile), pile);
+  const uint32_t vocab_size = number % 25 ? tb_up_to(&random, 500) : 1000 + tb_below(&random, 2500);
+  return trial_of(tb_random_rounds(&random, vocab_size, 1 + tb_below(&random, MOST_ROWS), pile), pile);
+}
+
+static bool step_agrees(tombola *handle, const tombola_step *step, const tb_round_answer *expected,
+                        tb_pile *pile) {
+  const tombola_results results = tb_round_results_for(step, pile);
+  (void)tombola_run(handle, step, &results, NULL);
+  for (uint32_t row = 0; row < step->row_count; row++)
+    if (!tb_round_agrees(&expected[row], &results, row)) return false;
+  return true;
+}
+
+static bool agrees_stateless(tombola *handle, const trial *one, tb_pile *pile) {
+  return step_agrees(handle, &one->rounds.step, one->expected, pile);
+}
+
+/* The same rows again, for the states that the trial leaves. */
+static trial sequel_of(const trial *one, tb_pile *pile) {
+  tb_rounds rounds = one->rounds;
+  tombola_state *states = TB_NEW(pile, tombola_state, rounds.step.row_count);
+  for (uint32_t row = 0; row < rounds.step.row_count; row++) {
+    states[row] = rounds.step.states[row];
+    const tb_round_answer *answer = &one->expected[row];
+    for (uint32_t i = 0; rounds.step.kinds[row] != TOMBOLA_DRAFT && i < answer->token_count; i++)
+      states[row].output =
+          tb_joined(states[row].output, (tombola_tokens){&answer->slots[i].token, 1}, pile);
+  }
+  rounds.step.states = states;
+  return trial_of(rounds, pile);
+}
+
+static bool agrees_twice_for_sequences(tombola *handle, const trial *one, tb_pile *pile) {
+  static const uint64_t ids[MOST_ROWS] = {0, 1, 2, 3, 4, 5};
+  tombola_step step = one->rounds.step;
+  for (uint32_t row = 0; row < step.row_count; row++) {
+    const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = row, .state = step.states[row]};
+    tb_assert_ok(tombola_apply(handle, &add, NULL));
+  }
+  step.sequences = ids;
+  step.states = NULL;
+  step.state_count = 0;
+  const bool agrees = step_agrees(handle, &step, one->expected, pile) &&
+                      step_agrees(handle, &step, sequel_of(one, pile).expected, pile);
+  for (uint32_t row = 0; row < step.row_count; row++)
+    tb_assert_ok(tombola_apply(handle, &(tombola_change){.kind = TOMBOLA_DROP, .sequence = row}, NULL));
+  return agrees;
+}
+
+static void check_cases(const tb_fixture *fixture, uint64_t leap,
+                        bool (*agrees)(tombola *, const trial *, tb_pile *)) {
+  int failures = 0;
+  for (uint64_t i = 0; i < case_count && failures < 5; i += leap) {
+    tb_put_tries(fixture->handle, &trials[i].rounds);
+    if (!agrees(fixture->handle, &trials[i], fixture->pile)) {
+      printf("  replay with TOMBOLA_FIRST_CASE=%" PRIu64 " TOMBOLA_CASES=1\n", first_case + i);
+      failures++;
+    }
+    tb_pile_free(fixture->pile);
+  }
+  assert_int_equal(failures, 0);
+}
+
+static void stateless_rows_give_the_references_answers(const tb_fixture *fixture) {
+  check_cases(fixture, 1, agrees_stateless);
+}
+
+static void a_sequence_keeps_what_was_emitted_and_nothing_else(const tb_fixture *fixture) {
+  check_cases(fixture, 4, agrees_twice_for_sequences);
+}
+
+static void threads_change_nothing(const tb_fixture *fixture) {
+  const trial one = trial_of(tb_random_rounds(fixture->random, 70, 120, fixture->pile), fixture->pile);
+  tombola *handle = tb_open_handle(fixture, 4);
+  tb_put_tries(handle, &one.rounds);
+  const bool agrees = agrees_stateless(handle, &one, fixture->pile);
+  tombola_close(handle);
+  assert_true(agrees);
+}
+
+/* Agreement would say little if most rounds failed, or ended at their first draft. */
+static void cases_reach_every_outcome(const tb_fixture *fixture) {
+  (void)fixture;
+  if (case_count < LOT) skip();
+  int statuses[TOMBOLA_NOTHING_LEFT + 1] = {0}, endings[TOMBOLA_TRIE_LEAF + 1] = {0};
+  int whole[3] = {0}, partial[3] = {0}, side_branches = 0;
+  for (const trial *one = trials; one < trials + LOT; one++) {
+    const tombola_step *step = &one->rounds.step;
+    for (uint32_t row = 0; row < step->row_count; row++) {
+      const tb_round_answer *answer = &one->expected[row];
+      statuses[answer->row.status]++;
+      if (!answer->accepted) continue;
+      const bool all = answer->accepted == step->drafts[row].tokens.count;
+      (all ? whole : partial)[step->states[row].settings->rule]++;
+      endings[answer->row.finish]++;
+      side_branches += answer->origins[answer->accepted - 1] >= (int32_t)answer->accepted;
+    }
+  }
+  for (size_t i = 0; i < TB_COUNT(statuses); i++) assert_true(statuses[i] >= 10);
+  for (size_t i = 0; i < TB_COUNT(endings); i++) assert_true(endings[i] > 0);
+  for (size_t i = 0; i < TB_COUNT(whole); i++) assert_true(whole[i] > 100 && partial[i] > 50);
+  assert_true(side_branches > 50);
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_BACKEND_TEST(stateless_rows_give_the_references_answers),
+      TB_BACKEND_TEST(a_sequence_keeps_what_was_emitted_and_nothing_else),
+      TB_BACKEND_TEST(threads_change_nothing),
+      TB_TEST(cases_reach_every_outcome),
+  };
+  first_case = tb_number_from_environment("TOMBOLA_FIRST_CASE", 0);
+  const uint64_t end = first_case + tb_number_from_environment("TOMBOLA_CASES", LOT);
+  int status = EXIT_SUCCESS;
+  for (; first_case < end && !status; first_case += case_count) {
+    case_count = end - first_case < LOT ? end - first_case : LOT;
+    tb_pile pile = {0};
+    for (uint64_t i = 0; i < case_count; i++) trials[i] = make_case(first_case + i, &pile);
+    status = tb_run_tests(tests, TB_COUNT(tests));
+    tb_pile_free(&pile);
+  }
+  return status;
+}

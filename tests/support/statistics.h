@@ -1,0 +1,17 @@
+/* Whether outcomes follow a distribution, by a chi-square test. */
+#ifndef TOMBOLA_TESTS_SUPPORT_STATISTICS_H
+#define TOMBOLA_TESTS_SUPPORT_STATISTICS_H
+
+#include <stdint.h>
+
+#include "tests/support/pile.h"
+
+/* In standard deviations: a right sampler stays below the first in all but 1 of 30,000 tries. */
+enum { TB_FITS = 4, TB_MISFITS = 6 };
+
+/* How far the outcomes, each below `size`, are from their probabilities. Infinite if one is
+ * negative or has probability 0. */
+double tb_deviation(const int32_t *outcomes, uint32_t draws, const double *probabilities,
+                    uint32_t size, tb_pile *pile);
+
+#endif
