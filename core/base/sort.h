@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_BASE_SORT_H
 #define TOMBOLA_CORE_BASE_SORT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,6 +24,22 @@ static inline size_t tb_lower_bound(const int32_t *ids, size_t count, int32_t id
     count = half;
   }
   return first;
+}
+
+/* The same, for a long list that is not in cache: it first looks where evenly spread ids would have
+ * it. Those take one more cache line than the list's ends, and any others a few more than above. */
+static inline size_t tb_lower_bound_by_guess(const int32_t *ids, size_t count, int32_t id) {
+  enum { REACH = 16 };
+  if (count <= (size_t)4 * REACH || id <= ids[0] || id > ids[count - 1])
+    return tb_lower_bound(ids, count, id);
+  const size_t guess = (size_t)(id - ids[0]) * (count - 1) / (size_t)(ids[count - 1] - ids[0]);
+  size_t first = guess > REACH ? guess - REACH : 0;
+  size_t last = guess + REACH < count ? guess + REACH : count - 1;
+  __builtin_prefetch(ids + guess);
+  const bool is_earlier = ids[first] >= id, is_later = ids[last] < id;
+  if (is_earlier) last = first, first = 0;
+  if (is_later) first = last, last = count - 1;
+  return first + tb_lower_bound(ids + first, last - first, id);
 }
 
 #endif

@@ -53,19 +53,34 @@ TB_INLINE lanes_f32 tb_gap(lanes_f32 logit, const tb_scale *scale) {
   return lanes_fma(logit, lanes_of(scale->shift), lanes_of(scale->offset));
 }
 
-/* TB_UNIT_MASS * exp((logit - max) / temperature), where that is at least 2^-64 of the unit. The
- * polynomial is a minimax fit of 2^x on [-0.5, 0.5], exact at 0, with relative error under 3e-7. */
-TB_INLINE lanes_f32 tb_weight_in_range(lanes_f32 logit, const tb_scale *scale) {
-  const lanes_f32 gap = tb_gap(logit, scale), rate = lanes_of(scale->rate);
-  /* The sum's low bits are the nearest integer to gap * rate, plus the unit's 40. */
-  const lanes_f32 rounder = lanes_of(0x1.8p23F + 40), rounded = lanes_fma(gap, rate, rounder);
-  const lanes_f32 fraction = lanes_fma(gap, rate, rounder - rounded);
+/* gap * rate, as the nearest integer and the rest. The low bits of `rounded` are that integer, plus
+ * the unit's 40. */
+typedef struct tb_exponent {
+  lanes_f32 rounded, fraction;
+} tb_exponent;
+
+TB_INLINE tb_exponent tb_exponent_of(lanes_f32 gap, const tb_scale *scale) {
+  const lanes_f32 rate = lanes_of(scale->rate), rounder = lanes_of(0x1.8p23F + 40);
+  const lanes_f32 rounded = lanes_fma(gap, rate, rounder);
+  const tb_exponent exponent = {rounded, lanes_fma(gap, rate, rounder - rounded)};
+  return exponent;
+}
+
+/* TB_UNIT_MASS * 2^exponent, where that is at least 2^-64 of the unit. The polynomial is a minimax
+ * fit of 2^x on [-0.5, 0.5], exact at 0, with relative error under 3e-7. */
+TB_INLINE lanes_f32 tb_weight_of(tb_exponent exponent) {
+  const lanes_f32 fraction = exponent.fraction;
   lanes_f32 series = lanes_fma(fraction, lanes_of(0x1.5bba14p-10F), lanes_of(0x1.3cea88p-7F));
   series = lanes_fma(fraction, series, lanes_of(0x1.c6b752p-5F));
   series = lanes_fma(fraction, series, lanes_of(0x1.ebf9bcp-3F));
   series = lanes_fma(fraction, series, lanes_of(0x1.62e42ap-1F));
   series = lanes_fma(fraction, series, lanes_of(1));
-  return lanes_from_bits(lanes_to_bits(series) + (lanes_to_bits(rounded) << 23));
+  return lanes_from_bits(lanes_to_bits(series) + (lanes_to_bits(exponent.rounded) << 23));
+}
+
+/* TB_UNIT_MASS * exp((logit - max) / temperature), in the same range. */
+TB_INLINE lanes_f32 tb_weight_in_range(lanes_f32 logit, const tb_scale *scale) {
+  return tb_weight_of(tb_exponent_of(tb_gap(logit, scale), scale));
 }
 
 /* A token's mass is this, rounded to the nearest integer, ties to even. */

@@ -6,48 +6,73 @@ static inline bool is_ahead(const tb_entrant *a, const tb_entrant *b) {
   return tb_ranks_ahead(a->logit, (uint32_t)a->token, b->logit, (uint32_t)b->token);
 }
 
-/* The end of the ordered run that starts at `start`. */
-static uint32_t run_end(const tb_entrant *entrants, uint32_t start, uint32_t count) {
-  uint32_t end = start + 1;
-  while (end < count && is_ahead(&entrants[end - 1], &entrants[end])) end++;
-  return end < count ? end : count;
-}
+enum { FEW = 12, MOST_BUCKETS = 512 };
 
-/* Merges two runs, as far as their best `most`. Returns how many that is. */
-static uint32_t merge(const tb_entrant *left, const tb_entrant *middle, const tb_entrant *end,
-                      uint32_t most, tb_entrant *to) {
-  const tb_entrant *right = middle;
-  uint32_t count = 0;
-  for (; count < most && left < middle && right < end; count++) {
-    const bool takes_right = is_ahead(right, left);
-    to[count] = *(takes_right ? right : left);
-    right += takes_right;
-    left += !takes_right;
+static void insertion_sort(tb_entrant *entrants, uint32_t count) {
+  for (uint32_t next = 1; next < count; next++) {
+    if (!is_ahead(&entrants[next], &entrants[next - 1])) continue;
+    const tb_entrant entrant = entrants[next];
+    uint32_t place = next;
+    for (; place && is_ahead(&entrant, &entrants[place - 1]); place--)
+      entrants[place] = entrants[place - 1];
+    entrants[place] = entrant;
   }
-  while (count < most && left < middle) to[count++] = *left++;
-  while (count < most && right < end) to[count++] = *right++;
-  return count;
 }
 
-/* A merge sort over the runs that are there: the last settling's winners are one, and so is each
- * row's best. */
-void tb_contest_settle(tb_contest *contest) {
-  tb_entrant *from = contest->entrants, *to = from + (size_t)2 * contest->size;
-  uint32_t count = contest->count;
-  for (uint32_t merges = 2; merges > 1;) {
-    uint32_t merged = 0;
-    merges = 0;
-    for (uint32_t start = 0; start < count; merges++) {
-      const uint32_t middle = run_end(from, start, count), end = run_end(from, middle, count);
-      merged += merge(from + start, from + middle, from + end, contest->size, to + merged);
-      start = end;
+/* `spare` has room for as many. */
+static void merge_sort(tb_entrant *entrants, uint32_t count, tb_entrant *spare) {
+  for (uint32_t start = 0; start < count; start += FEW)
+    insertion_sort(entrants + start, count - start < FEW ? count - start : FEW);
+  for (uint32_t span = FEW; span < count; span *= 2) {
+    for (uint32_t middle = span; middle < count; middle += 2 * span) {
+      tb_entrant *to = entrants + middle - span;
+      const tb_entrant *left = memcpy(spare, to, span * sizeof *to), *right = entrants + middle;
+      const tb_entrant *end = entrants + (count - middle < span ? count : middle + span);
+      while (left < spare + span) *to++ = right < end && is_ahead(right, left) ? *right++ : *left++;
     }
-    tb_entrant *const sorted = to;
-    to = from;
-    from = sorted;
-    count = merged;
   }
-  if (from != contest->entrants) memcpy(contest->entrants, from, count * sizeof *from);
-  contest->count = count;
-  if (count == contest->size) contest->bar = contest->entrants[count - 1].score;
+}
+
+/* Equal slices of the range of the scores, from the best down. */
+typedef struct buckets {
+  double best, per_unit;
+  uint32_t count;
+} buckets;
+
+static buckets buckets_for(const tb_entrant *entrants, uint32_t count) {
+  double best = entrants->score, worst = best;
+  for (uint32_t i = 1; i < count; i++) {
+    best = entrants[i].score > best ? entrants[i].score : best;
+    worst = entrants[i].score < worst ? entrants[i].score : worst;
+  }
+  const uint32_t slices = count < MOST_BUCKETS / 2 ? 2 * count : MOST_BUCKETS;
+  return (buckets){best, best > worst ? (slices - 1) / (best - worst) : 0, slices};
+}
+
+static inline uint32_t bucket_of(const buckets *slices, const tb_entrant *entrant) {
+  return (uint32_t)((slices->best - entrant->score) * slices->per_unit);
+}
+
+/* Dealing the entrants into buckets all but sorts them, with no branch to mispredict. Only a
+ * crowded bucket needs a real sort. */
+void tb_contest_settle(tb_contest *contest) {
+  if (!contest->count) return;
+  tb_entrant *entrants = contest->entrants, *dealt = entrants + (size_t)2 * contest->size;
+  const uint32_t count = contest->count, winners = count < contest->size ? count : contest->size;
+  const buckets slices = buckets_for(entrants, count);
+  uint32_t starts[MOST_BUCKETS];
+  memset(starts, 0, slices.count * sizeof *starts);
+  for (uint32_t i = 0; i < count; i++) starts[bucket_of(&slices, &entrants[i])]++;
+  for (uint32_t i = 1, total = *starts; i < slices.count; i++) starts[i] = total += starts[i];
+  for (uint32_t i = count; i--;) dealt[--starts[bucket_of(&slices, &entrants[i])]] = entrants[i];
+  uint32_t end = 0;
+  for (uint32_t next = 1; end < winners; next++) {
+    const uint32_t start = end;
+    end = next < slices.count ? starts[next] : count;
+    if (end - start > FEW) merge_sort(dealt + start, end - start, entrants);
+  }
+  insertion_sort(dealt, end);
+  memcpy(entrants, dealt, winners * sizeof *dealt);
+  contest->count = winners;
+  if (winners == contest->size) contest->bar = entrants[winners - 1].score;
 }

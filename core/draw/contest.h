@@ -28,13 +28,14 @@ static inline double tb_contest_score(const tb_contest *contest, uint32_t beam, 
 /* Leaves the best `size` entrants at most, best first, and raises the bar. */
 void tb_contest_settle(tb_contest *contest);
 
-/* `logit` is finite. */
 static inline void tb_contest_offer(tb_contest *contest, uint32_t beam, int32_t token, float logit,
                                     const tb_normalizer *normalizer) {
   const double score = tb_contest_score(contest, beam, logit, normalizer);
-  if (score < contest->bar) return;
+  /* A logit that was rewritten during the step can be anything. */
+  if (!(score >= contest->bar && isfinite(score))) return;
   contest->entrants[contest->count++] = (tb_entrant){score, beam, token, logit};
-  if (contest->count == 2 * contest->size) tb_contest_settle(contest);
+  if (contest->count == contest->size || contest->count == 2 * contest->size)
+    tb_contest_settle(contest);
 }
 
 #endif

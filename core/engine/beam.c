@@ -56,11 +56,13 @@ static tombola_status plan_beams(tb_row *row, tombola_error *error) {
   TB_TRY(check_rows(row, now->beam_count, error));
   TB_TRY(tb_search_reserve(row->sequence, error));
   TB_TRY(tb_take_plans(row->planner, now->beam_count, &plans, error));
-  const uint32_t field = tb_search_field(&row->sequence->config.settings);
+  const uint32_t field = tb_search_field(row->sequence);
   beam_step *self = row->own = TB_ARENA_NEW(arena, beam_step, 1);
   tb_entrant *entrants = TB_ARENA_NEW(arena, tb_entrant, (size_t)4 * field);
   tb_operation *offers = TB_ARENA_NEW(arena, tb_operation, now->beam_count);
   if (!self || !entrants || !offers) return TB_NO_MEMORY(error);
+  for (uint32_t beam = 0; row->sequence->catalog && beam < now->beam_count; beam++)
+    tb_catalog_prefetch(row->sequence->catalog, now->nodes[beam]);
   for (uint32_t beam = 0; beam < now->beam_count; beam++)
     TB_TRY(plan_offer(row, beam, field, &plans[beam], &offers[beam], error));
   self->contest = (tb_contest){now->scores, entrants, field, 0, -INFINITY};

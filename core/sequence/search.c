@@ -59,10 +59,21 @@ tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error) {
   return TOMBOLA_OK;
 }
 
-uint32_t tb_search_field(const tombola_settings *settings) {
-  const size_t stops = settings->stop_tokens.count;
+/* Whether the next step's continuations all finish, or none does. */
+static bool finish_alike(const tb_sequence *sequence) {
+  const tombola_settings *settings = &sequence->config.settings;
+  const uint32_t length = tb_sequence_position(sequence) + sequence->search->depth + 1;
+  const tombola_trie_info *trie = sequence->catalog ? tb_catalog_info(sequence->catalog) : NULL;
+  if ((int32_t)length == settings->max_tokens || (trie && length == trie->max_length)) return true;
+  return !settings->stop_tokens.count && !settings->stop_sequences.count &&
+         (!trie || length < trie->min_length);
+}
+
+uint32_t tb_search_field(const tb_sequence *sequence) {
+  if (finish_alike(sequence)) return width_of(sequence);
+  const size_t stops = sequence->config.settings.stop_tokens.count;
   const uint32_t widths = stops < 2 ? 2 : (stops < MOST_WIDTHS ? (uint32_t)stops + 1 : MOST_WIDTHS);
-  return widths * (uint32_t)settings->beam_width;
+  return widths * width_of(sequence);
 }
 
 static uint32_t link_of_beam(const tb_search *search, uint32_t beam) {
@@ -175,7 +186,6 @@ void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
   for (uint32_t i = 0; i < next->beam_count; i++) {
     search->trail[search->trail_length + i] =
         (tb_link){link_of_beam(search, step->beams[i].beam), step->beams[i].token};
-    if (sequence->catalog) tb_catalog_prefetch(sequence->catalog, next->nodes[i]);
   }
   search->trail_length += next->beam_count;
   search->depth++;

@@ -50,7 +50,7 @@ size_t tb_search_bytes(const tb_sequence *sequence);
 tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error);
 
 /* How many continuations a step has to see. */
-uint32_t tb_search_field(const tombola_settings *settings);
+uint32_t tb_search_field(const tb_sequence *sequence);
 
 /* A live beam. Its tokens are in place only if the settings look at them. */
 tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam);

@@ -88,6 +88,10 @@ void tb_catalog_release(tb_catalog *catalog) {
   tb_free(catalog);
 }
 
+const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog) {
+  return &catalog->loan.trie->info;
+}
+
 const char *tb_catalog_hash(const tb_catalog *catalog) { return catalog->loan.trie->info.hash; }
 
 uint32_t tb_catalog_id_limit(const tb_catalog *catalog) {

@@ -3,7 +3,7 @@
 #define TOMBOLA_CORE_TRIE_CATALOG_H
 
 #include "core/base/arena.h"
-#include "tombola/types.h"
+#include "tombola/trie.h"
 
 /* Tries by name and by hash; see shelf.h. */
 typedef struct tb_shelf tb_shelf;
@@ -25,6 +25,9 @@ void tb_catalog_release(tb_catalog *catalog); /* accepts NULL */
 
 /* Its own memory, without the trie's. */
 size_t tb_catalog_bytes(const tb_catalog *catalog);
+
+/* Of the whole trie. */
+const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog);
 
 /* The hash of the trie, by which tb_catalog_open finds it again. */
 const char *tb_catalog_hash(const tb_catalog *catalog);

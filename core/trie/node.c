@@ -85,7 +85,7 @@ tombola_tokens tb_node_children(const tombola_trie *trie, uint64_t node, tb_aren
 uint64_t tb_node_next(const tombola_trie *trie, uint64_t node, int32_t token) {
   if (!few_of(node)) {
     const tombola_tokens labels = labels_of(trie, node);
-    const size_t child = tb_lower_bound(labels.ids, labels.count, token);
+    const size_t child = tb_lower_bound_by_guess(labels.ids, labels.count, token);
     const bool found = child < labels.count && labels.ids[child] == token;
     return found ? across_edge(trie, node, child) : TOMBOLA_NO_NODE;
   }
@@ -118,7 +118,9 @@ bool tb_node_is_leaf(const tombola_trie *trie, uint64_t node) {
 void tb_node_prefetch(const tombola_trie *trie, uint64_t node) {
   const uint64_t first = index_of(node), length = trie->header.max_length;
   if (!few_of(node)) {
-    __builtin_prefetch(labels_of(trie, node).ids);
+    const tombola_tokens labels = labels_of(trie, node);
+    __builtin_prefetch(labels.ids);
+    __builtin_prefetch(labels.ids + labels.count - (labels.count > 0));
   } else if (trie->starts.count) {
     tb_packed_prefetch(&trie->starts, first);
   } else {

@@ -11,16 +11,22 @@ c_library(
     ],
 )
 
-c_binary(
-    name = "time_tombola",
-    srcs = ["time_tombola.c"],
-    deps = [
-        ":workload",
-        "//client:tombola",
-        "//core/cpu",
-        "//core/engine",
-    ],
-)
+[
+    c_binary(
+        name = name,
+        srcs = [name + ".c"],
+        deps = [
+            ":workload",
+            "//client:tombola",
+            "//core/cpu",
+            "//core/engine",
+        ],
+    )
+    for name in [
+        "time_beams",
+        "time_tombola",
+    ]
+]
 
 # Needs $TOMBOLA_PEERS_PREFIX, which tools/benchmark sets.
 c_binary(

@@ -59,6 +59,8 @@ static void set_field(tb_workload *workload, const char *name, const char *value
     workload->mask.data = map_file(value, &bytes);
     workload->mask.rows = 1;
     workload->mask.words = (uint32_t)(bytes / sizeof(int32_t));
+  } else if (!strcmp(name, "trie")) {
+    workload->trie = value;
   } else if (!strcmp(name, "dtype")) {
     workload->dtype = (tombola_dtype)number;
   } else if (!strcmp(name, "backend")) {

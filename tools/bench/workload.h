@@ -12,6 +12,7 @@ typedef struct tb_workload {
   size_t row_bytes;      /* from one row's start to the next */
   tombola_tokens prompt; /* from a file of int32 */
   tombola_masks mask;    /* from a file of one row */
+  const char *trie;      /* the path of an index, or NULL */
   tombola_settings settings;
   tombola_backend backend;
   uint32_t threads, batch;

@@ -3,6 +3,7 @@
 #include "core/cpu/kernel/kernel.h"
 
 #include "core/cpu/kernel/offer.h"
+#include "core/cpu/kernel/operations.h"
 #include "core/cpu/kernel/round.h"
 
 static void run_job(tb_job *job, tb_arena *scratch) {

@@ -62,33 +62,91 @@ static cut cut_of_mass(const distribution *of, cut kept) {
   return cut_raised(kept, logit_of_weight(of, -41.01 * TB_LN_2));
 }
 
-static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
+/* A weight is a long chain of operations. To keep the CPU's units full, each turn works on three
+ * parts of the chain, for vectors that are this far apart. */
+enum { MASS_LAG = 4 };
+
+typedef struct mass_line {
+  tb_exponent exponents[MASS_LAG];
+  lanes_f32 weights[MASS_LAG];
+  mass_sum sum;
+} mass_line;
+
+/* Holding each result keeps the compiler from joining the parts again. */
+TB_INLINE void feed(mass_line *line, uint32_t turn, tb_exponent exponent) {
+  const uint32_t at = turn % MASS_LAG;
+  add_weights(&line->sum, line->weights[at]);
+  line->sum.low = (lanes_u32)lanes_hold((lanes_f32)line->sum.low);
+  line->sum.high = (lanes_u32)lanes_hold((lanes_f32)line->sum.high);
+  line->weights[at] = lanes_hold(tb_weight_of(line->exponents[at]));
+  line->exponents[at] = (tb_exponent){exponent.rounded, lanes_hold(exponent.fraction)};
+}
+
+/* Any gap below this one has no mass either. */
+TB_INLINE lanes_f32 weightless_gap(const tb_scale *scale) { return lanes_of(-50 / scale->rate); }
+
+TB_INLINE void feed_kept(mass_line *line, const view *row, uint32_t group, const tb_scale *scale,
+                         const fence *limits) {
+  lanes_f32 logits[PARTS];
+  load_group(row, group, logits);
+  const float *lowest = fence_at(limits, group * GROUP);
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    const lanes_f32 gap = lanes_select(passes(logits[part], lowest, part),
+                                       tb_gap(logits[part], scale), weightless_gap(scale));
+    feed(line, part, tb_exponent_of(gap, scale));
+  }
+}
+
+/* For a row as it was given, and a scale with no shift. */
+TB_INLINE void feed_whole(mass_line *line, const view *row, uint32_t group, const tb_scale *scale,
+                          tombola_dtype dtype) {
+  const char *data = group_address(dtype, row, group);
+  const size_t bytes = GROUP * width_of(dtype);
+  if (row->upcoming) {
+    UNROLLED for (size_t at = 0; at < bytes; at += 64) {
+      __builtin_prefetch(row->upcoming + group * bytes + at, 0, 2);
+    }
+  }
+  UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    const lanes_f32 gap = load_as(dtype, data, part) + scale->offset;
+    feed(line, part, tb_exponent_of(lanes_max(gap, weightless_gap(scale)), scale));
+  }
+}
+
+/* Sums the listed groups: what `limits` keeps of them, or if that is NULL all, as of `dtype`. */
+TB_INLINE uint64_t sum_groups(const distribution *of, const uint32_t *groups, uint32_t count,
+                              const fence *limits, tombola_dtype dtype) {
   const view *row = of->row;
   const tb_scale scale = of->scale;
-  const cut heavy = cut_of_mass(of, kept);
-  const uint32_t *groups = work->group_list, count = list_groups(row, heavy, work->group_list);
-  fence limits;
-  fence_start(&limits, heavy);
+  const tb_exponent nothing = tb_exponent_of(weightless_gap(&scale), &scale);
   uint64_t total = 0;
   for (uint32_t i = 0; i < count;) {
-    mass_sum sum = {0};
-    /* Weights are added a few vectors late, which shortens the chains that the CPU waits on. */
-    enum { PENDING = 4 };
-    lanes_f32 weights[PENDING] = {0};
-    for (; i < count && sum.terms < MASS_RUN; i++) {
-      lanes_f32 logits[PARTS];
-      load_group(row, groups[i], logits);
-      const float *lowest = fence_at(&limits, groups[i] * GROUP);
-      UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-        add_weights(&sum, weights[part % PENDING]);
-        weights[part % PENDING] = lanes_or_zero(passes(logits[part], lowest, part),
-                                                tb_weight_in_range(logits[part], &scale));
-      }
+    mass_line line = {.exponents = {nothing, nothing, nothing, nothing}};
+    for (; i < count && line.sum.terms < MASS_RUN; i++) {
+      if (limits)
+        feed_kept(&line, row, groups[i], &scale, limits);
+      else
+        feed_whole(&line, row, groups[i], &scale, dtype);
     }
-    UNROLLED for (uint32_t part = 0; part < PENDING; part++) add_weights(&sum, weights[part]);
-    total += total_of(&sum);
+    UNROLLED for (uint32_t turn = 0; turn < 2 * MASS_LAG; turn++) feed(&line, turn, nothing);
+    total += total_of(&line.sum);
   }
   return total;
+}
+
+static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
+  const view *row = of->row;
+  const cut heavy = cut_of_mass(of, kept);
+  const uint32_t *groups = work->group_list, count = list_groups(row, heavy, work->group_list);
+  if (kept.logit > -FLT_MAX || kept.column < INT32_MAX || row->allowed || row->patched ||
+      of->scale.shift != 1) {
+    fence limits;
+    fence_start(&limits, heavy);
+    return sum_groups(of, groups, count, &limits, row->dtype);
+  }
+  if (row->dtype == TOMBOLA_F32) return sum_groups(of, groups, count, NULL, TOMBOLA_F32);
+  if (row->dtype == TOMBOLA_F16) return sum_groups(of, groups, count, NULL, TOMBOLA_F16);
+  return sum_groups(of, groups, count, NULL, TOMBOLA_BF16);
 }
 
 static uint32_t count_under(const view *row, cut kept, workspace *work) {

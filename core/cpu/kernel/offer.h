@@ -1,8 +1,9 @@
-/* A step of a search: each beam's row offers its best tokens to the contest. */
+/* A step of a search: each beam's row offers its best tokens to the contest. The best beams come
+ * first, so the bar soon rises, and most rows offer a few tokens or none. */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_OFFER_H
 #define TOMBOLA_CORE_CPU_KERNEL_OFFER_H
 
-#include "core/cpu/kernel/operations.h"
+#include "core/cpu/kernel/row.h"
 #include "core/draw/contest.h"
 
 /* No lower logit reaches the contest's bar. The slack covers a logprob's rounding to f32. */
@@ -15,38 +16,145 @@ static double lowest_to_enter(const tb_contest *contest, uint32_t beam,
   return normalizer->origin + gap - fabs(normalizer->origin) * 0x1p-50;
 }
 
-static tombola_status enter_tokens(const view *row, const tb_operation *operation,
-                                   const tb_normalizer *normalizer, tb_contest *contest,
-                                   workspace *work) {
+/* Likewise, before the row is summed: its groups' maxima weigh no more than it does. */
+static double lowest_by_maxima(const tb_contest *contest, uint32_t beam, const distribution *of) {
+  if (contest->bar == -INFINITY) return -FLT_MAX;
+  const uint64_t least = mass_of_values(of->row->group_max, of->row->groups, of->scale);
+  const tb_normalizer normalizer = tb_normalizer_of(of->row->max, of->temperature, least);
+  return lowest_to_enter(contest, beam, &normalizer);
+}
+
+/* Drops the gathered columns that a cut does not keep, and returns how many are left. */
+static uint32_t narrow_gathered(uint32_t count, cut kept, workspace *work) {
+  count = copy_kept(work, count, kept, work->gathered, work->gathered_columns);
+  lanes_store(work->gathered + count, lanes_of(-INFINITY));
+  return count;
+}
+
+static void enter_gathered(const view *row, uint32_t count, const tb_operation *operation,
+                           const tb_normalizer *normalizer, tb_contest *contest, workspace *work) {
+  if (count > operation->count)
+    count = narrow_gathered(count, cut_gathered(count, operation->count, NULL, work), work);
+  for (uint32_t i = 0; i < count; i++)
+    tb_contest_offer(contest, operation->beam, token_at(row, work->gathered_columns[i]),
+                     work->gathered[i], normalizer);
+}
+
+/* ---- Any row ---- */
+
+static tombola_status enter_best(const view *row, const tb_operation *operation,
+                                 const tb_normalizer *normalizer, tb_contest *contest,
+                                 workspace *work) {
   const double lowest = lowest_to_enter(contest, operation->beam, normalizer);
   if (lowest > row->max) return TOMBOLA_OK;
-  uint32_t count;
-  const tb_pair *order =
-      rank_first(row, cut_at_least(tb_round_up(lowest)), operation->count, work, &count);
-  if (!order) return TOMBOLA_OUT_OF_MEMORY;
-  for (uint32_t i = 0; i < count; i++)
-    tb_contest_offer(contest, operation->beam,
-                     token_at(row, work->gathered_columns[order[i].value]),
-                     work->gathered[order[i].value], normalizer);
+  if (!take_for_selection(work, row->columns)) return TOMBOLA_OUT_OF_MEMORY;
+  cut kept = cut_at_least(tb_round_up(lowest));
+  uint32_t groups = list_groups(row, kept, work->group_list);
+  if (groups > operation->count || lowest <= -FLT_MAX) {
+    kept = cut_raised(kept, floor_of_first(row, operation->count, work));
+    groups = list_groups(row, kept, work->group_list);
+  }
+  enter_gathered(row, gather(row, kept, groups, operation->count, work), operation, normalizer,
+                 contest, work);
   return TOMBOLA_OK;
 }
 
-static tombola_status offer(tb_job *job, const tb_operation *operation, workspace *work) {
+/* `upcoming` is as in a view. */
+static tombola_status offer_shaped(tb_job *job, const tb_operation *operation, const char *upcoming,
+                                   workspace *work) {
   row_state state, unbiased, *basis = &state;
-  workspace_reset(work);
   TB_TRY(open_row(&state, operation->row, job, work));
   if (operation->basis != operation->row) {
     basis = &unbiased;
     TB_TRY(open_row(basis, operation->basis, job, work));
   }
-  const measured *by = measured_as(basis, operation->mode);
-  if (!by) return TOMBOLA_OUT_OF_MEMORY;
-  return enter_tokens(&state.shaped, operation, &by->normalizer, job->contest, work);
+  const distribution *of = distribution_as(basis, operation->mode);
+  if (!of) return TOMBOLA_OUT_OF_MEMORY;
+  const bool is_summed = operation->mode == TOMBOLA_LOGPROBS_RAW && operation->row->ids;
+  if (!is_summed && lowest_by_maxima(job->contest, operation->beam, of) > state.shaped.max)
+    return TOMBOLA_OK;
+  if (!of->row->ids) basis->shaped.upcoming = basis->raw.upcoming = upcoming;
+  return enter_best(&state.shaped, operation, &measured_as(basis, operation->mode)->normalizer,
+                    job->contest, work);
+}
+
+/* ---- A row under a trie: the row as given has to be read anyway, and the children are listed ----
+ */
+
+static bool is_only_listed(const tb_operation *operation) {
+  const tb_row_plan *plan = operation->row;
+  return operation->mode == TOMBOLA_LOGPROBS_RAW && plan->rules->allowed.ids && !plan->ids &&
+         !plan->overlay->count;
+}
+
+/* Finding a token in a list costs as much as reading this many of the list's logits. */
+enum { LOOK_UP_COST = 16 };
+
+/* Gathers the columns that a cut keeps, allowed or not, if it is quicker to look those up than to
+ * read the allowed ones. */
+static bool gather_if_fewer(const view *raw, cut kept, tombola_tokens allowed, workspace *work,
+                            uint32_t *count) {
+  if (allowed.count <= GROUP) return false;
+  const uint32_t groups = list_groups(raw, kept, work->group_list);
+  if (groups > allowed.count / LOOK_UP_COST) return false;
+  *count = gather(raw, kept, groups, UINT32_MAX, work);
+  return *count <= allowed.count / LOOK_UP_COST;
+}
+
+/* Gathers the allowed columns that a cut keeps. */
+static uint32_t gather_listed(const tb_row_plan *plan, const view *raw, cut kept, workspace *work) {
+  const int32_t *ids = plan->rules->allowed.ids;
+  const uint32_t count = (uint32_t)plan->rules->allowed.count;
+  read_tokens(raw, ids, count, work->gathered);
+  memcpy(work->gathered_columns, ids, count * sizeof *ids);
+  lanes_store(work->gathered + count, lanes_of(-INFINITY));
+  shape_list(plan, ids, count, work->gathered);
+  return narrow_gathered(count, kept, work);
+}
+
+/* `raw` is scanned, and has no NaN or +inf. */
+static void offer_listed(const view *raw, const tb_operation *operation, tb_contest *contest,
+                         workspace *work) {
+  const tb_row_plan *plan = operation->row;
+  const distribution of =
+      distribution_of(raw, cut_at_least(-FLT_MAX), plan->rules->raw_temperature);
+  const double lowest = lowest_by_maxima(contest, operation->beam, &of);
+  if (lowest > raw->max) return;
+  const cut kept = cut_at_least(tb_round_up(lowest));
+  uint32_t count;
+  if (gather_if_fewer(raw, kept, plan->rules->allowed, work, &count)) {
+    shape_list(plan, (const int32_t *)work->gathered_columns, count, work->gathered);
+    count = narrow_gathered(count, kept, work);
+  } else {
+    count = gather_listed(plan, raw, kept, work);
+  }
+  if (!count) return;
+  const tb_normalizer normalizer =
+      tb_normalizer_of(raw->max, of.temperature, mass_under(&of, of.kept, work));
+  enter_gathered(raw, count, operation, &normalizer, contest, work);
+}
+
+static tombola_status offer(tb_job *job, const tb_operation *operation, const char *upcoming,
+                            workspace *work) {
+  workspace_reset(work);
+  if (!is_only_listed(operation)) return offer_shaped(job, operation, upcoming, work);
+  row_state state;
+  TB_TRY(start_row(&state, operation->row, job, work));
+  if (!start_as_given(state.plan, state.blocks, &state.raw, work) ||
+      !take_for_selection(work, state.plan->columns))
+    return TOMBOLA_OUT_OF_MEMORY;
+  if (!scan(&state.raw)) return offer_shaped(job, operation, upcoming, work);
+  state.raw.upcoming = upcoming;
+  if (state.raw.max > -INFINITY) offer_listed(&state.raw, operation, job->contest, work);
+  return TOMBOLA_OK;
 }
 
 static tombola_status run_contest(tb_job *job, workspace *work) {
+  work->searching = true;
   for (uint32_t i = 0; i < job->operation_count; i++) {
-    const tombola_status status = offer(job, &job->operations[i], work);
+    const tb_row_plan *next = i + 1 < job->operation_count ? job->operations[i + 1].row : NULL;
+    const tombola_status status =
+        offer(job, &job->operations[i], next && !next->ids ? next->logits : NULL, work);
     if (status && status != TOMBOLA_NOTHING_LEFT) return status;
   }
   tb_contest_settle(job->contest);

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_CPU_KERNEL_ROW_H
 #define TOMBOLA_CORE_CPU_KERNEL_ROW_H
 
+#include "core/base/error.h"
 #include "core/cpu/kernel/select.h"
 #include "core/cpu/kernel/shape.h"
 
@@ -50,9 +51,9 @@ static const char *const *find_slice_blocks(const tb_row_plan *plan, tb_arena *s
   return blocks;
 }
 
-/* From here on, a failure of the job is this row's. */
-static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job *job,
-                               workspace *work) {
+/* Makes no view yet. From here on, a failure of the job is this row's. */
+static tombola_status start_row(row_state *state, const tb_row_plan *plan, tb_job *job,
+                                workspace *work) {
   job->failed = state->plan = plan;
   state->work = work;
   state->blocks = NULL;
@@ -63,6 +64,12 @@ static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job
   state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
   state->modes[0].mass = state->modes[1].mass = 0;
   take_for_groups(work, plan->columns / GROUP + 1);
+  return TOMBOLA_OK;
+}
+
+static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job *job,
+                               workspace *work) {
+  TB_TRY(start_row(state, plan, job, work));
   return open_shaped(plan, state->blocks, &state->shaped, work, &job->culprit);
 }
 

@@ -8,7 +8,8 @@
 _Static_assert(TB_OVERLAY_PADDING % LANES == 0, "the overlay is read in whole vectors");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "two mask words are read as one");
 
-/* An allow-list this many times shorter than the row is read alone, without a pass. */
+/* An allow-list this many times shorter than the row is read alone, without a pass. A longer one
+ * would cost a draw its groups of clocks, and an overlay a look-up for each token. */
 enum { SHORT_ALLOW_LIST = 256 };
 
 TB_INLINE uint64_t bit_of(uint32_t token) { return (uint64_t)1 << token % GROUP; }
@@ -226,8 +227,10 @@ static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
 static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits) {
   const tombola_tokens allowed = plan->rules->allowed;
   const tombola_ranges banned = plan->rules->banned;
+  const bool changes = (allowed.ids && allowed.ids != ids) || banned.count || plan->mask ||
+                       plan->overlay->count || plan->delta;
   size_t range = 0;
-  for (uint32_t i = 0; i < count; i++) {
+  for (uint32_t i = 0; changes && i < count; i++) {
     const int32_t token = ids[i];
     while (range < banned.count && banned.items[range].end <= token) range++;
     const bool is_banned = range < banned.count && banned.items[range].begin <= token;
@@ -271,8 +274,9 @@ static bool start_as_given(const tb_row_plan *plan, const char *const *blocks, v
 static tombola_status open_shaped(const tb_row_plan *plan, const char *const *blocks, view *row,
                                   workspace *work, int32_t *culprit) {
   const tombola_tokens allowed = plan->rules->allowed;
-  const bool listed = plan->ids ? !leaves_row_as_given(plan)
-                                : allowed.ids && allowed.count <= plan->columns / SHORT_ALLOW_LIST;
+  const bool is_short = allowed.count <= plan->columns / SHORT_ALLOW_LIST ||
+                        (work->searching && !plan->overlay->count);
+  const bool listed = plan->ids ? !leaves_row_as_given(plan) : allowed.ids && is_short;
   if (!start_as_given(plan, blocks, row, work)) return TOMBOLA_OUT_OF_MEMORY;
   const bool clean = listed ? shape_listed(plan, row, work) : shape_dense(plan, row, work);
   if (work->exhausted) return TOMBOLA_OUT_OF_MEMORY;

@@ -22,6 +22,7 @@ _Static_assert(BLOCK % (LANES * GROUP) == 0, "a block is whole tiles");
 typedef struct view {
   const char *data;
   const char *const *blocks; /* if not NULL, where each block starts, in place of `data` */
+  const char *upcoming;      /* if not NULL, a like row to prefetch while this one is summed */
   tombola_dtype dtype;
   uint32_t columns, groups;
   uint32_t first_group; /* those before it are -inf; a multiple of LANES */
@@ -72,6 +73,7 @@ static void view_start(view *row, const void *data, const char *const *blocks, t
                        uint32_t columns, const int32_t *ids, float *group_max) {
   row->data = data;
   row->blocks = blocks;
+  row->upcoming = NULL;
   row->dtype = dtype;
   row->columns = columns;
   row->groups = round_up(columns, GROUP) / GROUP;
@@ -86,10 +88,14 @@ static void view_start(view *row, const void *data, const char *const *blocks, t
          extra * width_of(dtype));
 }
 
+TB_INLINE const char *group_address(tombola_dtype dtype, const view *row, uint32_t group) {
+  const char *from = address_in(row->data, row->blocks, (size_t)group * GROUP, width_of(dtype));
+  return group == row->columns / GROUP ? row->tail : from;
+}
+
 TB_INLINE void load_group_as(tombola_dtype dtype, const view *row, uint32_t group,
                              lanes_f32 logits[PARTS]) {
-  const char *from = address_in(row->data, row->blocks, (size_t)group * GROUP, width_of(dtype));
-  if (group == row->columns / GROUP) from = row->tail;
+  const char *from = group_address(dtype, row, group);
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) logits[part] = load_as(dtype, from, part);
 }
 
@@ -136,7 +142,7 @@ TB_INLINE int32_t token_at(const view *row, uint32_t column) {
 
 /* A token's place among ascending ids, or TB_ABSENT. */
 static uint32_t find_id(const int32_t *ids, size_t count, int32_t token) {
-  const size_t place = tb_lower_bound(ids, count, token);
+  const size_t place = tb_lower_bound_by_guess(ids, count, token);
   return place < count && ids[place] == token ? (uint32_t)place : TB_ABSENT;
 }
 

@@ -11,6 +11,7 @@ enum { SHORTLIST = 256 };
 typedef struct workspace {
   tb_arena *arena;
   bool exhausted;
+  bool searching; /* nothing is drawn */
   /* The arrays below hold nothing from one operation to the next, so open rows share them. */
   uint32_t group_capacity, column_capacity;
   /* An entry for each group. */

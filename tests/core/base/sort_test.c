@@ -40,10 +40,24 @@ static void the_lower_bound_counts_the_smaller_ids(const tb_fixture *fixture) {
   }
 }
 
+static void a_guess_finds_the_same_place_however_the_ids_are_spread(const tb_fixture *fixture) {
+  for (int list = 0; list < 100; list++) {
+    const uint32_t count = tb_up_to(fixture->random, 600), widest = tb_up_to(fixture->random, 5000);
+    int32_t *ids = TB_NEW(fixture->pile, int32_t, count);
+    for (uint32_t i = 1; i < count; i++)
+      ids[i] = ids[i - 1] + (int32_t)tb_up_to(fixture->random, i % 97 ? 2 : widest);
+    for (uint32_t i = 0; i < 3 * count; i++) {
+      const int32_t id = ids[i / 3] + (int32_t)(i % 3) - 1;
+      assert_int_equal(tb_lower_bound_by_guess(ids, count, id), tb_lower_bound(ids, count, id));
+    }
+  }
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(sorts_by_key_and_keeps_equal_keys_in_order),
       TB_TEST(the_lower_bound_counts_the_smaller_ids),
+      TB_TEST(a_guess_finds_the_same_place_however_the_ids_are_spread),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }

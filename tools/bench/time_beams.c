@@ -1,0 +1,161 @@
+/* Times the steps of a batch of beam searches through the embedded SDK, each beside its floor: the
+ * exact log-normalisers of the rows that it reads. A first step, which reads one row, is left out.
+ * Every search has other rows than the one before, and so takes other paths through the trie. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/cpu/backend.h"
+#include "core/cpu/floor.h"
+#include "core/engine/plan.h"
+#include "tombola/tombola.h"
+#include "tools/bench/workload.h"
+
+enum { MOST_SEARCHES = 16, MOST_BEAMS = 1024, LOGITS_TIMED = 1 << 27, LEAST_STEPS = 40 };
+
+typedef struct timer {
+  tb_workload workload;
+  tombola *handle;
+  tb_backend *backend;
+  tombola_step step;
+  tombola_results results;
+  uint32_t first_row;
+  uint64_t sequences[MOST_SEARCHES];
+  tombola_row_kind kinds[MOST_SEARCHES];
+  tombola_finish finishes[MOST_SEARCHES];
+  uint32_t logits_counts[MOST_SEARCHES], token_counts[MOST_SEARCHES];
+  int32_t tokens[MOST_BEAMS], origins[MOST_BEAMS];
+  tombola_endings endings[MOST_SEARCHES];
+  tb_row_plan plans[MOST_BEAMS];
+  tb_operation measures[MOST_BEAMS];
+  tb_normalizer normalizer;
+  volatile float sink;
+} timer;
+
+static void start(timer *self) {
+  const tb_workload *workload = &self->workload;
+  const uint32_t width = (uint32_t)workload->settings.beam_width, beams = workload->batch * width;
+  if (workload->batch > MOST_SEARCHES || beams > MOST_BEAMS || beams >= workload->rows)
+    tb_give_up("too many searches or beams, or too few rows");
+  const tombola_options options = {sizeof options, .backend = workload->backend, .threads = 1};
+  tombola_error error;
+  tombola_trie *trie = NULL;
+  if (tombola_open(&options, &self->handle, &error) ||
+      tb_cpu_open(workload->backend, NULL, &self->backend, &error) ||
+      (workload->trie && (tombola_trie_open(workload->trie, TOMBOLA_TRIE_MAP, &trie, &error) ||
+                          tombola_put_trie(self->handle, "timed", trie, &error))))
+    tb_give_up(error.message);
+  tombola_trie_free(trie);
+  for (uint32_t i = 0; i < workload->batch; i++) {
+    self->sequences[i] = i;
+    self->kinds[i] = TOMBOLA_BEAM;
+  }
+  self->step = (tombola_step){
+      .size = sizeof self->step,
+      .vocab_size = workload->vocab_size,
+      .logits = {NULL, workload->dtype, beams,
+                 workload->row_bytes / tb_dtype_bytes(workload->dtype)},
+      .row_count = workload->batch,
+      .sequences = self->sequences,
+      .kinds = self->kinds,
+      .logits_counts = self->logits_counts,
+  };
+  self->results = (tombola_results){.size = sizeof self->results,
+                                    .finishes = self->finishes,
+                                    .token_counts = self->token_counts,
+                                    .endings = self->endings,
+                                    .token_stride = width,
+                                    .tokens = self->tokens,
+                                    .origins = self->origins};
+}
+
+/* Moves on to other rows, and returns how many the step will read. */
+static uint32_t next_rows(timer *self) {
+  const tb_workload *workload = &self->workload;
+  self->first_row = (self->first_row * 5 + 1) % 4096;
+  self->step.logits.data = workload->logits + self->first_row %
+                                                  (workload->rows - self->step.logits.rows) *
+                                                  workload->row_bytes;
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < workload->batch; i++)
+    count += self->logits_counts[i] = self->token_counts[i];
+  return count;
+}
+
+static double time_run(timer *self) {
+  tombola_error error;
+  const double began = tb_microseconds();
+  if (tombola_run(self->handle, &self->step, &self->results, &error)) tb_give_up(error.message);
+  return tb_microseconds() - began;
+}
+
+static void restart(timer *self) {
+  const tombola_state state = {.settings = &self->workload.settings,
+                               .trie = self->workload.trie ? "timed" : NULL};
+  for (uint32_t i = 0; i < self->workload.batch; i++) {
+    const tombola_change drop = {.kind = TOMBOLA_DROP, .sequence = i};
+    const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = i, .state = state};
+    tombola_error error;
+    (void)tombola_apply(self->handle, &drop, NULL); /* at first there is none */
+    if (tombola_apply(self->handle, &add, &error)) tb_give_up(error.message);
+    self->token_counts[i] = 1;
+  }
+  (void)next_rows(self);
+  (void)time_run(self);
+}
+
+static const char *row_at(const timer *self, uint32_t row) {
+  return (const char *)self->step.logits.data + row * self->workload.row_bytes;
+}
+
+/* Leaves the rows in cache as far as they fit, as a model that has just written them does. */
+static void warm(timer *self, uint32_t count) {
+  for (uint32_t row = 0; row < count; row++)
+    self->sink = tb_read_floor(TOMBOLA_BACKEND_AUTO, row_at(self, row), self->workload.dtype,
+                               self->workload.vocab_size);
+}
+
+static double time_masses(timer *self, uint32_t count) {
+  for (uint32_t row = 0; row < count; row++) {
+    self->plans[row] = (tb_row_plan){.vocab_size = self->workload.vocab_size,
+                                     .logits = row_at(self, row),
+                                     .dtype = self->workload.dtype,
+                                     .columns = self->workload.vocab_size,
+                                     .rules = &tb_no_rules,
+                                     .overlay = &tb_no_overlay};
+    self->measures[row] = (tb_operation){
+        .kind = TB_MEASURE, .row = &self->plans[row], .normalizer = &self->normalizer};
+  }
+  tb_job job = {.operations = self->measures, .operation_count = count};
+  const double began = tb_microseconds();
+  if (self->backend->start(self->backend, &(tb_batch){.jobs = &job, .job_count = 1}, NULL) ||
+      job.status)
+    tb_give_up("a row has no mass");
+  return tb_microseconds() - began;
+}
+
+static void time_step(void *context, uint32_t index, double times[2]) {
+  timer *self = context;
+  bool has_ended = !index;
+  if (!index) self->first_row = 0;
+  for (uint32_t i = 0; i < self->workload.batch; i++) has_ended |= self->finishes[i];
+  if (has_ended) restart(self);
+  const uint32_t count = next_rows(self);
+  warm(self, count);
+  times[0] = time_masses(self, count);
+  times[1] = time_run(self);
+}
+
+int main(int argc, char **argv) {
+  static timer self;
+  self.workload = tb_workload_read(argc, argv);
+  start(&self);
+  const uint32_t steps = LOGITS_TIMED / self.workload.vocab_size / self.step.logits.rows;
+  double means[2];
+  tb_time_cases(time_step, &self, steps < LEAST_STEPS ? LEAST_STEPS : steps, means);
+  printf("{\"floor_us\": %.4f, \"us\": %.4f, \"backend\": \"%s\"}\n", means[0], means[1],
+         tombola_backend_name(tombola_backend_in_use(self.handle)));
+  self.backend->close(self.backend);
+  tombola_close(self.handle);
+  tb_workload_free(&self.workload);
+  return 0;
+}
