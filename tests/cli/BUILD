@@ -59,3 +59,17 @@ c_test(
     tags = ["threads"],
     deps = [":programs"],
 )
+
+c_test(
+    name = "catalog_file_test",
+    deps = [
+        ":fixtures",
+        "//client/cli/catalog",
+    ],
+)
+
+c_test(
+    name = "trie_test",
+    tags = ["threads"],
+    deps = [":programs"],
+)

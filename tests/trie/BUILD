@@ -19,3 +19,32 @@ c_test(
     name = "walk_test",
     deps = DEPS,
 )
+
+c_test(
+    name = "build_test",
+    deps = DEPS,
+)
+
+c_test(
+    name = "file_test",
+    data = ["version1.trie"],
+    deps = DEPS,
+)
+
+c_test(
+    name = "shelf_test",
+    tags = ["threads"],
+    deps = DEPS,
+)
+
+c_test(
+    name = "served_test",
+    data = ["//server:tombolad"],
+    tags = ["threads"],
+    deps = [
+        ":catalogs",
+        "//client/served:tombola_grpc",
+        "//core/trie",
+        "//tests/server:daemon",
+    ],
+)

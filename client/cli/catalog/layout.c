@@ -90,21 +90,22 @@ bool tb_is_comment(const tb_reader *reader, const tb_line *line) {
   return first.size && *first.data == '#' && !resembles_an_item(reader, line, false);
 }
 
-/* It names a column, or is pandas' ",0,1,2". */
-static bool is_header(const tb_catalog_options *options, const tb_line *line) {
-  bool counts_up = line->count > 1 && !line->cells[0].text.size;
+/* It names a column or leaves the first unnamed, and its only numbers count up, as pandas' do. */
+static bool is_header(const tb_reader *reader, const tb_line *line) {
+  const tb_catalog_options *options = reader->options;
+  bool names = line->count > 1 && !line->cells[0].text.size;
+  int64_t next = 0, number;
   for (size_t column = 0; column < kept_cells(line); column++) {
     const tb_span cell = line->cells[column].text;
-    int64_t number;
+    const tb_word_counts words = tb_count_words(reader, cell);
+    if (words.tags || (words.all > 1 && words.numbers == words.all)) return false;
     if (tb_whole_number(cell, &number)) {
-      counts_up = counts_up && number + 1 == (int64_t)column;
-      continue;
+      if (number != next++) return false;
+    } else if (cell.size) {
+      names |= tb_names_ids(cell, options->id) || tb_names_tokens(cell, options->tokens);
     }
-    counts_up = counts_up && !column;
-    if (cell.size && (tb_names_ids(cell, options->id) || tb_names_tokens(cell, options->tokens)))
-      return true;
   }
-  return counts_up;
+  return names;
 }
 
 /* Passes over titles, and a header, which is the last line before the items. */
@@ -113,7 +114,7 @@ static tombola_status find_first_item(survey *table, tb_lines *lines, tombola_er
   for (size_t i = 0; i < SAMPLE_LINES; i++) {
     tb_lines rest = *lines;
     if (!tb_next_line(&rest, &table->line)) break;
-    if (!named && is_header(table->reader->options, &table->line)) {
+    if (!named && is_header(table->reader, &table->line)) {
       named = true;
       table->header = table->line;
     } else if (named ? !tb_is_comment(table->reader, &table->line)
@@ -215,6 +216,20 @@ static tombola_status find_named_id(const survey *table, tb_layout *layout, tomb
   return TOMBOLA_OK;
 }
 
+/* Sorting headings as text, or a join, can leave "c0", "c1", ... out of order. */
+static bool headings_count_down(const survey *table, choice columns) {
+  int64_t previous = -1, number;
+  for (size_t i = columns.first; i < columns.end; i++) {
+    const tb_span heading = tb_cell_text(&table->header, i);
+    size_t stem = heading.size;
+    while (stem && heading.data[stem - 1] >= '0' && heading.data[stem - 1] <= '9') stem--;
+    if (!tb_whole_number((tb_span){heading.data + stem, heading.size - stem}, &number)) continue;
+    if (number < previous) return true;
+    previous = number;
+  }
+  return false;
+}
+
 static tombola_status guess_tokens(survey *table, const tb_layout *layout, choice *chosen,
                                    tombola_error *error) {
   const choice lists = of_kind(table, layout, LIST), names = of_kind(table, layout, NAME);
@@ -230,6 +245,10 @@ static tombola_status guess_tokens(survey *table, const tb_layout *layout, choic
     return TB_INVALID(error, "line %zu: it is unclear which columns hold the tokens; give --tokens",
                       table->line.number);
   }
+  if (headings_count_down(table, *chosen))
+    return TB_INVALID(
+        error, "line %zu: the tokens' headings are out of order; give --tokens to take them so",
+        table->header.number);
   if (!lists.count && table->mixed_delimiters)
     return TB_INVALID(error, "lines have both ',' and '%c'; give --delimiter",
                       layout->items.delimiter);
@@ -269,6 +288,18 @@ static tombola_status guess_id(const survey *table, tb_layout *layout, tombola_e
   return TOMBOLA_OK;
 }
 
+/* A stray delimiter in a title would shift the cells after it, so this follows most lines. */
+static size_t width_of(const survey *table, const tb_layout *layout) {
+  size_t width = table->width;
+  for (; width > 1; width--) {
+    const uint16_t *cells = table->columns[width - 1].cells;
+    if (2 * ((size_t)cells[TEXT] + cells[NUMBER] + cells[NAME] + cells[LIST]) > table->lines) break;
+  }
+  if (table->header.count > width) width = table->header.count;
+  if (layout->end > width) width = layout->end;
+  return layout->id != TB_NO_COLUMN && layout->id >= width ? layout->id + 1 : width;
+}
+
 static tombola_status lay_out(survey *table, tb_layout *layout, tombola_error *error) {
   const tb_reader *reader = table->reader;
   *layout = (tb_layout){.items.rest = reader->text, .id = TB_NO_COLUMN};
@@ -283,16 +314,8 @@ static tombola_status lay_out(survey *table, tb_layout *layout, tombola_error *e
     layout->id = TB_NO_COLUMN;
   else if (layout->id == TB_NO_COLUMN)
     TB_TRY(guess_id(table, layout, error));
-
-  /* A stray delimiter in a title would shift the cells after it, so width follows most lines. */
-  layout->width = table->width;
-  for (; layout->width > 1; layout->width--) {
-    const uint16_t *cells = table->columns[layout->width - 1].cells;
-    if (2 * ((size_t)cells[TEXT] + cells[NUMBER] + cells[NAME] + cells[LIST]) > table->lines) break;
-  }
-  if (table->header.count > layout->width) layout->width = table->header.count;
-  if (layout->end > layout->width) layout->width = layout->end;
-  if (layout->id != TB_NO_COLUMN && layout->id >= layout->width) layout->width = layout->id + 1;
+  layout->numeric_ids = layout->id != TB_NO_COLUMN && !table->columns[layout->id].cells[TEXT];
+  layout->width = width_of(table, layout);
   return TOMBOLA_OK;
 }
 

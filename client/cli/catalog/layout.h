@@ -11,9 +11,10 @@ typedef struct tb_layout {
   tb_lines items;    /* from the first item on */
   size_t first, end; /* the columns of tokens */
   size_t id;
-  size_t width;   /* the most cells that a line may have */
-  bool is_list;   /* one column holds all the tokens; otherwise each holds one */
-  bool all_names; /* digits among the tokens are names too */
+  size_t width;     /* the most cells that a line may have */
+  bool is_list;     /* one column holds all the tokens; otherwise each holds one */
+  bool all_names;   /* digits among the tokens are names too */
+  bool numeric_ids; /* so "7.0" is 7 */
 } tb_layout;
 
 tombola_status tb_find_layout(const tb_reader *reader, tb_layout *layout, tombola_error *error);

@@ -1,5 +1,7 @@
 /* A catalog in CSV or TSV. */
+#include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/cli/catalog/layout.h"
 #include "client/cli/catalog/words.h"
@@ -23,15 +25,27 @@ static tombola_status add_tokens(tb_reader *reader, const tb_layout *layout, con
   return TOMBOLA_OK;
 }
 
-static tombola_status read_line(tb_reader *reader, const tb_layout *layout, const tb_line *line,
-                                tombola_error *error) {
-  if (line->count > layout->width || line->count > TB_MAX_CELLS)
-    return TB_INVALID(error, "it has %zu cells, where the table has %zu columns", line->count,
-                      layout->width);
-  TB_TRY(add_tokens(reader, layout, line, error));
-  if (layout->id == TB_NO_COLUMN) return tb_end_item(reader, (tb_span){0}, error);
+/* pandas and NumPy write whole numbers as floats, and spreadsheets round long ones. */
+static tombola_status end_with_number(tb_reader *reader, tb_span cell, int64_t number,
+                                      tombola_error *error) {
+  char digits[24];
+  const tb_span id = {digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, number)};
+  const bool has_exponent = memchr(cell.data, 'e', cell.size) || memchr(cell.data, 'E', cell.size);
+  if (has_exponent && cell.size < id.size + strlen(".e+00"))
+    return TB_INVALID(error, "the id '%.*s' has lost digits; save ids as text", TB_QUOTED(cell));
+  return tb_end_item(reader, id, error);
+}
 
+static tombola_status end_with_id(tb_reader *reader, const tb_layout *layout, const tb_line *line,
+                                  tombola_error *error) {
   const tb_span cell = tb_cell_text(line, layout->id);
+  int64_t number;
+  if (layout->numeric_ids && memchr(cell.data, '.', cell.size) && tb_whole_number(cell, &number))
+    return end_with_number(reader, cell, number, error);
+  if (!layout->is_list && cell.size == 5 && !strncasecmp(cell.data, "total", 5) &&
+      !tb_trimmed(layout->items.rest).size)
+    return TB_INVALID(error,
+                      "it looks like a row of totals; remove it, or move it up if it is an item");
   char id[TOMBOLA_MAX_ITEM_ID + 1];
   size_t size = 0;
   for (size_t i = 0; i < cell.size && size < sizeof id; i++) {
@@ -39,6 +53,16 @@ static tombola_status read_line(tb_reader *reader, const tb_layout *layout, cons
     if (cell.data[i] == '"' && line->cells[layout->id].quoted) i++;
   }
   return tb_end_item(reader, (tb_span){id, size}, error);
+}
+
+static tombola_status read_line(tb_reader *reader, const tb_layout *layout, const tb_line *line,
+                                tombola_error *error) {
+  if (line->count > layout->width || line->count > TB_MAX_CELLS)
+    return TB_INVALID(error, "it has %zu cells, where the table has %zu columns", line->count,
+                      layout->width);
+  TB_TRY(add_tokens(reader, layout, line, error));
+  if (layout->id == TB_NO_COLUMN) return tb_end_item(reader, (tb_span){0}, error);
+  return end_with_id(reader, layout, line, error);
 }
 
 static void describe(const tb_layout *layout, size_t first_line, tb_catalog_file *catalog) {

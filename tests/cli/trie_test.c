@@ -1,0 +1,103 @@
+/* `tombola trie`, and a server's folder of tries. */
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tests/cli/programs.h"
+
+#define THERE " --server unix:tries.sock"
+
+static int set_up(void **state) {
+  if (tb_set_up_programs(state)) return 1;
+  tb_write_text("three.csv", "id,c0,c1\nx,4,8\ny,5,9\nz,4,8\n");
+  tb_write_text("one.json", "[[1, 2]]");
+  return tb_shell(
+             "tombola trie build three.csv -o three.trie && "
+             "tombola trie build one.json -o one.trie")
+      .status;
+}
+
+TB_TEST(build_and_info_describe_the_trie) {
+  const tb_run built = tb_shell("tombola trie build - --output piped.trie < three.csv");
+  tb_assert_contains(built.out, "3 items, 2 sequences");
+  tb_assert_contains(built.err, "items from line 2, tokens in columns 2 on, ids in column 1");
+  tb_expect("cmp piped.trie three.trie", 0, "");
+  tb_assert_contains(tb_shell("tombola trie build three.csv -o piped.trie --json").out,
+                     "{\"items\":3,\"sequences\":2,\"bytes\":");
+  tb_assert_contains(tb_shell("tombola trie info three.trie").out,
+                     "    0            1         2.00            2\n");
+  tb_assert_contains(
+      tb_shell("tombola trie info three.trie --json").out,
+      "\"levels\":[{\"nodes\":1,\"max_fan_out\":2},{\"nodes\":2,\"max_fan_out\":1},");
+}
+
+TB_TEST(a_failed_build_names_the_cause_and_writes_nothing) {
+  tb_write_text("prefix.json", "{\"long\": [1, 2], \"short\": [1]}");
+  tb_expect_error(
+      "tombola trie build prefix.json -o new.trie", 1,
+      "item \"short\" is a prefix of item \"long\": give the items an end token (--end-token)");
+  assert_int_equal(access("new.trie", F_OK), -1);
+  assert_int_equal(tb_shell("tombola trie build prefix.json -o new.trie --end-token 0").status, 0);
+  tb_expect_error("tombola trie build one.json -o ./one.json", 2, "would overwrite an input");
+  tb_expect_error("tombola trie build one.json -o absent/a.trie", 1, "cannot write absent/a.trie");
+  tb_expect_error("tombola trie build one.json", 2, "with -o");
+  tb_expect_error("tombola trie build one.json -o a --top-k 3", 2,
+                  "see 'tombola trie build --help'");
+  tb_expect_error("tombola trie info three.csv", 1, "not a trie");
+  tb_expect_error("tombola trie list", 2, "with --server");
+  tb_expect_error("tombola trie plant", 2, "unknown command 'plant'");
+}
+
+/* Each trie's name and number of items. */
+static const char *listing(void) {
+  return tb_shell("tombola trie list" THERE " | grep : | cut -d' ' -f1,2 | xargs").out;
+}
+
+TB_TEST(a_server_takes_lists_and_drops_tries) {
+  tb_process server = tb_start("exec tombolad --listen unix:tries.sock");
+  tb_assert_contains(tb_shell("tombola trie put ./three.trie" THERE).out, "three: 3 items");
+  tb_assert_contains(tb_shell("tombola trie put one.trie --name a --json" THERE).out,
+                     "\"name\":\"a\"");
+  assert_string_equal(listing(), "a: 1 three: 3\n");
+  tb_expect("tombola trie drop a" THERE, 0, "");
+  tb_expect_error("tombola trie drop a" THERE, 1, "there is no trie a");
+  assert_string_equal(listing(), "three: 3\n");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+}
+
+static void reload_until(const tb_process *server, const char *expected) {
+  assert_int_equal(kill(server->id, SIGHUP), 0);
+  for (int tries = 0; tries < 600 && strcmp(listing(), expected) != 0; tries++) usleep(50000);
+  assert_string_equal(listing(), expected);
+}
+
+TB_TEST(sighup_reloads_the_folder_and_a_bad_file_leaves_the_old_trie) {
+  tb_expect(
+      "mkdir served && cd served && cp ../one.trie a.trie && cp a.trie b.trie && "
+      "cp a.trie c.trie && cp a.trie d.trie && touch notes.txt .hidden.trie",
+      0, "");
+  tb_process server = tb_start("exec tombolad --listen unix:tries.sock --tries served 2>log");
+  assert_string_equal(listing(), "a: 1 b: 1 c: 1 d: 1\n");
+
+  assert_int_equal(tb_shell("tombola trie put three.trie --name d" THERE).status, 0);
+  tb_expect(
+      "cd served && head -c 200 ../three.trie > a.trie && cp ../three.trie b.trie && "
+      "rm c.trie d.trie && cp ../one.trie e.trie",
+      0, "");
+  reload_until(&server, "a: 1 b: 3 d: 3 e: 1\n");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+  tb_assert_contains(tb_shell("cat log").out, "cannot load served/a.trie: the trie is truncated");
+
+  tb_expect_error("tombolad --listen unix:tries.sock --tries served", 1, "served/a.trie");
+  tb_expect_error("tombolad --listen unix:tries.sock --tries absent", 1, "cannot read --tries");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(build_and_info_describe_the_trie),
+      cmocka_unit_test(a_failed_build_names_the_cause_and_writes_nothing),
+      cmocka_unit_test(a_server_takes_lists_and_drops_tries),
+      cmocka_unit_test(sighup_reloads_the_folder_and_a_bad_file_leaves_the_old_trie),
+  };
+  return cmocka_run_group_tests(tests, set_up, NULL);
+}

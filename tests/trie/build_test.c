@@ -1,0 +1,117 @@
+/* What the builder refuses, reports and calls the same. */
+#include "tests/trie/catalogs.h"
+
+static tombola_trie_source source_of(size_t count, const int32_t *tokens, const uint64_t *starts,
+                                     const char *const *ids) {
+  return (tombola_trie_source){.size = sizeof(tombola_trie_source),
+                               .count = count,
+                               .tokens = tokens,
+                               .length = 2,
+                               .starts = starts,
+                               .ids = ids};
+}
+
+static tombola_trie_info info_of(tombola_trie_source source) {
+  tombola_trie *trie = tb_built(&source);
+  const tombola_trie_info info = *tombola_trie_describe(trie);
+  tombola_trie_free(trie);
+  return info;
+}
+
+static void assert_not_built(tombola_trie_source source, tombola_status status, const char *cause) {
+  tombola_trie *trie;
+  tombola_error error;
+  tb_assert_refused(tombola_trie_build(&source, &trie, &error), status, &error, cause);
+  assert_null(trie);
+}
+
+static void the_hash_follows_the_items_and_not_their_order(const tb_fixture *fixture) {
+  (void)fixture;
+  const int32_t forward[] = {1, 2, 3, 4, 1, 2}, shuffled[] = {3, 4, 1, 2, 1, 2, 3, 4};
+  const tombola_trie_info plain = info_of(source_of(3, forward, NULL, NULL));
+  assert_int_equal(plain.items, 3);
+  assert_int_equal(plain.sequences, 2);
+  const tombola_trie_info named =
+      info_of(source_of(4, shuffled, NULL, (const char *[]){"1", "2", "0", "1"}));
+  assert_string_equal(named.hash, plain.hash);
+  assert_string_not_equal(info_of(source_of(3, shuffled, NULL, NULL)).hash, plain.hash);
+  assert_string_not_equal(
+      info_of(source_of(3, forward, NULL, (const char *[]){"0", "1", "02"})).hash, plain.hash);
+}
+
+static void a_prefix_is_an_error_that_names_both_items(const tb_fixture *fixture) {
+  (void)fixture;
+  const int32_t tokens[] = {5, 6, 7, 9, 5, 6};
+  const uint64_t starts[] = {0, 3, 4, 6};
+  tombola_trie_source source = source_of(3, tokens, starts, NULL);
+  assert_not_built(source, TOMBOLA_INVALID_ARGUMENT, "item 2 is a prefix of item 0");
+  source.ids = (const char *[]){"New York City", "Oslo", "New York"};
+  assert_not_built(source, TOMBOLA_INVALID_ARGUMENT,
+                   "item \"New York\" is a prefix of item \"New York City\"");
+  source.has_end_token = true;
+  source.end_token = 6;
+  assert_not_built(source, TOMBOLA_INVALID_ARGUMENT, "the end token occurs inside");
+  source.end_token = 7;
+  const tombola_trie_info info = info_of(source);
+  assert_int_equal(info.sequences, 2);
+  assert_int_equal(info.min_length, 2);
+  assert_int_equal(info.max_length, 3);
+}
+
+static void bad_items_are_refused_by_name(const tb_fixture *fixture) {
+  const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
+  const int32_t good[] = {1, 2, 3, 4};
+  assert_not_built(source_of(0, good, NULL, NULL), invalid, "at least one item");
+  assert_not_built(source_of(2, (int32_t[]){1, 2, -1, 4}, NULL, NULL), invalid,
+                   "item 1 has token -1");
+  assert_not_built(source_of(1, (int32_t[]){1 << 22, 2}, NULL, NULL), invalid, "token 4194304");
+  assert_not_built(source_of(2, good, (uint64_t[]){0, 2, 2}, NULL), invalid,
+                   "item 1 has no tokens");
+  assert_not_built(source_of(2, good, (uint64_t[]){0, 2, 1}, NULL), invalid,
+                   "item 1 has no tokens");
+  assert_not_built(source_of(2, good, NULL, (const char *[]){"a", ""}), invalid,
+                   "item 1 has no id");
+  assert_not_built((tombola_trie_source){0}, invalid, "TOMBOLA_TRIE_SOURCE_INIT");
+  assert_not_built(source_of(TOMBOLA_MAX_ITEMS + 1, good, NULL, NULL), TOMBOLA_LIMIT_EXCEEDED,
+                   "over");
+
+  tombola_trie_source longest = tb_even_catalog(fixture, 40, TOMBOLA_MAX_ITEM_LENGTH, 1);
+  assert_int_equal(info_of(longest).max_length, TOMBOLA_MAX_ITEM_LENGTH);
+  longest.has_end_token = true;
+  longest.end_token = 1;
+  assert_not_built(longest, TOMBOLA_LIMIT_EXCEEDED, "item 0 has over 4096 tokens");
+  longest.end_token = -1;
+  assert_not_built(longest, invalid, "the end token -1");
+}
+
+typedef struct progress {
+  double done;
+  int calls;
+} progress;
+
+static void note(void *context, double done) {
+  progress *seen = context;
+  assert_true(done >= seen->done && done <= 1);
+  *seen = (progress){done, seen->calls + 1};
+}
+
+static void a_large_build_reports_progress_and_stays_small(const tb_fixture *fixture) {
+  progress seen = {0};
+  tombola_trie_source source = tb_even_catalog(fixture, 600000, 8, 2048);
+  source.progress = note;
+  source.progress_context = &seen;
+  const tombola_trie_info info = info_of(source);
+  assert_true(seen.calls > 5 && seen.done == 1);
+  assert_int_equal(info.sequences, 600000);
+  assert_true(info.bytes <= 24 * info.items);
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_TEST(the_hash_follows_the_items_and_not_their_order),
+      TB_TEST(a_prefix_is_an_error_that_names_both_items),
+      TB_TEST(bad_items_are_refused_by_name),
+      TB_TEST(a_large_build_reports_progress_and_stays_small),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}

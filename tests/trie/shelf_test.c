@@ -1,0 +1,179 @@
+/* Tries by name: sharing, replacement and the limit on their memory. */
+#include <pthread.h>
+
+#include "core/trie/catalog.h"
+#include "core/trie/file.h"
+#include "core/trie/image.h"
+#include "core/trie/intake.h"
+#include "tests/trie/catalogs.h"
+
+/* One item, whose tokens are all `token`; from 4 to 7 they have one size. */
+static tombola_trie *trie_of(int32_t token) {
+  return tb_built(&(tombola_trie_source){.size = sizeof(tombola_trie_source),
+                                         .count = 1,
+                                         .tokens = (int32_t[]){token, token, token},
+                                         .length = 3});
+}
+
+static tombola_status put(tb_shelf *shelf, const char *name, int32_t token, tombola_error *error) {
+  tombola_trie *trie = trie_of(token);
+  const tombola_status status = tb_shelf_put(shelf, name, trie, 0, error);
+  tombola_trie_free(trie);
+  return status;
+}
+
+static tb_shelf *shelf_for(uint64_t tries, uint64_t *each) {
+  tombola_trie *trie = trie_of(4);
+  *each = trie->info.bytes;
+  tombola_trie_free(trie);
+  tb_shelf *shelf;
+  tb_assert_ok(tb_shelf_create(tries * *each, &shelf, NULL));
+  return shelf;
+}
+
+/* The token of the trie's one item; -1 if there is no such trie, and -2 if the walk goes wrong. */
+static int32_t token_of(tb_shelf *shelf, const char *name) {
+  tb_catalog *catalog;
+  if (tb_catalog_open(shelf, name, (tombola_items){0}, &catalog, NULL)) return -1;
+  const int32_t token = (int32_t)tb_catalog_id_limit(catalog) - 1;
+  tb_node node = TB_ROOT;
+  for (int depth = 0; depth < 3 && node != TB_NO_NODE; depth++)
+    node = tb_catalog_next(catalog, node, token);
+  const bool whole = node != TB_NO_NODE && tb_catalog_is_leaf(catalog, node);
+  tb_catalog_release(catalog);
+  return whole ? token : -2;
+}
+
+static void a_replaced_trie_counts_until_its_last_holder_leaves(const tb_fixture *fixture) {
+  (void)fixture;
+  uint64_t each;
+  tb_shelf *shelf = shelf_for(2, &each);
+  tb_assert_ok(put(shelf, "a", 4, NULL));
+  tb_assert_ok(put(shelf, "twin", 4, NULL));
+  assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
+  tb_assert_ok(tb_shelf_drop(shelf, "twin", NULL, NULL));
+
+  tb_catalog *running;
+  tb_assert_ok(tb_catalog_open(shelf, "a", (tombola_items){0}, &running, NULL));
+  tombola_trie_info old;
+  memcpy(old.hash, tb_catalog_hash(running), sizeof old.hash);
+  tb_assert_ok(put(shelf, "a", 5, NULL));
+  assert_int_equal(token_of(shelf, "a"), 5);
+  assert_int_equal(token_of(shelf, old.hash), 4);
+  tombola_error error;
+  tb_assert_refused(put(shelf, "a", 6, &error), TOMBOLA_LIMIT_EXCEEDED, &error, "memory limit");
+  assert_int_equal(token_of(shelf, "a"), 5);
+
+  tb_catalog_release(running);
+  assert_int_equal(token_of(shelf, old.hash), -1);
+  tb_assert_ok(put(shelf, "a", 6, NULL));
+  assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
+  tb_shelf_destroy(shelf);
+}
+
+static void a_trie_may_arrive_a_byte_at_a_time_and_holds_its_room(const tb_fixture *fixture) {
+  (void)fixture;
+  uint64_t each;
+  tb_shelf *shelf = shelf_for(1, &each);
+  tombola_trie *trie = trie_of(7);
+  tombola_trie_entry entry;
+  for (uint64_t sent = each - 1; sent <= each; sent++) {
+    tb_intake *intake;
+    tb_assert_ok(tb_intake_start(shelf, "slow", &intake, NULL));
+    for (size_t i = 0; i < sent; i++) tb_assert_ok(tb_intake_add(intake, trie->image + i, 1, NULL));
+    tb_assert_status(put(shelf, "other", 4, NULL), TOMBOLA_LIMIT_EXCEEDED);
+    tb_assert_status(tb_intake_add(intake, "xx", 2, NULL), TOMBOLA_BAD_FILE);
+    tb_assert_status(tb_intake_finish(intake, &entry, NULL),
+                     sent < each ? TOMBOLA_BAD_FILE : TOMBOLA_OK);
+    tb_intake_free(intake);
+    assert_int_equal(tb_shelf_totals(shelf).memory_used, sent < each ? 0 : each);
+  }
+  assert_int_equal(token_of(shelf, "slow"), 7);
+  tombola_trie_free(trie);
+  tb_shelf_destroy(shelf);
+}
+
+static void an_unchanged_file_loads_again_on_a_full_shelf(const tb_fixture *fixture) {
+  uint64_t each;
+  tb_shelf *shelf = shelf_for(1, &each);
+  const char *path = tb_scratch_path(fixture, "a.trie");
+  for (int round = 0; round < 3; round++) {
+    tombola_trie *trie = trie_of(4 + round / 2);
+    tombola_trie_info info;
+    tb_assert_ok(tombola_trie_save(trie, path, NULL));
+    tb_assert_status(tb_shelf_load(shelf, "a", path, &info, NULL),
+                     round < 2 ? TOMBOLA_OK : TOMBOLA_LIMIT_EXCEEDED);
+    assert_int_equal(token_of(shelf, "a"), 4);
+    assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
+    tombola_trie_free(trie);
+  }
+  tb_shelf_destroy(shelf);
+}
+
+static void a_handle_lists_its_names_in_order_and_refuses_odd_ones(const tb_fixture *fixture) {
+  tombola *handle = fixture->handle;
+  tombola_trie *trie = trie_of(4);
+  tombola_error error;
+  const char *const odd[] = {"", "a b", "../a", "a\n", trie->info.hash, NULL};
+  for (size_t i = 0; i < TB_COUNT(odd); i++)
+    tb_assert_refused(tombola_put_trie(handle, odd[i], trie, &error), TOMBOLA_INVALID_ARGUMENT,
+                      &error, "name");
+  const char *const names[] = {"m", "z", "a-1.v_2", "k"};
+  for (size_t i = 0; i < TB_COUNT(names); i++)
+    tb_assert_ok(tombola_put_trie(handle, names[i], trie, NULL));
+  tombola_trie_free(trie);
+  tb_assert_ok(tombola_drop_trie(handle, "k", NULL));
+  tb_assert_refused(tombola_drop_trie(handle, "k", &error), TOMBOLA_UNKNOWN_TRIE, &error,
+                    "no trie k");
+  tombola_trie_entry entries[2];
+  tombola_trie_totals totals;
+  tb_assert_ok(tombola_list_tries(handle, entries, 2, &totals, NULL));
+  assert_int_equal(totals.count, 3);
+  assert_string_equal(entries[0].name, "a-1.v_2");
+  assert_string_equal(entries[1].name, "m");
+  assert_int_equal(entries[1].info.bytes, totals.memory_used);
+}
+
+typedef struct walker {
+  pthread_t thread;
+  tb_shelf *shelf;
+  atomic_bool stop;
+  atomic_int walks;
+  int failures;
+} walker;
+
+static void *walk_on(void *context) {
+  walker *self = context;
+  for (; !self->stop; self->walks++) self->failures += token_of(self->shelf, "busy") < 4;
+  return NULL;
+}
+
+static void replacement_under_load_disturbs_no_walk(const tb_fixture *fixture) {
+  (void)fixture;
+  uint64_t each;
+  tb_shelf *shelf = shelf_for(5, &each);
+  tb_assert_ok(put(shelf, "busy", 4, NULL));
+  walker walkers[3] = {{.shelf = shelf}, {.shelf = shelf}, {.shelf = shelf}};
+  for (size_t i = 0; i < TB_COUNT(walkers); i++)
+    assert_int_equal(pthread_create(&walkers[i].thread, NULL, walk_on, &walkers[i]), 0);
+  for (int round = 0; round < 2000 || walkers[2].walks < 2000; round++)
+    tb_assert_ok(put(shelf, "busy", 4 + round % 4, NULL));
+  for (size_t i = 0; i < TB_COUNT(walkers); i++) {
+    walkers[i].stop = true;
+    pthread_join(walkers[i].thread, NULL);
+    assert_int_equal(walkers[i].failures, 0);
+  }
+  assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
+  tb_shelf_destroy(shelf);
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_TEST(a_replaced_trie_counts_until_its_last_holder_leaves),
+      TB_TEST(a_trie_may_arrive_a_byte_at_a_time_and_holds_its_room),
+      TB_TEST(an_unchanged_file_loads_again_on_a_full_shelf),
+      TB_TEST(a_handle_lists_its_names_in_order_and_refuses_odd_ones),
+      TB_TEST(replacement_under_load_disturbs_no_walk),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
