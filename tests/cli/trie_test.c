@@ -54,7 +54,7 @@ static const char *listing(void) {
 }
 
 TB_TEST(a_server_takes_lists_and_drops_tries) {
-  tb_process server = tb_start("exec tombolad --listen unix:tries.sock");
+  tb_process server = tb_start("tombolad --listen unix:tries.sock");
   tb_assert_contains(tb_shell("tombola trie put ./three.trie" THERE).out, "three: 3 items");
   tb_assert_contains(tb_shell("tombola trie put one.trie --name a --json" THERE).out,
                      "\"name\":\"a\"");
@@ -76,7 +76,7 @@ TB_TEST(sighup_reloads_the_folder_and_a_bad_file_leaves_the_old_trie) {
       "mkdir served && cd served && cp ../one.trie a.trie && cp a.trie b.trie && "
       "cp a.trie c.trie && cp a.trie d.trie && touch notes.txt .hidden.trie",
       0, "");
-  tb_process server = tb_start("exec tombolad --listen unix:tries.sock --tries served 2>log");
+  tb_process server = tb_start("tombolad --listen unix:tries.sock --tries served 2>log");
   assert_string_equal(listing(), "a: 1 b: 1 c: 1 d: 1\n");
 
   assert_int_equal(tb_shell("tombola trie put three.trie --name d" THERE).status, 0);

@@ -21,7 +21,7 @@ static tombola *serve(tb_daemon *server, const char *option) {
   return connect_to(server, 0);
 }
 
-static void stop(tb_daemon *server, tombola *handle) {
+static void shut_down(tb_daemon *server, tombola *handle) {
   tombola_close(handle);
   assert_int_equal(tb_daemon_stop(server, SIGTERM), 0);
   assert_null(strstr(server->text, "Sanitizer"));
@@ -88,7 +88,7 @@ static void a_trie_larger_than_any_message_gives_the_same_transitions(const tb_f
   tb_assert_refused(tombola_run_transition(handle, "small", &served, &error), TOMBOLA_UNKNOWN_TRIE,
                     &error, "there is no trie small");
   tombola_trie_free(trie);
-  stop(&server, handle);
+  shut_down(&server, handle);
 }
 
 static void a_put_that_fails_leaves_the_old_trie_and_frees_its_room(const tb_fixture *fixture) {
@@ -111,7 +111,7 @@ static void a_put_that_fails_leaves_the_old_trie_and_frees_its_room(const tb_fix
   assert_string_equal(entry.info.hash, old->info.hash);
   tombola_trie *const all[] = {old, large, damaged};
   for (size_t i = 0; i < TB_COUNT(all); i++) tombola_trie_free(all[i]);
-  stop(&server, handle);
+  shut_down(&server, handle);
 }
 
 static void changing_tries_needs_permission_and_reading_does_not(const tb_fixture *fixture) {
@@ -126,7 +126,7 @@ static void changing_tries_needs_permission_and_reading_does_not(const tb_fixtur
   tb_assert_ok(tombola_list_tries(handle, NULL, 0, &totals, NULL));
   assert_int_equal(totals.count, 0);
   tombola_trie_free(trie);
-  stop(&server, handle);
+  shut_down(&server, handle);
 }
 
 static void a_put_to_a_frozen_server_ends(const tb_fixture *fixture) {
@@ -202,7 +202,7 @@ static void running_sequences_keep_their_trie_while_it_is_replaced(const tb_fixt
   tombola_trie_entry entry;
   const tombola_trie_totals totals = only_entry(handle, &entry);
   assert_int_equal(totals.memory_used, entry.info.bytes);
-  stop(&server, handle);
+  shut_down(&server, handle);
 }
 
 int main(void) {
