@@ -119,7 +119,7 @@ TB_TEST(a_bad_line_is_named_and_never_skipped) {
   FAILS("4,99999999999\n", "line 1: token 99999999999", 0);
   FAILS("id,c0\nx,4\n,5\n", "line 3: the item's id is empty", 0);
   FAILS("caf\xe9,4,8\n", "line 1: the item's id is not UTF-8", 0);
-  FAILS("4 8,Box,1\n5 9,Pen, red,2\n6 7,Cup,3\n", "line 2: it has 4 cells", 0);
+  FAILS("tokens,title,id\n4 8,Box,1\n5 9,Pen, red,2\n6 7,Cup,3\n", "line 3: it has 4 cells", 0);
   FAILS("<a_1><b_1>\n", "line 1: '<a_1>' is no token id; token names need --vocab", 0);
   FAILS("<a_1><b_1>\n<a_1><b_7>\n", "line 2: the vocabulary has no token '<b_7>'", TAGS);
   FAILS("[4, 8]\n\n[5, null]\n", "line 3: a token must be", 0);

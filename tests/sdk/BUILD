@@ -8,7 +8,7 @@ DEPS = [
 c_test(
     name = "allocation_test",
     linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=pthread_create"],
-    deps = DEPS,
+    deps = DEPS + ["//tests/trie:catalogs"],
 )
 
 c_test(

@@ -5,6 +5,7 @@
 #include "tests/support/batch.h"
 #include "tests/support/generate.h"
 #include "tests/support/testing.h"
+#include "tests/trie/catalogs.h"
 
 enum { VOCAB = 3000 };
 
@@ -242,6 +243,58 @@ static void a_failed_allocation_in_any_kind_of_row_is_reported(const tb_fixture 
   }
 }
 
+/* Builds, saves, opens and puts a trie, and follows it to its one item that is not excluded. */
+static void use_a_trie(const tombola_trie_source *source, const char *path) {
+  static const float logits[VOCAB];
+  const tombola_change add = {.kind = TOMBOLA_ADD,
+                              .state = {.trie = "a", .excluded = {(const char *[]){"most"}, 1}}};
+  const uint64_t root = 0;
+  uint32_t children = 0;
+  const tombola_transition transition = {
+      .size = sizeof transition, .nodes = &root, .count = 1, .child_counts = &children};
+  tombola *handle;
+  tombola_trie *built, *opened;
+  tombola_trie_totals totals = {0};
+  int32_t token = -1;
+  tombola_status status;
+  UNTIL_IT_GOES_THROUGH(status, tombola_trie_build(source, &built, NULL));
+  tb_assert_ok(tombola_trie_save(built, path, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_trie_open(path, TOMBOLA_TRIE_COPY, &opened, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_open(NULL, &handle, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_put_trie(handle, "a", opened, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_list_tries(handle, NULL, 0, &totals, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_run_transition(handle, "a", &transition, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_apply(handle, &add, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_next(handle, 0, logits, VOCAB, &token, NULL, NULL));
+  assert_true(totals.count == 1 && children == source->count && token == 17);
+  tombola_close(handle);
+  tombola_trie_free(built);
+  tombola_trie_free(opened);
+}
+
+static void a_failed_allocation_for_a_trie_changes_nothing(const tb_fixture *fixture) {
+  enum { ITEMS = 50 };
+  int32_t tokens[ITEMS];
+  const char *ids[ITEMS];
+  for (int32_t i = 0; i < ITEMS; i++) {
+    tokens[i] = i;
+    ids[i] = i == 17 ? "one" : "most";
+  }
+  const tombola_trie_source source = {
+      .size = sizeof source, .count = ITEMS, .tokens = tokens, .length = 1, .ids = ids};
+  const char *path = tb_scratch_path(fixture, "a.trie");
+  const ptrdiff_t live = heap.live;
+  size_t call = 0;
+  do {
+    heap.calls = 0;
+    heap.failing_call = ++call;
+    use_a_trie(&source, path);
+    heap.failing_call = 0;
+    assert_int_equal(heap.live, live);
+  } while (heap.calls >= call);
+  assert_true(call > 20);
+}
+
 static void a_failed_allocation_leaves_the_settings_as_they_were(const tb_fixture *fixture) {
   (void)fixture;
   tombola_settings settings = tombola_default_settings();
@@ -276,6 +329,7 @@ int main(void) {
       TB_TEST(a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary),
       TB_TEST(a_failed_allocation_moves_no_sequence_and_leaks_nothing),
       TB_BACKEND_TEST(a_failed_allocation_in_any_kind_of_row_is_reported),
+      TB_TEST(a_failed_allocation_for_a_trie_changes_nothing),
       TB_TEST(a_failed_allocation_leaves_the_settings_as_they_were),
       TB_TEST(a_batch_runs_when_the_system_grants_no_thread),
   };

@@ -129,7 +129,7 @@ PYTHON_SUITES = {
         "@deps//:bin/grpcurl",
         "@deps//:bin/prometheus",
     ],
-    "stock_client_test": [],
+    "stock_client_test": ["//tests/trie:version1.trie"],
 }
 
 [

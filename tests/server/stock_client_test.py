@@ -9,6 +9,7 @@ import unittest
 import grpc
 from tombola.v1 import service_pb2 as pb
 from tombola.v1 import service_pb2_grpc as rpc
+from tombola.v1 import trie_pb2 as tries
 from tombola.v1.settings_pb2 import Settings, TokenList
 
 GREEDY = Settings(temperature=0)
@@ -149,6 +150,35 @@ class StockClient(unittest.TestCase):
         self.assertEqual(good.tokens, [1, -1])
         failures = [(failure.index, failure.status) for failure in good.row_failures]
         self.assertEqual(failures, [(1, pb.STATUS_UNKNOWN_SEQUENCE)])
+
+    def test_a_trie_is_put_in_chunks_and_walked_with_padding(self):
+        with open("tests/trie/version1.trie", "rb") as file:
+            data = file.read()
+        chunks = [tries.PutTrieRequest(name="a")]
+        chunks += [tries.PutTrieRequest(chunk=data[i : i + 50]) for i in range(0, len(data), 50)]
+        put = self.stub.PutTrie
+        self.assert_fails(grpc.StatusCode.DATA_LOSS, "truncated", lambda: put(iter(chunks[:-1])))
+        self.assert_fails(grpc.StatusCode.INVALID_ARGUMENT, "no request", lambda: put(iter([])))
+        self.assertEqual(put(iter(chunks)).trie.items, 43)
+
+        def transition(nodes, **shape):
+            return self.stub.Transition(tries.TransitionRequest(trie="a", nodes=nodes, shape=shape))
+
+        root = transition([0])
+        self.assertEqual((root.child_counts, root.tokens), ([2], [3, 7]))
+        nodes = [0, root.next_nodes[0]]
+        padded = transition(nodes, width=2, vocab_size=8).padded
+        self.assertEqual((padded.tokens, padded.valid), ([3, 7, 0, -1], bytes([1, 1, 1, 0])))
+        self.assertEqual(padded.next_nodes[:2], root.next_nodes)
+        self.assertEqual(list(padded.masks), [0, 0, 0, 1, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0])
+        self.assertEqual(list(padded.union_mask), [1, 0, 0, 1, 0, 0, 0, 1])
+        packed = transition(nodes, vocab_size=8, packed=True).padded
+        self.assertEqual(packed.masks + packed.union_mask, struct.pack("<3Q", 0x88, 0x01, 0x89))
+        self.assert_fails(
+            grpc.StatusCode.RESOURCE_EXHAUSTED, "limited", lambda: transition(nodes, width=2**31)
+        )
+        self.stub.DropTrie(tries.DropTrieRequest(name="a"))
+        self.assert_fails(grpc.StatusCode.NOT_FOUND, "no trie a", lambda: transition([0]))
 
     def test_compressed_requests_are_refused(self):
         request = pb.SampleRequest(logits_bytes=f32([*FLAT, 1]), settings=GREEDY)

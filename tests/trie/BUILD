@@ -1,5 +1,10 @@
 load("//tools/rules:c.bzl", "c_library", "c_test")
 
+exports_files(
+    ["version1.trie"],
+    visibility = ["//tests:__subpackages__"],
+)
+
 c_library(
     name = "catalogs",
     testonly = True,

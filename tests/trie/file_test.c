@@ -155,8 +155,8 @@ static tb_node step_from(const tb_fixture *fixture, const tb_catalog *catalog, t
   tb_catalog_prefetch(catalog, node);
   assert_true(tb_catalog_children(catalog, node, arena, &children));
   for (size_t i = 0; i < children.count; i++)
-    assert_in_range(children.ids[i], i ? children.ids[i - 1] + 1 : 0,
-                    tb_catalog_id_limit(catalog) - 1);
+    assert_true(children.ids[i] > (i ? children.ids[i - 1] : -1) &&
+                (uint32_t)children.ids[i] < tb_catalog_id_limit(catalog));
   if (tb_catalog_is_leaf(catalog, node))
     assert_true(tb_catalog_items(catalog, node, arena, &items));
   if (!children.count) return TB_NO_NODE;
@@ -196,7 +196,7 @@ static void damage(tb_random *random, tombola_trie *trie) {
       trie->image[at++] = (uint8_t)(fill < 0 ? tb_below(random, 256) : (uint32_t)fill);
   }
   memcpy(&trie->header, trie->image, sizeof trie->header);
-  trie->header.max_length = trie->info.max_length;
+  trie->header.max_length = trie->info.max_length; /* sealing reads that many levels */
   tb_trie_seal(trie);
 }
 
@@ -222,7 +222,7 @@ static void damage_under_a_good_checksum_is_refused_or_harmless(const tb_fixture
     tombola_trie_free(trie);
   }
   tb_shelf_destroy(shelf);
-  assert_in_range(accepted, rounds / 10, rounds - rounds / 10);
+  assert_true(accepted > rounds / 10 && accepted < rounds - rounds / 10);
 }
 
 int main(void) {

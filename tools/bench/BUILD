@@ -38,3 +38,12 @@ c_binary(
         "@peers//:llama",
     ],
 )
+
+c_binary(
+    name = "time_trie",
+    srcs = ["time_trie.c"],
+    deps = [
+        "//core/base",
+        "//core/trie",
+    ],
+)

@@ -9,7 +9,9 @@ import numpy as np
 
 import inputs
 import numpy_peer
+from tables import against, line, table
 from timing import ROOT, Case, time_case, time_served
+from trie_index import huge_trie, tries
 
 TOP_K_TOP_P = {"top_k": 50, "top_p": 0.9, "temperature": 0.8}
 PENALISED = {**TOP_K_TOP_P, "repetition_penalty": 1.2}
@@ -37,21 +39,6 @@ def cases_on(rows: inputs.Rows) -> list[tuple[str, Case, float]]:
         ("top-p 0.9, flat rows", Case(inputs.flat(rows.shape[1]), {"top_p": 0.9}), 5),
         ("top-5 logprobs", Case(rows, {"logprobs": 5}), 11),
     ]
-
-
-def line(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def table(title: str, columns: Iterable[str]) -> None:
-    first, *rest = columns
-    print(f"\n### {title}\n")
-    line(first, *rest)
-    print("|---|" + "--:|" * len(rest))
-
-
-def against(value: float, met: bool, digits: int = 2) -> str:
-    return f"{value:.{digits}f}" if met else f"**{value:.{digits}f} missed**"
 
 
 def draws() -> None:
@@ -189,12 +176,13 @@ def served() -> None:
 
 
 PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in (draws, variants, worst, served)
+    part.__name__: part for part in (draws, variants, worst, served, tries, huge_trie)
 }
+ON_REQUEST = {"huge_trie"}
 
 
 def main() -> None:
-    chosen = sys.argv[1:] or list(PARTS)
+    chosen = sys.argv[1:] or [name for name in PARTS if name not in ON_REQUEST]
     if not set(chosen) <= set(PARTS):
         sys.exit(f"usage: tools/benchmark {' '.join(f'[{name}]' for name in PARTS)}")
     with open("/proc/cpuinfo") as about:

@@ -56,6 +56,14 @@ static void make_names(tombola_trie_source *source) {
   source->end_token = WORDS - 1;
 }
 
+/* The least that a check could cost: bringing each cache line in. */
+static double time_read(const tombola_trie *trie) {
+  const volatile uint8_t *bytes = trie->image;
+  const double start = seconds();
+  for (size_t i = 0; i < trie->info.bytes; i += 64) (void)bytes[i];
+  return seconds() - start;
+}
+
 /* Nanoseconds for a row's children and its move to one of them, over beams that go at random. */
 static double time_walk(const tombola_trie *trie) {
   tb_arena arena = {0};
@@ -65,7 +73,8 @@ static double time_walk(const tombola_trie *trie) {
   for (int step = 0; step < steps; step++) {
     for (int beam = 0; beam < BEAMS; beam++) {
       const tombola_tokens children = tb_node_children(trie, nodes[beam], &arena);
-      const uint64_t next = tb_node_next(trie, nodes[beam], children.ids[(size_t)(uniform() * (double)children.count)]);
+      const uint64_t next = tb_node_next(
+          trie, nodes[beam], children.ids[(size_t)(uniform() * (double)children.count)]);
       nodes[beam] = tb_node_is_leaf(trie, next) ? 0 : next;
       tb_node_prefetch(trie, nodes[beam]);
     }
@@ -100,13 +109,12 @@ int main(int argc, char **argv) {
   start = seconds();
   check(tombola_trie_open(argv[3], TOMBOLA_TRIE_MAP, &trie, &error), &error);
   const double open_s = seconds() - start;
-  /* The least that checking could cost: one pass over the same bytes. */
-  start = seconds();
-  const void *volatile found = memmem(trie->image, 0, "", 0);
-  (void)found;
-  const double read_s = seconds() - start;
-  printf("{\"build_s\":%g,\"peak_bytes\":%ld,\"bytes\":%llu,\"open_s\":%g,\"read_s\":%g,\"walk_ns\":%g}\n",
-         build_s, usage.ru_maxrss * 1024, (unsigned long long)trie->info.bytes, open_s, read_s, time_walk(trie));
+  const double read_s = time_read(trie);
+  printf(
+      "{\"build_s\":%g,\"peak_bytes\":%ld,\"bytes\":%llu,\"open_s\":%g,\"read_s\":%g,\"walk_ns\":%"
+      "g}\n",
+      build_s, usage.ru_maxrss * 1024, (unsigned long long)trie->info.bytes, open_s, read_s,
+      time_walk(trie));
   tombola_trie_free(trie);
   return 0;
 }
