@@ -99,7 +99,7 @@ static void write_rows(const tb_sorted *sorted, tombola_trie *trie) {
   trie->levels[0].nodes = 1;
   if (trie->starts.count) tb_packer_add(&starts, 0);
   for (size_t row = 0; row < sorted->header.rows; row++) {
-    tb_look_ahead(sorted, row, TB_ROWS_COMPARED, ROWS_WRITTEN);
+    if (row % TB_LOOK_AHEAD == 0) tb_look_ahead(sorted, row, TB_ROWS_COMPARED, ROWS_WRITTEN);
     const tb_item item = tb_item_at(sorted->source, sorted->items[row]);
     for (uint32_t i = 0; i < item.given; i++) tb_packer_add(&tokens, (uint64_t)item.tokens[i]);
     if (item.length > item.given) tb_packer_add(&tokens, (uint64_t)sorted->source->end_token);

@@ -32,7 +32,9 @@ static inline uint64_t tb_packed_get(const tb_packed *array, uint64_t index) {
   return word >> bit % 8 & ((UINT64_C(1) << array->width) - 1);
 }
 
-static inline void tb_packed_prefetch(const tb_packed *array, uint64_t index) {
+/* gcc takes a function that only prefetches to do nothing, and drops calls to it. */
+__attribute__((always_inline)) static inline void tb_packed_prefetch(const tb_packed *array,
+                                                                     uint64_t index) {
   if (index < array->count) __builtin_prefetch(array->bytes + index * array->width / 8);
 }
 

@@ -144,6 +144,23 @@ static bool number_ids(tb_sorted *sorted) {
 
 /* ---- Comparing neighbours ------------------------------------------------------------------ */
 
+/* In a burst, so that the misses in the TLB overlap: one at a time, each would stall the loop. */
+void tb_look_ahead(const tb_sorted *sorted, size_t row, double from, double to) {
+  const tombola_trie_source *source = sorted->source;
+  if (row % (1 << 18) == 0) report(sorted, row, from, to);
+  const size_t left = sorted->header.rows - row,
+               count = left < TB_LOOK_AHEAD ? left : TB_LOOK_AHEAD;
+  const uint32_t *items = sorted->items + row;
+  for (size_t i = 0; i < count; i++) {
+    if (sorted->id_numbers) __builtin_prefetch(&sorted->id_numbers[items[i]]);
+    const size_t item = items[i];
+    const uint64_t start = source->starts ? source->starts[item] : item * source->length;
+    __builtin_prefetch(source->tokens + start);
+    __builtin_prefetch(source->tokens +
+                       (source->starts ? source->starts[item + 1] : start + source->length) - 1);
+  }
+}
+
 static uint32_t shared_length(const tombola_trie_source *source, tb_item a, tb_item b) {
   const uint32_t most = a.length < b.length ? a.length : b.length;
   uint32_t depth = 0;
@@ -159,7 +176,7 @@ static tombola_status compare_rows(tb_sorted *sorted, tombola_error *error) {
   tb_item before = {0};
   uint32_t kept = 0, previous = 0;
   for (size_t row = 0; row < source->count; row++) {
-    tb_look_ahead(sorted, row, TB_ROWS_SORTED, TB_ROWS_COMPARED);
+    if (row % TB_LOOK_AHEAD == 0) tb_look_ahead(sorted, row, TB_ROWS_SORTED, TB_ROWS_COMPARED);
     const uint32_t index = sorted->items[row];
     const tb_item item = tb_item_at(source, index);
     const uint32_t shared = shared_length(source, before, item);

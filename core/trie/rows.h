@@ -42,22 +42,10 @@ static inline uint32_t tb_id_number(const tb_sorted *sorted, uint32_t item) {
   return sorted->id_numbers ? sorted->id_numbers[item] : item;
 }
 
-/* For passes over the rows in order, which jump about the source: loads what later rows need, and
- * now and then reports progress between two fractions. */
-static inline void tb_look_ahead(const tb_sorted *sorted, size_t row, double from, double to) {
-  enum { AHEAD = 16, REPORT_EVERY = 1 << 18 };
-  const tombola_trie_source *source = sorted->source;
-  if (source->progress && row % REPORT_EVERY == 0)
-    source->progress(source->progress_context,
-                     from + (to - from) * (double)row / sorted->header.rows);
-  if (row + AHEAD + AHEAD >= sorted->header.rows) return;
-  const size_t near = sorted->items[row + AHEAD], far = sorted->items[row + AHEAD + AHEAD];
-  if (source->starts) __builtin_prefetch(&source->starts[far]);
-  if (sorted->id_numbers) __builtin_prefetch(&sorted->id_numbers[far]);
-  const uint64_t start = source->starts ? source->starts[near] : near * source->length;
-  __builtin_prefetch(source->tokens + start);
-  __builtin_prefetch(source->tokens + start + sorted->header.min_length - 1);
-}
+/* Passes over the rows in order jump about the source, and call this when row % TB_LOOK_AHEAD is 0.
+ * It loads what the next rows need, and now and then reports progress between two fractions. */
+enum { TB_LOOK_AHEAD = 64 };
+void tb_look_ahead(const tb_sorted *sorted, size_t row, double from, double to);
 
 /* How far a build is when each stage ends. */
 #define TB_IDS_SORTED 0.15
