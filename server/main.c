@@ -32,7 +32,8 @@ static sigset_t signals_of(bool with_reload) {
 /* False if another signal to stop cuts it short. */
 static bool pause_for(uint64_t milliseconds) {
   const sigset_t signals = signals_of(false);
-  const struct timespec span = {(time_t)(milliseconds / 1000), (long)(milliseconds % 1000) * 1000000};
+  const struct timespec span = {(time_t)(milliseconds / 1000),
+                                (long)(milliseconds % 1000) * 1000000};
   return sigtimedwait(&signals, NULL, &span) < 0;
 }
 
@@ -109,7 +110,8 @@ int main(int argc, char **argv) {
     tb_log_configure(TB_LOG_ERROR, TB_LOG_JSON);
     tb_log_event(TB_LOG_ERROR, "cannot start", "cause", error.message);
   } else {
-    (void)fprintf(stderr, "tombolad: %s\n%s", error.message, misused ? "Try tombolad --help.\n" : "");
+    (void)fprintf(stderr, "tombolad: %s\n%s", error.message,
+                  misused ? "Try tombolad --help.\n" : "");
   }
   return misused ? EXIT_USAGE : EXIT_FAILURE;
 }

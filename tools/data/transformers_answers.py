@@ -30,6 +30,7 @@ class Settings:
     min_p: float = 0.0
     top_k: int = 0
     top_p: float = 1.0
+    order: str = "vllm"
 
     def as_text(self) -> dict[str, str]:
         text = {name: str(value) for name, value in vars(self).items()}
@@ -68,7 +69,29 @@ def cases(ranked: list[int], last: int) -> list[Settings]:
         *(Settings(no_repeat_ngram=size, top_k=30) for size in (1, 2, 3)),
         Settings(bias, 1.03125, bad_words, 2, temperature=0.7, min_p=0.005, top_k=60, top_p=0.92),
         Settings(bias, penalty, bad_words, 3, temperature=1.3, top_p=0.85),
+        *(
+            replace(settings, order="transformers")
+            for settings in (
+                Settings(min_p=0.02, top_p=0.7),
+                Settings(min_p=0.2, top_p=0.5),
+                Settings(temperature=1.2, min_p=0.01, top_k=40, top_p=0.95),
+                Settings(temperature=0.7, min_p=0.05, top_k=500, top_p=0.8),
+            )
+        ),
     ]
+
+
+def warpers_of_generate(settings: Settings) -> transformers.LogitsProcessorList:
+    """Those that generate() itself would run, in its own order."""
+    shape = transformers.GPT2Config(n_layer=0, n_embd=2, n_head=1)
+    config = transformers.GenerationConfig(
+        do_sample=True,
+        temperature=settings.temperature,
+        min_p=settings.min_p,
+        top_k=settings.top_k,
+        top_p=settings.top_p,
+    )
+    return transformers.GPT2LMHeadModel(shape)._get_logits_processor(config)
 
 
 def process(row: NDArray[np.float16], history: list[int], settings: Settings) -> torch.Tensor:
@@ -84,6 +107,8 @@ def process(row: NDArray[np.float16], history: list[int], settings: Settings) ->
     if settings.no_repeat_ngram:
         scores = transformers.NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram)(ids, scores)
     scores = scores.double() - TIE_BREAK * torch.arange(len(row), dtype=torch.float64)
+    if settings.order == "transformers":
+        return warpers_of_generate(settings)(ids, scores)[0].log_softmax(-1)
     scores = transformers.TemperatureLogitsWarper(settings.temperature)(ids, scores)
     if settings.min_p:
         scores = transformers.MinPLogitsWarper(settings.min_p)(ids, scores)

@@ -1,3 +1,4 @@
+gguf=0.17.1=pyhc364b38_1
 grpcio=1.78.1=py312h39ee1c6_0
 numpy=2.5.4=py312he827f4e_0
 pytest=9.1.1=pyhc364b38_2

@@ -194,7 +194,12 @@ TOMBOLA_API tombola_settings tombola_default_settings(void);
 TOMBOLA_API tombola_status tombola_settings_set(tombola_settings *settings, const char *name,
                                                 const char *value, tombola_error *error);
 
-/* Releases the lists that tombola_settings_set made, and restores the defaults. Accepts NULL. */
+/* Makes *copy the same settings with lists of its own, which tombola_settings_free releases.
+ * Errors, which leave *copy as it was: INVALID_ARGUMENT, OUT_OF_MEMORY. */
+TOMBOLA_API tombola_status tombola_settings_copy(const tombola_settings *settings,
+                                                 tombola_settings *copy, tombola_error *error);
+
+/* Releases the lists that those two made, and restores the defaults. Accepts NULL. */
 TOMBOLA_API void tombola_settings_free(tombola_settings *settings);
 
 /* Checks all that does not depend on the vocabulary. Steps do the same.

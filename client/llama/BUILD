@@ -1,0 +1,23 @@
+load("//tools/rules:c.bzl", "c_binary", "c_library")
+
+# These need libllama, from $TOMBOLA_PEERS_PREFIX or else /usr.
+c_library(
+    name = "llama",
+    srcs = ["tombola_llama.c"],
+    hdrs = ["tombola_llama.h"],
+    includes = ["."],
+    tags = ["manual"],
+    visibility = ["//visibility:public"],
+    deps = [
+        "//client:tombola",
+        "@peers//:llama",
+    ],
+)
+
+c_binary(
+    name = "generate",
+    srcs = ["generate.c"],
+    tags = ["manual"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":llama"],
+)

@@ -1,0 +1,194 @@
+/* The llama.cpp adapter, and the llama_cpp order against llama.cpp's own samplers. */
+#include <stdlib.h>
+
+#include "client/cli/files/logits_file.h"
+#include "tests/support/reference.h"
+#include "tests/support/testing.h"
+#include "tombola_llama.h"
+
+enum { VOCAB = 50257, ROWS = 16 };
+
+/* gpt2's rows, as f32 with their ties broken, since llama.cpp orders ties as it likes. */
+static float *real_row(const tb_fixture *fixture, uint32_t row) {
+  tb_logits_file file;
+  tb_assert_ok(tb_logits_file_open("tests/data/gpt2.npy", NULL, &file, NULL));
+  float *logits = TB_NEW(fixture->pile, float, VOCAB);
+  const tombola_step step = {.size = sizeof step,
+                             .vocab_size = VOCAB,
+                             .logits = tb_logits_file_rows(&file, row, 1),
+                             .row_count = 1,
+                             .kinds = &(tombola_row_kind){TOMBOLA_SCORE_ALL}};
+  const tombola_results results = {
+      .size = sizeof results, .scores = logits, .scores_capacity = VOCAB};
+  tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
+  tb_logits_file_close(&file);
+  for (uint32_t token = 0; token < VOCAB; token++)
+    logits[token] += 4 + 0.03F * (float)tb_uniform(fixture->random);
+  return logits;
+}
+
+static llama_token_data_array candidates_of(const float *logits, tb_pile *pile) {
+  llama_token_data *data = TB_NEW(pile, llama_token_data, VOCAB);
+  for (llama_token token = 0; token < VOCAB; token++)
+    data[token] = (llama_token_data){token, logits[token], 0};
+  return (llama_token_data_array){data, VOCAB, -1, false};
+}
+
+/* In the order of llama.cpp's default chain. */
+static struct llama_sampler *chain_like(const tombola_settings *settings) {
+  struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
+  llama_sampler_chain_add(chain, llama_sampler_init_penalties(settings->penalty_window,
+                                                              (float)settings->repetition_penalty,
+                                                              (float)settings->frequency_penalty,
+                                                              (float)settings->presence_penalty));
+  llama_sampler_chain_add(chain, llama_sampler_init_top_k(settings->top_k));
+  llama_sampler_chain_add(chain, llama_sampler_init_top_p((float)settings->top_p, 1));
+  llama_sampler_chain_add(chain, llama_sampler_init_min_p((float)settings->min_p, 1));
+  llama_sampler_chain_add(chain, llama_sampler_init_temp((float)settings->temperature));
+  llama_sampler_chain_add(chain, llama_sampler_init_dist(1));
+  return chain;
+}
+
+/* Whether the kept sets are the same; if so, the probabilities have to be. */
+static bool keeps_as_llama_cpp(const tb_fixture *fixture, const tb_question *question) {
+  struct llama_sampler *chain = chain_like(&question->settings);
+  for (size_t i = 0; i < question->output.count; i++)
+    llama_sampler_accept(chain, question->output.ids[i]);
+  llama_token_data_array theirs = candidates_of(question->logits, fixture->pile);
+  llama_sampler_apply(chain, &theirs);
+  llama_sampler_free(chain);
+  const float *ours = tb_ask(fixture->handle, question, fixture->pile).scores;
+  size_t kept = 0, shared = 0;
+  for (uint32_t token = 0; token < VOCAB; token++) kept += ours[token] > -INFINITY;
+  for (size_t i = 0; i < theirs.size; i++) shared += ours[theirs.data[i].id] > -INFINITY;
+  if (kept != theirs.size || shared != kept) return false;
+  for (size_t i = 0; i < theirs.size; i++)
+    tb_assert_near(exp((double)ours[theirs.data[i].id]), theirs.data[i].p, 2e-5 * theirs.data[i].p);
+  return true;
+}
+
+static void the_llama_cpp_order_keeps_what_llama_cpp_keeps(const tb_fixture *fixture) {
+  static const struct {
+    double temperature, top_p, min_p, penalty;
+    int32_t top_k;
+  } cases[] = {{0.8, 0.95, 0.05, 1, 40}, {1.5, 0.5, 0, 1, 0},         {0.5, 1, 0.02, 1, 0},
+               {2, 0.7, 0.1, 1, 0},      {0.7, 0.9, 0.01, 1.25, 200}, {1.25, 1, 0, 1.25, 7}};
+  size_t differ_in_vllm_order = 0;
+  for (uint32_t row = 0; row < ROWS; row++) {
+    tb_question question = tb_question_of(real_row(fixture, row), VOCAB);
+    question.kind = TOMBOLA_SCORE_ALL;
+    question.output = TB_TOKENS(13, 262, 11, 262, 257, 13, 383, 262, 198);
+    for (size_t i = 0; i < TB_COUNT(cases); i++) {
+      tombola_settings *settings = &question.settings;
+      settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+      settings->temperature = cases[i].temperature;
+      settings->top_p = cases[i].top_p;
+      settings->min_p = cases[i].min_p;
+      settings->top_k = cases[i].top_k;
+      settings->repetition_penalty = cases[i].penalty;
+      settings->frequency_penalty = settings->presence_penalty = cases[i].penalty - 1;
+      settings->penalty_window = 7;
+      settings->order = TOMBOLA_ORDER_LLAMA_CPP;
+      if (!keeps_as_llama_cpp(fixture, &question)) fail_msg("row %u, case %zu", row, i);
+      settings->order = TOMBOLA_ORDER_VLLM;
+      differ_in_vllm_order += !keeps_as_llama_cpp(fixture, &question);
+    }
+    tb_pile_free(fixture->pile);
+  }
+  assert_true(differ_in_vllm_order > ROWS);
+}
+
+static llama_token applied(struct llama_sampler *sampler, const float *logits, tb_pile *pile) {
+  llama_token_data_array candidates = candidates_of(logits, pile);
+  llama_sampler_apply(sampler, &candidates);
+  return candidates.selected < 0 ? -1 : candidates.data[candidates.selected].id;
+}
+
+static void a_sampler_its_clone_and_its_reset_draw_the_references_tokens(
+    const tb_fixture *fixture) {
+  tb_question question = tb_question_of(real_row(fixture, 0), VOCAB);
+  question.settings.top_k = 8;
+  question.settings.presence_penalty = 1;
+  tombola_settings given = question.settings;
+  tb_assert_ok(tombola_settings_set(&given, "bad_words", "383;198,198", NULL));
+  tb_assert_ok(tombola_settings_copy(&given, &question.settings, NULL));
+  struct llama_sampler *sampler = tombola_llama_sampler(&given, VOCAB, NULL);
+  tombola_settings_free(&given);
+  int32_t output[12];
+  for (size_t position = 0; position < TB_COUNT(output); position++) {
+    question.output = (tombola_tokens){output, position};
+    output[position] = tb_reference(&question, fixture->pile).token;
+    assert_int_equal(applied(sampler, question.logits, fixture->pile), output[position]);
+    llama_sampler_accept(sampler, output[position]);
+    if (position % 4) continue;
+    struct llama_sampler *twin = llama_sampler_clone(sampler);
+    llama_sampler_free(sampler);
+    sampler = twin;
+  }
+  llama_sampler_reset(sampler);
+  assert_int_equal(applied(sampler, question.logits, fixture->pile), output[0]);
+  llama_sampler_free(sampler);
+  tombola_settings_free(&question.settings);
+}
+
+static void a_picked_seed_passes_to_clones_and_is_picked_again_on_reset(const tb_fixture *fixture) {
+  static const float flat[VOCAB];
+  struct llama_sampler *sampler = tombola_llama_sampler(NULL, VOCAB, NULL);
+  const llama_token first = applied(sampler, flat, fixture->pile);
+  struct llama_sampler *twin = llama_sampler_clone(sampler);
+  assert_int_equal(applied(twin, flat, fixture->pile), first);
+  int same = 0;
+  for (int turn = 0; turn < 4; turn++) {
+    llama_sampler_reset(twin);
+    same += applied(twin, flat, fixture->pile) == first;
+  }
+  assert_true(same < 3);
+  llama_sampler_free(twin);
+  llama_sampler_free(sampler);
+}
+
+static void at_the_end_of_a_chain_it_draws_from_what_is_left(const tb_fixture *fixture) {
+  tb_question question = tb_question_of(real_row(fixture, 1), VOCAB);
+  for (question.settings.seed = 0; question.settings.seed < 20; question.settings.seed++) {
+    question.settings.top_k = 0;
+    struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
+    llama_sampler_chain_add(chain, llama_sampler_init_top_k(30));
+    llama_sampler_chain_add(chain, tombola_llama_sampler(&question.settings, VOCAB, NULL));
+    question.settings.top_k = 30;
+    assert_int_equal(applied(chain, question.logits, fixture->pile),
+                     tb_ask(fixture->handle, &question, fixture->pile).token);
+    llama_sampler_free(chain);
+  }
+}
+
+static void a_failure_selects_nothing_and_names_its_cause(const tb_fixture *fixture) {
+  tombola_error error;
+  tombola_settings settings = tombola_default_settings();
+  settings.top_p = 2;
+  assert_null(tombola_llama_sampler(&settings, VOCAB, &error));
+  tb_assert_contains(error.message, "top_p");
+  struct llama_sampler *sampler = tombola_llama_sampler(NULL, VOCAB, NULL),
+                       *greedy = llama_sampler_init_greedy();
+  float *logits = real_row(fixture, 0);
+  logits[9] = NAN;
+  assert_int_equal(applied(sampler, logits, fixture->pile), -1);
+  tb_assert_refused(tombola_llama_status(sampler, &error), TOMBOLA_BAD_LOGITS, &error, "token 9");
+  logits[9] = 0;
+  assert_true(applied(sampler, logits, fixture->pile) >= 0);
+  tb_assert_ok(tombola_llama_status(sampler, NULL));
+  tb_assert_refused(tombola_llama_status(greedy, &error), TOMBOLA_INVALID_ARGUMENT, &error,
+                    "not one from");
+  llama_sampler_free(greedy);
+  llama_sampler_free(sampler);
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_TEST(the_llama_cpp_order_keeps_what_llama_cpp_keeps),
+      TB_TEST(a_sampler_its_clone_and_its_reset_draw_the_references_tokens),
+      TB_TEST(a_picked_seed_passes_to_clones_and_is_picked_again_on_reset),
+      TB_TEST(at_the_end_of_a_chain_it_draws_from_what_is_left),
+      TB_TEST(a_failure_selects_nothing_and_names_its_cause),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
