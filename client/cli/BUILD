@@ -7,6 +7,8 @@ c_binary(
         "*.h",
         "load/*.c",
         "load/*.h",
+        "verify/*.c",
+        "verify/*.h",
     ]),
     linkopts = ["-lm"],
     visibility = ["//:__pkg__"],

@@ -5,6 +5,7 @@
 #include "client/cli/catalog/catalog_file.h"
 #include "client/cli/command.h"
 #include "client/cli/load/options.h"
+#include "client/cli/verify/options.h"
 #include "tombola/tombola.h"
 
 typedef struct tb_arguments {
@@ -23,6 +24,7 @@ typedef struct tb_arguments {
   uint64_t draws; /* 0 if not given */
   double duration_s;
   tb_load_options load;
+  tb_verify_options verify;
 
   tb_catalog_options catalog;
   bool has_end_token;

@@ -71,8 +71,7 @@ static tb_exit count_rows(tb_job *job, tally *work) {
 }
 
 tb_exit tb_count_draws(tb_job *job) {
-  if (job->settings.logprobs >= 0) tb_note("--logprobs has no effect with --draws");
-  job->settings.logprobs = -1;
+  tb_drop_logprobs(job);
   tally *work = tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
   const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
   work->batch = fitting < BATCH_ROWS ? fitting : BATCH_ROWS;

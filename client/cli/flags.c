@@ -130,6 +130,23 @@ tb_exit tb_take_levels(tb_flag_target *target, tb_flag *flag, const char *value)
   return TB_EXIT_OK;
 }
 
+static tb_exit take_draft(tb_flag_target *target, tb_flag *flag, const char *item) {
+  tb_draft_list *list = field_of(target, flag);
+  if (list->count == TOMBOLA_MAX_DRAFTS) {
+    return TB_MISUSED("--%s takes at most %d values", flag->name, TOMBOLA_MAX_DRAFTS);
+  }
+  const bool is_none = !strcmp(item, "-1");
+  uint64_t value = 0;
+  if (!is_none) TB_OR_EXIT(parse_count(flag, item, 0, TOMBOLA_MAX_VOCAB_SIZE - 1, &value));
+  list->items[list->count++] = is_none ? -1 : (int32_t)value;
+  return TB_EXIT_OK;
+}
+
+tb_exit tb_take_drafts(tb_flag_target *target, tb_flag *flag, const char *value) {
+  ((tb_draft_list *)field_of(target, flag))->is_given = true;
+  return take_items(target, flag, value, take_draft);
+}
+
 static tb_exit take_prompt_token(tb_flag_target *target, tb_flag *flag, const char *item) {
   uint64_t token = 0;
   TB_OR_EXIT(parse_count(flag, item, 0, TOMBOLA_MAX_VOCAB_SIZE - 1, &token));
@@ -146,7 +163,7 @@ static tb_exit take_prompt(tb_flag_target *target, tb_flag *flag, const char *va
 
 /* A list that is given again grows, since dropping a ban would go unseen. Other values replace. */
 static tb_exit take_setting(tb_flag_target *target, tb_flag *flag, const char *value) {
-  (void)target;
+  target->arguments->verify.rule_is_given |= !strcmp(flag->name, "rule");
   const bool grows = strstr(flag->syntax, "...") && flag->given && *flag->given;
   const char *separator = strchr(flag->syntax, ';') ? ";" : ",";
   if (!grows || !*value) separator = "";

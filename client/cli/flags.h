@@ -30,6 +30,8 @@ struct tb_flag {
 typedef tb_exit tb_taker(tb_flag_target *target, tb_flag *flag, const char *value);
 /* These fill a bool, a string, a uint64_t and a tb_levels. */
 tb_taker tb_take_switch, tb_take_text, tb_take_count, tb_take_levels;
+/* A tb_draft_list, of numbers from -1. */
+tb_taker tb_take_drafts;
 /* A double, which may be 0 only if `lowest` is. */
 tb_taker tb_take_seconds;
 /* An enum, whose names the syntax lists in order. */

@@ -38,6 +38,11 @@ void tb_report_seed(const tb_job *job) {
   }
 }
 
+void tb_drop_logprobs(tb_job *job) {
+  if (job->settings.logprobs >= 0) tb_note("--logprobs has no effect with --draws");
+  job->settings.logprobs = -1;
+}
+
 json_t *tb_json_text(tb_text_stream *stream, tb_span bytes, bool is_last) {
   char *text = NULL;
   size_t size = 0;
@@ -101,7 +106,7 @@ static json_t *json_logprob(float logprob) {
   return isfinite(logprob) ? json_real(logprob) : json_null();
 }
 
-static void add_logprobs(const tb_job *job, const tombola_results *results, uint32_t index,
+void tb_json_add_logprobs(const tb_job *job, const tombola_results *results, uint32_t index,
                          json_t *line) {
   tb_json_set(line, "logprob", json_logprob(results->logprobs[index]));
   tb_json_set(line, "rank", json_integer(results->ranks[index]));
@@ -123,7 +128,7 @@ static void print_json_draw(const tb_job *job, tb_place place, const tombola_res
   const int32_t token = results->tokens[index];
   if (token >= 0) tb_json_set(line, "token", json_integer(token));
   if (text) tb_json_set(line, "text", text);
-  if (token >= 0 && results->logprobs) add_logprobs(job, results, index, line);
+  if (token >= 0 && results->logprobs) tb_json_add_logprobs(job, results, index, line);
   if (results->finishes[index]) {
     tb_json_set(line, "finish", json_string(tombola_finish_name(results->finishes[index])));
   }

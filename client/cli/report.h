@@ -13,6 +13,9 @@ void tb_report_results_free(tombola_results *results);
 /* Tells people the seed, if it was picked for them. JSON lines carry it themselves. */
 void tb_report_seed(const tb_job *job);
 
+/* For --draws: turns logprobs off, with a note if they were asked for. */
+void tb_drop_logprobs(tb_job *job);
+
 /* Which row of the file a result belongs to, and what the command calls it: "row" or "step". */
 typedef struct tb_place {
   const char *unit;
@@ -38,6 +41,9 @@ json_t *tb_json_token_text(const tb_job *job, int32_t token);
 json_t *tb_json_line(tb_place place);
 /* Sets a field, and consumes `value`. */
 void tb_json_set(json_t *object, const char *key, json_t *value);
+/* Sets the logprob, rank and top entries of slot `index`. */
+void tb_json_add_logprobs(const tb_job *job, const tombola_results *results, uint32_t index,
+                          json_t *line);
 /* Adds the seed if it was picked, then prints the line and consumes it. */
 void tb_json_print(const tb_job *job, json_t *line);
 

@@ -73,3 +73,10 @@ c_test(
     tags = ["threads"],
     deps = [":programs"],
 )
+
+c_test(
+    name = "verify_test",
+    linkopts = ["-lm"],
+    tags = ["threads"],
+    deps = [":programs"],
+)
