@@ -6,7 +6,7 @@
 #include "core/engine/step.h"
 #include "tests/support/random.h"
 
-enum { SEQUENCE_IDS = 12, MOST_ROWS = 8, MOST_CHANGES = 6 };
+enum { SEQUENCE_IDS = 12, MOST_ROWS = 8, MOST_CHANGES = 6, MOST_DRAFTS = 4 };
 
 typedef struct maker {
   tb_random random;
@@ -50,10 +50,21 @@ static void add_lists(maker *m, tombola_settings *settings) {
   if (one_in(m, 4)) settings->stop_sequences = some_phrases(m);
 }
 
+static void add_rule(maker *m, tombola_settings *settings) {
+  settings->rule = (tombola_rule)below(m, TOMBOLA_RULE_BLOCK + 1);
+  if (settings->rule == TOMBOLA_RULE_TOKEN && one_in(m, 3)) settings->acceptance_threshold = 0.1;
+  if (one_in(m, 2)) settings->draft_temperature = 4;
+  if (one_in(m, 2)) settings->draft_min_p = 0;
+  if (one_in(m, 2)) settings->draft_top_k = 0;
+  if (one_in(m, 2)) settings->draft_top_p = 1;
+  settings->draft_unconstrained = one_in(m, 2);
+}
+
 static const tombola_settings *some_settings(maker *m) {
   tombola_settings *settings = TB_ARENA_NEW(m->arena, tombola_settings, 1);
   *settings = tombola_default_settings();
   add_lists(m, settings);
+  add_rule(m, settings);
   settings->seed = one_in(m, 8) ? UINT64_MAX * below(m, 2) : word(m);
   settings->seed_is_literal = settings->seed == UINT64_MAX;
   if (one_in(m, 4)) settings->no_repeat_ngram = 2;
@@ -96,23 +107,24 @@ static void add_changes(maker *m, tombola_step *step) {
 }
 
 /* Misaligned, with NaN for padding, and ending where the last row does. */
-static void add_dense_rows(maker *m, tombola_step *step, uint32_t rows) {
-  step->logits = (tombola_logits){.dtype = (tombola_dtype)below(m, 3), .rows = rows};
-  if (!rows) return;
-  if (one_in(m, 2)) step->logits.stride = m->vocab_size + below(m, 9);
-  const size_t width = tb_dtype_bytes(step->logits.dtype), stride = tb_logits_stride(step);
-  const size_t bytes = ((rows - 1) * stride + m->vocab_size) * width;
+static tombola_logits some_dense_rows(maker *m, uint32_t rows, uint32_t columns) {
+  tombola_logits logits = {.dtype = (tombola_dtype)below(m, 3), .rows = rows};
+  if (!rows) return logits;
+  if (one_in(m, 2)) logits.stride = columns + below(m, 9);
+  const size_t width = tb_dtype_bytes(logits.dtype), stride = logits.stride ? logits.stride : columns;
+  const size_t bytes = ((rows - 1) * stride + columns) * width;
   char *data = (char *)memset(tb_arena_take(m->arena, bytes + 1, 1), 0xff, bytes + 1) + 1;
   for (uint32_t row = 0; row < rows; row++) {
-    const uint32_t skipped = one_in(m, 12) ? below(m, m->vocab_size) : UINT32_MAX;
-    for (uint32_t column = 0; column < m->vocab_size; column++) {
+    const uint32_t skipped = one_in(m, 12) ? below(m, columns) : UINT32_MAX;
+    for (uint32_t column = 0; column < columns; column++) {
       /* The top half of such a float is finite as bf16 and as f16. */
       const float value = some_logit(m);
       if (column != skipped)
         memcpy(data + (row * stride + column) * width, (const char *)(&value + 1) - width, width);
     }
   }
-  step->logits.data = data;
+  logits.data = data;
+  return logits;
 }
 
 static void add_sparse_rows(maker *m, tombola_step *step, uint32_t count) {
@@ -149,7 +161,7 @@ static void add_row_arrays(maker *m, tombola_step *step) {
   int64_t *positions = TB_ARENA_NEW(m->arena, int64_t, count);
   tombola_tokens *score_tokens = TB_ARENA_NEW(m->arena, tombola_tokens, count);
   for (uint32_t i = 0; i < count; i++) {
-    kinds[i] = (tombola_row_kind)below(m, TOMBOLA_SCORE_ALL + 1 + one_in(m, 5));
+    kinds[i] = (tombola_row_kind)(one_in(m, 25) ? TOMBOLA_BEAM + below(m, 2) : below(m, TOMBOLA_SCORE_ALL + 1));
     logits_rows[i] = below(m, count + one_in(m, 5));
     positions[i] = one_in(m, 3) ? (int64_t)below(m, 3) : -1;
     /* A row that is no score row has garbage there. */
@@ -160,6 +172,51 @@ static void add_row_arrays(maker *m, tombola_step *step) {
   if (one_in(m, 2)) step->logits_rows = logits_rows;
   if (one_in(m, 3)) step->positions = positions;
   if (!one_in(m, 4)) step->score_tokens = score_tokens;
+}
+
+static void add_draft_rows(maker *m, tombola_step *step) {
+  if (one_in(m, 3)) step->draft_vocab_size = m->vocab_size - m->vocab_size / 8;
+  step->draft_logits = some_dense_rows(m, below(m, 2 * MOST_DRAFTS), tb_draft_vocab_size(step));
+  const uint32_t count = step->draft_probability_count = below(m, MOST_DRAFTS + 1);
+  tombola_probabilities *lists = TB_ARENA_NEW(m->arena, tombola_probabilities, count);
+  static const float probabilities[] = {0.75F, 0.25F, 0.5F};
+  for (uint32_t i = 0; i < count; i++) {
+    const tombola_tokens ids = some_tokens(m, one_in(m, 8) ? below(m, 4) : 2);
+    lists[i] = (tombola_probabilities){ids.ids, probabilities, (uint32_t)ids.count};
+  }
+  step->draft_probabilities = lists;
+}
+
+static tombola_drafts some_drafts(maker *m, const tombola_step *step) {
+  const uint32_t most = step->row_count < MOST_DRAFTS ? step->row_count : MOST_DRAFTS;
+  tombola_drafts drafts = {some_tokens(m, below(m, most + 1)), NULL, !one_in(m, 3), below(m, 2)};
+  if (!drafts.tokens.count || !one_in(m, drafts.has_q ? 20 : 2)) return drafts;
+  int32_t *parents = TB_ARENA_NEW(m->arena, int32_t, drafts.tokens.count);
+  for (uint32_t i = 0; i < drafts.tokens.count; i++)
+    parents[i] = (int32_t)below(m, i + 1 + one_in(m, 10)) - 1;
+  drafts.parents = parents;
+  return drafts;
+}
+
+/* Turns most rows into draft and verify rows, which share the step's first logits rows. */
+static void add_rounds(maker *m, tombola_step *step) {
+  const uint32_t count = step->row_count;
+  tombola_row_kind *kinds = TB_ARENA_NEW(m->arena, tombola_row_kind, count);
+  tombola_drafts *drafts = TB_ARENA_NEW(m->arena, tombola_drafts, count);
+  uint32_t *logits_rows = TB_ARENA_NEW(m->arena, uint32_t, count);
+  uint32_t *logits_counts = TB_ARENA_NEW(m->arena, uint32_t, count);
+  for (uint32_t i = 0; i < count; i++) {
+    kinds[i] = TB_PICK(&m->random, tombola_row_kind, TOMBOLA_DRAW, TOMBOLA_DRAFT, TOMBOLA_VERIFY, TOMBOLA_VERIFY);
+    /* A row that takes no drafts has garbage there. */
+    drafts[i] = kinds[i] ? some_drafts(m, step) : (tombola_drafts){.tokens = {NULL, 99}};
+    logits_rows[i] = below(m, 2);
+    logits_counts[i] = kinds[i] == TOMBOLA_VERIFY ? (uint32_t)drafts[i].tokens.count + !one_in(m, 4) : 1;
+  }
+  add_draft_rows(m, step);
+  step->kinds = kinds;
+  step->drafts = one_in(m, 20) ? NULL : drafts;
+  step->logits_rows = one_in(m, 5) ? NULL : logits_rows;
+  if (one_in(m, 2)) step->logits_counts = logits_counts;
 }
 
 static void add_owners(maker *m, tombola_step *step) {
@@ -185,10 +242,11 @@ tombola_step tb_scenario_step(uint64_t seed, uint32_t vocab_size, tb_arena *aren
   step.row_count = below(&m, MOST_ROWS + 1);
   if (!step.row_count) return step;
   const uint32_t sparse = one_in(&m, 3) ? below(&m, step.row_count + 1) : 0;
-  add_dense_rows(&m, &step, step.row_count - sparse);
+  step.logits = some_dense_rows(&m, step.row_count - sparse, vocab_size);
   add_sparse_rows(&m, &step, sparse);
   if (one_in(&m, 3)) add_masks(&m, &step);
   add_row_arrays(&m, &step);
+  if (one_in(&m, 3)) add_rounds(&m, &step);
   add_owners(&m, &step);
   return step;
 }

@@ -8,7 +8,10 @@ DEPS = [
 c_test(
     name = "allocation_test",
     linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=pthread_create"],
-    deps = DEPS + ["//tests/trie:catalogs"],
+    deps = DEPS + [
+        "//tests/core/speculation:rounds",
+        "//tests/trie:catalogs",
+    ],
 )
 
 c_test(
@@ -19,6 +22,11 @@ c_test(
 c_test(
     name = "misuse_test",
     deps = DEPS,
+)
+
+c_test(
+    name = "speculate_test",
+    deps = DEPS + ["//tests/core/speculation:rounds"],
 )
 
 # buildifier: disable=native-sh-test

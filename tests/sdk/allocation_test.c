@@ -2,6 +2,8 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "tests/core/speculation/models.h"
+#include "tests/core/speculation/rounds.h"
 #include "tests/support/batch.h"
 #include "tests/support/generate.h"
 #include "tests/support/testing.h"
@@ -243,6 +245,86 @@ static void a_failed_allocation_in_any_kind_of_row_is_reported(const tb_fixture 
   }
 }
 
+static void a_steady_step_of_rounds_allocates_nothing(const tb_fixture *fixture) {
+  tb_rounds rounds = tb_random_rounds(fixture->random, 300, 60, fixture->pile);
+  for (uint32_t row = 0; row < rounds.step.row_count; row++)
+    ((tombola_state *)rounds.step.states)[row].trie = NULL;
+  const tombola_results results = tb_round_results_for(&rounds.step, fixture->pile);
+  assert_int_equal(calls_in_steady_steps(fixture->handle, &rounds.step, &results), 0);
+}
+
+/* Notes how many allocations there have been at positions 150 and 250. */
+static tombola_status note_calls(void *calls, const tombola_emitted *emitted, tombola_error *error) {
+  (void)error;
+  if (emitted->position % 100 == 50) ((size_t *)calls)[emitted->position / 100] = heap.calls;
+  return TOMBOLA_OK;
+}
+
+/* Between those positions the history does not double. */
+static void a_steady_round_of_the_loop_allocates_nothing(const tb_fixture *fixture) {
+  tb_toy_model target = {TB_THE_TARGET, VOCAB}, drafter = {TB_GOOD_DRAFTER, VOCAB};
+  for (tombola_rule rule = 0; rule <= TOMBOLA_RULE_BLOCK; rule++) {
+    tb_question question = busy_question(fixture, 600);
+    question.settings.rule = rule;
+    question.settings.min_tokens = question.settings.max_tokens = 251;
+    size_t calls[3] = {0};
+    tombola_speculation speculation =
+        tb_toy_speculation(&question.settings, &target, &drafter, &(tb_text){0});
+    speculation.state.prompt = question.prompt;
+    speculation.on_token = note_calls;
+    speculation.on_token_context = calls;
+    tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
+    assert_true(calls[1] > 0 && calls[2] == calls[1]);
+  }
+}
+
+static void a_failed_allocation_in_a_round_moves_no_sequence(const tb_fixture *fixture) {
+  script *plan = TB_NEW(fixture->pile, script, 1);
+  plan->count = 3;
+  for (int i = 0; i < 60; i++) {
+    tombola_step step =
+        tb_random_rounds(fixture->random, tb_up_to(fixture->random, VOCAB), 1, fixture->pile).step;
+    tombola_change add = {.kind = TOMBOLA_ADD, .state = *step.states};
+    add.state.trie = NULL;
+    plan->steps[0] = (tombola_step){.size = sizeof step, .changes = &add, .change_count = 1};
+    step.sequences = &add.sequence;
+    step.states = NULL;
+    step.state_count = 0;
+    plan->steps[1] = plan->steps[2] = step;
+    plan->results = tb_round_results_for(&step, fixture->pile);
+    plan->results.change_statuses = NULL;
+    plan->results.change_errors = NULL;
+    assert_true(fail_each_in_turn(fixture, plan) > 5);
+  }
+}
+
+/* The loop is run again on the same handle, which shows that it dropped its sequence. */
+static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture) {
+  tb_toy_model target = {TB_THE_TARGET, VOCAB}, drafter = {TB_GOOD_DRAFTER, VOCAB};
+  tb_question question = busy_question(fixture, 0);
+  question.settings.rule = TOMBOLA_RULE_BLOCK;
+  question.settings.min_tokens = question.settings.max_tokens = 20;
+  tb_text expected, text;
+  tombola_speculation speculation = tb_toy_speculation(&question.settings, &target, &drafter, &expected);
+  tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
+  speculation.on_token_context = &text;
+  const ptrdiff_t live = heap.live;
+  size_t call = 0;
+  do {
+    tombola *handle = tb_open_handle(fixture, 1);
+    heap.calls = 0;
+    heap.failing_call = ++call;
+    tombola_status status;
+    UNTIL_IT_GOES_THROUGH(status, (text.count = 0, tombola_speculate(handle, &speculation, NULL, NULL)));
+    heap.failing_call = 0;
+    tombola_close(handle);
+    tb_assert_ok(status);
+    tb_assert_same_text(&text, &expected);
+    assert_int_equal(heap.live, live);
+  } while (heap.calls >= call);
+  assert_true(call > 10);
+}
+
 /* Builds, saves, opens and puts a trie, and follows it to its one item that is not excluded. */
 static void use_a_trie(const tombola_trie_source *source, const char *path) {
   static const float logits[VOCAB];
@@ -329,6 +411,10 @@ int main(void) {
       TB_TEST(a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary),
       TB_TEST(a_failed_allocation_moves_no_sequence_and_leaks_nothing),
       TB_BACKEND_TEST(a_failed_allocation_in_any_kind_of_row_is_reported),
+      TB_BACKEND_TEST(a_steady_step_of_rounds_allocates_nothing),
+      TB_TEST(a_steady_round_of_the_loop_allocates_nothing),
+      TB_TEST(a_failed_allocation_in_a_round_moves_no_sequence),
+      TB_TEST(a_failed_allocation_ends_the_loop_cleanly),
       TB_TEST(a_failed_allocation_for_a_trie_changes_nothing),
       TB_TEST(a_failed_allocation_leaves_the_settings_as_they_were),
       TB_TEST(a_batch_runs_when_the_system_grants_no_thread),

@@ -165,3 +165,13 @@ sh_test(
     args = ["$(location %s)" % library for library in LIBRARIES],
     data = LIBRARIES,
 )
+
+c_test(
+    name = "speculation_test",
+    tags = ["threads"],
+    deps = [
+        ":fixture",
+        "//tests/core/speculation:rounds",
+        "//tests/cuda/runtime",
+    ],
+)

@@ -10,22 +10,23 @@
 #include "tests/proto/scenario.h"
 #include "tests/server/fixture.h"
 
-enum { ROWS = 8, MOST_NAMED = 3, TOP = 4, EMBEDDED = 0, SERVED = 1 };
+/* The scenario's longest rounds need more slots than a row has here. */
+enum { ROWS = 8, STRIDE = 4, SLOTS = ROWS * STRIDE, MOST_NAMED = 3, TOP = 4, EMBEDDED = 0, SERVED = 1 };
 
 /* All that a step of the scenario writes, as bytes to compare. */
 typedef struct answer {
   uint64_t seeds[ROWS];
   tombola_status status, statuses[ROWS], change_statuses[ROWS];
   tombola_error error, errors[ROWS], change_errors[ROWS];
-  int32_t tokens[ROWS], top_tokens[ROWS * TOP];
+  int32_t tokens[SLOTS], origins[SLOTS], top_tokens[SLOTS * TOP];
   tombola_finish finishes[ROWS];
-  uint32_t positions[ROWS], ranks[ROWS], top_counts[ROWS];
-  float logprobs[ROWS], top_logprobs[ROWS * TOP], scores[];
+  uint32_t positions[ROWS], token_counts[ROWS], accepted[ROWS], ranks[SLOTS], top_counts[SLOTS];
+  float logprobs[SLOTS], top_logprobs[SLOTS * TOP], scores[];
 } answer;
 
 static tombola_results results_in(answer *a, size_t scores) {
   return (tombola_results){.size = sizeof(tombola_results),
-                           .tokens = a->tokens,
+                           .token_stride = STRIDE, .tokens = a->tokens, .origins = a->origins, .token_counts = a->token_counts, .accepted = a->accepted,
                            .statuses = a->statuses,
                            .errors = a->errors,
                            .finishes = a->finishes,
@@ -45,7 +46,7 @@ static tombola_results results_in(answer *a, size_t scores) {
 
 /* What a run of the scenario met, one bit for each value. */
 typedef struct coverage {
-  uint32_t statuses, finishes, row_kinds, change_kinds, dtypes;
+  uint32_t statuses, finishes, row_kinds, change_kinds, dtypes, accepted;
 } coverage;
 
 typedef struct run {
@@ -64,6 +65,7 @@ static void note(coverage *met, const tombola_step *step, const answer *got) {
     met->finishes |= 1U << got->finishes[i];
     if (got->statuses[i]) continue;
     met->row_kinds |= 1U << tb_row_kind(step, i);
+    met->accepted |= 1U << got->accepted[i];
     if (!step->sparse_count) met->dtypes |= 1U << step->logits.dtype;
   }
 }
@@ -119,12 +121,13 @@ static void close_run(const run *r) {
 static void every_kind_of_row_change_and_failure_matches(void **state) {
   const tb_daemon *server = *state;
   for (int transport = 0; transport < TB_TRANSPORTS; transport++) {
-    run r = open_run(server->addresses[transport], 33, 800, 1);
+    run r = open_run(server->addresses[transport], 33, 1200, 1);
     compare(&r);
     close_run(&r);
     assert_int_equal(r.met.statuses, (2 << TOMBOLA_WRONG_POSITION) - 1);
     assert_int_equal(r.met.finishes, (2 << TOMBOLA_MAX_TOKENS) - 1);
-    assert_int_equal(r.met.row_kinds, (2 << TOMBOLA_SCORE_ALL) - 1);
+    assert_int_equal(r.met.row_kinds, (2 << TOMBOLA_VERIFY) - 1);
+    assert_int_equal(r.met.accepted % 8, 7);
     assert_int_equal(r.met.change_kinds, (2 << TOMBOLA_DROP) - 2);
     assert_int_equal(r.met.dtypes, (2 << TOMBOLA_BF16) - 1);
   }

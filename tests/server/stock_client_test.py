@@ -10,7 +10,7 @@ import grpc
 from tombola.v1 import service_pb2 as pb
 from tombola.v1 import service_pb2_grpc as rpc
 from tombola.v1 import trie_pb2 as tries
-from tombola.v1.settings_pb2 import Settings, TokenList
+from tombola.v1.settings_pb2 import RULE_BLOCK, Settings, TokenList
 
 GREEDY = Settings(temperature=0)
 FLAT = [0.0] * 1000
@@ -130,6 +130,40 @@ class StockClient(unittest.TestCase):
         self.assertEqual([reply.tokens[0] for reply in replies], output)
         self.assertEqual(replies[-1].finishes, [pb.FINISH_MAX_TOKENS])
         self.assertEqual((late.statuses, late.tokens), ([pb.STATUS_FINISHED], [-1]))
+
+    def test_decode_drafts_and_verifies_chains_and_trees(self):
+        def certain(*tokens):
+            return f32([99 * (column == token) for token in tokens for column in range(4)])
+
+        changes = [
+            pb.Change(kind=pb.CHANGE_KIND_ADD, sequence=number, state=pb.State(settings=settings))
+            for number, settings in enumerate([Settings(rule=RULE_BLOCK), Settings(), Settings()])
+        ]
+        draft = pb.DecodeRequest(
+            changes=changes,
+            vocab_size=4,
+            sequences=[0],
+            kinds=[pb.ROW_KIND_DRAFT],
+            draft_logits=certain(2),
+        )
+        verify = pb.DecodeRequest(
+            vocab_size=4,
+            sequences=[0, 1, 2],
+            kinds=[pb.ROW_KIND_VERIFY, pb.ROW_KIND_VERIFY, pb.ROW_KIND_DRAW],
+            logits=certain(2, 1, 0) + certain(3, 0, 2) + certain(1),
+            drafts=[
+                pb.Drafts(tokens=[2, 3], first_q_row=0),
+                pb.Drafts(tokens=[0, 3], parents=[-1, -1]),
+                pb.Drafts(),
+            ],
+            draft_logits=certain(2),
+            draft_probabilities=[pb.Probabilities(ids=[3, 0], probabilities=[0.9, 0.1])],
+        )
+        drafted, verified, again = self.stub.Decode(iter([draft, verify, verify]))
+        self.assertEqual(drafted.tokens, [2])
+        self.assertEqual((verified.token_counts, verified.accepted), ([2, 2, 1], [1, 1, 0]))
+        self.assertEqual((verified.tokens, verified.origins), ([2, 1, 3, 2, 1], [0, -1, 1, -1, -1]))
+        self.assertEqual(again.positions, [2, 2, 1])
 
     def test_a_malformed_step_costs_only_itself(self):
         add = pb.Change(kind=pb.CHANGE_KIND_ADD, sequence=1, state=pb.State(settings=GREEDY))

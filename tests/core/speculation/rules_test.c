@@ -214,6 +214,30 @@ static void a_threshold_accepts_what_the_drafter_thought_unlikely(const tb_fixtu
   assert_always(fixture, &example, TB_TOKENS(0));
 }
 
+/* The second row makes the sequence's tally move, after the first has been planned from it. */
+static void draft_rows_of_one_sequence_share_a_step(const tb_fixture *fixture) {
+  tombola_settings settings = tb_settings_with(TOMBOLA_RULE_BLOCK);
+  settings.temperature = 0;
+  settings.presence_penalty = 2;
+  const tombola_change add = {
+      .kind = TOMBOLA_ADD, .state = {.settings = &settings, .output = TB_TOKENS(0, 3)}};
+  const tombola_drafts drafts[] = {{.has_q = false}, {.tokens = {(const int32_t[40]){1}, 40}}};
+  const tombola_step step = {.size = sizeof step,
+                             .changes = &add,
+                             .change_count = 1,
+                             .vocab_size = 4,
+                             .draft_vocab_size = 3,
+                             .draft_logits = TB_ROWS(2, 1, 0.5F, 0, 1, 0.5F, 0),
+                             .row_count = 2,
+                             .sequences = (const uint64_t[]){0, 0},
+                             .kinds = (const tombola_row_kind[]){TOMBOLA_DRAFT, TOMBOLA_DRAFT},
+                             .drafts = drafts};
+  int32_t tokens[2];
+  const tombola_results results = {.size = sizeof results, .tokens = tokens};
+  tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
+  assert_true(tokens[0] == 1 && tokens[1] == 2);
+}
+
 /* ---- Rows that cannot fail a round ---- */
 
 static void rows_after_a_forbidden_or_a_final_draft_are_never_read(const tb_fixture *fixture) {
@@ -340,6 +364,7 @@ int main(void) {
       TB_TEST(block_needs_no_more_rounds_than_token_for_any_drafter),
       TB_TEST(the_target_as_its_own_drafter_is_always_accepted),
       TB_BACKEND_TEST(a_threshold_accepts_what_the_drafter_thought_unlikely),
+      TB_BACKEND_TEST(draft_rows_of_one_sequence_share_a_step),
       TB_BACKEND_TEST(rows_after_a_forbidden_or_a_final_draft_are_never_read),
       TB_BACKEND_TEST(match_gives_the_plain_text_for_any_drafter_chain_or_tree),
       TB_BACKEND_TEST(pinned_seeds_give_pinned_tokens),
