@@ -40,6 +40,25 @@ static bool put_failures(const tombola_step *step, const tb_outcome *outcome,
   return true;
 }
 
+static bool is_added(const tombola_step *step, const tb_outcome *outcome, uint32_t change) {
+  return step->changes[change].kind == TOMBOLA_ADD && !outcome->changes[change].status;
+}
+
+static bool put_added(const tombola_step *step, const tb_outcome *outcome,
+                      Tombola__V1__DecodeResponse *out, tb_arena *arena) {
+  for (uint32_t i = 0; i < step->change_count; i++) out->n_added += is_added(step, outcome, i);
+  Tombola__V1__Added **next = out->added =
+      tb_new_messages(&tombola__v1__added__descriptor, out->n_added, arena);
+  for (uint32_t i = 0; next && i < step->change_count; i++) {
+    if (!is_added(step, outcome, i)) continue;
+    Tombola__V1__Added *added = *next++;
+    added->index = i;
+    added->seed = outcome->changes[i].seed;
+    added->trie_hash = outcome->changes[i].trie;
+  }
+  return out->added;
+}
+
 static bool put_rows(const tb_row_outcome *rows, uint32_t count, Tombola__V1__DecodeResponse *out,
                      tb_arena *arena) {
   out->n_statuses = out->n_finishes = out->n_seeds = out->n_positions = count;
@@ -157,6 +176,7 @@ tombola_status tb_pack_decode_response(const tombola_step *step, const tb_outcom
   Tombola__V1__DecodeResponse response = TOMBOLA__V1__DECODE_RESPONSE__INIT;
   const tb_slot *slots = list_slots(outcome->rows, step->row_count, arena, &response.n_tokens);
   if (!slots || !put_failures(step, outcome, &response, arena) ||
+      !put_added(step, outcome, &response, arena) ||
       !put_rows(outcome->rows, step->row_count, &response, arena) ||
       !put_tokens(step, outcome->rows, slots, &response, arena) ||
       !put_logprobs(slots, response.n_tokens, &response, arena) ||

@@ -2,6 +2,7 @@
  * length and index is checked against the step first. Unknown fields only add to an answer, and
  * are ignored. */
 #include <math.h>
+#include <string.h>
 
 #include "core/base/error.h"
 #include "core/engine/step.h"
@@ -52,9 +53,23 @@ static tombola_status get_changes(const response *sent, uint32_t count, tb_chang
     if (failure->index >= count || !is_failure(failure->status))
       return misfit("change_failures", error);
     changes[failure->index] =
-        (tb_change_outcome){(tombola_status)failure->status, failure->message};
+        (tb_change_outcome){(tombola_status)failure->status, .message = failure->message};
   }
   return TOMBOLA_OK;
+}
+
+static tombola_status get_added(const response *sent, const tombola_step *step,
+                                tb_change_outcome *changes, tombola_error *error) {
+  size_t used = 0;
+  for (uint32_t i = 0; i < step->change_count; i++) {
+    if (step->changes[i].kind != TOMBOLA_ADD || changes[i].status) continue;
+    const Tombola__V1__Added *added = used < sent->n_added ? sent->added[used++] : NULL;
+    if (!added || added->index != i || strlen(added->trie_hash) >= TB_HASH_SIZE)
+      return misfit("added", error);
+    changes[i].seed = added->seed;
+    memcpy(changes[i].trie, added->trie_hash, strlen(added->trie_hash));
+  }
+  return used == sent->n_added ? TOMBOLA_OK : misfit("added", error);
 }
 
 static tombola_status get_rows(const response *sent, const tombola_step *step, tb_row_outcome *rows,
@@ -171,6 +186,7 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const t
   tombola_ending *endings = TB_ARENA_NEW(arena, tombola_ending, sent->n_endings);
   if (!outcome->changes || !outcome->rows || !slots || !endings) return TB_NO_MEMORY(error);
   TB_TRY(get_changes(sent, step->change_count, outcome->changes, error));
+  TB_TRY(get_added(sent, step, outcome->changes, error));
   TB_TRY(get_rows(sent, step, outcome->rows, error));
   TB_TRY(get_slots(sent, order, outcome->rows, slots, error));
   TB_TRY(get_logprobs(sent, step, slots, error));

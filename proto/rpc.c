@@ -65,3 +65,8 @@ gpr_timespec tb_deadline_in(uint32_t milliseconds) {
   return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC),
                       gpr_time_from_millis(milliseconds, GPR_TIMESPAN));
 }
+
+uint32_t tb_ms_until(gpr_timespec deadline) {
+  const int left = gpr_time_to_millis(gpr_time_sub(deadline, gpr_now(GPR_CLOCK_MONOTONIC)));
+  return left > 0 ? (uint32_t)left : 0;
+}

@@ -42,5 +42,7 @@ tombola_status tb_check_draw_version(const grpc_metadata_array *headers, const c
   (int)GRPC_SLICE_LENGTH(slice), (const char *)GRPC_SLICE_START_PTR(slice)
 
 gpr_timespec tb_deadline_in(uint32_t milliseconds);
+/* 0 once it has passed. */
+uint32_t tb_ms_until(gpr_timespec deadline);
 
 #endif

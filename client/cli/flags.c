@@ -247,7 +247,7 @@ static const tb_flag own_flags[] = {
     {"prompt", "ID,ID,...", "The tokens before the first draw, which penalties and n-grams see",
      .take = take_prompt},
     {"ban", "ID,BEGIN:END,...", "Forbid these tokens and half-open ranges", .take = take_ban},
-    {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH", TEXT(options.address),
+    {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH; commas separate replicas", TEXT(options.address),
      FOR(SERVER)},
     {"timeout", "SECONDS", "How long to wait for the server (default 5 to connect, 60 a step)",
      .take = take_timeout, .offset = offsetof(tb_arguments, timeout_s), .lowest = 1,

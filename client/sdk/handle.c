@@ -78,15 +78,25 @@ tombola_status tb_idle_transport(tombola *handle, tb_transport **transport, tomb
   return TOMBOLA_OK;
 }
 
+bool tb_try_elsewhere(tb_transport *transport, tombola_status status, tombola_error *cause,
+                      tombola_error *error) {
+  if (transport->recover && transport->recover(transport, status, cause)) return true;
+  if (status) tb_describe(error, "%s", cause->message);
+  return false;
+}
+
 tombola_status tombola_buffer_create(tombola *handle, tombola_memory memory, size_t size,
                                      void **data, tombola_error *error) {
   if (!data) return TB_INVALID(error, "there is nowhere to put the buffer");
   *data = NULL;
   TB_TRY(check_handle(handle, false, error));
   tb_handle_buffer *buffer;
-  TB_TRY(tb_buffers_add(&handle->transport->buffers, memory, size, &buffer, error));
-  *data = buffer->block.data;
-  return TOMBOLA_OK;
+  tombola_status status;
+  tombola_error cause;
+  do status = tb_buffers_add(&handle->transport->buffers, memory, size, &buffer, &cause);
+  while (tb_try_elsewhere(handle->transport, status, &cause, error));
+  if (!status) *data = buffer->block.data;
+  return status;
 }
 
 void tombola_buffer_free(tombola *handle, void *data) {

@@ -140,7 +140,7 @@ void tb_results_fail(const tombola_results *results, const tombola_step *step,
                      tombola_status status, const tombola_error *cause) {
   if (!step || step->size != sizeof *step || results->size != sizeof *results) return;
   if (step->row_count > TOMBOLA_MAX_ROWS || step->change_count > TOMBOLA_MAX_ROWS) return;
-  const tb_change_outcome change = {status, cause->message};
+  const tb_change_outcome change = {status, .message = cause->message};
   const tb_row_outcome row = {.status = status, .message = cause->message};
   size_t scores = 0;
   for (uint32_t i = 0; i < step->change_count; i++) put_change(results, i, &change);

@@ -17,6 +17,9 @@ struct tb_transport {
   /* Ends the oldest step, which is `order`. The outcome lasts until the next call. */
   tombola_status (*receive)(tb_transport *self, const tb_order *order, tb_outcome *outcome,
                             tombola_error *error);
+  /* Is told what any other call to the server came to, and says whether to make it again, on
+   * another server. If not, it may add to `cause`. NULL in this process. */
+  bool (*recover)(tb_transport *self, tombola_status status, tombola_error *cause);
   void (*close)(tb_transport *self);
   /* NULL unless it is in this process, and then each step is received before the next is sent. */
   tb_engine *engine;
@@ -24,6 +27,10 @@ struct tb_transport {
   const tb_trie_calls *tries;
   void *trie_keeper;
 };
+
+/* Whether to make again a call that gave `status` and `cause`. If not, passes a failure on. */
+bool tb_try_elsewhere(tb_transport *transport, tombola_status status, tombola_error *cause,
+                      tombola_error *error);
 
 /* Fails if the handle is NULL or has steps in flight. */
 tombola_status tb_idle_transport(tombola *handle, tb_transport **transport, tombola_error *error);

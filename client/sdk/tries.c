@@ -34,14 +34,22 @@ tombola_status tombola_put_trie(tombola *handle, const char *name, tombola_trie 
   TB_TRY(tb_idle_transport(handle, &transport, error));
   TB_TRY(tb_check_trie_name(name, error));
   if (!trie) return TB_INVALID(error, "trie is NULL");
-  return transport->tries->put(transport->trie_keeper, name, trie, error);
+  tombola_status status;
+  tombola_error cause;
+  do status = transport->tries->put(transport->trie_keeper, name, trie, &cause);
+  while (tb_try_elsewhere(transport, status, &cause, error));
+  return status;
 }
 
 tombola_status tombola_drop_trie(tombola *handle, const char *name, tombola_error *error) {
   tb_transport *transport;
   TB_TRY(tb_idle_transport(handle, &transport, error));
   TB_TRY(tb_check_trie_name(name, error));
-  return transport->tries->drop(transport->trie_keeper, name, error);
+  tombola_status status;
+  tombola_error cause;
+  do status = transport->tries->drop(transport->trie_keeper, name, &cause);
+  while (tb_try_elsewhere(transport, status, &cause, error));
+  return status;
 }
 
 tombola_status tombola_list_tries(tombola *handle, tombola_trie_entry *entries, size_t capacity,
@@ -51,8 +59,10 @@ tombola_status tombola_list_tries(tombola *handle, tombola_trie_entry *entries, 
   if (!totals || (capacity && !entries)) return TB_INVALID(error, "entries or totals is NULL");
   tb_arena arena = {0};
   tb_listing listing;
-  const tombola_status status =
-      transport->tries->list(transport->trie_keeper, &arena, &listing, error);
+  tombola_status status;
+  tombola_error cause;
+  do status = transport->tries->list(transport->trie_keeper, &arena, &listing, &cause);
+  while (tb_try_elsewhere(transport, status, &cause, error));
   for (size_t i = 0; !status && i < listing.totals.count && i < capacity; i++)
     entries[i] = listing.entries[i];
   if (!status) *totals = listing.totals;
@@ -68,9 +78,11 @@ tombola_status tombola_run_transition(tombola *handle, const char *trie,
   if (!trie) return TB_INVALID(error, "trie is NULL");
   tb_arena arena = {0};
   tb_offspring offspring;
-  tombola_status status =
-      transport->tries->transition(transport->trie_keeper, trie, transition->nodes,
-                                   transition->count, &arena, &offspring, error);
+  tombola_status status;
+  tombola_error cause;
+  do status = transport->tries->transition(transport->trie_keeper, trie, transition->nodes,
+                                   transition->count, &arena, &offspring, &cause);
+  while (tb_try_elsewhere(transport, status, &cause, error));
   if (!status) status = tb_transition_fill(&offspring, transition, error);
   tb_arena_free(&arena);
   return status;

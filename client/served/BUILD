@@ -31,9 +31,15 @@ c_library(
 c_library(
     name = "tombola_grpc",
     srcs = [
+        "mirror.c",
+        "mirror.h",
         "regions.c",
         "regions.h",
+        "replicas.c",
+        "roster.c",
+        "roster.h",
         "served.c",
+        "served.h",
         "staging.c",
         "staging.h",
         "tries.c",
@@ -46,6 +52,7 @@ c_library(
         "//client:sdk",
         "//core/base",
         "//core/cuda/device",
+        "//core/sequence",
         "//core/trie",
         "//proto",
     ],

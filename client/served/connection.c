@@ -62,8 +62,8 @@ static int open_socket(const tb_endpoint *endpoint, gpr_timespec deadline, int d
 
 /* An equal share of the time left, so that one silent address cannot use it all. */
 static gpr_timespec share_of(gpr_timespec deadline, size_t shares) {
-  const int left = gpr_time_to_millis(gpr_time_sub(deadline, gpr_now(GPR_CLOCK_MONOTONIC)));
-  return shares == 1 || left <= 0 ? deadline : tb_deadline_in((uint32_t)(left / shares));
+  const uint32_t left = tb_ms_until(deadline);
+  return shares == 1 || !left ? deadline : tb_deadline_in((uint32_t)(left / shares));
 }
 
 /* Connects to the first endpoint that answers. */
@@ -80,7 +80,7 @@ static tombola_status reach(const char *text, const tb_address *address, gpr_tim
                  strerror_r(failure, cause, sizeof cause));
 }
 
-static bool wants_tls(const tombola_options *options) {
+bool tb_wants_tls(const tombola_options *options) {
   return options->tls || options->tls_ca_file || options->tls_certificate_file ||
          options->tls_key_file || options->tls_server_name;
 }
@@ -126,7 +126,7 @@ static tombola_status open_channel(const tombola_options *options, const tb_addr
   int descriptors[2] = {-1, -1};
   TB_TRY(reach(options->address, address, deadline, &endpoint, descriptors, error));
   grpc_init();
-  if (wants_tls(options)) {
+  if (tb_wants_tls(options)) {
     close(descriptors[0]);
     close(descriptors[1]);
     *connection = (tb_connection){.channel = tls_channel(options, files, endpoint, address->port), .socket = -1};
@@ -139,9 +139,9 @@ static tombola_status open_channel(const tombola_options *options, const tb_addr
 
 static tombola_status check_secrecy(const tombola_options *options, const tb_address *address,
                                     tombola_error *error) {
-  if (wants_tls(options) && address->path)
+  if (tb_wants_tls(options) && address->path)
     return TB_INVALID(error, "TLS is for HOST:PORT; a unix socket has its file's permissions");
-  if (!options->token_file || wants_tls(options) || options->trusted_network ||
+  if (!options->token_file || tb_wants_tls(options) || options->trusted_network ||
       tb_is_local(address))
     return TOMBOLA_OK;
   return TB_INVALID(error,

@@ -1,7 +1,7 @@
-/* The transport that sends a handle's steps over one Decode stream. */
+#include "client/served/served.h"
+
 #include <stdlib.h>
 
-#include "client/sdk/transport.h"
 #include "client/served/connection.h"
 #include "client/served/staging.h"
 #include "client/served/stream.h"
@@ -11,8 +11,7 @@
 #include "proto/response.h"
 #include "proto/rpc.h"
 
-typedef struct served {
-  tb_transport transport;
+struct tb_served {
   tb_stream *stream;
   uint32_t timeout_ms;
   tb_remote_shelf shelf;
@@ -21,9 +20,9 @@ typedef struct served {
   tb_staging staging;
   tb_berth *berths[TOMBOLA_MAX_IN_FLIGHT]; /* step n's is at n modulo the length */
   uint64_t sent, received;
-} served;
+};
 
-static tombola_status stage_and_send(served *self, tb_order order, tb_berth **berth,
+static tombola_status stage_and_send(tb_served *self, tb_order order, tb_berth **berth,
                                      tombola_error *error) {
   tombola_step staged = *order.step;
   order.step = &staged;
@@ -37,9 +36,7 @@ static tombola_status stage_and_send(served *self, tb_order order, tb_berth **be
   return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
 }
 
-static tombola_status send_step(tb_transport *transport, const tb_order *order,
-                                tombola_error *error) {
-  served *self = (served *)transport;
+tombola_status tb_served_send(tb_served *self, const tb_order *order, tombola_error *error) {
   if (tb_has_device_results(&order->device))
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                    "a served step's results cannot go to device memory");
@@ -52,9 +49,8 @@ static tombola_status send_step(tb_transport *transport, const tb_order *order,
   return status;
 }
 
-static tombola_status receive_outcome(tb_transport *transport, const tb_order *order,
-                                      tb_outcome *outcome, tombola_error *error) {
-  served *self = (served *)transport;
+tombola_status tb_served_receive(tb_served *self, const tb_order *order, tb_outcome *outcome,
+ tombola_error *error) {
   tb_arena_reset(&self->arena);
   grpc_byte_buffer *reply;
   const tombola_status lost = tb_stream_receive(self->stream, self->timeout_ms, &reply, error);
@@ -70,36 +66,38 @@ static tombola_status receive_outcome(tb_transport *transport, const tb_order *o
   return refusal ? TB_FAIL(error, refusal, "%s", cause.message) : TOMBOLA_OK;
 }
 
-static void close_served(tb_transport *transport) {
-  served *self = (served *)transport;
-  tb_staging_free(&self->staging);
-  tb_stream_close(self->stream);
-  tb_arena_free(&self->arena);
-  free(self);
+void tb_served_hang_up(tb_served *self, const char *cause) {
+  if (self->stream) (void)tb_stream_abandon(self->stream, cause, NULL);
+  while (self->received < self->sent)
+    tb_berth_leave(&self->staging, self->berths[self->received++ % TOMBOLA_MAX_IN_FLIGHT]);
 }
 
-tombola_status tb_open_served(const tombola_options *options, tb_transport **transport,
-                              tombola_error *error) {
-  served *self = malloc(sizeof *self);
-  if (!self) return TB_NO_MEMORY(error);
-  *self = (served){
-      .transport = {.send = send_step, .receive = receive_outcome, .close = close_served},
-      .timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS,
-  };
+tombola_status tb_served_connect(tb_served *self, const tombola_options *options,
+                                 uint32_t connect_ms, tombola_error *error) {
+  tb_served_hang_up(self, "it was left for another");
+  tb_stream *opened;
+  TB_TRY(tb_stream_open(options, TB_DECODE_METHOD, connect_ms, &opened, error));
+  if (self->stream) tb_stream_close(self->stream);
+  self->stream = opened;
+  return tb_staging_reattach(&self->staging, self->stream, self->timeout_ms, error);
+}
+
+tb_served *tb_served_create(const tombola_options *options, tb_transport *transport) {
+  tb_served *self = calloc(1, sizeof *self);
+  if (!self) return NULL;
+  self->timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS;
   self->shelf = (tb_remote_shelf){&self->stream, self->timeout_ms};
-  self->transport.tries = &tb_remote_shelf_calls;
-  self->transport.trie_keeper = &self->shelf;
-  tombola_status status = tb_stream_open(options, TB_DECODE_METHOD, &self->stream, error);
-  if (status) {
-    free(self);
-    return status;
-  }
-  self->transport.buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
-  self->staging.buffers = &self->transport.buffers;
-  status = tb_staging_reattach(&self->staging, self->stream, self->timeout_ms, error);
-  if (status)
-    close_served(&self->transport);
-  else
-    *transport = &self->transport;
-  return status;
+  transport->tries = &tb_remote_shelf_calls;
+  transport->trie_keeper = &self->shelf;
+  transport->buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
+  self->staging.buffers = &transport->buffers;
+  return self;
+}
+
+void tb_served_destroy(tb_served *self) {
+  if (!self) return;
+  tb_staging_free(&self->staging);
+  if (self->stream) tb_stream_close(self->stream);
+  tb_arena_free(&self->arena);
+  free(self);
 }

@@ -225,10 +225,9 @@ static tombola_status await_greeting(tb_stream *stream, const char *address, gpr
 }
 
 tombola_status tb_stream_open(const tombola_options *options, const char *method,
-                              tb_stream **stream, tombola_error *error) {
+ uint32_t timeout_ms, tb_stream **stream, tombola_error *error) {
   tb_stream *opened = calloc(1, sizeof *opened);
   if (!opened) return TB_NO_MEMORY(error);
-  const uint32_t timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_CONNECT_MS;
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);
   tombola_status status = tb_connect(options, deadline, &opened->connection, error);
   if (status) {

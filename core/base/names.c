@@ -20,6 +20,7 @@ const char *tombola_status_name(tombola_status status) {
       [TOMBOLA_DEVICE_FAILED] = "device_failed",
       [TOMBOLA_UNKNOWN_TRIE] = "unknown_trie",
       [TOMBOLA_BAD_FILE] = "bad_file",
+      [TOMBOLA_START_AGAIN] = "start_again",
   };
   return NAME_OR(names, status, "unknown");
 }

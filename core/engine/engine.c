@@ -65,6 +65,19 @@ static tb_batch empty_batch(const tb_order *order) {
   return (tb_batch){.step = order->step, .device = order->device, .replayed = order->replayed};
 }
 
+static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombola_change *change,
+                         tb_change_outcome *outcome) {
+  tombola_error cause;
+  const tombola_status status = tb_sequences_apply(sequences, change, &engine->scratch, &cause);
+  *outcome = (tb_change_outcome){status, .message = tb_keep_message(&engine->arena, status, &cause)};
+  tb_sequence *added;
+  if (status || change->kind != TOMBOLA_ADD ||
+      tb_sequences_find(sequences, change->sequence, &added, NULL))
+    return;
+  outcome->seed = added->seed;
+  if (added->catalog) memcpy(outcome->trie, tb_catalog_hash(added->catalog), sizeof outcome->trie);
+}
+
 __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
                                                            tb_sequences *sequences,
                                                            const tb_order *order,
@@ -82,13 +95,8 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
        !tb_stand_ins_start(&engine->stand_ins, step, sequences, &engine->scratch)))
     return TB_NO_MEMORY(error);
 
-  for (uint32_t i = 0; i < step->change_count; i++) {
-    tombola_error cause;
-    const tombola_status status =
-        tb_sequences_apply(sequences, &step->changes[i], &engine->scratch, &cause);
-    engine->changes[i] =
-        (tb_change_outcome){status, tb_keep_message(&engine->arena, status, &cause)};
-  }
+  for (uint32_t i = 0; i < step->change_count; i++)
+    apply_change(engine, sequences, &step->changes[i], &engine->changes[i]);
   tb_rows_plan(&engine->rows, sequences, &engine->stand_ins);
   engine->digests = (tb_digests){0};
   engine->running = !order->whole_vocab_size;

@@ -6,9 +6,14 @@
 
 #include "tombola/types.h"
 
+enum { TB_HASH_SIZE = 33 };
+
 typedef struct tb_change_outcome {
   tombola_status status;
   const char *message; /* of a failure; otherwise NULL */
+  /* Of a sequence that was added: its seed, and its trie's hash or nothing. */
+  uint64_t seed;
+  char trie[TB_HASH_SIZE];
 } tb_change_outcome;
 
 /* A token, and what is reported of it; see tombola_results. */

@@ -77,7 +77,7 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   history->prompt_length = (uint32_t)state->prompt.count;
   extend(history, state->prompt);
   extend(history, state->output);
-  if (!tb_tally_count(&sequence->tally, &sequence->config, history, scratch))
+  if (!sequence->is_record && !tb_tally_count(&sequence->tally, &sequence->config, history, scratch))
     return TB_NO_MEMORY(error);
   sequence->sample_index = state->sample_index;
   sequence->node = TB_ROOT;
@@ -92,6 +92,7 @@ void tb_sequence_free(tb_sequence *sequence) {
   tb_free(sequence->history.tokens);
   tb_catalog_release(sequence->catalog);
   tb_search_free(sequence->search);
+  tb_free(sequence->note);
 }
 
 tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
@@ -100,7 +101,7 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
   if (!status && config.settings.beam_width)
     status = TB_INVALID(error, "an update cannot set beam_width; add a search instead");
-  if (!status && !tb_tally_suits(&config, &sequence->config) &&
+  if (!status && !sequence->is_record && !tb_tally_suits(&config, &sequence->config) &&
       !tb_tally_count(&sequence->tally, &config, &sequence->history, scratch))
     status = TB_NO_MEMORY(error);
   if (status) {

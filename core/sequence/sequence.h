@@ -20,6 +20,10 @@ typedef struct tb_sequence {
   struct tb_search *search; /* NULL unless it has a beam_width */
   size_t counted_bytes;     /* its part of its set's bytes */
   bool moving;              /* between plan and commit: a row of this step will append to it */
+  /* A record keeps what another set needs to add it, and cannot draw: it has no tally, catalog or
+   * search. Its owner may give it a note, a block from tb_malloc that is freed with it. */
+  bool is_record;
+  void *note;
 } tb_sequence;
 
 /* The calls that take `scratch` may reset it, and keep nothing in it. */

@@ -77,7 +77,9 @@ static void opening_refuses_another_service_and_another_draw_version(void **stat
 static void a_reply_that_does_not_fit_ends_the_stream(void **state) {
   (void)state;
   tb_daemon impostor = start_impostor("nonsense");
-  tombola *handle = tb_open_at(impostor.addresses[0], 0);
+  const tombola_options options = {sizeof options, impostor.addresses[0], .no_failover = true};
+  tombola *handle;
+  assert_int_equal(tombola_open(&options, &handle, NULL), TOMBOLA_OK);
   for (int attempt = 0; attempt < 2; attempt++) {
     int32_t token;
     tombola_error error;

@@ -137,7 +137,8 @@ class Server:
             env=os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=8"},
         )
         self.address = self.process.stdout.readline().split()[-1]
-        self.metrics_address = self.process.stdout.readline().split("/")[2]
+        lines = (line for line in self.process.stdout if "http://" in line)
+        self.metrics_address = next(lines).split("/")[2]
         self.channel = self.connect()
         self.stub = rpc.TombolaServiceStub(self.channel)
 

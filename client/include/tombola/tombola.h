@@ -42,7 +42,8 @@ typedef enum tombola_transport {
 typedef struct tombola_options {
   size_t size;
 
-  /* "HOST:PORT" or "unix:PATH" of a tombolad; NULL draws in this process. */
+  /* "HOST:PORT" or "unix:PATH" of a tombolad, or several with commas between them; NULL draws in
+   * this process. Of several, or of a name's several addresses, one is taken at random. */
   const char *address;
   /* How long connecting, or waiting for a step, may take; 0 means 5 s to connect and 60 s a step.
    */
@@ -59,13 +60,18 @@ typedef struct tombola_options {
    * They start with the first batch that is large enough to need them. */
   uint32_t threads;
 
-  /* For a server that asks for them; docs/server.md has the details. Files are read on opening. */
+  /* For a server that asks for them; docs/server.md has the details. Files are read on connecting. */
   bool tls;                /* implied by any of the next four */
   const char *tls_ca_file; /* PEM certificates that may sign the server's; NULL is the system's */
   const char *tls_certificate_file, *tls_key_file; /* this client's, in PEM */
   const char *tls_server_name; /* the name on the server's certificate; NULL is the address's */
   const char *token_file;      /* holds a bearer token */
   bool trusted_network;        /* lets the token travel to another host without TLS */
+
+  /* When its server dies, drains or times out, a handle moves to another or reconnects, and goes on
+   * with the same tokens; docs/replicas.md has the details. */
+  uint32_t failover_ms; /* how long it may search; 0 is as long as connecting may take */
+  bool no_failover;     /* in place of that, every later call fails with UNAVAILABLE */
 } tombola_options;
 
 #define TOMBOLA_OPTIONS_INIT TOMBOLA_SIZED(tombola_options)
@@ -112,8 +118,10 @@ TOMBOLA_API tombola_status tombola_next(tombola *handle, uint64_t sequence, cons
  * that is refused whole (an impossible shape, a lost server) puts its status in every entry.
  *
  * Errors: INVALID_ARGUMENT (also while submitted steps are in flight), BAD_LOGITS, NOTHING_LEFT,
- * UNKNOWN_SEQUENCE, WRONG_POSITION, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNAVAILABLE. After UNAVAILABLE
- * the handle's sequences are gone: open another and add them again, with their output so far. */
+ * UNKNOWN_SEQUENCE, WRONG_POSITION, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNAVAILABLE. UNAVAILABLE means that
+ * no server was found: the steps in flight have all failed, and the next step searches again. After
+ * a move, a beam search's rows give START_AGAIN, and those of a sequence that the new server refused
+ * say why, such as UNKNOWN_TRIE. Drop those, or add them again. */
 TOMBOLA_API tombola_status tombola_run(tombola *handle, const tombola_step *step,
                                        const tombola_results *results, tombola_error *error);
 

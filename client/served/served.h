@@ -1,0 +1,26 @@
+/* Steps over one Decode stream, to one server at a time. */
+#ifndef TOMBOLA_CLIENT_SERVED_SERVED_H
+#define TOMBOLA_CLIENT_SERVED_SERVED_H
+
+#include "client/sdk/transport.h"
+
+typedef struct tb_served tb_served;
+
+/* Takes charge of the transport's buffers and tries. NULL if memory runs out. */
+tb_served *tb_served_create(const tombola_options *options, tb_transport *transport);
+void tb_served_destroy(tb_served *self); /* accepts NULL */
+
+/* Hangs up, opens a stream to the one server of `options`, and shares the buffers with it. Nothing
+ * else may be called until this has succeeded once. */
+tombola_status tb_served_connect(tb_served *self, const tombola_options *options,
+                                 uint32_t connect_ms, tombola_error *error);
+
+/* Forgets the steps in flight. Until it connects again, every call fails with UNAVAILABLE. */
+void tb_served_hang_up(tb_served *self, const char *cause);
+
+/* As a transport's. */
+tombola_status tb_served_send(tb_served *self, const tb_order *order, tombola_error *error);
+tombola_status tb_served_receive(tb_served *self, const tb_order *order, tb_outcome *outcome,
+                                 tombola_error *error);
+
+#endif
