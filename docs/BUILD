@@ -1,4 +1,4 @@
 exports_files(
-    ["server.md", "settings.md"],
+    ["replicas.md", "server.md", "settings.md"],
     visibility = ["//tests:__subpackages__"],
 )

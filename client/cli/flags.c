@@ -252,6 +252,8 @@ static const tb_flag own_flags[] = {
     {"timeout", "SECONDS", "How long to wait for the server (default 5 to connect, 60 a step)",
      .take = take_timeout, .offset = offsetof(tb_arguments, timeout_s), .lowest = 1,
      .highest = MAX_DURATION_S, FOR(SERVER)},
+    {"no-failover", NULL, "Fail when the server is lost, and do not look for another",
+     SWITCH(options.no_failover), FOR(SERVER)},
     {"tls", NULL, "Reach the server over TLS; the other --tls flags imply it", SWITCH(options.tls),
      FOR(SERVER)},
     {"tls-ca", "FILE", "PEM certificates that may sign the server's (default the system's)",

@@ -124,10 +124,20 @@ PYTHON_SUITES = {
     ],
     "faults_test": [],
     "limits_test": [],
+    "load_test": [
+        "loader.py",
+        "//:programs",
+        "//tests/data:gpt2.npy",
+    ],
     "operation_test": [
         "//docs:server.md",
         "@deps//:bin/grpcurl",
         "@deps//:bin/prometheus",
+    ],
+    "rolling_test": [
+        "loader.py",
+        "//:programs",
+        "//docs:replicas.md",
     ],
     "stock_client_test": ["//tests/trie:version1.trie"],
 }

@@ -9,6 +9,8 @@ import numpy as np
 
 import inputs
 import numpy_peer
+from replicas import replicas
+from soak import soak
 from tables import against, line, table
 from timing import ROOT, Case, time_case, time_served
 from trie_index import huge_trie, tries
@@ -175,22 +177,22 @@ def served() -> None:
         )
 
 
-PARTS: dict[str, Callable[[], None]] = {
-    part.__name__: part for part in (draws, variants, worst, served, tries, huge_trie)
+PARTS: dict[str, Callable[..., None]] = {
+    part.__name__: part for part in (draws, variants, worst, served, tries, huge_trie, replicas, soak)
 }
-ON_REQUEST = {"huge_trie"}
+ON_REQUEST = {"huge_trie", "soak"}
 
 
 def main() -> None:
     chosen = sys.argv[1:] or [name for name in PARTS if name not in ON_REQUEST]
-    if not set(chosen) <= set(PARTS):
+    if not {word.split("=")[0] for word in chosen} <= set(PARTS):
         sys.exit(f"usage: tools/benchmark {' '.join(f'[{name}]' for name in PARTS)}")
     with open("/proc/cpuinfo") as about:
         model = next((text.partition(":")[2].strip() for text in about if "model name" in text), "")
     cpus = len(os.sched_getaffinity(0))
     print(f"{model or os.uname().machine}, {cpus} CPUs, numpy {np.__version__}.")
-    for name in chosen:
-        PARTS[name]()
+    for name, *values in (word.split("=") for word in chosen):
+        PARTS[name](*values)
 
 
 if __name__ == "__main__":

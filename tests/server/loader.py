@@ -1,0 +1,47 @@
+"""Runs `tombola load` against the tests' own servers."""
+
+import json
+import re
+import signal
+import subprocess
+
+from harness import PATIENCE, run
+
+COMMAND = ["bin/tombola", "load", "--vocab-size=500", "--warm-up=0", "--length=6"]
+
+
+def load(address, *flags):
+    return run(*COMMAND, "--server", address, "--duration=0.2", *flags)
+
+
+def figures_of(result):
+    return json.loads(result.stdout)
+
+
+class RunningLoad:
+    """Lasts until it is interrupted, or PATIENCE is over."""
+
+    def __init__(self, case, address, *flags):
+        flags = ["--server", address, f"--duration={PATIENCE}", "--progress", "--json", *flags]
+        self.process = subprocess.Popen(
+            [*COMMAND, *flags],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        case.addCleanup(self.process.communicate)
+        case.addCleanup(self.process.kill)
+
+    def await_steps(self, count):
+        for line in self.process.stderr:
+            if (found := re.search(r"(\d+) steps", line)) and int(found[1]) >= count:
+                return
+        raise AssertionError(f"the load ended short of {count} steps")
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        figures = json.loads(self.process.stdout.readline())
+        assert self.process.wait(PATIENCE) == -signal.SIGINT
+        assert figures["interrupted"]
+        return figures

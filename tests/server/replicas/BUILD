@@ -1,0 +1,25 @@
+load("//tools/rules:c.bzl", "c_library", "c_test")
+
+c_library(
+    name = "fleet",
+    testonly = True,
+    srcs = ["fleet.c"],
+    hdrs = ["fleet.h"],
+    deps = [
+        "//tests/server:fixture",
+        "//tests/support",
+    ],
+)
+
+c_test(
+    name = "moving_test",
+    tags = ["threads"],
+    deps = [":fleet"],
+)
+
+c_test(
+    name = "finding_test",
+    linkopts = ["-Wl,--wrap=getaddrinfo"],
+    tags = ["threads"],
+    deps = [":fleet"],
+)

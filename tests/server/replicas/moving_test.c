@@ -1,0 +1,227 @@
+/* What a handle takes with it to another server. */
+#include "tests/server/replicas/fleet.h"
+
+/* ---- No token is lost, repeated or changed ---------------------------------------------------- */
+
+static void every_kind_of_change_is_carried_over(void **state) {
+  fleet *self = connect_plainly(state);
+  tombola_settings listed = seeded(TOMBOLA_RANDOM_SEED), updated = seeded(TOMBOLA_RANDOM_SEED);
+  listed.seed_is_literal = true;
+  tb_assert_ok(tombola_settings_set(&listed, "banned_ranges", "10:50", NULL));
+  tb_assert_ok(tombola_settings_set(&listed, "logit_bias", "9:3,2:-inf", NULL));
+  add_both(self, 0, listed);
+  tombola_settings_free(&listed);
+  for (uint64_t sequence = 1; sequence < 5; sequence++) add_both(self, sequence, seeded(sequence));
+  draw_both(self, 5, 6);
+
+  updated.temperature = 3;
+  updated.max_tokens = 10;
+  const tombola_change changes[] = {
+      {TOMBOLA_UPDATE, 1, .state.settings = &updated},
+      {TOMBOLA_APPEND, 2, .state.output = TB_TOKENS(5, 6)},
+      {TOMBOLA_FORK, 5, .state.sample_index = 9, .source = 2},
+      {TOMBOLA_TRUNCATE, 3, .position = 2},
+      {TOMBOLA_TRUNCATE, 0, .position = 99}, /* fails */
+      {TOMBOLA_ADD, 0, .position = 0},       /* fails */
+      {TOMBOLA_DROP, 4, .position = 0},
+  };
+  tombola_step step = step_of(self, 6);
+  step.changes = changes;
+  step.change_count = sizeof changes / sizeof *changes;
+  step.kinds = (const tombola_row_kind[6]){TOMBOLA_PEEK};
+  run_both(self, &step);
+
+  const tombola_step draws = step_of(self, 6);
+  for (int move = 0; move < 2; move++) {
+    replace_server(self, move ? SIGTERM : SIGKILL, NULL);
+    draw_both(self, 6, 5);
+  }
+  const answer *last = run_both(self, &draws);
+  assert_int_equal(last->positions[0], 16);
+  tb_assert_status(last->statuses[1], TOMBOLA_FINISHED);
+  tb_assert_status(last->statuses[4], TOMBOLA_UNKNOWN_SEQUENCE);
+}
+
+static void a_seed_that_was_picked_is_kept(void **state) {
+  fleet *self = connect_plainly(state);
+  tombola_change add = {.kind = TOMBOLA_ADD};
+  tb_assert_ok(tombola_apply(self->served, &add, NULL));
+  static answer first;
+  const tombola_step step = step_of(self, 1);
+  const tombola_results results = into(&first);
+  tb_assert_ok(tombola_run(self->served, &step, &results, NULL));
+  tombola_settings settings = tombola_default_settings();
+  settings.seed = first.seeds[0];
+  add.state.settings = &settings;
+  tb_assert_ok(tombola_apply(self->twin, &add, NULL));
+  assert_twin_agrees(self, &step, &first);
+  replace_server(self, SIGKILL, NULL);
+  draw_both(self, 1, 4);
+}
+
+/* The first steps have been answered, though not yet waited for, and the others never are. */
+static void steps_in_flight_are_sent_again(void **state, tombola_transport transport) {
+  enum { STEPS = 8 };
+  fleet *self = connect_with(state, (tombola_options){.transport = transport});
+  add_both(self, 0, seeded(1));
+  const tombola_settings settings = seeded(2);
+  const tombola_change add = {TOMBOLA_ADD, 1, .state.settings = &settings};
+  tombola_step steps[STEPS];
+  static answer got[STEPS];
+  for (int i = 0; i < STEPS; i++) {
+    if (i == STEPS / 2) freeze(&self->server);
+    /* Shared memory for each step in flight is made on first use, and that needs an answer. */
+    if (i == STEPS / 2 && transport) replace_server(self, SIGKILL, NULL);
+    steps[i] = step_of(self, i < 2 ? 1 : 2);
+    steps[i].changes = &add;
+    steps[i].change_count = i == 2;
+    const tombola_results results = into(&got[i]);
+    tb_assert_ok(tombola_submit(self->served, &steps[i], &results, NULL));
+  }
+  for (int i = 0; i < STEPS; i++) {
+    if (i == 1) replace_server(self, SIGKILL, NULL);
+    tb_assert_ok(tombola_wait(self->served, NULL));
+    assert_twin_agrees(self, &steps[i], &got[i]);
+  }
+  draw_both(self, 2, 2);
+}
+
+static void inline_steps_in_flight_are_sent_again(void **state) {
+  steps_in_flight_are_sent_again(state, TOMBOLA_TRANSPORT_INLINE);
+}
+
+static void shared_steps_in_flight_are_sent_again(void **state) {
+  steps_in_flight_are_sent_again(state, TOMBOLA_TRANSPORT_SHM);
+}
+
+static void a_round_in_a_shared_buffer_goes_on_where_it_was(void **state) {
+  enum { DRAFTS = STRIDE - 1 };
+  fleet *self = connect_with(state, (tombola_options){.transport = TOMBOLA_TRANSPORT_SHM});
+  void *buffer;
+  tb_assert_ok(
+      tombola_buffer_create(self->served, TOMBOLA_HOST, sizeof self->logits, &buffer, NULL));
+  memcpy(buffer, self->logits, sizeof self->logits);
+  tombola_settings settings = seeded(5);
+  settings.rule = TOMBOLA_RULE_BLOCK;
+  settings.draft_temperature = 1.3;
+  add_both(self, 0, settings);
+  for (uint32_t round = 0; round < 4; round++) {
+    int32_t tokens[STRIDE];
+    tombola_drafts drafts = {.tokens.ids = tokens};
+    for (uint32_t i = 0; i <= DRAFTS; i++) {
+      if (round && i == round) replace_server(self, SIGKILL, NULL);
+      const tombola_row_kind kind = i < DRAFTS ? TOMBOLA_DRAFT : TOMBOLA_VERIFY;
+      tombola_step step = step_of(self, 1);
+      step.logits.data = buffer;
+      step.draft_logits = step.logits;
+      step.kinds = &kind;
+      step.drafts = &drafts;
+      step.logits_rows = i < DRAFTS ? &i : NULL;
+      drafts.tokens.count = i;
+      drafts.has_q = i == DRAFTS;
+      const answer *got = run_both(self, &step);
+      tb_assert_ok(got->statuses[0]);
+      tokens[i] = got->tokens[0];
+    }
+  }
+  draw_both(self, 1, 1);
+}
+
+static void a_stalled_server_is_left_after_the_timeout(void **state) {
+  fleet *self =
+      connect_with(state, (tombola_options){.timeout_ms = 2000, .failover_ms = PATIENCE_MS});
+  add_both(self, 0, seeded(1));
+  draw_both(self, 1, 2);
+  tb_daemon stalled = self->server;
+  self->server = serve(self->addresses[1], NULL);
+  freeze(&stalled);
+  draw_both(self, 1, 2);
+  tb_daemon_stop(&stalled, SIGKILL);
+}
+
+/* ---- What cannot move ------------------------------------------------------------------------- */
+
+static void a_sequence_finds_its_trie_by_hash_or_says_that_it_cannot(void **state) {
+  fleet *self = connect_plainly(state);
+  put_trie(NULL, self->served, "items", 20);
+  put_trie(NULL, self->twin, "items", 20);
+  const char *seen[] = {"1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14"};
+  const tombola_settings settings = seeded(3);
+  add_both(self, 0, settings);
+  apply_both(self, (tombola_change){TOMBOLA_ADD, 1,
+                                    .state = {&settings, .trie = "items", .excluded = {seen, 14}}});
+  for (uint32_t fork = 2; fork < 8; fork++)
+    apply_both(self, (tombola_change){TOMBOLA_FORK, fork, .state.sample_index = fork, .source = 1});
+  draw_both(self, 8, 1);
+
+  replace_server(self, SIGKILL, NULL);
+  put_trie(self->addresses[self->place], NULL, "items", 40);
+  put_trie(self->addresses[self->place], NULL, "older", 20);
+  draw_both(self, 8, 2);
+
+  replace_server(self, SIGKILL, NULL);
+  put_trie(self->addresses[self->place], NULL, "items", 40);
+  draw_both(self, 1, 1);
+  tombola_error error;
+  tb_assert_refused(draw_served(self, 1, &error), TOMBOLA_UNKNOWN_TRIE, &error,
+                    "sequence 1 could not move to another server");
+  const tombola_change fork = {TOMBOLA_FORK, 9, .state.sample_index = 9, .source = 2};
+  tb_assert_status(tombola_apply(self->served, &fork, NULL), TOMBOLA_UNKNOWN_TRIE);
+  apply_both(self, (tombola_change){TOMBOLA_DROP, .sequence = 1});
+  tb_assert_status(draw_served(self, 1, NULL), TOMBOLA_UNKNOWN_SEQUENCE);
+}
+
+static void a_search_is_told_to_start_again_unless_it_had_ended(void **state) {
+  fleet *self = connect_plainly(state);
+  tombola_settings settings = tombola_default_settings();
+  settings.seed = 0;
+  settings.beam_width = 2;
+  settings.max_tokens = 1;
+  add_both(self, 0, settings);
+  settings.max_tokens = 5;
+  add_both(self, 1, settings);
+  tombola_step step = step_of(self, 2);
+  step.kinds = (const tombola_row_kind[]){TOMBOLA_BEAM, TOMBOLA_BEAM};
+  step.logits_counts = (const uint32_t[]){1, 1};
+  run_both(self, &step);
+
+  replace_server(self, SIGKILL, NULL);
+  static answer got;
+  const tombola_results results = into(&got);
+  tombola_error error;
+  tb_assert_refused(tombola_run(self->served, &step, &results, &error), TOMBOLA_START_AGAIN, &error,
+                    "search 1 was lost with its server; start it again");
+  tb_assert_status(got.statuses[0], TOMBOLA_FINISHED);
+  const tombola_change again = {TOMBOLA_ADD, 1, .state.settings = &settings};
+  step.changes = &again;
+  step.change_count = 1;
+  tb_assert_ok(tombola_run(self->served, &step, &results, NULL));
+  assert_int_equal(got.token_counts[1], 2);
+}
+
+static void sequences_past_the_new_servers_limit_fail_alone(void **state) {
+  fleet *self = connect_plainly(state);
+  for (uint64_t sequence = 0; sequence < MOST; sequence++)
+    add_both(self, sequence, seeded(sequence));
+  draw_both(self, MOST, 2);
+  replace_server(self, SIGKILL, "--max-sequences=699");
+  draw_both(self, MOST - 1, 2);
+  tombola_error error;
+  tb_assert_refused(draw_served(self, MOST - 1, &error), TOMBOLA_LIMIT_EXCEEDED, &error,
+                    "--max-sequences");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      FLEET_TEST(every_kind_of_change_is_carried_over),
+      FLEET_TEST(a_seed_that_was_picked_is_kept),
+      FLEET_TEST(inline_steps_in_flight_are_sent_again),
+      FLEET_TEST(shared_steps_in_flight_are_sent_again),
+      FLEET_TEST(a_round_in_a_shared_buffer_goes_on_where_it_was),
+      FLEET_TEST(a_stalled_server_is_left_after_the_timeout),
+      FLEET_TEST(a_sequence_finds_its_trie_by_hash_or_says_that_it_cannot),
+      FLEET_TEST(a_search_is_told_to_start_again_unless_it_had_ended),
+      FLEET_TEST(sequences_past_the_new_servers_limit_fail_alone),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
