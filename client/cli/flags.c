@@ -221,8 +221,8 @@ static tb_exit take_pad_token(tb_flag_target *target, tb_flag *flag, const char 
 static const tb_flag own_flags[] = {
     {"draws", "N", "Draw each row N times, with seeds S, S+1, ..., and count the tokens",
      TB_FLAG_COUNT(draws, 1, INT64_MAX), .only_for = TB_TAKES_DRAWS},
-    {"duration", "SECONDS", "How long to measure, over all rows (default 1)", TB_FLAG_SECONDS(duration_s, 1, MAX_DURATION_S),
-     .only_for = TB_TAKES_DURATION},
+    {"duration", "SECONDS", "How long to measure, over all rows (default 1)",
+     TB_FLAG_SECONDS(duration_s, 1, MAX_DURATION_S), .only_for = TB_TAKES_DURATION},
     {"output", "FILE", "Where to write the trie; also -o", TEXT(output), FOR(CATALOG)},
     {"vocab", "FILE",
      "Token names, from a tokenizer.json, vocab.json or added_tokens.json; may be repeated",

@@ -43,7 +43,7 @@ tombola_status tb_intake_add(tb_intake *intake, const void *bytes, size_t size,
     size -= part;
     if (part == missing) TB_TRY(make_room(intake, error));
   }
-  if (!size) return TOMBOLA_OK;
+  if (!intake->trie || !size) return TOMBOLA_OK;
   if (size > intake->reserved - intake->received)
     return TB_FAIL(error, TOMBOLA_BAD_FILE, "the trie is damaged: it has over %" PRIu64 " bytes",
                    intake->reserved);

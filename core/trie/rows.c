@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/trie/item_ids.h"
-#include "core/trie/order.h"
+#include "core/trie/key_sort.h"
 
 enum { ID_SYMBOL_BITS = 8 };
 
@@ -121,7 +121,7 @@ static uint64_t read_tokens(const void *context, uint32_t index, uint32_t depth,
 static bool number_ids(tb_sorted *sorted) {
   const tombola_trie_source *source = sorted->source;
   const tb_keys keys = {ID_SYMBOL_BITS, read_id, report_ids, sorted};
-  if (!tb_order(sorted->items, source->count, &keys)) return false;
+  if (!tb_sort_by_key(sorted->items, source->count, &keys)) return false;
   sorted->id_numbers = tb_allocate_large(source->count, sizeof *sorted->id_numbers);
   sorted->id_owners = tb_allocate_large(source->count, sizeof *sorted->id_owners);
   if (!sorted->id_numbers || !sorted->id_owners) return false;
@@ -212,7 +212,7 @@ tombola_status tb_sort_rows(const tombola_trie_source *source, tb_sorted *sorted
   for (uint32_t i = 0; i < source->count; i++) sorted->items[i] = i;
   if (source->ids && !number_ids(sorted)) return TB_NO_MEMORY(error);
   const tb_keys keys = {tb_bits_for(sorted->header.id_limit), read_tokens, report_tokens, sorted};
-  if (!tb_order(sorted->items, source->count, &keys)) return TB_NO_MEMORY(error);
+  if (!tb_sort_by_key(sorted->items, source->count, &keys)) return TB_NO_MEMORY(error);
 
   sorted->shared = tb_allocate_large(source->count, sizeof *sorted->shared);
   return sorted->shared ? compare_rows(sorted, error) : TB_NO_MEMORY(error);

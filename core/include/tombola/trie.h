@@ -30,7 +30,7 @@ typedef struct tombola_trie_source {
   const int32_t *tokens;  /* one item after another */
   uint32_t length;        /* of every item, unless there are `starts` */
   const uint64_t *starts; /* count + 1: item i is tokens[starts[i]] up to tokens[starts[i + 1]] */
-  const char *const *ids; /* none empty; NULL names the items "0", "1", ... */
+  const char *const *ids; /* UTF-8, none empty; NULL names the items "0", "1", ... */
 
   /* Ends each item that does not already end with it, so that none is a prefix of another. */
   bool has_end_token;

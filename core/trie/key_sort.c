@@ -1,4 +1,4 @@
-#include "core/trie/order.h"
+#include "core/trie/key_sort.h"
 
 #include <stdlib.h>
 
@@ -97,7 +97,7 @@ static void break_all_ties(sorter *sort, size_t count) {
   }
 }
 
-bool tb_order(uint32_t *items, size_t count, const tb_keys *keys) {
+bool tb_sort_by_key(uint32_t *items, size_t count, const tb_keys *keys) {
   sorter sort = {.keys = keys,
                  .entries = tb_allocate_large(count, sizeof *sort.entries),
                  .spare = tb_allocate_large(count, sizeof *sort.spare),

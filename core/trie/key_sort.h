@@ -1,6 +1,6 @@
 /* Sorting items by keys of any length, a few bytes at a time. */
-#ifndef TOMBOLA_CORE_TRIE_ORDER_H
-#define TOMBOLA_CORE_TRIE_ORDER_H
+#ifndef TOMBOLA_CORE_TRIE_KEY_SORT_H
+#define TOMBOLA_CORE_TRIE_KEY_SORT_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,6 +19,6 @@ typedef struct tb_keys {
 
 /* Sorts `items`, a permutation of 0 to count - 1, by key; equal keys stay in order. False if memory
  * runs out. It takes 16 bytes an item, and at most 6 more for ties. */
-bool tb_order(uint32_t *items, size_t count, const tb_keys *keys);
+bool tb_sort_by_key(uint32_t *items, size_t count, const tb_keys *keys);
 
 #endif
