@@ -136,7 +136,8 @@ TB_TEST(an_ambiguous_file_is_refused_with_the_way_out) {
   FAILS("x,4;8;1\ny,5;9;2\n", "give --delimiter", 0);
   FAILS("id,c1,c0\nx,8,4\n", "line 1: the tokens' headings are out of order", 0);
   FAILS("x,4,8\ny,5,9\nTotal,9,17\n", "line 3: it looks like a row of totals", 0);
-  FAILS("1.23457E+11\t4 8\n", "has lost digits", 0);
+  FAILS("1.23457E+11\t4 8\n", "may have lost digits", 0);
+  FAILS("1E+11\t4 8\n", "may have lost digits", 0);
   FAILS("{\"path\": [4, 8]}\n{\"path\": [5, 9]}\n", "give --tokens", 0);
   FAILS("{\"sku\": \"x\", \"tokens\": [4, 8]}", "name the key with --id", 0);
   FAILS("id,tokens\n", "no line has token ids", 0);

@@ -25,14 +25,18 @@ static tombola_status add_tokens(tb_reader *reader, const tb_layout *layout, con
   return TOMBOLA_OK;
 }
 
+static bool has_exponent(tb_span number) {
+  return memchr(number.data, 'e', number.size) || memchr(number.data, 'E', number.size);
+}
+
 /* pandas and NumPy write whole numbers as floats, and spreadsheets round long ones. */
 static tombola_status end_with_number(tb_reader *reader, tb_span cell, int64_t number,
                                       tombola_error *error) {
   char digits[24];
   const tb_span id = {digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, number)};
-  const bool has_exponent = memchr(cell.data, 'e', cell.size) || memchr(cell.data, 'E', cell.size);
-  if (has_exponent && cell.size < id.size + strlen(".e+00"))
-    return TB_INVALID(error, "the id '%.*s' has lost digits; save ids as text", TB_QUOTED(cell));
+  if (has_exponent(cell) && cell.size < id.size + strlen(".e+00"))
+    return TB_INVALID(error, "the id '%.*s' may have lost digits; save ids as text",
+                      TB_QUOTED(cell));
   return tb_end_item(reader, id, error);
 }
 
@@ -40,7 +44,8 @@ static tombola_status end_with_id(tb_reader *reader, const tb_layout *layout, co
                                   tombola_error *error) {
   const tb_span cell = tb_cell_text(line, layout->id);
   int64_t number;
-  if (layout->numeric_ids && memchr(cell.data, '.', cell.size) && tb_whole_number(cell, &number))
+  if (layout->numeric_ids && (memchr(cell.data, '.', cell.size) || has_exponent(cell)) &&
+      tb_whole_number(cell, &number))
     return end_with_number(reader, cell, number, error);
   if (!layout->is_list && cell.size == 5 && !strncasecmp(cell.data, "total", 5) &&
       !tb_trimmed(layout->items.rest).size)
