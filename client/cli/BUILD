@@ -14,6 +14,7 @@ c_binary(
     visibility = ["//:__pkg__"],
     deps = [
         "//client/cli/catalog",
+        "//client/cli/files:bytes",
         "//client/cli/files:logits_file",
         "//client/cli/text",
         "//client/served:tombola_grpc",
@@ -21,6 +22,7 @@ c_binary(
         "//core/cpu",
         "//core/cuda/device",
         "//core/settings",
+        "//core/trie",
         "//proto:tuning",
         "@deps//:hdr_histogram",
         "@deps//:jansson",

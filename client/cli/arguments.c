@@ -116,6 +116,7 @@ tb_exit tb_arguments_parse(const tb_command *command, int argc, char **argv,
 void tb_arguments_free(tb_arguments *arguments) {
   tombola_settings_free(&arguments->settings);
   free(arguments->prompt);
+  free((void *)arguments->excluded);
 }
 
 /* Goes on from `column`, wraps within the column of descriptions, and returns where it ends. */

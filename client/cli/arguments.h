@@ -16,6 +16,8 @@ typedef struct tb_arguments {
   tombola_settings settings;
   int32_t *prompt;
   size_t prompt_count;
+  const char *trie, *exclude_file, **excluded;
+  size_t excluded_count;
 
   tombola_options options;
   bool spawn_server;

@@ -23,7 +23,8 @@ enum {
   TB_TAKES_DRAWS = 1 << 3,
   TB_TAKES_DURATION = 1 << 4,
   TB_TAKES_CATALOG = 1 << 5,
-  TB_TAKES_NAME = 1 << 6
+  TB_TAKES_NAME = 1 << 6,
+  TB_TAKES_SEARCH = 1 << 7 /* beam_width */
 };
 
 struct tb_arguments;
@@ -53,7 +54,7 @@ typedef struct tb_command {
 extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command,
     tb_trie_command;
 
-extern const tb_command tb_load_command, tb_verify_command;
+extern const tb_command tb_beam_command, tb_load_command, tb_verify_command;
 
 /* Prints a line on standard error. It may quote any bytes: control characters are escaped. */
 __attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);

@@ -71,6 +71,8 @@ static tb_exit decode(tb_job *job) {
     close_line(&self);
     const tombola_finish finish = self.results.finishes[0];
     if (finish) tb_note("finished: %s", tombola_finish_name(finish));
+    const tombola_items items = tb_items_reached(&self.results, 0);
+    for (size_t i = 0; i < items.count; i++) tb_note("item: %s", items.ids[i]);
   }
   tb_report_results_free(&self.results);
   return status;

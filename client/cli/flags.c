@@ -215,6 +215,15 @@ static tb_exit take_pad_token(tb_flag_target *target, tb_flag *flag, const char 
 }
 
 #define FOR(group) .only_for = TB_TAKES_##group
+static tb_exit take_exclude(tb_flag_target *target, tb_flag *flag, const char *value) {
+  (void)flag;
+  tb_arguments *arguments = target->arguments;
+  arguments->excluded = (const char **)tb_must(
+      reallocarray((void *)arguments->excluded, arguments->excluded_count + 1, sizeof value));
+  arguments->excluded[arguments->excluded_count++] = value;
+  return TB_EXIT_OK;
+}
+
 #define SWITCH(field) TB_FLAG_INTO(field, switch)
 #define TEXT(field) TB_FLAG_INTO(field, text)
 
@@ -247,6 +256,10 @@ static const tb_flag own_flags[] = {
     {"prompt", "ID,ID,...", "The tokens before the first draw, which penalties and n-grams see",
      .take = take_prompt},
     {"ban", "ID,BEGIN:END,...", "Forbid these tokens and half-open ranges", .take = take_ban},
+    {"trie", "FILE", "Produce only the items of this index, from 'tombola trie build'", TEXT(trie)},
+    {"exclude", "ITEM", "Leave out the trie's item of this id; may be repeated",
+     .take = take_exclude},
+    {"exclude-file", "FILE", "Likewise for each line of this file", TEXT(exclude_file)},
     {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH; commas separate replicas", TEXT(options.address),
      FOR(SERVER)},
     {"timeout", "SECONDS", "How long to wait for the server (default 5 to connect, 60 a step)",

@@ -42,6 +42,9 @@ tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb
                   .settings = arguments->settings,
                   .seed_was_picked = !tb_has_seed(&arguments->settings)};
   if (job->seed_was_picked) job->settings.seed = tb_random_seed(&(tb_seed_source){0});
+  if (job->settings.beam_width && !(command->takes & TB_TAKES_SEARCH)) {
+    return TB_MISUSED("--beam-width is for 'tombola beam'");
+  }
   tombola_error error;
   if (!arguments->path) {
     command->invent_logits(arguments, &job->file);
@@ -52,10 +55,13 @@ tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb
   if (arguments->tokenizer && tb_tokenizer_open(arguments->tokenizer, &job->tokenizer, &error)) {
     return TB_FAILED("%s: %s", arguments->tokenizer, error.message);
   }
-  return open_handle(job);
+  TB_OR_EXIT(tb_constraint_open(arguments, job->file.vocab_size, &job->constraint));
+  TB_OR_EXIT(open_handle(job));
+  return tb_constraint_lend(&job->constraint, job->handle);
 }
 
 void tb_job_close(tb_job *job) {
+  tb_constraint_close(&job->constraint, job->handle);
   tombola_close(job->handle);
   tb_tombolad_stop();
   tb_tokenizer_close(&job->tokenizer);
@@ -63,7 +69,9 @@ void tb_job_close(tb_job *job) {
 }
 
 tombola_state tb_job_state(const tb_job *job, const tombola_settings *settings) {
-  return (tombola_state){.settings = settings, .prompt = prompt_of(job)};
+  tombola_state state = {.settings = settings, .prompt = prompt_of(job)};
+  tb_constraint_apply(&job->constraint, &state);
+  return state;
 }
 
 tombola_step tb_job_step(const tb_job *job, uint32_t first, uint32_t count) {

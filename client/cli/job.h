@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_CLIENT_CLI_JOB_H
 #define TOMBOLA_CLIENT_CLI_JOB_H
 
-#include "client/cli/arguments.h"
+#include "client/cli/constraint.h"
 #include "client/cli/files/logits_file.h"
 #include "client/cli/text/tokenizer.h"
 
@@ -10,6 +10,7 @@ typedef struct tb_job {
   const tb_arguments *arguments;
   tb_logits_file file;
   tb_tokenizer tokenizer;
+  tb_constraint constraint;
   tombola_settings settings; /* the arguments', always with a seed */
   bool seed_was_picked;
   tombola_options options; /* the arguments', with a private server's address */
@@ -21,7 +22,7 @@ typedef struct tb_job {
 tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb_job *job);
 void tb_job_close(tb_job *job);
 
-/* A new sequence with the job's prompt. */
+/* A new sequence with the job's prompt and trie. */
 tombola_state tb_job_state(const tb_job *job, const tombola_settings *settings);
 
 /* A step with one row for each of the file's rows [first, first + count), and no other logits. */

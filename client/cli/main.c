@@ -5,7 +5,8 @@
 #include "proto/tuning.h"
 
 static const tb_command *const commands[] = {
-    &tb_sample_command, &tb_decode_command, &tb_verify_command, &tb_trie_command, &tb_serve_command, &tb_load_command, &tb_bench_command};
+    &tb_sample_command, &tb_decode_command, &tb_verify_command, &tb_trie_command,
+    &tb_beam_command,   &tb_serve_command,  &tb_load_command,   &tb_bench_command};
 enum { COMMAND_COUNT = sizeof commands / sizeof commands[0] };
 
 static void print_help(FILE *out) {

@@ -13,6 +13,7 @@ tombola_results tb_report_results_new(const tb_job *job, uint32_t rows) {
   results.statuses = NEW(tombola_status, rows);
   results.errors = NEW(tombola_error, rows);
   results.finishes = NEW(tombola_finish, rows);
+  results.endings = NEW(tombola_endings, rows);
   if (job->settings.logprobs < 0) return results;
   const uint32_t wanted = (uint32_t)job->settings.logprobs;
   results.top_stride = wanted < job->file.vocab_size ? wanted : job->file.vocab_size;
@@ -28,7 +29,8 @@ tombola_results tb_report_results_new(const tb_job *job, uint32_t rows) {
 void tb_report_results_free(tombola_results *results) {
   void *const arrays[] = {results->tokens,     results->statuses,   results->errors,
                           results->finishes,   results->logprobs,   results->ranks,
-                          results->top_counts, results->top_tokens, results->top_logprobs};
+                          results->top_counts, results->top_tokens, results->top_logprobs,
+                          results->endings};
   for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++) free(arrays[i]);
 }
 
@@ -57,6 +59,29 @@ json_t *tb_json_text(tb_text_stream *stream, tb_span bytes, bool is_last) {
 json_t *tb_json_token_text(const tb_job *job, int32_t token) {
   const tb_span bytes = tb_token_bytes(&job->tokenizer, token);
   return bytes.data ? tb_json_text(&(tb_text_stream){0}, bytes, true) : NULL;
+}
+
+json_t *tb_json_items(tombola_items items) {
+  json_t *ids = tb_must(json_array());
+  for (size_t i = 0; i < items.count; i++) {
+    const tb_span id = {items.ids[i], strlen(items.ids[i])};
+    if (json_array_append_new(ids, tb_json_text(&(tb_text_stream){0}, id, true))) tb_must(NULL);
+  }
+  return ids;
+}
+
+void tb_report_items(tombola_items items) {
+  if (items.count) fputs(items.count > 1 ? ", items" : ", item", stdout);
+  for (size_t i = 0; i < items.count; i++) {
+    fputs(" \"", stdout);
+    tb_text_write((tb_span){items.ids[i], strlen(items.ids[i])}, TB_TEXT_QUOTED, stdout);
+    putchar('"');
+  }
+}
+
+tombola_items tb_items_reached(const tombola_results *results, uint32_t index) {
+  const tombola_endings endings = results->endings[index];
+  return endings.count ? endings.items->items : (tombola_items){0};
 }
 
 json_t *tb_json_line(tb_place place) {
@@ -132,6 +157,8 @@ static void print_json_draw(const tb_job *job, tb_place place, const tombola_res
   if (results->finishes[index]) {
     tb_json_set(line, "finish", json_string(tombola_finish_name(results->finishes[index])));
   }
+  const tombola_items items = tb_items_reached(results, index);
+  if (items.count) tb_json_set(line, "items", tb_json_items(items));
   tb_json_print(job, line);
 }
 
@@ -156,6 +183,7 @@ static void print_plain_draw(const tb_job *job, tb_place place, const tombola_re
   if (results->finishes[index]) {
     printf(", finished: %s", tombola_finish_name(results->finishes[index]));
   }
+  tb_report_items(tb_items_reached(results, index));
   putchar('\n');
   for (uint32_t i = 0; has_logprobs && i < results->top_counts[index]; i++) {
     const size_t at = (size_t)index * results->top_stride + i;

@@ -37,6 +37,12 @@ json_t *tb_json_text(tb_text_stream *stream, tb_span bytes, bool is_last);
 /* A token's text on its own; NULL if the tokenizer lacks it. */
 json_t *tb_json_token_text(const tb_job *job, int32_t token);
 
+/* The items at the leaf that entry `index` of the results has reached, if it has. */
+tombola_items tb_items_reached(const tombola_results *results, uint32_t index);
+/* Prints a comma and the ids in quotes, if there are any. */
+void tb_report_items(tombola_items items);
+json_t *tb_json_items(tombola_items items);
+
 /* Starts a row's JSON line. */
 json_t *tb_json_line(tb_place place);
 /* Sets a field, and consumes `value`. */

@@ -16,6 +16,7 @@ package(default_visibility = ["//tests/examples:__pkg__"])
         ("decode_loop", "//client:tombola"),
         ("continuous_batching", "//client:tombola"),
         ("speculative_loop", "//client:tombola"),
+        ("ranked_items", "//client:tombola"),
         ("served_pipeline", "//client/served:tombola_grpc"),
     ]
 ]

@@ -80,3 +80,10 @@ c_test(
     tags = ["threads"],
     deps = [":programs"],
 )
+
+c_test(
+    name = "beam_test",
+    linkopts = ["-lm"],
+    tags = ["threads"],
+    deps = [":programs"],
+)

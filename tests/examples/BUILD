@@ -5,6 +5,7 @@ c_test(
     data = [
         "//client/examples:continuous_batching",
         "//client/examples:decode_loop",
+        "//client/examples:ranked_items",
         "//client/examples:served_pipeline",
         "//client/examples:smallest",
         "//client/examples:speculative_loop",

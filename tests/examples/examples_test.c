@@ -56,11 +56,21 @@ TB_TEST(the_speculative_loop_prints_its_rounds_and_their_statistics) {
             "finished: max_tokens; 8 of 21 drafts accepted, 2.00 tokens a target call\n");
 }
 
+/* A token that is k past the next number costs k + 0.46. The lamp would have been first. */
+TB_TEST(the_search_ranks_the_items_that_are_not_excluded) {
+  tb_expect(EXAMPLE "ranked_items", 0,
+            "-2.38 red pen\n"
+            "-2.38 blue pen\n"
+            "-3.38 desk\n"
+            "-4.38 chair\n");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(the_smallest_draws_a_token_of_the_nucleus),
       cmocka_unit_test(the_decoding_loop_counts_up_to_a_stop_token),
       cmocka_unit_test(continuous_batching_fills_each_place_that_comes_free),
+      cmocka_unit_test(the_search_ranks_the_items_that_are_not_excluded),
       cmocka_unit_test(the_pipeline_gives_the_same_tokens_served_and_embedded),
       cmocka_unit_test(the_speculative_loop_prints_its_rounds_and_their_statistics),
   };

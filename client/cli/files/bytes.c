@@ -38,8 +38,8 @@ static tombola_status read_all(int descriptor, bool (*is_wanted)(const tb_bytes 
   }
 }
 
-tombola_status tb_bytes_open(const char *path, bool (*is_wanted)(const tb_bytes *start),
-                             tb_bytes *bytes, tombola_error *error) {
+tombola_status tb_bytes_open_any(const char *path, bool (*is_wanted)(const tb_bytes *start),
+                                 tb_bytes *bytes, tombola_error *error) {
   *bytes = (tb_bytes){0};
   /* Opening /dev/stdin by name fails when it is a socket, as Node.js and ssh make it. */
   const bool is_stdin = !strcmp(path, "-") || !strcmp(path, "/dev/stdin");
@@ -48,9 +48,16 @@ tombola_status tb_bytes_open(const char *path, bool (*is_wanted)(const tb_bytes 
   tombola_status status = TOMBOLA_OK;
   if (!map(descriptor, bytes)) status = read_all(descriptor, is_wanted, bytes, error);
   if (!is_stdin) close(descriptor);
-  if (!status && bytes->size == 0) status = TB_INVALID(error, "the file is empty");
   if (status) tb_bytes_close(bytes);
   return status;
+}
+
+tombola_status tb_bytes_open(const char *path, bool (*is_wanted)(const tb_bytes *start),
+                             tb_bytes *bytes, tombola_error *error) {
+  TB_TRY(tb_bytes_open_any(path, is_wanted, bytes, error));
+  if (bytes->size) return TOMBOLA_OK;
+  tb_bytes_close(bytes);
+  return TB_INVALID(error, "the file is empty");
 }
 
 void tb_bytes_close(tb_bytes *bytes) {

@@ -14,6 +14,9 @@ typedef struct tb_bytes {
  * 64 KiB, so that an endless stream of something else cannot fill memory. */
 tombola_status tb_bytes_open(const char *path, bool (*is_wanted)(const tb_bytes *start),
                              tb_bytes *bytes, tombola_error *error);
+/* Accepts an empty file too. */
+tombola_status tb_bytes_open_any(const char *path, bool (*is_wanted)(const tb_bytes *start),
+                                 tb_bytes *bytes, tombola_error *error);
 void tb_bytes_close(tb_bytes *bytes);
 
 bool tb_bytes_start_with(const tb_bytes *bytes, const char *prefix);

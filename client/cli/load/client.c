@@ -68,9 +68,11 @@ static void point_at_buffer(const tb_load_client *client, tombola_logits *logits
 static tombola_status open_handles(tb_load_client *client, tombola_error *error) {
   static const tombola_options one_thread = {.size = sizeof one_thread, .threads = 1};
   TB_TRY(tombola_open(&client->job->options, &client->handle, error));
+  TB_TRY(tb_constraint_share(&client->job->constraint, client->handle, error));
   if (tb_needs_buffers(client->job)) TB_TRY(fill_buffer(client, error));
   if (!client->job->arguments->load.check) return TOMBOLA_OK;
-  return tombola_open(&one_thread, &client->twin, error);
+  TB_TRY(tombola_open(&one_thread, &client->twin, error));
+  return tb_constraint_share(&client->job->constraint, client->twin, error);
 }
 
 tombola_status tb_load_client_connect(tb_load_client *client, tombola_error *error) {

@@ -72,9 +72,12 @@ static tb_exit load(tb_job *job) {
   const char *svg_path = job->arguments->load.svg_path;
   FILE *svg = svg_path ? fopen(svg_path, "we") : NULL;
   if (svg_path && !svg) return cannot_write(svg_path);
-  /* The job's own handle would be one stream more than was asked for. */
-  tombola_close(job->handle);
-  job->handle = NULL;
+  /* The job's own handle would be one stream more than was asked for, but it has to
+   * take back a trie that it has lent. */
+  if (!*job->constraint.lent_as) {
+    tombola_close(job->handle);
+    job->handle = NULL;
+  }
   tb_report_seed(job);
   tb_catch_interruptions();
 
@@ -98,5 +101,6 @@ const tb_command tb_load_command = {
         "stream draws in this process. Ctrl-C prints the figures so far.",
     .flags = tb_load_flags,
     .invent_logits = tb_invent_logits,
+    .takes = TB_TAKES_SEARCH,
     .draw = load,
 };

@@ -59,6 +59,8 @@ static void print_json_round(const tb_rounds *rounds) {
   json_decref(logprobs);
   if (*results->finishes)
     tb_json_set(line, "finish", json_string(tombola_finish_name(*results->finishes)));
+  const tombola_items items = tb_items_reached(results, 0);
+  if (items.count) tb_json_set(line, "items", tb_json_items(items));
   tb_json_print(job, line);
 }
 
@@ -68,10 +70,12 @@ static void print_plain_round(const tb_rounds *rounds) {
   printf("%s accepts %" PRIu32 " of the drafts [%s]", rule_name(rounds->job), *results->accepted,
          spell(rounds->drafts->tokens, text));
   if (*results->finishes) printf(", finished: %s", tombola_finish_name(*results->finishes));
+  tb_report_items(tb_items_reached(results, 0));
   putchar('\n');
   /* Each token prints as a row of its own, which has not finished. */
   tombola_results slots = *results;
   slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_RUNNING};
+  slots.endings = (tombola_endings[TOMBOLA_MAX_DRAFTS + 1]){0};
   for (uint32_t i = 0; i < *results->token_counts; i++) {
     const int32_t origin = results->origins[i];
     const tb_place place = {origin < 0 ? "target row" : "draft",

@@ -1,0 +1,154 @@
+/* `tombola beam`, and --trie on the other commands, embedded and served. */
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+
+#include "tests/cli/programs.h"
+
+/* The tokens have probabilities of 1, 2, 3 and 4 tenths, and then the reverse. */
+static int set_up(void **state) {
+  if (tb_set_up_programs(state)) return 1;
+  const float rows[] = {0, logf(2), logf(3), logf(4), logf(4), logf(3), logf(2), 0};
+  tb_write_logits("steps.npy", 2, 4, rows);
+  tb_write_logits("step.npy", 1, 4, rows);
+  tb_write_logits("narrow.npy", 2, 3, rows);
+  tb_write_logits("nan.npy", 2, 4, (float[]){0, 0, 0, 0, 0, NAN, 0, 0});
+  tb_write_text("vocab.json", "{\"Ġcaf\":3, \"Ã©\":1}");
+  tb_write_text("items.json",
+                "{\"lamp\":[3,1], \"pen\":[2,2], \"pen, red\":[2,2], \"d\\u001bsk\":[0,3]}");
+  return tb_shell("tombola trie build items.json -o items.trie").status;
+}
+
+#define BEAM "tombola beam steps.npy --trie items.trie "
+#define LAMP "score -2.1203, tokens 3 1, item \"lamp\"\n"
+#define PENS "score -2.8134, tokens 2 2, items \"pen\" \"pen, red\"\n"
+#define DESK "score -4.6052, tokens 0 3, item \"d\\x1bsk\"\n"
+
+TB_TEST(results_are_items_best_first_and_no_more_than_there_are) {
+  const tb_run run = tb_expect(BEAM "--width 5", 0, "1: " LAMP "2: " PENS "3: " DESK);
+  assert_string_equal(run.err, "");
+  tb_expect(BEAM "--width 1", 0, "1: " LAMP);
+  tb_expect(BEAM "--width 1 --tokenizer vocab.json", 0,
+            "1: score -2.1203, tokens 3 1 \" café\", item \"lamp\"\n");
+}
+
+TB_TEST(json_has_the_tokens_the_plain_sum_and_the_items) {
+  json_t *lines = tb_parse_lines(tb_shell(BEAM "--width 2 --json").out);
+  int first = 0, second = 0;
+  double score = 0, ranked_score = 0;
+  const char *item = NULL, *other = NULL, *finish = NULL;
+  assert_int_equal(json_array_size(lines), 2);
+  assert_int_equal(json_unpack(json_array_get(lines, 1), "{s:[ii!], s:f, s:f, s:[ss!], s:s !}",
+                               "tokens", &first, &second, "score", &score, "ranked_score",
+                               &ranked_score, "items", &item, &other, "finish", &finish),
+                   0);
+  assert_true(first == 2 && second == 2);
+  assert_true(fabs(score - log(0.06)) < 1e-6 && fabs(ranked_score - log(0.06) / 2) < 1e-6);
+  assert_string_equal(other, "pen, red");
+  assert_string_equal(finish, "trie_leaf");
+  json_decref(lines);
+}
+
+TB_TEST(without_a_trie_the_search_ends_with_the_rows_or_a_stop) {
+  tb_expect("tombola beam steps.npy --width 1", 0, "1: score -1.8326, tokens 3 0\n");
+  tb_expect("tombola beam steps.npy --width 2 --stop-tokens 2 --length-penalty 0", 0,
+            "1: score -1.2040, tokens 2\n2: score -1.8326, tokens 3 0\n");
+}
+
+TB_TEST(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved) {
+  const char *const rest = "1: score -2.8134, tokens 2 2, item \"pen\"\n2: " DESK;
+  tb_expect(BEAM "--width 5 --exclude lamp --exclude 'pen, red'", 0, rest);
+  const char *const files[] = {"lamp\npen, red", "\xEF\xBB\xBFlamp\r\n\r\n pen, red \r\n",
+                               "lamp\rpen, red\r"};
+  for (size_t i = 0; i < TB_COUNT(files); i++) {
+    tb_write_text("seen.txt", files[i]);
+    assert_string_equal(tb_expect(BEAM "--width 5 --exclude-file seen.txt", 0, rest).err, "");
+  }
+  tb_write_text("seen.txt", "");
+  tb_expect(BEAM "--width 1 --exclude-file seen.txt", 0, "1: " LAMP);
+  tb_assert_contains(tb_expect(BEAM "--width 1 --exclude lamp,pen", 0, "1: " LAMP).err,
+                     "such as 'lamp,pen'; give one id for each --exclude");
+}
+
+TB_TEST(the_other_commands_follow_a_trie_and_name_the_items_reached) {
+  tb_expect("tombola decode steps.npy --trie items.trie --top-k 1 --seed 1 --exclude lamp --json",
+            0,
+            "{\"step\":0,\"token\":2}\n"
+            "{\"step\":1,\"token\":2,\"finish\":\"trie_leaf\",\"items\":[\"pen\",\"pen, red\"]}\n");
+  tb_expect("tombola decode steps.npy --trie items.trie --top-k 1", 0,
+            "step 0: token 3\nstep 1: token 1, finished: trie_leaf, item \"lamp\"\n");
+  const tb_run prose = tb_expect(
+      "tombola decode steps.npy --trie items.trie --top-k 1 --tokenizer vocab.json", 0, " café\n");
+  tb_assert_contains(prose.err, "item: lamp");
+  tb_expect("tombola sample step.npy --trie items.trie --ban 2,3 --seed 1 --draws 50 --json", 0,
+            "{\"row\":0,\"counts\":{\"0\":50}}\n");
+  const char *const verify = "tombola verify steps.npy --trie items.trie --top-k 1 --draft-tokens 3";
+  tb_expect(verify, 0,
+            "match accepts 1 of the drafts [3], finished: trie_leaf, item \"lamp\"\n"
+            "draft 0: token 3\ntarget row 1: token 1\n");
+  tb_assert_contains(tb_shell("%s --json", verify).out, "\"items\":[\"lamp\"]");
+  assert_int_equal(tb_shell("tombola bench steps.npy --trie items.trie --duration 0.01").status, 0);
+}
+
+TB_TEST(wrong_usage_and_failed_searches_name_the_cause) {
+  tb_write_file("wide.txt", "\xFF\xFEl\0a\0", 6);
+  static const struct {
+    const char *command;
+    int status;
+    const char *cause;
+  } cases[] = {
+      {BEAM, 2, "--width N"},
+      {BEAM "--width 4097", 2, "from 0 to 4096"},
+      {BEAM "--width 2 --top-k 5", 2, "cannot use top_k"},
+      {BEAM "--width 2 --max-tokens 0", 2, "nothing to search"},
+      {"tombola beam steps.npy --width 2 --exclude lamp", 2, "no --trie"},
+      {"tombola beam narrow.npy --width 2 --trie items.trie", 2, "token 3 is outside"},
+      {"tombola decode steps.npy --beam-width 2", 2, "'tombola beam'"},
+      {"tombola beam steps.npy --width 2 --trie items.json", 1, "items.json"},
+      {BEAM "--width 2 --exclude-file absent.txt", 1, "absent.txt"},
+      {BEAM "--width 2 --exclude-file wide.txt", 1, "not UTF-8"},
+      {BEAM "--width 2 --ban 0:4", 1, "step 0: nothing left"},
+      {"tombola beam nan.npy --width 3 --trie items.trie", 1, "token 1 is NaN"},
+      {"tombola beam step.npy --width 3 --trie items.trie", 1, "items have up to 2 tokens"},
+  };
+  for (size_t i = 0; i < TB_COUNT(cases); i++)
+    tb_expect_error(cases[i].command, cases[i].status, cases[i].cause);
+}
+
+TB_TEST(a_server_is_lent_the_trie_and_gives_the_same_results) {
+  tb_process server = tb_start("tombolad --listen unix:socket");
+  tb_expect(BEAM "--width 5 --exclude lamp --server unix:socket", 0, "1: " PENS "2: " DESK);
+  tb_expect("tombola sample step.npy --trie items.trie --ban 2,3 --server unix:socket", 0,
+            "row 0: token 0\n");
+  const tb_run load = tb_shell(
+      "tombola load steps.npy --trie items.trie --server unix:socket --check --concurrency 2 "
+      "--duration 0.1 --warm-up 0 --workload beam --beam-width 2");
+  if (load.status) fail_msg("%s", load.err);
+  tb_expect("tombola trie list --server unix:socket --json", 0, "");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+}
+
+TB_TEST(a_server_that_has_the_trie_need_not_allow_changes) {
+  assert_int_equal(tb_shell("mkdir tries && cp items.trie tries/").status, 0);
+  tb_process server = tb_start("tombolad --listen unix:socket --tries tries --trie-changes admin");
+  tb_expect(BEAM "--width 1 --server unix:socket", 0, "1: " LAMP);
+  tb_write_text("other.json", "[[1]]");
+  assert_int_equal(tb_shell("tombola trie build other.json -o other.trie").status, 0);
+  tb_expect_error("tombola beam steps.npy --trie other.trie --width 1 --server unix:socket", 1,
+                  "--trie: ");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(results_are_items_best_first_and_no_more_than_there_are),
+      cmocka_unit_test(json_has_the_tokens_the_plain_sum_and_the_items),
+      cmocka_unit_test(without_a_trie_the_search_ends_with_the_rows_or_a_stop),
+      cmocka_unit_test(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved),
+      cmocka_unit_test(the_other_commands_follow_a_trie_and_name_the_items_reached),
+      cmocka_unit_test(wrong_usage_and_failed_searches_name_the_cause),
+      cmocka_unit_test(a_server_is_lent_the_trie_and_gives_the_same_results),
+      cmocka_unit_test(a_server_that_has_the_trie_need_not_allow_changes),
+  };
+  return cmocka_run_group_tests(tests, set_up, NULL);
+}
