@@ -10,6 +10,7 @@ c_test(
     linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=pthread_create"],
     deps = DEPS + [
         "//tests/core/speculation:rounds",
+        "//tests/search:support",
         "//tests/trie:catalogs",
     ],
 )

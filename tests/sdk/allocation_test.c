@@ -4,6 +4,7 @@
 
 #include "tests/core/speculation/models.h"
 #include "tests/core/speculation/rounds.h"
+#include "tests/search/driver.h"
 #include "tests/support/batch.h"
 #include "tests/support/generate.h"
 #include "tests/support/testing.h"
@@ -377,6 +378,72 @@ static void a_failed_allocation_for_a_trie_changes_nothing(const tb_fixture *fix
   assert_true(call > 20);
 }
 
+/* Bad words make each beam's plan allocate too. */
+static tombola_state busy_search(const tb_fixture *fixture) {
+  tombola_settings *settings = TB_NEW(fixture->pile, tombola_settings, 1);
+  *settings = tb_search_settings(30);
+  settings->bad_words = busy_question(fixture, 0).settings.bad_words;
+  static const char *const excluded[] = {"7", "8"};
+  return (tombola_state){settings, .trie = "catalog", .excluded = {excluded, 2}};
+}
+
+/* The record of its beams doubles at steps 32 and 64. */
+static void a_steady_step_of_a_search_allocates_nothing(const tb_fixture *fixture) {
+  const tombola_trie_source source = tb_even_catalog(fixture, 5000, 60, 40);
+  tb_put_catalog(fixture->handle, "catalog", &source);
+  const tombola_state state = busy_search(fixture);
+  tb_start_search(fixture->handle, &state);
+  const tombola_step step =
+      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
+  uint32_t beams = 0;
+  const tombola_results results = {sizeof results, .token_counts = &beams};
+  (void)calls_in_steady_steps(fixture->handle, &step, &results);
+  (void)calls_in_steady_steps(fixture->handle, &step, &results);
+  assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
+  assert_true(beams > 20);
+}
+
+/* The sum of the scores of a whole search, on a new handle. */
+static double search_through_failures(const tb_fixture *fixture, tombola_trie *trie,
+                                      const tombola_state *state, const tombola_step *step) {
+  const tombola_options options = {sizeof options, .backend = fixture->backend, .threads = 1};
+  const tombola_change add = {TOMBOLA_ADD, .state = *state};
+  tombola_endings endings = {0};
+  const tombola_results results = {sizeof results, .endings = &endings};
+  tombola *handle;
+  tombola_status status;
+  UNTIL_IT_GOES_THROUGH(status, tombola_open(&options, &handle, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_put_trie(handle, "catalog", trie, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_apply(handle, &add, NULL));
+  for (uint32_t i = 0; i < tombola_trie_describe(trie)->max_length; i++)
+    UNTIL_IT_GOES_THROUGH(status, tombola_run(handle, step, &results, NULL));
+  assert_true(!status && endings.count > 20);
+  double sum = 0;
+  for (size_t i = 0; i < endings.count; i++) sum += endings.items[i].score;
+  tombola_close(handle);
+  return sum;
+}
+
+static void a_failed_allocation_moves_no_search_and_leaks_nothing(const tb_fixture *fixture) {
+  const tombola_trie_source source = tb_even_catalog(fixture, 500, 10, 40);
+  tombola_trie *trie = tb_built(&source);
+  const tombola_state state = busy_search(fixture);
+  const tombola_step step =
+      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
+  const double expected = search_through_failures(fixture, trie, &state, &step);
+  const ptrdiff_t live = heap.live;
+  size_t call = 0;
+  do {
+    heap.calls = 0;
+    heap.failing_call = ++call;
+    tb_assert_near(search_through_failures(fixture, trie, &state, &step), expected, 0);
+    heap.failing_call = 0;
+    assert_int_equal(heap.live, live);
+  } while (heap.calls >= call);
+  tombola_trie_free(trie);
+  assert_true(call > 20);
+}
+
 static void a_failed_allocation_leaves_the_settings_as_they_were(const tb_fixture *fixture) {
   (void)fixture;
   tombola_settings settings = tombola_default_settings();
@@ -416,6 +483,8 @@ int main(void) {
       TB_TEST(a_failed_allocation_in_a_round_moves_no_sequence),
       TB_TEST(a_failed_allocation_ends_the_loop_cleanly),
       TB_TEST(a_failed_allocation_for_a_trie_changes_nothing),
+      TB_BACKEND_TEST(a_steady_step_of_a_search_allocates_nothing),
+      TB_BACKEND_TEST(a_failed_allocation_moves_no_search_and_leaks_nothing),
       TB_TEST(a_failed_allocation_leaves_the_settings_as_they_were),
       TB_TEST(a_batch_runs_when_the_system_grants_no_thread),
   };

@@ -5,6 +5,7 @@ c_library(
     name = "support",
     testonly = True,
     srcs = [
+        "driver.c",
         "listing.c",
         "lockstep.c",
         "naive.c",
@@ -28,3 +29,25 @@ c_test(
     tags = ["threads"],
     deps = DEPS,
 )
+
+[
+    c_test(
+        name = name,
+        deps = DEPS,
+    )
+    for name in [
+        "constrained_test",
+        "search_test",
+    ]
+]
+
+c_test(
+    name = "served_test",
+    tags = ["threads"],
+    deps = [
+        ":support",
+        "//tests/server:fixture",
+    ],
+)
+
+exports_files(glob(["*_test.c"]))

@@ -107,7 +107,7 @@ static bool starts_with(tombola_tokens tokens, tombola_tokens start) {
   return true;
 }
 
-static bool are_same(tombola_tokens a, tombola_tokens b) {
+bool tb_are_same(tombola_tokens a, tombola_tokens b) {
   return a.count == b.count && starts_with(a, b);
 }
 
@@ -134,20 +134,20 @@ tb_question tb_question_under(const tb_listing *listing, tb_question question, t
 tombola_finish tb_finish_under(const tb_listing *listing, const tombola_settings *settings,
                                tombola_tokens output) {
   for (size_t i = 0; listing && i < listing->count; i++)
-    if (are_same(listing->items[i].tokens, output)) return TOMBOLA_TRIE_LEAF;
+    if (tb_are_same(listing->items[i].tokens, output)) return TOMBOLA_TRIE_LEAF;
   return tb_reference_finish(settings, output);
 }
 
 void tb_assert_ending(const tb_listing *listing, const tombola_ending *ending,
                       tombola_tokens tokens) {
-  assert_true(are_same(ending->tokens, tokens));
+  assert_true(tb_are_same(ending->tokens, tokens));
   tb_pile pile = {0};
   const char **ids = TB_NEW(&pile, const char *, listing ? listing->count : 0);
   tombola_items expected = {ids, 0};
   bool all_named = true;
   for (size_t i = 0; listing && i < listing->count; i++) {
     const tb_listed *item = &listing->items[i];
-    if (!are_same(item->tokens, tokens) || names(expected, item->id)) continue;
+    if (!tb_are_same(item->tokens, tokens) || names(expected, item->id)) continue;
     ids[expected.count++] = item->id;
     all_named &= names(ending->items, item->id);
   }

@@ -41,6 +41,7 @@ tombola_finish tb_finish_under(const tb_listing *listing, const tombola_settings
 void tb_assert_ending(const tb_listing *listing, const tombola_ending *ending,
                       tombola_tokens tokens);
 
+bool tb_are_same(tombola_tokens a, tombola_tokens b);
 tombola_tokens tb_extended(tombola_tokens tokens, int32_t token, tb_pile *pile);
 
 #endif
