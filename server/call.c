@@ -112,7 +112,8 @@ static void on_end(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
 
 /* Adds what is waiting to be sent to at most two operations, and starts them. From then on the
  * call may belong to another thread. gRPC refuses a batch only if the code here is wrong. */
-static void start(call *self, grpc_op operations[4], size_t count, void *tag) {
+static void start(call *self, grpc_op operations[4], size_t count, tb_waiter *waiter,
+                  tb_resume *resume) {
   if (!self->greeted)
     operations[count++] = (grpc_op){
         .op = GRPC_OP_SEND_INITIAL_METADATA,
@@ -121,7 +122,8 @@ static void start(call *self, grpc_op operations[4], size_t count, void *tag) {
   if (self->reply)
     operations[count++] =
         (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = self->reply};
-  if (grpc_call_start_batch(self->handle, operations, count, tag, NULL)) abort();
+  grpc_call *handle = self->handle;
+  if (grpc_call_start_batch(handle, operations, count, tb_then(waiter, resume), NULL)) abort();
 }
 
 static grpc_op send_status(call *self, grpc_status_code code, const char *message) {
@@ -142,7 +144,7 @@ static void end(call *self, tb_workspace *workspace, grpc_status_code code, cons
   /* A reply can wait for its client without end, so it keeps the place. */
   if (!self->reply) give_up_place(self);
   grpc_op operations[4] = {send_status(self, code, message), await_close(self)};
-  start(self, operations, 2, tb_then(&self->waiter, on_end));
+  start(self, operations, 2, &self->waiter, on_end);
 }
 
 /* ---- Watching health ----------------------------------------------------------------------- */
@@ -158,7 +160,7 @@ static void end_watch(call *self) {
   self->batches_left++;
   self->reply = tb_pack_not_serving();
   grpc_op operations[4] = {send_status(self, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE)};
-  start(self, operations, 1, tb_then(&self->farewell, on_farewell));
+  start(self, operations, 1, &self->farewell, on_farewell);
 }
 
 static void on_health_sent(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
@@ -169,7 +171,7 @@ static void on_health_sent(tb_waiter *waiter, tb_workspace *workspace, bool succ
   pthread_mutex_lock(&calls->lock);
   self->watching = true;
   grpc_op operations[4] = {await_close(self)};
-  start(self, operations, 1, tb_then(&self->waiter, on_end));
+  start(self, operations, 1, &self->waiter, on_end);
   if (self->service->phase != TB_SERVING) end_watch(self);
   pthread_mutex_unlock(&calls->lock);
 }
@@ -200,7 +202,7 @@ static void read_request(call *self) {
   grpc_op operations[4] = {
       {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &self->request},
   };
-  start(self, operations, 1, tb_then(&self->waiter, on_request));
+  start(self, operations, 1, &self->waiter, on_request);
 }
 
 static tombola_status make_reply(call *self, tb_workspace *workspace,
@@ -228,7 +230,7 @@ static void answer(call *self, tb_workspace *workspace, const grpc_byte_buffer *
   else if (self->method->shape == TB_UNARY || !request)
     end(self, workspace, GRPC_STATUS_OK, "");
   else if (self->method->shape == TB_WATCH)
-    start(self, (grpc_op[4]){0}, 0, tb_then(&self->waiter, on_health_sent));
+    start(self, (grpc_op[4]){0}, 0, &self->waiter, on_health_sent);
   else if (self->service->phase == TB_DRAINING)
     end(self, workspace, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE);
   else
