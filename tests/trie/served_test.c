@@ -94,7 +94,7 @@ static void a_trie_larger_than_any_message_gives_the_same_transitions(const tb_f
 static void a_put_that_fails_leaves_the_old_trie_and_frees_its_room(const tb_fixture *fixture) {
   tb_daemon server;
   tombola *handle = serve(&server, "--max-trie-memory=1MiB");
-  tombola_trie *old = even_trie(fixture, 10), *large = even_trie(fixture, 300000);
+  tombola_trie *old = even_trie(fixture, 10), *large = even_trie(fixture, 130000);
   tombola_trie *damaged = even_trie(fixture, 40000);
   tombola_error error;
   tb_assert_ok(tombola_put_trie(handle, "a", old, NULL));
@@ -133,7 +133,7 @@ static void a_put_to_a_frozen_server_ends(const tb_fixture *fixture) {
   tb_daemon server;
   tombola_close(serve(&server, NULL));
   tombola *handle = connect_to(&server, 2000);
-  tombola_trie *trie = even_trie(fixture, 600000);
+  tombola_trie *trie = even_trie(fixture, 200000);
   assert_int_equal(kill(server.pid, SIGSTOP), 0);
   tb_assert_status(tombola_put_trie(handle, "a", trie, NULL), TOMBOLA_UNAVAILABLE);
   tombola_trie_free(trie);
