@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #include "core/base/seeds.h"
@@ -33,6 +32,17 @@ static void *allocate(size_t count, size_t item_size) {
   void *memory = calloc(count, item_size);
   check(memory ? TOMBOLA_OK : TOMBOLA_OUT_OF_MEMORY, &(tombola_error){"out of memory"});
   return memory;
+}
+
+/* getrusage would count the parent's peak too. */
+static long peak_bytes(void) {
+  FILE *status = fopen("/proc/self/status", "re");
+  check(status ? TOMBOLA_OK : TOMBOLA_BAD_FILE, &(tombola_error){"cannot read /proc/self/status"});
+  long kibibytes = 0;
+  for (char line[256]; !kibibytes && fgets(line, sizeof line, status);)
+    if (!strncmp(line, "VmHWM:", 6)) kibibytes = strtol(line + 6, NULL, 10);
+  fclose(status);
+  return kibibytes * 1024;
 }
 
 static void make_codes(tombola_trie_source *source) {
@@ -99,8 +109,7 @@ int main(int argc, char **argv) {
   double start = seconds();
   check(tombola_trie_build(&source, &trie, &error), &error);
   const double build_s = seconds() - start;
-  struct rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
+  const long peak = peak_bytes();
   free((void *)source.tokens);
   free((void *)source.starts);
   check(tombola_trie_save(trie, argv[3], &error), &error);
@@ -113,8 +122,7 @@ int main(int argc, char **argv) {
   printf(
       "{\"build_s\":%g,\"peak_bytes\":%ld,\"bytes\":%llu,\"open_s\":%g,\"read_s\":%g,\"walk_ns\":%"
       "g}\n",
-      build_s, usage.ru_maxrss * 1024, (unsigned long long)trie->info.bytes, open_s, read_s,
-      time_walk(trie));
+      build_s, peak, (unsigned long long)trie->info.bytes, open_s, read_s, time_walk(trie));
   tombola_trie_free(trie);
   return 0;
 }
