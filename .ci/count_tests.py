@@ -12,6 +12,7 @@ CMOCKA_PASS = re.compile(r"\[ +OK \] ")
 CMOCKA_SKIPS = re.compile(r"^\[ +SKIPPED \] (?:.*: )?(\d+) test\(s\)", re.MULTILINE)
 UNITTEST_CASES = re.compile(r"^Ran (\d+) tests? in ", re.MULTILINE)
 UNITTEST_OTHERS = re.compile(r"[( ](failures|errors|skipped)=(\d+)[,)]")
+PYTEST_SUMMARY = re.compile(r"^(?:\d+ \w+,? )+in [\d.]+s", re.MULTILINE)
 
 
 def count_cases(log: str, succeeded: bool) -> Counter[str]:
@@ -24,6 +25,13 @@ def count_cases(log: str, succeeded: bool) -> Counter[str]:
         cases += int(ran[1])
         passed += max(0, int(ran[1]) - sum(others.values()))
         skipped += others.get("skipped", 0)
+    if summary := PYTEST_SUMMARY.search(log):
+        found = Counter(
+            {name: int(count) for count, name in re.findall(r"(\d+) (\w+)", summary[0])}
+        )
+        cases += sum(found[name] for name in ("passed", "failed", "skipped", "error", "errors"))
+        passed += found["passed"]
+        skipped += found["skipped"]
     if not cases:
         cases, passed = 1, int(succeeded)
     failed = max(cases - passed - skipped, int(not succeeded))

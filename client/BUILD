@@ -79,3 +79,9 @@ c_binary(
         ":tombola",
     ],
 )
+
+filegroup(
+    name = "public_headers",
+    srcs = glob(["include/tombola/*.h"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -11,3 +11,9 @@ c_library(
     includes = ["include"],
     visibility = ["//visibility:public"],
 )
+
+filegroup(
+    name = "public_headers",
+    srcs = glob(["include/tombola/*.h"]),
+    visibility = ["//tests:__subpackages__"],
+)

@@ -1,4 +1,9 @@
 exports_files(
-    ["replicas.md", "server.md", "settings.md"],
+    [
+        "python.md",
+        "replicas.md",
+        "server.md",
+        "settings.md",
+    ],
     visibility = ["//tests:__subpackages__"],
 )

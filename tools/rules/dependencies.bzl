@@ -36,6 +36,7 @@ def tombola_dependencies():
             "bin/python3",
             "include/cmocka.h",
             "include/cmocka_version.h",
+            "include/dlpack",
             "include/grpc",
             "include/hdr",
             "include/jansson.h",
@@ -44,7 +45,7 @@ def tombola_dependencies():
             "include/openssl",
             "include/protobuf-c",
             "include/xxhash.h",
-        ],
+        ] + ["include/python3.%d" % minor for minor in range(11, 16)],
         variable = "TOMBOLA_PREFIX",
     )
     _prefix_repository(

@@ -24,6 +24,11 @@ exports_files(glob(["bin/*"]))
             ["-lcrypto"],
         ),
         (
+            "dlpack",
+            "include/dlpack/*.h",
+            [],
+        ),
+        (
             "grpc",
             "include/grpc/**/*.h",
             [
@@ -58,3 +63,10 @@ exports_files(glob(["bin/*"]))
         ),
     ]
 ]
+
+# Headers alone. Those of any version serve for the stable ABI.
+cc_library(
+    name = "python",
+    hdrs = glob(["include/python3.*/**/*.h"]),
+    includes = [header.rpartition("/")[0] for header in glob(["include/python3.*/Python.h"])[:1]],
+)

@@ -1,0 +1,82 @@
+load("//tools/rules:c.bzl", "c_binary", "c_library")
+
+package(default_visibility = [
+    "//tests:__subpackages__",
+    "//tools:__subpackages__",
+])
+
+filegroup(
+    name = "examples",
+    srcs = glob(["examples/*.py"]),
+)
+
+filegroup(
+    name = "native_sources",
+    srcs = glob(["native/*"]),
+)
+
+# The Python that loads a module supplies the symbols of its C API.
+LINK_MODULE = ["-Wl,--version-script=$(location native/exports.lds)"]
+
+c_library(
+    name = "binding",
+    srcs = glob(
+        [
+            "native/*.c",
+            "native/*.h",
+        ],
+        exclude = ["native/served.c"],
+    ),
+    deps = [
+        "//client:headers",
+        "//client:sdk",
+        "//core/base",
+        "//core/engine",
+        "//core/settings",
+        "@deps//:dlpack",
+        "@deps//:python",
+    ],
+    alwayslink = True,
+)
+
+c_binary(
+    name = "_native.abi3.so",
+    linkopts = LINK_MODULE,
+    linkshared = True,
+    deps = [
+        "native/exports.lds",
+        ":binding",
+    ],
+)
+
+c_binary(
+    name = "_served.abi3.so",
+    srcs = [
+        "native/objects.h",
+        "native/served.c",
+    ],
+    linkopts = LINK_MODULE,
+    linkshared = True,
+    deps = [
+        "native/exports.lds",
+        "//client:sdk",
+        "//client/served:tombola_grpc",
+        "@deps//:python",
+    ],
+)
+
+SOURCES = glob(["tombola/*.py*"]) + ["tombola/py.typed"]
+
+MODULES = [
+    "_native.abi3.so",
+    "_served.abi3.so",
+]
+
+# The whole package in one folder: put bazel-bin/client/python/site on PYTHONPATH.
+genrule(
+    name = "python",
+    srcs = SOURCES + MODULES,
+    outs = ["site/" + source for source in SOURCES] + ["site/tombola/" + name for name in MODULES],
+    cmd = "cp $(SRCS) $(RULEDIR)/site/tombola/",
+    visibility = ["//visibility:public"],
+)

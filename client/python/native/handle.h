@@ -1,0 +1,49 @@
+/* A Handle object: a tombola handle that any number of threads may call, one at a time. */
+#ifndef TOMBOLA_CLIENT_PYTHON_NATIVE_HANDLE_H
+#define TOMBOLA_CLIENT_PYTHON_NATIVE_HANDLE_H
+
+#include "client/python/native/step.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+typedef struct tb_python_handle {
+  PyObject base;
+  tombola *handle;
+  int32_t device;
+  pid_t process; /* a forked child has none of the handle's threads, and shares its sockets */
+
+  /* Guards the rest. It is recursive, since a buffer's last reference can go at any point. */
+  pthread_mutex_t lock;
+  bool entered, closed;
+  size_t buffers;      /* these keep `handle` open, so that no array is left dangling */
+  PyObject *in_flight; /* a list of Steps, oldest first */
+  PyObject *captured;  /* a list of Steps, whose tensors their graphs use */
+  PyObject *sharded;   /* the Step between its first digest and its last merge, or NULL */
+  size_t digest_bytes;
+} tb_python_handle;
+
+extern PyType_Spec tb_handle_spec, tb_buffer_spec;
+extern PyTypeObject *tb_buffer_type;
+
+/* Takes the handle for one call; NULL if it cannot be used. TB_ENTERED gives it back. */
+tb_python_handle *tb_enter(PyObject *object);
+void tb_leave(tb_python_handle **self);
+#define TB_ENTERED __attribute__((cleanup(tb_leave))) tb_python_handle
+
+/* A Step that has not been used, and whose tensors are on the host or on this handle's GPU. */
+tb_python_step *tb_claim_step(const tb_python_handle *self, PyObject *object);
+
+/* Ends a step that the SDK is done with, and returns whether it has failed. */
+PyObject *tb_conclude_step(tb_python_step *step);
+
+void tb_free_buffer(tb_python_handle *self, void *data);
+
+/* Methods that have files of their own. */
+PyObject *tb_create_buffer(PyObject *object, PyObject *arguments);
+PyObject *tb_compact_rows(PyObject *object, PyObject *arguments);
+PyObject *tb_digest_slice(PyObject *object, PyObject *argument);
+PyObject *tb_merge(PyObject *object, PyObject *arguments);
+PyObject *tb_speculate(PyObject *object, PyObject *arguments);
+
+#endif

@@ -1,0 +1,95 @@
+/* A step's parallel arrays. */
+#include "client/python/native/step.h"
+
+/* The length of the first part that has an entry for each row; else a row for each of logits. */
+static size_t count_rows(const tombola_step *step, const tb_parts *parts) {
+  if (parts->sequences && !tb_is_several(parts->sequences)) return 1;
+  PyObject *const per_row[] = {parts->sequences, parts->kinds,         parts->logits_rows,
+                               parts->drafts,    parts->logits_counts, parts->score_tokens};
+  for (size_t i = 0; i < sizeof per_row / sizeof(PyObject *); i++)
+    if (tb_is_several(per_row[i])) return (size_t)PyObject_Size(per_row[i]);
+  return (size_t)step->logits.rows + step->sparse_count;
+}
+
+static bool fits(const tombola_step *step, const char *name, size_t count) {
+  return count == step->row_count ||
+         TB_REFUSE("%s has %zu entries for %u rows", name, count, step->row_count);
+}
+
+/* An entry for each row, from as many or from one for all. `field` is a pointer's address. */
+static bool read_column(tb_python_step *self, PyObject *value, const char *name, tb_element element,
+                        void *field) {
+  if (!value) return true;
+  tb_list list = {0};
+  if (tb_is_several(value)) {
+    TB_NEED(tb_read_list(&self->arena, value, name, element, &list));
+    TB_NEED(fits(&self->step, name, list.count));
+  } else {
+    const size_t size = tb_element_size(element), count = self->step.row_count;
+    char *items = tb_take(&self->arena, count + 1, size);
+    TB_NEED(items && tb_read_number(value, name, element, items));
+    for (size_t i = 1; i < count; i++) memcpy(items + i * size, items, size);
+    list.items = items;
+  }
+  memcpy(field, (const void *)&list.items, sizeof list.items);
+  return true;
+}
+
+static bool read_lists(tb_python_step *self, PyObject *value, const char *name,
+                       const tombola_tokens **lists) {
+  if (!value) return true;
+  tb_table table = {0};
+  TB_NEED(tb_read_table(&self->arena, value, name, TB_I32, &table));
+  TB_NEED(fits(&self->step, name, table.count));
+  tombola_tokens *tokens = tb_take(&self->arena, table.count, sizeof *tokens);
+  TB_NEED(tokens);
+  for (size_t i = 0; i < table.count; i++)
+    tokens[i] = (tombola_tokens){table.rows[i].items, table.rows[i].count};
+  *lists = tokens;
+  return true;
+}
+
+static bool read_drafts(tb_python_step *self, const tb_parts *parts) {
+  const tombola_tokens *tokens = NULL, *parents = NULL;
+  const int32_t *q_rows = NULL;
+  TB_NEED(read_lists(self, parts->drafts, "drafts", &tokens) &&
+          read_lists(self, parts->draft_parents, "draft_parents", &parents) &&
+          read_column(self, parts->q_rows, "q_rows", TB_I32, (void *)&q_rows));
+  if (!tokens) return (!parents && !q_rows) || TB_REFUSE("draft_parents and q_rows need drafts");
+  tombola_drafts *drafts = tb_take(&self->arena, self->step.row_count, sizeof *drafts);
+  TB_NEED(drafts);
+  for (uint32_t row = 0; row < self->step.row_count; row++) {
+    const bool has_q = q_rows && q_rows[row] >= 0;
+    drafts[row] = (tombola_drafts){tokens[row], parents ? parents[row].ids : NULL, has_q,
+                                   has_q ? (uint32_t)q_rows[row] : 0};
+    if (parents && parents[row].ids && parents[row].count != tokens[row].count)
+      return TB_REFUSE("row %u has %zu drafts and %zu draft_parents", row, tokens[row].count,
+                       parents[row].count);
+  }
+  self->step.drafts = drafts;
+  return true;
+}
+
+#define COLUMN(field, element) \
+  read_column(self, parts->field, #field, element, (void *)&step->field)
+
+bool tb_read_rows(tb_python_step *self, const tb_parts *parts) {
+  tombola_step *step = &self->step;
+  const size_t count = count_rows(step, parts);
+  if (count > TOMBOLA_MAX_ROWS)
+    return TB_RAISE(TOMBOLA_LIMIT_EXCEEDED, "the step has %zu rows; the limit is %d", count,
+                    TOMBOLA_MAX_ROWS);
+  step->row_count = (uint32_t)count;
+  if (!parts->kinds && (parts->drafts || parts->score_tokens))
+    return TB_REFUSE("drafts and score_tokens need kinds; without those, every row is a draw");
+  /* Otherwise the logits of a whole prompt, [batch, length, vocabulary], would pass unnoticed. */
+  const size_t given = (size_t)step->logits.rows + step->sparse_count;
+  if (!parts->kinds && !parts->logits_rows && given != count)
+    return TB_REFUSE("there are %zu rows of logits for %zu draws; logits_rows can choose", given,
+                     count);
+  return COLUMN(sequences, TB_U64) && COLUMN(kinds, TB_U32) && COLUMN(logits_rows, TB_U32) &&
+         COLUMN(logits_counts, TB_U32) && COLUMN(mask_rows, TB_I32) && COLUMN(positions, TB_I64) &&
+         COLUMN(seeds, TB_U64) &&
+         read_lists(self, parts->score_tokens, "score_tokens", &step->score_tokens) &&
+         read_drafts(self, parts);
+}

@@ -1,0 +1,47 @@
+/* Handle.digest_slice and Handle.merge. Each returns the next digest, or once the step has ended
+ * whether it failed. */
+#include "client/python/native/handle.h"
+
+static PyObject *next_digest(tb_python_handle *self, tb_python_step *step, tombola_digest digest) {
+  self->digest_bytes = digest.bytes;
+  if (digest.bytes) return PyByteArray_FromStringAndSize(digest.data, (Py_ssize_t)digest.bytes);
+  PyObject *failed = tb_conclude_step(step);
+  Py_CLEAR(self->sharded);
+  return failed;
+}
+
+PyObject *tb_digest_slice(PyObject *object, PyObject *argument) {
+  TB_ENTERED *self = tb_enter(object);
+  tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
+  TB_NEED(step);
+  tombola_digest digest = {0};
+  TB_CALL(tombola_digest_slice, self->handle, &step->step, step->slice, &step->results, &digest);
+  self->sharded = Py_NewRef(argument);
+  return next_digest(self, step, digest);
+}
+
+/* The digests come one after another in an array of any type. None abandons the step. */
+PyObject *tb_merge(PyObject *object, PyObject *arguments) {
+  TB_SCRATCH arena = {0};
+  __attribute__((cleanup(tb_tensor_close))) tb_tensor tensor = {0};
+  PyObject *argument, *given;
+  TB_NEED(PyArg_ParseTuple(arguments, "OO", &argument, &given));
+  const void *digests = NULL;
+  if (given != Py_None) {
+    TB_NEED(tb_tensor_open(&tensor, given, "digests", &(tb_work_stream){0}));
+    digests = tb_gather(&arena, &tensor, "digests");
+    TB_NEED(digests);
+  }
+  TB_ENTERED *self = tb_enter(object);
+  TB_NEED(self && (argument == self->sharded || TB_REFUSE("the sharded step has ended")));
+  const size_t bytes = tb_tensor_rows(&tensor) * tb_tensor_width(&tensor) * tensor.item_size;
+  TB_NEED(bytes % self->digest_bytes == 0 ||
+          TB_REFUSE("%zu bytes are no whole number of digests of %zu", bytes, self->digest_bytes));
+  tb_python_step *step = (tb_python_step *)argument;
+  tombola_digest next = {0};
+  bool again;
+  TB_UNLOCKED(step->status =
+                  tombola_merge(self->handle, digests, (uint32_t)(bytes / self->digest_bytes),
+                                &again, &next, &step->error));
+  return next_digest(self, step, again ? next : (tombola_digest){0});
+}

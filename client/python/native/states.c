@@ -1,0 +1,112 @@
+/* A step's changes, and the states of its stateless rows. */
+#include "client/python/native/settings.h"
+#include "client/python/native/step.h"
+
+static bool read_settings(tb_python_step *self, PyObject *value, tombola_state *state) {
+  if (value == Py_None) return true;
+  state->settings = tb_settings_of(value);
+  if (!state->settings) return TB_WRONG_TYPE("settings", "a Settings", value);
+  if (!self->settings) self->settings = PyList_New(0);
+  return self->settings && !PyList_Append(self->settings, value);
+}
+
+/* From a State or a Change, which have the same attributes. */
+static bool read_state(tb_python_step *self, PyObject *value, tombola_state *state) {
+  enum { SETTINGS, PROMPT, OUTPUT, SAMPLE_INDEX, TRIE, EXCLUDED };
+  TB_OWNED *fields = PyObject_CallMethod(value, "_state", NULL);
+  TB_NEED(fields);
+  tb_arena *arena = &self->arena;
+  return read_settings(self, PyTuple_GetItem(fields, SETTINGS), state) &&
+         tb_read_tokens(arena, PyTuple_GetItem(fields, PROMPT), "prompt", &state->prompt) &&
+         tb_read_tokens(arena, PyTuple_GetItem(fields, OUTPUT), "output", &state->output) &&
+         tb_read_number(PyTuple_GetItem(fields, SAMPLE_INDEX), "sample_index", TB_U32,
+                        &state->sample_index) &&
+         tb_read_text(arena, PyTuple_GetItem(fields, TRIE), "trie", &state->trie) &&
+         tb_read_items(arena, PyTuple_GetItem(fields, EXCLUDED), "excluded", &state->excluded);
+}
+
+static bool read_field(PyObject *value, const char *name, tb_element element, void *number) {
+  TB_OWNED *field = PyObject_GetAttrString(value, name);
+  TB_NEED(field);
+  return field == Py_None ? TB_WRONG_TYPE(name, "an integer", field)
+                          : tb_read_number(field, name, element, number);
+}
+
+static bool read_change(tb_python_step *self, PyObject *value, tombola_change *change) {
+  *change = (tombola_change){0};
+  if (!read_field(value, "_kind", TB_U32, &change->kind))
+    return TB_WRONG_TYPE("a change", "an Add, Update, Append, Truncate, Fork or Drop", value);
+  const tombola_change_kind kind = change->kind;
+  return read_field(value, "sequence", TB_U64, &change->sequence) &&
+         (kind != TOMBOLA_FORK || read_field(value, "source", TB_U64, &change->source)) &&
+         (kind != TOMBOLA_TRUNCATE || read_field(value, "position", TB_U32, &change->position)) &&
+         read_state(self, value, &change->state);
+}
+
+static bool read_changes(tb_python_step *self, PyObject *value) {
+  TB_OWNED *entries = tb_as_tuple(value, "changes");
+  TB_NEED(entries);
+  const Py_ssize_t count = PyTuple_Size(entries);
+  if (count > TOMBOLA_MAX_ROWS)
+    return TB_RAISE(TOMBOLA_LIMIT_EXCEEDED, "the step has %zd changes; the limit is %d", count,
+                    TOMBOLA_MAX_ROWS);
+  tombola_change *changes = tb_take(&self->arena, (size_t)count, sizeof *changes);
+  TB_NEED(changes);
+  for (Py_ssize_t i = 0; i < count; i++)
+    TB_NEED(read_change(self, PyTuple_GetItem(entries, i), &changes[i]));
+  self->step.changes = changes;
+  self->step.change_count = (uint32_t)count;
+  return true;
+}
+
+static bool read_row_state(tb_python_step *self, PyObject *value, tombola_state *state) {
+  *state = (tombola_state){0};
+  if (!tb_is_given(value)) return true;
+  if (tb_settings_of(value)) return read_settings(self, value, state);
+  if (!PyObject_HasAttrString(value, "_state"))
+    return TB_WRONG_TYPE("a state", "a State or a Settings", value);
+  return read_state(self, value, state);
+}
+
+/* Gives each state a copy of its settings, with `values` set. */
+static bool override(tb_arena *arena, PyObject *values, tombola_state *states, size_t count) {
+  tombola_settings *settings = tb_take(arena, count, sizeof *settings);
+  TB_NEED(settings);
+  for (size_t i = 0; i < count; i++) {
+    settings[i] = states[i].settings ? *states[i].settings : tb_default_settings;
+    states[i].settings = &settings[i];
+  }
+  return tb_set_settings(arena, values, settings, count);
+}
+
+static bool read_row_states(tb_python_step *self, PyObject *given, PyObject *values) {
+  const bool several = tb_is_several(given);
+  if (several && PyDict_Check(given)) return TB_WRONG_TYPE("states", "State or Settings", given);
+  TB_OWNED *entries = several ? tb_as_tuple(given, "states") : NULL;
+  TB_NEED(entries || !several);
+  const size_t count = several || (values && tb_settings_vary(values)) ? self->step.row_count : 1;
+  if (several && (size_t)PyTuple_Size(entries) != count)
+    return TB_REFUSE("there are %zd states for %zu rows", PyTuple_Size(entries), count);
+  tombola_state *states = tb_take(&self->arena, count, sizeof *states);
+  TB_NEED(states);
+  for (size_t i = 0; i < count; i++) {
+    if (several || !i)
+      TB_NEED(read_row_state(self, several ? PyTuple_GetItem(entries, (Py_ssize_t)i) : given,
+                             &states[i]));
+    else
+      states[i] = states[0];
+  }
+  self->step.states = states;
+  self->step.state_count = (uint32_t)count;
+  return !values || override(&self->arena, values, states, count);
+}
+
+bool tb_read_states(tb_python_step *self, const tb_parts *parts) {
+  TB_NEED(!parts->changes || read_changes(self, parts->changes));
+  if (!parts->states && !parts->settings) return true;
+  if (parts->settings && !PyDict_Check(parts->settings))
+    return TB_WRONG_TYPE("settings", "a dict (a Settings goes in `states`)", parts->settings);
+  /* Reading a value can run Python, during which the caller's dict could change. */
+  TB_OWNED *values = parts->settings ? PyDict_Copy(parts->settings) : NULL;
+  return (values || !parts->settings) && read_row_states(self, parts->states, values);
+}

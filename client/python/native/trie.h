@@ -1,0 +1,18 @@
+/* A Trie object, and the methods of a Handle that concern tries. */
+#ifndef TOMBOLA_CLIENT_PYTHON_NATIVE_TRIE_H
+#define TOMBOLA_CLIENT_PYTHON_NATIVE_TRIE_H
+
+#include "client/python/native/objects.h"
+
+extern PyType_Spec tb_trie_spec;
+extern PyTypeObject *tb_trie_type;
+
+PyObject *tb_build_trie(PyObject *module, PyObject *arguments);
+PyObject *tb_open_trie(PyObject *module, PyObject *arguments);
+
+PyObject *tb_put_trie(PyObject *object, PyObject *arguments);
+PyObject *tb_drop_trie(PyObject *object, PyObject *argument);
+PyObject *tb_list_tries(PyObject *object, PyObject *nothing);
+PyObject *tb_run_transition(PyObject *object, PyObject *arguments);
+
+#endif

@@ -1,0 +1,19 @@
+"""What the package takes for an array."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+
+class Tensor(Protocol):
+    """An array of numpy, torch, JAX, CuPy or any other library that speaks DLPack."""
+
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+
+Integers: TypeAlias = Tensor | Iterable[int]
+Logits: TypeAlias = Tensor | Sequence[float] | Sequence[Sequence[float]]
+#: A matrix, or a list of lists of any lengths.
+IntegerRows: TypeAlias = Tensor | Sequence[Integers | None]
+NumberRows: TypeAlias = Tensor | Sequence[Tensor | Sequence[float]]
+#: An integer for each row of a step, or one for all.
+PerRow: TypeAlias = Tensor | Sequence[int] | int

@@ -1,0 +1,106 @@
+"""How tokens are drawn. docs/settings.md describes each setting."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Self, TypedDict, Unpack
+
+from . import _native
+from .arrays import IntegerRows, Integers
+
+
+class SettingInfo(NamedTuple):
+    name: str
+    syntax: str  #: Of its value on the command line.
+    default_text: str | None
+    help: str
+
+
+#: The SDK's table of settings, by name.
+SETTINGS = {row[0]: SettingInfo(*row) for row in _native.describe_settings()}
+
+
+class SettingValues(TypedDict, total=False):
+    """The settings' types. None always means the default."""
+
+    banned_tokens: Integers | None
+    banned_ranges: Sequence[tuple[int, int]] | None
+    allowed_tokens: Integers | None
+    bad_words: IntegerRows | None
+    no_repeat_ngram: int | None
+    logit_bias: Mapping[int, float] | None
+    repetition_penalty: float | None
+    frequency_penalty: float | None
+    presence_penalty: float | None
+    penalize_prompt: bool | None
+    penalty_window: int | None
+    temperature: float | None
+    min_p: float | None
+    top_k: int | None
+    top_p: float | None
+    order: Literal["vllm", "transformers", "llama_cpp"] | None
+    seed: int | None
+    logprobs: int | None
+    logprobs_mode: Literal["raw", "processed"] | None
+    stop_tokens: Integers | None
+    stop_sequences: IntegerRows | None
+    min_tokens: int | None
+    max_tokens: int | None
+    rule: Literal["match", "token", "block"] | None
+    acceptance_threshold: float | None
+    draft_temperature: float | None
+    draft_min_p: float | None
+    draft_top_k: int | None
+    draft_top_p: float | None
+    draft_unconstrained: bool | None
+    beam_width: int | None
+    length_penalty: float | None
+    early_stopping: bool | Literal["false", "true", "never"] | None
+    beam_softmax: Literal["vocabulary", "allowed"] | None
+
+
+class Settings(_native.Settings):
+    """A checked set of settings, which never changes. Each is an attribute.
+
+    Raises InvalidArgumentError, by name, for one that is unknown or out of range.
+    """
+
+    __slots__ = ("_given",)
+    _given: tuple[str, ...]
+
+    def __new__(cls, **values: Unpack[SettingValues]) -> Self:
+        self = super().__new__(cls, **values)
+        self._given = tuple(name for name, value in values.items() if value is not None)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in SETTINGS:
+            raise AttributeError(f"there is no setting {name!r}")
+        return self._get(name)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The settings that were given, as plain Python values."""
+        return {name: self._get(name) for name in self._given}
+
+    def replace(self, **values: Unpack[SettingValues]) -> Self:
+        return type(self)(**{**self.as_dict(), **values})
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *SETTINGS]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Settings):
+            return NotImplemented
+        return all(self._get(name) == other._get(name) for name in SETTINGS)
+
+    def __hash__(self) -> int:
+        return hash((self.seed, self.temperature, self.top_k, self.top_p, self.max_tokens))
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name}={value!r}" for name, value in self.as_dict().items())
+        return f"Settings({values})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.as_dict(),)
+
+
+def _restore(values: dict[str, Any]) -> Settings:
+    return Settings(**values)

@@ -1,0 +1,99 @@
+"""The parts of a step."""
+
+from collections.abc import Iterable, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .arrays import IntegerRows, Logits, NumberRows, PerRow, Tensor
+from .sequences import Change, State
+from .settings import Settings
+
+
+class Kind(IntEnum):
+    """What a row does."""
+
+    DRAW = 0  #: Draws a token and appends it.
+    PEEK = 1  #: Draws the same token, and leaves the sequence where it is.
+    SCORE = 2  #: Gives the logprobs of the row's `score_tokens`.
+    SCORE_ALL = 3  #: Gives the logprob of every token.
+    DRAFT = 4  #: Draws the next draft after the row's `drafts`, from a row of `draft_logits`.
+    VERIFY = 5  #: Verifies the row's `drafts`, and appends those accepted and one more token.
+    BEAM = 6  #: One step of a beam search, from a row of logits for each live beam.
+
+
+class Sparse(NamedTuple):
+    """Rows that each draw as the dense row that is -inf wherever it lists nothing."""
+
+    ids: IntegerRows
+    logits: NumberRows
+    #: For each row, the log of the sum of exp(logit) over the full row. Raw logprobs need it.
+    log_normalizers: Tensor | Sequence[float] | None = None
+
+
+class Probabilities(NamedTuple):
+    """A drafter's distributions, a row for each draft."""
+
+    ids: IntegerRows
+    probabilities: NumberRows
+
+
+class StepParts(TypedDict, total=False):
+    """The keyword arguments of a step, besides `logits` and `sequences`. None is the default."""
+
+    #: Applied in order, before the rows.
+    changes: Iterable[Change] | None
+
+    #: The columns of `logits` to use, if it is padded. Sparse rows alone need it too.
+    vocab_size: int | None
+    #: Logits rows that are numbered on after the dense ones.
+    sparse: Sparse | None
+    #: int32 words in which token t is bit t % 32 of word t // 32, and 1 allows.
+    masks: Tensor | None
+    #: Draft rows, numbered through the dense ones and on through the lists.
+    draft_logits: Logits | None
+    draft_vocab_size: int | None
+    draft_probabilities: Probabilities | None
+    #: A cudaStream_t, in place of the tensors' current stream.
+    cuda_stream: int | None
+
+    kinds: PerRow | None
+    #: A row reads `logits_counts` rows from `logits_rows` on, and as many masks from `mask_rows` on
+    #: (-1 is none). By default each starts where the one before ended. A beam row gives its count.
+    logits_rows: PerRow | None
+    logits_counts: PerRow | None
+    mask_rows: PerRow | None
+    #: The position that each row expects its sequence at; -1 is any.
+    positions: PerRow | None
+    score_tokens: IntegerRows | None
+    drafts: IntegerRows | None
+    #: Makes a row's drafts a tree: each one's parent among them, or -1. None is a chain.
+    draft_parents: IntegerRows | None
+    #: For the `token` and `block` rules, the draft row of each row's first draft; -1 is none.
+    q_rows: PerRow | None
+
+    #: For rows with no `sequences`: one state for all or one each, settings to put in place of the
+    #: states' own (each for all, or per row), and seeds likewise.
+    states: State | Settings | Sequence[State | Settings | None] | None
+    settings: dict[str, Any] | None
+    seeds: PerRow | None
+
+    #: The most tokens that a row may give. Rounds have enough by default; a search needs its width.
+    token_stride: int | None
+    #: The most top logprobs to return for a token. By default, what stateless rows ask for.
+    top_stride: int | None
+    #: int32 CUDA tensors that an embedded step fills on its stream, `pad_token` in unused slots.
+    device_tokens: Tensor | None
+    device_statuses: Tensor | None
+    device_token_counts: Tensor | None
+    pad_token: int | None
+
+
+def pack_masks(allowed: ArrayLike) -> NDArray[np.int32]:
+    """A step's `masks`, from booleans shaped [rows, vocabulary] in which True allows."""
+    packed = np.packbits(np.atleast_2d(np.asarray(allowed, bool)), axis=-1, bitorder="little")
+    words = np.zeros((*packed.shape[:-1], -(-packed.shape[-1] // 4)), np.int32)
+    words.view(np.uint8)[..., : packed.shape[-1]] = packed
+    return words

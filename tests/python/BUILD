@@ -1,0 +1,33 @@
+exports_files(
+    [
+        "conftest.py",
+        "neighbours.py",
+        "pytest.sh",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
+
+# buildifier: disable=native-sh-test
+sh_test(
+    name = "python_test",
+    size = "small",
+    timeout = "moderate",
+    srcs = ["pytest.sh"],
+    args = [
+        "$(location @deps//:bin/python3)",
+        "tests/python",
+    ],
+    data = glob(["*.py"]) + [
+        "//:programs",
+        "//client:public_headers",
+        "//client/python",
+        "//client/python:native_sources",
+        "//core:public_headers",
+        "//docs:python.md",
+        "//server:tombolad",
+        "//tests/data:gpt2.npy",
+        "@deps//:bin/openssl",
+        "@deps//:bin/python3",
+    ],
+    tags = ["threads"],
+)
