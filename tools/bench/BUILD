@@ -47,3 +47,13 @@ c_binary(
         "//core/trie",
     ],
 )
+
+c_binary(
+    name = "libbare_step.so",
+    srcs = ["bare_step.c"],
+    linkshared = True,
+    deps = [
+        ":workload",
+        "//client:tombola",
+    ],
+)

@@ -9,6 +9,7 @@ import numpy as np
 
 import inputs
 import numpy_peer
+from python_parts import python, shards
 from replicas import replicas
 from soak import soak
 from tables import against, line, table
@@ -178,7 +179,8 @@ def served() -> None:
 
 
 PARTS: dict[str, Callable[..., None]] = {
-    part.__name__: part for part in (draws, variants, worst, served, tries, huge_trie, replicas, soak)
+    part.__name__: part
+    for part in (draws, variants, worst, served, tries, huge_trie, replicas, soak, python, shards)
 }
 ON_REQUEST = {"huge_trie", "soak"}
 

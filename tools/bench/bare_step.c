@@ -1,0 +1,40 @@
+/* A library with which python_overhead.py times a step from C in its own process, in turn with the
+ * same step from Python: a greedy draw for each of `rows` sequences, of which it takes the token.
+ */
+#include <stdlib.h>
+
+#include "tombola/tombola.h"
+#include "tools/bench/workload.h"
+
+/* Writes the microseconds of each of `count` steps. */
+TOMBOLA_API void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t rows,
+                                    uint32_t vocab_size, double *times, uint32_t count);
+
+void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t rows,
+                        uint32_t vocab_size, double *times, uint32_t count) {
+  const tombola_options options = {.size = sizeof options, .threads = 1};
+  tombola_settings settings = tombola_default_settings();
+  settings.temperature = 0;
+  tombola *handle;
+  tombola_error error;
+  if (tombola_open(&options, &handle, &error)) tb_give_up(error.message);
+  for (uint32_t row = 0; row < rows; row++) {
+    const tombola_change add = {
+        .kind = TOMBOLA_ADD, .sequence = sequences[row], .state.settings = &settings};
+    if (tombola_apply(handle, &add, &error)) tb_give_up(error.message);
+  }
+  const tombola_step step = {.size = sizeof step,
+                             .vocab_size = vocab_size,
+                             .logits = {.data = logits, .rows = rows},
+                             .row_count = rows,
+                             .sequences = sequences};
+  const tombola_results results = {.size = sizeof results, .tokens = calloc(rows, sizeof(int32_t))};
+  if (!results.tokens) tb_give_up("out of memory");
+  for (uint32_t i = 0; i < count; i++) {
+    const double began = tb_microseconds();
+    if (tombola_run(handle, &step, &results, &error)) tb_give_up(error.message);
+    times[i] = tb_microseconds() - began;
+  }
+  free(results.tokens);
+  tombola_close(handle);
+}
