@@ -32,19 +32,19 @@ typedef enum tb_stream {
 
 /* Defines Philox on a type of 64-bit words or lanes of which only the low halves count, which is
  * what vector multipliers offer. `multiply` gives the 64-bit product of two low halves. */
-#define TB_DEFINE_PHILOX(name, wide, multiply)                       \
-  TB_INLINE void name(wide state[4], uint64_t seed) {                \
-    uint32_t key0 = (uint32_t)seed, key1 = (uint32_t)(seed >> 32);   \
-    _Pragma("GCC unroll 10") for (int turn = 0; turn < 10; turn++) { \
-      const wide product0 = multiply(state[0], 0xD2511F53U);         \
-      const wide product1 = multiply(state[2], 0xCD9E8D57U);         \
-      state[0] = (product1 >> 32) ^ state[1] ^ (uint64_t)key0;       \
-      state[1] = product1;                                           \
-      state[2] = (product0 >> 32) ^ state[3] ^ (uint64_t)key1;       \
-      state[3] = product0;                                           \
-      key0 += 0x9E3779B9U;                                           \
-      key1 += 0xBB67AE85U;                                           \
-    }                                                                \
+#define TB_DEFINE_PHILOX(name, wide, multiply)                     \
+  TB_INLINE void name(wide state[4], uint64_t seed) {              \
+    uint32_t key0 = (uint32_t)seed, key1 = (uint32_t)(seed >> 32); \
+    TB_UNROLLED for (int turn = 0; turn < 10; turn++) {            \
+      const wide product0 = multiply(state[0], 0xD2511F53U);       \
+      const wide product1 = multiply(state[2], 0xCD9E8D57U);       \
+      state[0] = (product1 >> 32) ^ state[1] ^ (uint64_t)key0;     \
+      state[1] = product1;                                         \
+      state[2] = (product0 >> 32) ^ state[3] ^ (uint64_t)key1;     \
+      state[3] = product0;                                         \
+      key0 += 0x9E3779B9U;                                         \
+      key1 += 0xBB67AE85U;                                         \
+    }                                                              \
   }
 
 TB_INLINE uint64_t tb_multiply_low(uint64_t a, uint32_t b) { return (uint64_t)(uint32_t)a * b; }

@@ -28,8 +28,7 @@ TB_INLINE double tb_log(double value) {
   }
   const double ratio = (mantissa - 1) / (mantissa + 1), square = ratio * ratio;
   double series = 0;
-  _Pragma("GCC unroll 11") for (int odd = 21; odd > 0; odd -= 2) series =
-      series * square + 2.0 / odd;
+  TB_UNROLLED for (int odd = 21; odd > 0; odd -= 2) series = series * square + 2.0 / odd;
   return exponent * TB_LN_2 + ratio * series;
 }
 

@@ -21,6 +21,7 @@ c_library(
         "//core:types",
         "//core/base",
         "//core/cpu",
+        "//core/cuda",
         "//core/draw",
         "//core/sequence",
         "//core/settings",

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/cpu/backend.h"
+#include "core/cuda/backend.h"
 #include "core/engine/compact.h"
 #include "core/engine/digest.h"
 
@@ -27,10 +28,8 @@ struct tb_engine {
 
 static tombola_status open_backend(tombola_backend kind, int device, tb_pool *pool,
                                    tb_backend **backend, tombola_error *error) {
-  (void)device;
   if (!tombola_backend_name(kind)) return TB_INVALID(error, "%d is no back end", (int)kind);
-  if (kind == TOMBOLA_BACKEND_CUDA)
-    return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "this build has no CUDA back end");
+  if (kind == TOMBOLA_BACKEND_CUDA) return tb_cuda_open(device, backend, error);
   return tb_cpu_open(kind, pool, backend, error);
 }
 

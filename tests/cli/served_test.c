@@ -79,7 +79,8 @@ TB_TEST(served_output_equals_embedded_output) {
 
 TB_TEST(a_server_that_is_absent_or_cannot_start_is_an_error) {
   tb_expect_error("tombola sample nan.npy --server unix:absent", 1, "unix:absent");
-  tb_expect_error("tombola sample nan.npy --spawn-server --backend cuda", 1, "no CUDA back end");
+  tb_expect_error("CUDA_VISIBLE_DEVICES= tombola sample nan.npy --spawn-server --backend cuda", 1,
+                  "no GPU can be used");
   tb_expect_error("cp \"$RUNFILES/bin/tombola\" alone && ./alone sample nan.npy --spawn-server", 1,
                   "tombolad: No such file");
   tb_expect_error("./alone serve", 1, "tombolad: No such file");

@@ -51,3 +51,12 @@ c_test(
     data = ["//docs:settings.md"],
     deps = DEPS,
 )
+
+exports_files(
+    [
+        "conformance_test.c",
+        "engine/shards_test.c",
+        "known_faults_test.c",
+    ],
+    visibility = ["//tests/cuda:__pkg__"],
+)

@@ -5,7 +5,8 @@
 #include "tests/support/halves.h"
 #include "tests/support/testing.h"
 
-enum { SEEDS = 2000 };
+/* Without a GPU, a draw on CUDA takes a thousand times as long. */
+#define SEEDS (tb_tests_cuda() ? 100U : 2000U)
 
 #define ROW(...) \
   tb_question_of((const float[]){__VA_ARGS__}, sizeof((float[]){__VA_ARGS__}) / sizeof(float))

@@ -15,7 +15,7 @@ static void a_failed_open_leaves_no_handle(const tb_fixture *fixture) {
       {{.size = size, .threads = UINT32_MAX}, TOMBOLA_INVALID_ARGUMENT, "threads"},
       // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange): the mistake under test
       {{.size = size, .backend = (tombola_backend)7}, TOMBOLA_INVALID_ARGUMENT, "back end"},
-      {{.size = size, .backend = TOMBOLA_BACKEND_CUDA}, TOMBOLA_UNSUPPORTED, "CUDA"},
+      {{.size = size, .device = 999, .backend = TOMBOLA_BACKEND_CUDA}, TOMBOLA_UNSUPPORTED, "GPU"},
       {{.size = size, .address = "unix:absent.sock"}, TOMBOLA_UNSUPPORTED, "libtombola_grpc"},
   };
   for (size_t i = 0; i < TB_COUNT(cases); i++) {

@@ -6,7 +6,9 @@
 #include "tests/support/reference.h"
 
 static const tombola_backend backends[] = {TOMBOLA_BACKEND_PORTABLE, TOMBOLA_BACKEND_AVX2,
-                                           TOMBOLA_BACKEND_AVX512};
+                                           TOMBOLA_BACKEND_AVX512, TOMBOLA_BACKEND_CUDA};
+
+__attribute__((weak)) bool tb_tests_cuda(void) { return false; }
 
 typedef struct run {
   const tb_test *test;
@@ -16,14 +18,15 @@ typedef struct run {
   tb_random random;
 } run;
 
-static tombola_status open_on(tombola_backend backend, uint32_t threads, tombola **handle) {
+static tombola_status open_on(tombola_backend backend, uint32_t threads, tombola **handle,
+                              tombola_error *error) {
   const tombola_options options = {.size = sizeof options, .backend = backend, .threads = threads};
-  return tombola_open(&options, handle, NULL);
+  return tombola_open(&options, handle, error);
 }
 
 tombola *tb_open_handle(const tb_fixture *fixture, uint32_t threads) {
   tombola *handle;
-  assert_int_equal(open_on(fixture->backend, threads, &handle), TOMBOLA_OK);
+  assert_int_equal(open_on(fixture->backend, threads, &handle, NULL), TOMBOLA_OK);
   return handle;
 }
 
@@ -45,9 +48,11 @@ void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_question *ques
 static void run_test(void **state) {
   run *now = *state;
   const tombola_backend backend = now->fixture.backend;
-  const tombola_status status = open_on(backend, 1, &now->fixture.handle);
-  if (status == TOMBOLA_UNSUPPORTED && backend > TOMBOLA_BACKEND_PORTABLE) skip();
-  assert_int_equal(status, TOMBOLA_OK);
+  tombola_error error;
+  const tombola_status status = open_on(backend, 1, &now->fixture.handle, &error);
+  if (status == TOMBOLA_UNSUPPORTED && backend > TOMBOLA_BACKEND_PORTABLE && !tb_tests_cuda())
+    skip();
+  if (status) fail_msg("%s", error.message);
   if (backend) assert_int_equal(tombola_backend_in_use(now->fixture.handle), backend);
   now->test->run(&now->fixture);
 }
@@ -79,6 +84,8 @@ int tb_run_tests(const tb_test *tests, size_t count) {
     for (size_t i = 0; i < (test->on_each_backend ? TB_COUNT(backends) : 1); i++) {
       runs[chosen] =
           prepare(test, test->on_each_backend ? backends[i] : TOMBOLA_BACKEND_AUTO, &pile);
+      if ((test->on_each_backend && backends[i] == TOMBOLA_BACKEND_CUDA) != tb_tests_cuda())
+        continue;
       if (!filter || strstr(runs[chosen].name, filter)) chosen++;
     }
   }

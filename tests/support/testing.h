@@ -36,6 +36,10 @@ typedef struct tb_test {
 /* Runs on each back end, and is reported as skipped on those that this machine lacks. */
 #define TB_BACKEND_TEST(function) {#function, function, true}
 
+/* True in a program that links //tests/cuda:only_cuda. That runs only the tests of each back end,
+ * on CUDA alone, and fails them if it cannot. Any other program leaves CUDA out. */
+bool tb_tests_cuda(void);
+
 /* Returns the exit status for main. Bazel's --test_filter=TEXT runs only the tests whose names,
  * which end with their back end's, contain the text. */
 int tb_run_tests(const tb_test *tests, size_t count);

@@ -12,7 +12,6 @@ _FLAGS = [
     "-O3",
     # Tokens are defined by one order of IEEE operations. nvcc's other defaults keep to IEEE.
     "--fmad=false",
-    "-Xptxas=--warn-on-spills",
     # The host side needs nothing of libstdc++.
     "-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics,-fvisibility=hidden,-ffp-contract=off",
     "-Xfatbin=-compress-all",

@@ -42,3 +42,11 @@ c_library(
         "rules_test",
     ]
 ]
+
+exports_files(
+    [
+        "conformance_test.c",
+        "refusals_test.c",
+    ],
+    visibility = ["//tests/cuda:__pkg__"],
+)

@@ -1,0 +1,12 @@
+/* Checks the device memory that a step names before a kernel sees it: one illegal address would end
+ * CUDA for the whole process. */
+#ifndef TOMBOLA_CORE_CUDA_REACH_H
+#define TOMBOLA_CORE_CUDA_REACH_H
+
+#include "core/cuda/device/device.h"
+#include "core/draw/backend.h"
+
+tombola_status tb_cuda_check_reach(const tb_device *device, const tb_batch *batch,
+                                   tombola_error *error);
+
+#endif

@@ -1,0 +1,35 @@
+/* What the back end's tests share: device memory, and a step run beside the CPU's. */
+#ifndef TOMBOLA_TESTS_CUDA_GPU_H
+#define TOMBOLA_TESTS_CUDA_GPU_H
+
+#include <cuda_runtime_api.h>
+
+#include "tests/support/testing.h"
+
+#define tb_assert_cuda(call) assert_int_equal(call, cudaSuccess)
+
+/* Starts zeroed. Each piece is an allocation of its own, on the current GPU. */
+typedef struct tb_gpu_pile {
+  void *pieces[16];
+  size_t count;
+} tb_gpu_pile;
+
+/* A copy that starts `skew` bytes into its allocation and ends where that does. NULL copies zeros.
+ */
+void *tb_to_gpu(tb_gpu_pile *pile, const void *data, size_t bytes, size_t skew);
+void tb_gpu_pile_free(tb_gpu_pile *pile);
+
+/* Waits for the device. */
+int32_t *tb_from_gpu(const int32_t *words, size_t count, tb_pile *pile);
+
+tombola *tb_open_on(tombola_backend backend, int device);
+
+/* Has every array of the host's that a row of any kind fills. */
+tombola_results tb_room_for(const tombola_step *step, uint32_t token_stride, uint32_t top_stride,
+                            tb_pile *pile);
+
+/* Bit for bit, messages included. */
+void tb_assert_same_results(const tombola_step *step, const tombola_results *expected,
+                            const tombola_results *actual);
+
+#endif

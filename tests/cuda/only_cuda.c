@@ -1,0 +1,3 @@
+#include "tests/support/testing.h"
+
+bool tb_tests_cuda(void) { return true; }
