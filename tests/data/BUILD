@@ -26,3 +26,13 @@ c_test(
         "@deps//:jansson",
     ],
 )
+
+c_test(
+    name = "transformers_beams_test",
+    data = ["transformers_beams.json"],
+    deps = [
+        "//client:tombola",
+        "//tests/search:support",
+        "@deps//:jansson",
+    ],
+)
