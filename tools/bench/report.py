@@ -9,6 +9,7 @@ import numpy as np
 
 import inputs
 import numpy_peer
+from beams import beams, huge_beams
 from python_parts import python, shards
 from replicas import replicas
 from soak import soak
@@ -180,9 +181,12 @@ def served() -> None:
 
 PARTS: dict[str, Callable[..., None]] = {
     part.__name__: part
-    for part in (draws, variants, worst, served, tries, huge_trie, replicas, soak, python, shards)
+    for part in (
+        *(draws, variants, worst, served, tries, huge_trie, beams, huge_beams),
+        *(replicas, soak, python, shards),
+    )
 }
-ON_REQUEST = {"huge_trie", "soak"}
+ON_REQUEST = {"huge_trie", "huge_beams", "soak"}
 
 
 def main() -> None:

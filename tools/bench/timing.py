@@ -46,7 +46,7 @@ def time_case(
     dtype: str = "f32",
     backend: str = "auto",
     runs: int = RUNS,
-    **options: int,
+    **options: int | str,
 ) -> Timing:
     """The middle of several runs. workload.h describes the options."""
     with tempfile.TemporaryDirectory() as folder:
