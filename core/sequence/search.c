@@ -72,8 +72,8 @@ static bool finish_alike(const tb_sequence *sequence) {
 uint32_t tb_search_field(const tb_sequence *sequence) {
   if (finish_alike(sequence)) return width_of(sequence);
   const size_t stops = sequence->config.settings.stop_tokens.count;
-  const uint32_t widths = stops < 2 ? 2 : (stops < MOST_WIDTHS ? (uint32_t)stops + 1 : MOST_WIDTHS);
-  return widths * width_of(sequence);
+  const uint32_t widths = stops < MOST_WIDTHS ? (uint32_t)stops + 1 : MOST_WIDTHS;
+  return (widths < 2 ? 2 : widths) * width_of(sequence);
 }
 
 static uint32_t link_of_beam(const tb_search *search, uint32_t beam) {

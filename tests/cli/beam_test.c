@@ -82,7 +82,8 @@ TB_TEST(the_other_commands_follow_a_trie_and_name_the_items_reached) {
   tb_assert_contains(prose.err, "item: lamp");
   tb_expect("tombola sample step.npy --trie items.trie --ban 2,3 --seed 1 --draws 50 --json", 0,
             "{\"row\":0,\"counts\":{\"0\":50}}\n");
-  const char *const verify = "tombola verify steps.npy --trie items.trie --top-k 1 --draft-tokens 3";
+  const char *const verify =
+      "tombola verify steps.npy --trie items.trie --top-k 1 --draft-tokens 3";
   tb_expect(verify, 0,
             "match accepts 1 of the drafts [3], finished: trie_leaf, item \"lamp\"\n"
             "draft 0: token 3\ntarget row 1: token 1\n");

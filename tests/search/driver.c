@@ -30,7 +30,7 @@ tombola_endings tb_search_over(tombola *handle, const tombola_state *state, cons
   tombola_finish finish = TOMBOLA_RUNNING;
   tombola_endings endings = {0};
   const tombola_results results = {sizeof results, .finishes = &finish, .endings = &endings};
-  for (; !finish; rows += vocab_size) {
+  for (; !*results.finishes; rows += vocab_size) {
     const tombola_step step = tb_beam_step(rows, vocab_size);
     tb_assert_ok(tombola_run(handle, &step, &results, NULL));
   }
