@@ -101,4 +101,5 @@ c_library(
     name = "tuning",
     srcs = ["tuning.c"],
     hdrs = ["tuning.h"],
+    deps = ["@deps//:crypto"],
 )

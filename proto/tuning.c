@@ -1,6 +1,7 @@
 #include "proto/tuning.h"
 
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -20,6 +21,8 @@ void tb_tune_process(void) {
   (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
   (void)mallopt(M_MMAP_THRESHOLD, 32 << 20);
   (void)mallopt(M_TOP_PAD, 16 << 20);
+  /* OpenSSL's clean-up at exit races with gRPC's threads, which may still be closing TLS. */
+  (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
   allow_all_descriptors();
 }
 // NOLINTEND(concurrency-mt-unsafe)

@@ -1,4 +1,4 @@
-/* Process-wide settings for quick round trips and many streams. Programs call this; libraries do not. */
+/* Process-wide settings under which gRPC works best. Programs call this; libraries do not. */
 #ifndef TOMBOLA_PROTO_TUNING_H
 #define TOMBOLA_PROTO_TUNING_H
 

@@ -111,7 +111,10 @@ c_binary(
     name = "tls_client",
     testonly = True,
     srcs = ["tls_client.c"],
-    deps = ["//client/served:tombola_grpc"],
+    deps = [
+        "//client/served:tombola_grpc",
+        "@deps//:crypto",
+    ],
 )
 
 # Each suite, and what it needs besides the server and the stubs.

@@ -1,5 +1,6 @@
 /* Usage: tls_client ADDRESS CA_FILE
  * Runs a large step, waits for a line of input, and runs it again. Prints each status. */
+#include <openssl/crypto.h>
 #include <stdio.h>
 
 #include "tombola/tombola.h"
@@ -9,6 +10,8 @@ enum { TIMEOUT_MS = 4000 };
 int main(int argc, char **argv) {
   static float logits[TOMBOLA_MAX_VOCAB_SIZE]; /* more than a socket holds */
   if (argc != 3) return 2;
+  /* As tb_tune_process does; without the rest of it, gRPC moves bytes on its own threads. */
+  (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
   const tombola_options options = {sizeof options, .address = argv[1], .timeout_ms = TIMEOUT_MS,
                                    .tls_ca_file = argv[2]};
   tombola *handle;
