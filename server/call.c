@@ -207,11 +207,12 @@ static void read_request(call *self) {
 
 static tombola_status make_reply(call *self, tb_workspace *workspace,
                                  const grpc_byte_buffer *request, tombola_error *error) {
+  const size_t in = length_of(request);
+  tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, in);
   const tombola_status status =
       self->method->answer(workspace, &self->holdings, request, &self->reply, error);
-  const size_t in = length_of(request), out = length_of(self->reply);
+  const size_t out = length_of(self->reply);
   if (in + out > workspace->largest_message) workspace->largest_message = in + out;
-  tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, in);
   tb_count(&workspace->metrics, TB_METRIC_REPLY_BYTES, out);
   if (out < SHORTEST_COUNTED_REPLY) return status;
   if (!tb_memory_charge(out)) {

@@ -76,7 +76,8 @@ static int listen_on_path(grpc_server *server, const tb_address *address) {
 /* ---- TCP ----------------------------------------------------------------------------------- */
 
 /* A *port of 0 becomes the port chosen. */
-static int bind_port(grpc_server *server, const tb_endpoint *endpoint, grpc_server_credentials *tls, int *port) {
+static int bind_port(grpc_server *server, const tb_endpoint *endpoint, grpc_server_credentials *tls,
+                     int *port) {
   const int failure = try_bind(endpoint);
   if (failure) return failure;
   *port = add_port(server, tb_name_endpoint(endpoint, *port).text, tls);
@@ -84,7 +85,8 @@ static int bind_port(grpc_server *server, const tb_endpoint *endpoint, grpc_serv
 }
 
 /* Binds all of a name's addresses that this host has: `localhost` may name ::1 without IPv6. */
-static int listen_on_port(grpc_server *server, const tb_address *address, grpc_server_credentials *tls, int *port) {
+static int listen_on_port(grpc_server *server, const tb_address *address,
+                          grpc_server_credentials *tls, int *port) {
   int outcome = EADDRNOTAVAIL;
   *port = address->port;
   for (size_t i = 0; i < address->count; i++) {

@@ -103,7 +103,8 @@ static grpc_channel *tls_channel(const tombola_options *options, const tb_tls_fi
       TB_INTEGER_ARGUMENT(GRPC_ARG_ENABLE_RETRIES, 0), /* which would keep the caller's logits */
       /* Together they set the socket's user timeout, and all but never ping. */
       TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX - 1),
-      TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX - 1),
+      TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
+                          timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX - 1),
   };
   tb_arguments_room room;
   const grpc_channel_args arguments =
@@ -129,9 +130,11 @@ static tombola_status open_channel(const tombola_options *options, const tb_addr
   if (tb_wants_tls(options)) {
     close(descriptors[0]);
     close(descriptors[1]);
-    *connection = (tb_connection){.channel = tls_channel(options, files, endpoint, address->port), .socket = -1};
+    *connection = (tb_connection){.channel = tls_channel(options, files, endpoint, address->port),
+                                  .socket = -1};
   } else {
-    *connection = (tb_connection){.channel = plain_channel(options->address, descriptors[0]), .socket = descriptors[1]};
+    *connection = (tb_connection){.channel = plain_channel(options->address, descriptors[0]),
+                                  .socket = descriptors[1]};
   }
   connection->headers[connection->header_count++] = tb_draw_version_header();
   return TOMBOLA_OK;
@@ -144,9 +147,9 @@ static tombola_status check_secrecy(const tombola_options *options, const tb_add
   if (!options->token_file || tb_wants_tls(options) || options->trusted_network ||
       tb_is_local(address))
     return TOMBOLA_OK;
-  return TB_INVALID(error,
-                    "the token would travel in clear to %.120s; use TLS, or declare a trusted network",
-                    options->address);
+  return TB_INVALID(
+      error, "the token would travel in clear to %.120s; use TLS, or declare a trusted network",
+      options->address);
 }
 
 tombola_status tb_connect(const tombola_options *options, gpr_timespec deadline,
@@ -177,6 +180,7 @@ void tb_connection_sever(const tb_connection *connection) {
 void tb_disconnect(const tb_connection *connection) {
   grpc_channel_destroy(connection->channel);
   if (connection->socket >= 0) close(connection->socket);
-  for (size_t i = 0; i < connection->header_count; i++) grpc_slice_unref(connection->headers[i].value);
+  for (size_t i = 0; i < connection->header_count; i++)
+    grpc_slice_unref(connection->headers[i].value);
   grpc_shutdown();
 }

@@ -26,8 +26,8 @@ enum { TB_DEFAULT_CONNECT_MS = 5000, TB_DEFAULT_STEP_MS = 60000 };
 bool tb_wants_tls(const tombola_options *options);
 
 /* gRPC stays initialised until tb_disconnect. `deadline` is on the monotonic clock. */
-tombola_status tb_connect(const tombola_options *options, gpr_timespec deadline, tb_connection *connection,
-                          tombola_error *error);
+tombola_status tb_connect(const tombola_options *options, gpr_timespec deadline,
+                          tb_connection *connection, tombola_error *error);
 
 /* Makes every read and write fail, those under way included. */
 void tb_connection_sever(const tb_connection *connection);

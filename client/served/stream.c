@@ -1,7 +1,7 @@
 /* With gRPC's event engine off (proto/tuning.c), bytes move only while a thread waits on the
  * completion queue. So a send waits until the socket has the whole request. It takes in replies
- * meanwhile, since a server reads no further while its reply is stuck. And the keeper thread looks in
- * once a second, since a peer closes a connection that does not answer its pings. */
+ * meanwhile, since a server reads no further while its reply is stuck. And the keeper thread looks
+ * in once a second, since a peer closes a connection that does not answer its pings. */
 #include "client/served/stream.h"
 
 #include <pthread.h>

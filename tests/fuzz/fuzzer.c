@@ -6,8 +6,10 @@
 
 #include "tests/fuzz/targets.h"
 
+// NOLINTBEGIN(misc-use-internal-linkage): libFuzzer calls them.
 __attribute__((visibility("default"))) int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+// NOLINTEND(misc-use-internal-linkage)
 
 static const tb_fuzz_target *target;
 

@@ -10,8 +10,9 @@ import unittest
 
 import health_pb2
 import health_pb2_grpc
-from harness import PATIENCE, SMALL, Case, Code, run
 from tombola.v1 import trie_pb2
+
+from harness import PATIENCE, SMALL, Case, Code, run
 
 FILES = pathlib.Path(os.environ["TEST_TMPDIR"])
 TOKEN, ADMIN_TOKEN = "a-token-for-this-test-only", "the-admin's-token-for-this-test"
@@ -23,7 +24,17 @@ def write(name, content):
 
 
 def certify(name, signer=None):
-    words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -days 1".split()
+    words = [
+        "req",
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-noenc",
+        "-days",
+        "1",
+    ]
     words += ["-config", os.devnull, "-subj", f"/CN={name}"]
     words += ["-keyout", FILES / f"{name}.key", "-out", FILES / f"{name}.pem"]
     if signer:

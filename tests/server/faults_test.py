@@ -1,5 +1,6 @@
 """Clients that stall, die, cancel or bring the costliest steps harm only themselves."""
 
+import contextlib
 import random
 import socket
 import struct
@@ -7,6 +8,7 @@ import time
 import unittest
 
 import grpc
+
 from harness import PATIENCE, Case, Code, add, draw, endless_step, over_one_flat_row, pb, rpc, until
 
 
@@ -30,8 +32,7 @@ class Faults(Case):
     def test_short_steps_pass_more_endless_ones_than_there_are_threads(self):
         server = self.serve("--threads=1", "--drain-timeout=0")
         for _ in range(3):
-            self.stream(server).requests.put(endless_step())
-        server.await_metric("long_steps", 3)
+            self.stream_within(server, endless_step())
         stream = self.stream(server)
         stream.step(draw(changes=[add(1)]))
         for position in range(20):
@@ -71,7 +72,9 @@ class Faults(Case):
             if chance.random() < 0.5:
                 client.send(client.RESET, struct.pack(">I", 8))
             else:
-                client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                client.socket.setsockopt(
+                    socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                )
                 client.socket.close()
         self.assert_lets_go(server)
 
@@ -87,11 +90,9 @@ class Faults(Case):
         def wave(timeouts):
             calls = [chance.choice(stubs).Decode(iter([step]), timeout=each) for each in timeouts]
             for call in calls:
-                try:
+                with contextlib.suppress(grpc.RpcError):
                     self.assertEqual(next(call).tokens, [0] * 64)
                     self.assertEqual(list(call), [])
-                except grpc.RpcError:
-                    pass
             return [call.code() for call in calls]
 
         # The span follows the machine's speed, so that about half the deadlines pass.

@@ -194,6 +194,13 @@ class Case(unittest.TestCase):
         self.addCleanup(stream.close)
         return stream
 
+    def stream_within(self, server, step):
+        """Returns once the server has begun the step."""
+        stream, before = self.stream(server), server.metrics()["request_bytes_total"]
+        stream.requests.put(step)
+        server.await_metric("request_bytes_total", before + step.ByteSize())
+        return stream
+
     def bare_client(self, server):
         client = BareClient(server.address)
         self.addCleanup(client.socket.close)

@@ -5,6 +5,7 @@ import unittest
 
 import health_pb2
 import health_pb2_grpc
+
 from harness import (
     MIB,
     SMALL,
@@ -65,7 +66,9 @@ class Limits(Case):
         streams = [self.stream(server) for _ in range(10)]
         server.await_metric("streams", 10)
         for _ in range(90):
-            self.assert_fails(Code.RESOURCE_EXHAUSTED, "--max-streams", next, self.stream(server).call)
+            self.assert_fails(
+                Code.RESOURCE_EXHAUSTED, "--max-streams", next, self.stream(server).call
+            )
         health = health_pb2_grpc.HealthStub(server.channel).Check(health_pb2.HealthCheckRequest())
         self.assertEqual(health.status, health.SERVING)
         streams[0].requests.put(None)

@@ -17,6 +17,7 @@ from concurrent import futures
 import health_pb2
 import health_pb2_grpc
 import reflection_pb2
+
 from harness import (
     PATIENCE,
     SMALL,
@@ -81,7 +82,9 @@ class StandardServices(Case):
             for version in ("v1", "v1alpha")
         )
         self.assertEqual(current, older)
-        service, settings = (one.file_descriptor_response.file_descriptor_proto for one in older[:2])
+        service, settings = (
+            one.file_descriptor_response.file_descriptor_proto for one in older[:2]
+        )
         self.assertIn(b"tombola/v1/service.proto", service[0][:32])
         self.assertIn(settings[0], service)
         self.assertEqual(older[2].error_response.error_code, Code.NOT_FOUND.value[0])
@@ -153,7 +156,9 @@ class Logs(Case):
         self.assertIn("77777", server.stub.Sample(bad).rows[0].failure.message)
         until(lambda: server.log().count("a call ended") == 2)
         events = [json.loads(line) for line in server.log().splitlines()]
-        self.assertEqual([event["level"] for event in events], ["info", "warning", "debug", "debug"])
+        self.assertEqual(
+            [event["level"] for event in events], ["info", "warning", "debug", "debug"]
+        )
         self.assertIn('/a"b\\/é', events[1]["cause"])
         self.assertNotIn("7777", re.sub(r'"peer":"[^"]*"', "", server.log()))
 
@@ -188,10 +193,9 @@ class Shutdown(Case):
 
     def test_a_step_under_way_is_answered_and_then_streams_end_as_unavailable(self):
         server = self.serve("--drain-timeout=600", "--threads=1")
-        idle, busy = self.stream(server), self.stream(server)
+        idle = self.stream(server)
         idle.step(draw())
-        busy.requests.put(over_one_flat_row(1 << 20, 1024))
-        until(lambda: server.metrics()["long_steps"] or server.metrics()["steps_total"] == 2)
+        busy = self.stream_within(server, over_one_flat_row(1 << 20, 1024))
         server.process.terminate()
         self.assertEqual(len(next(busy.call).tokens), 1024)
         for stream in (idle, busy):
@@ -201,10 +205,9 @@ class Shutdown(Case):
 
     def test_a_draining_server_refuses_new_calls_and_answers_health(self):
         server = self.serve("--drain-timeout=600", "--threads=1")
-        self.stream(server).requests.put(endless_step())
+        self.stream_within(server, endless_step())
         idle = self.stream(server)
         idle.step(draw())
-        server.await_metric("long_steps", 1)
         server.process.terminate()
         self.assert_fails(Code.UNAVAILABLE, "shutting down", next, idle.call)
         self.assert_fails(Code.UNAVAILABLE, "shutting down", server.stub.Sample, SMALL)
@@ -212,9 +215,7 @@ class Shutdown(Case):
 
     def test_the_time_limit_ends_a_step_that_would_not(self):
         server = self.serve("--drain-timeout=0.1", "--threads=1")
-        stream = self.stream(server)
-        stream.requests.put(endless_step())
-        server.await_metric("long_steps", 1)
+        stream = self.stream_within(server, endless_step())
         server.process.terminate()
         self.assert_fails(Code.UNAVAILABLE, "", next, stream.call)
         self.assertEqual(server.process.wait(PATIENCE), 0)

@@ -1,5 +1,5 @@
 /* Usage: tls_client ADDRESS CA_FILE
- * Runs a large step, waits for a line of input, and runs it again. Prints each status. */
+ * Runs a small step, waits for a line of input, and runs a large one. Prints each status. */
 #include <openssl/crypto.h>
 #include <stdio.h>
 
@@ -20,7 +20,7 @@ int main(int argc, char **argv) {
     int32_t token;
     if (turn) (void)getchar();
     (void)puts(tombola_status_name(
-        tombola_sample(handle, NULL, logits, TOMBOLA_MAX_VOCAB_SIZE, &token, NULL)));
+        tombola_sample(handle, NULL, logits, turn ? TOMBOLA_MAX_VOCAB_SIZE : 1, &token, NULL)));
     (void)fflush(stdout);
   }
   tombola_close(handle);
