@@ -19,6 +19,7 @@ bool tb_memory_charge(size_t bytes) {
 void tb_memory_credit(size_t bytes) { in_use -= bytes; }
 void tb_memory_set_limit(size_t bytes) { limit = bytes; }
 size_t tb_memory_in_use(void) { return in_use; }
+bool tb_memory_can_spare(size_t bytes) { return in_use + bytes <= limit - limit / 8; }
 size_t tb_memory_taken_here(void) { return taken_here; }
 
 const char *tb_memory_shortage(void) {

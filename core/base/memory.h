@@ -20,6 +20,9 @@ void tb_memory_credit(size_t bytes);
 void tb_memory_set_limit(size_t bytes);
 size_t tb_memory_in_use(void);
 
+/* Whether this much more would leave an eighth of the limit free. */
+bool tb_memory_can_spare(size_t bytes);
+
 /* All that this thread has ever allocated, freed or not. */
 size_t tb_memory_taken_here(void);
 

@@ -39,7 +39,9 @@ tombola_status tb_account_allows_another(const tb_account *account, size_t count
                                          tombola_error *error) {
   if (!account->allowance) return TOMBOLA_OK;
   TB_TRY(check(count + 1, account->allowance->sequences, "sequences", "max-sequences", error));
-  return check_bytes(account, bytes, error);
+  TB_TRY(check_bytes(account, bytes, error));
+  /* The sequences that there are need room for their steps and replies. */
+  return tb_memory_can_spare(bytes) ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
 tombola_status tb_account_allows_growth(const tb_account *account, const tb_sequence *sequence,

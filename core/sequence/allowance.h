@@ -22,7 +22,7 @@ typedef struct tb_account {
 /* Whether a sequence may start from a readable state. */
 tombola_status tb_account_allows_state(const tb_account *account, const tombola_state *state,
                                        tombola_error *error);
-/* Whether a set of `count` may gain a sequence of `bytes`. */
+/* Whether a set of `count` may gain a sequence of `bytes`. Also fails with OUT_OF_MEMORY. */
 tombola_status tb_account_allows_another(const tb_account *account, size_t count, size_t bytes,
                                          tombola_error *error);
 /* Whether a sequence may gain `tokens`. Its memory is counted once it has grown, so a set can pass

@@ -133,6 +133,8 @@ class Limits(Case):
         failures = stream.step(draw(changes=changes)).change_failures
         self.assert_names("--max-memory", failures, pb.STATUS_OUT_OF_MEMORY)
         self.assertLess(server.metrics()["memory_bytes"], MEMORY)
+        self.assertEqual(stream.step(draw(0)).tokens, [1])
+        self.assert_serves(server)
         stream.close()
         server.await_metric("sequences", 0)
         self.assert_serves(server)

@@ -195,9 +195,9 @@ class Shutdown(Case):
         server = self.serve("--drain-timeout=600", "--threads=1")
         idle = self.stream(server)
         idle.step(draw())
-        busy = self.stream_within(server, over_one_flat_row(1 << 20, 1024))
+        busy = self.stream_within(server, over_one_flat_row(1 << 20, 64))
         server.process.terminate()
-        self.assertEqual(len(next(busy.call).tokens), 1024)
+        self.assertEqual(len(next(busy.call).tokens), 64)
         for stream in (idle, busy):
             self.assert_fails(Code.UNAVAILABLE, "shutting down", next, stream.call)
         self.assertEqual(server.process.wait(PATIENCE), 0)
