@@ -34,7 +34,7 @@ def halve_commas(_, scores):
         {"sequence_bias": [[[11, 1115], -20.0]], "repetition_penalty": 1.2},
         {"logits_processor": [halve_commas, transformers.RepetitionPenaltyLogitsProcessor(3.0)]},
         {"prefix_allowed_tokens_fn": lambda row, ids: [100 + row, 200 + len(ids)]},
-        {"stopping_criteria": [lambda ids, _: ids[:, -1] == 1115]},
+        {"stopping_criteria": [lambda ids, _: ids[:, -1] == 734]},
     ],
     ids=" ".join,
 )
@@ -65,7 +65,7 @@ def test_an_encoder_decoder_gives_transformers_own_text():
     ids=" ".join,
 )
 def test_draws_are_from_the_distribution_that_transformers_makes(generate, options):
-    options = {**options, "do_sample": True, "num_return_sequences": 3, "seed": [4, 5]}
+    options = {**options, "do_sample": True, "num_return_sequences": 3, "seed": [4, 5], "min_new_tokens": 8}
     found = generate(**OURS, **options, return_dict_in_generate=True, output_scores=True)
     assert torch.equal(generate(**OURS, **options), found.sequences)
     for row, output in enumerate(found.sequences[:, -8:]):

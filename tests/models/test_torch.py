@@ -33,7 +33,7 @@ def test_a_tensor_without_memory_is_refused():
 
 
 @pytest.mark.parametrize(
-    "order", itertools.permutations(["tombola", "grpcio", "torch"]), ids=" ".join
+    "order", [*itertools.permutations(["tombola", "grpcio", "torch"])], ids=" ".join
 )
 def test_it_works_beside_grpcio_and_torch_in_any_order(address, order):
     command = [sys.executable, "-B", "tests/python/neighbours.py", address, *order]
