@@ -73,6 +73,9 @@ TB_TEST(served_output_equals_embedded_output) {
   }
   tb_assert_contains(tb_shell("tombola bench gpt2.npy --server unix:socket --duration 0.01").out,
                      "served");
+  tb_expect_error(
+      "CUDA_VISIBLE_DEVICES= tombola sample nan.npy --server unix:socket --transport cuda", 1,
+      "no GPU can be used");
   assert_int_equal(tb_stop(&server, SIGTERM), 0);
   assert_nothing_left();
 }

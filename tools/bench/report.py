@@ -167,7 +167,8 @@ def served() -> None:
         "A served step (us)",
         ["Step", "Transport", "Request bytes", "Echo", "Embedded", "Served", "x their sum"],
     )
-    for found in time_served():
+    timings = time_served()
+    for found in timings:
         times = (f"{found[name]:,.1f}" for name in ("echo_us", "embedded_us", "served_us"))
         ratio = float(found["ratio"])
         line(
@@ -177,6 +178,23 @@ def served() -> None:
             *times,
             against(ratio, ratio <= 1.15),
         )
+    transports([found for found in timings if found["transport"] == "unix"])
+
+
+def transports(timings: list[dict[str, str | float]]) -> None:
+    ways = ("embedded_us", "shared_us", "overlapped_us", "served_us")
+    table(
+        "Each way to draw (us a step, and the share of embedded tokens a second)",
+        ["Step", "Embedded", "Shared memory", "Shared memory, two in flight", "Inline"],
+    )
+    for found in timings:
+        embedded, *others = (float(found[way]) for way in ways)
+        shared_target = 0.9 if str(found["shape"]).startswith("64 x") else 0
+        cells = [
+            f"{us:,.1f} ({against(embedded / us, embedded / us >= target)})"
+            for us, target in zip(others, (shared_target, shared_target, 0), strict=True)
+        ]
+        line(found["shape"], f"{embedded:,.1f}", *cells)
 
 
 PARTS: dict[str, Callable[..., None]] = {

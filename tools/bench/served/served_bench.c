@@ -1,6 +1,7 @@
-/* Times a served step beside a bare gRPC echo of the same sizes and the embedded step, and prints
- * one JSON object for each shape and transport. The three take turns in short bursts, so that they
- * meet the same noise. Each time is the median of all its calls.
+/* Times a served step, inline and from shared memory, beside a bare gRPC echo of the inline sizes
+ * and the embedded step, and prints one JSON object for each shape and kind of socket. They take
+ * turns in short bursts, so that they meet the same noise. Each time is the median of all its
+ * calls.
  *
  * Usage: served_bench TOMBOLAD ECHO_SERVER [SECONDS_PER_LINE [SHAPE]] */
 #include <jansson.h>
@@ -21,9 +22,10 @@
 #include "tombola/tombola.h"
 #include "tools/bench/served/echo_client.h"
 
-enum { MOST_ROWS = 32, LARGE_VOCAB = 128256, SPARSE_COUNT = 64, SLACK_BYTES = 4096 };
-enum { BURST = 20, UNTIMED = 3, WARM_UP_BURSTS = 3, MOST_SAMPLES = 1 << 18, TIMEOUT_MS = 60000 };
-enum { ECHO, EMBEDDED, SERVED, CONTENDERS };
+enum { MOST_ROWS = 256, LARGE_VOCAB = 128256, SPARSE_COUNT = 64, SLACK_BYTES = 4096 };
+enum { BURST = 20, UNTIMED = 3, WARM_UP_BURSTS = 1, MOST_SAMPLES = 1 << 18, TIMEOUT_MS = 60000 };
+/* OVERLAPPED is SHARED with two steps in flight, as for a worker that has two batches. */
+enum { ECHO, EMBEDDED, SERVED, SHARED, OVERLAPPED, CONTENDERS };
 
 typedef struct shape {
   const char *name;
@@ -40,6 +42,10 @@ static const shape shapes[] = {
     {"8 x 128256 f32", 8, LARGE_VOCAB, TOMBOLA_F32},
     {"32 x 128256 bf16", 32, LARGE_VOCAB, TOMBOLA_BF16},
     {"32 x 128256 f32", 32, LARGE_VOCAB, TOMBOLA_F32},
+    {"64 x 128256 bf16", 64, LARGE_VOCAB, TOMBOLA_BF16},
+    {"64 x 128256 f32", 64, LARGE_VOCAB, TOMBOLA_F32},
+    {"128 x 128256 bf16", 128, LARGE_VOCAB, TOMBOLA_BF16},
+    {"256 x 128256 bf16", 256, LARGE_VOCAB, TOMBOLA_BF16},
 };
 
 typedef struct trial {
@@ -47,6 +53,7 @@ typedef struct trial {
   size_t request_bytes, reply_bytes;
   tb_echo echo;
   tombola *handles[CONTENDERS];
+  const void *rows[CONTENDERS];
   int32_t tokens[CONTENDERS][MOST_ROWS];
 } trial;
 
@@ -120,6 +127,24 @@ static tombola_status weigh(tb_stream *stream, const tombola_step *step, trial *
   return TOMBOLA_OK;
 }
 
+/* Each has the rows in a buffer of its own handle's. */
+static tombola_status open_contender(trial *run, int who, const char *server,
+                                     tombola_error *error) {
+  const tombola_options options = {
+      sizeof options, .address = who == EMBEDDED ? NULL : server,
+      .transport = who >= SHARED ? TOMBOLA_TRANSPORT_SHM : TOMBOLA_TRANSPORT_INLINE};
+  TB_TRY(tombola_open(&options, &run->handles[who], error));
+  const tb_matrix matrix = tb_matrix_of(&run->step, TB_LOGITS);
+  const size_t bytes = tb_matrix_span(&matrix);
+  void *buffer = NULL;
+  if (bytes) {
+    TB_TRY(tombola_buffer_create(run->handles[who], TOMBOLA_HOST, bytes, &buffer, error));
+    memcpy(buffer, logits, bytes);
+  }
+  run->start.logits.data = run->rows[who] = buffer;
+  return tombola_run(run->handles[who], &run->start, NULL, error);
+}
+
 static tombola_status open_trial(trial *run, const char *server, const char *echo,
                                  tombola_error *error) {
   tb_stream *stream;
@@ -129,11 +154,7 @@ static tombola_status open_trial(trial *run, const char *server, const char *ech
   if (!status) status = weigh(stream, &run->step, run, error);
   tb_stream_close(stream);
   if (status) return status;
-  for (int who = EMBEDDED; who <= SERVED; who++) {
-    const tombola_options options = {sizeof options, .address = who == SERVED ? server : NULL};
-    TB_TRY(tombola_open(&options, &run->handles[who], error));
-    TB_TRY(tombola_run(run->handles[who], &run->start, NULL, error));
-  }
+  for (int who = EMBEDDED; who < CONTENDERS; who++) TB_TRY(open_contender(run, who, server, error));
   return tb_echo_open(echo, &run->echo, error);
 }
 
@@ -143,23 +164,36 @@ static double microseconds_now(void) {
   return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
-/* The first few calls only win the caches back from the contender before. */
-static tombola_status time_burst(trial *run, int who, double *times, tombola_error *error) {
+static tombola_status call(trial *run, int who, bool is_first, tombola_error *error) {
+  if (who == ECHO)
+    return tb_echo_round_trip(&run->echo, logits, run->request_bytes, (uint32_t)run->reply_bytes,
+                              error);
   const tombola_results results = {.size = sizeof results, .tokens = run->tokens[who]};
+  run->step.logits.data = run->rows[who];
+  if (who != OVERLAPPED) return tombola_run(run->handles[who], &run->step, &results, error);
+  TB_TRY(tombola_submit(run->handles[who], &run->step, &results, error));
+  return is_first ? TOMBOLA_OK : tombola_wait(run->handles[who], error);
+}
+
+/* The first few calls only win the caches back from the contender before. Overlapped replies can
+ * come in pairs, so each of those calls counts as the mean of its burst. */
+static tombola_status time_burst(trial *run, int who, double *times, tombola_error *error) {
+  double total = 0;
   for (int i = -UNTIMED; i < BURST; i++) {
     const double start = microseconds_now();
-    TB_TRY(who == ECHO ? tb_echo_round_trip(&run->echo, logits, run->request_bytes,
-                                            (uint32_t)run->reply_bytes, error)
-                       : tombola_run(run->handles[who], &run->step, &results, error));
-    if (i >= 0) times[i] = microseconds_now() - start;
+    TB_TRY(call(run, who, i == -UNTIMED, error));
+    if (i >= 0) total += times[i] = microseconds_now() - start;
   }
-  return TOMBOLA_OK;
+  if (who != OVERLAPPED) return TOMBOLA_OK;
+  for (int i = 0; i < BURST; i++) times[i] = total / BURST;
+  return tombola_wait(run->handles[who], error);
 }
 
 static tombola_status time_round(trial *run, size_t at, tombola_error *error) {
   for (int who = 0; who < CONTENDERS; who++) TB_TRY(time_burst(run, who, &samples[who][at], error));
-  if (memcmp(run->tokens[EMBEDDED], run->tokens[SERVED], sizeof run->tokens[SERVED]) != 0)
-    return TB_INVALID(error, "the served tokens differ from the embedded ones");
+  for (int who = SERVED; who < CONTENDERS; who++)
+    if (memcmp(run->tokens[EMBEDDED], run->tokens[who], sizeof run->tokens[who]) != 0)
+      return TB_INVALID(error, "the served tokens differ from the embedded ones");
   return TOMBOLA_OK;
 }
 
@@ -175,10 +209,11 @@ static void report(const shape *size, int transport, const trial *run, size_t co
     us[who] = samples[who][count / 2];
   }
   json_t *line = json_pack(
-      "{ss ss sI sI sf sf sf sf}", "shape", size->name, "transport",
+      "{ss ss sI sI sf sf sf sf sf sf}", "shape", size->name, "transport",
       transport == TB_TCP ? "tcp" : "unix", "request_bytes", (json_int_t)run->request_bytes,
       "reply_bytes", (json_int_t)run->reply_bytes, "echo_us", us[ECHO], "embedded_us", us[EMBEDDED],
-      "served_us", us[SERVED], "ratio", us[SERVED] / (us[ECHO] + us[EMBEDDED]));
+      "served_us", us[SERVED], "shared_us", us[SHARED], "overlapped_us", us[OVERLAPPED], "ratio",
+      us[SERVED] / (us[ECHO] + us[EMBEDDED]));
   json_dumpf(line, stdout, JSON_COMPACT | JSON_REAL_PRECISION(5));
   json_decref(line);
   (void)putchar('\n');
@@ -202,8 +237,7 @@ static tombola_status measure(const shape *size, int transport, const tb_daemon 
   }
   if (!status) report(size, transport, &run, count);
   if (opened) tb_echo_close(&run.echo);
-  tombola_close(run.handles[EMBEDDED]);
-  tombola_close(run.handles[SERVED]);
+  for (int who = 0; who < CONTENDERS; who++) tombola_close(run.handles[who]);
   return status;
 }
 
