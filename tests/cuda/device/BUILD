@@ -7,7 +7,10 @@ cuda_library(
     testonly = True,
     srcs = ["slow_copy.cu"],
     hdrs = ["slow_copy.h"],
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/gpu:__pkg__",
+    ],
     deps = ["//core/cuda/device"],
 )
 
@@ -39,6 +42,7 @@ cuda_test(
     name = "device_test",
     stand_in = [":slow_copy_stand_in"],
     tags = ["threads"],
+    visibility = ["//tests/gpu_bundle:__pkg__"],
     deps = [
         ":rig",
         ":slow_copy",

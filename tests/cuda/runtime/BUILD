@@ -12,7 +12,10 @@ c_library(
 c_library(
     name = "headers",
     testonly = True,
-    visibility = ["//tests:__subpackages__"],
+    visibility = [
+        "//tests:__subpackages__",
+        "//tools/gpu:__pkg__",
+    ],
     deps = if_cuda(
         ["@cuda//:runtime"],
         [":own_headers"],

@@ -200,6 +200,19 @@ static cudaError_t query(cudaEvent_t event) {
   return cudaErrorNotReady;
 }
 
+/* Work takes no time here. */
+static cudaError_t time_between(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  *milliseconds = 0;
+  if (check_event(start) || check_event(end) || !start->mark.stream || !end->mark.stream ||
+      (start->flags | end->flags) & cudaEventDisableTiming)
+    return cudaErrorInvalidResourceHandle;
+  return has_passed(start->mark) && has_passed(end->mark) ? cudaSuccess : cudaErrorNotReady;
+}
+
+cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEvent_t end) {
+  TB_CALL(time_between(milliseconds, start, end));
+}
+
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
   TB_CALL(tb_event_create(event, flags));
 }

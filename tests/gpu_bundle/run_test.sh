@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Usage: run_test.sh RUN TIME_GPU SUITE
+# The bundle's runner, in a bundle whose benchmark and first suite run over the stand-in.
+set -euo pipefail
+
+bundle=$TEST_TMPDIR/bundle
+report=$TEST_TMPDIR/out/report.md
+install -D "$1" "$bundle/run"
+install -D "$3" "$bundle/tests/device_test_on_gpu"
+echo test >"$bundle/version"
+
+# Usage: script PATH BODY
+script() { install -D /dev/stdin "$bundle/$1" <<<"#!/bin/sh"$'\n'"$2"; }
+script tools/gpu/time_gpu "[ \$# = 0 ] && set 512 1 1; exec '$PWD/$2' \"\$@\""
+script bin/python3 "exit 1"
+
+# Usage: expect STATUS TEXT...
+expect() {
+  local status=0 text
+  PATH=$bundle/bin:/usr/bin:/bin "$bundle/run" "$TEST_TMPDIR/out" || status=$?
+  ((status == $1))
+  for text in "${@:2}"; do grep -qF -- "$text" "$report"; done
+}
+
+echo "With no GPU nothing runs, and nothing passes."
+TOMBOLA_STAND_IN_DEVICES=0 expect 3 "**Not run**: no GPU" "not run: tests/device_test_on_gpu"
+if grep passed "$report"; then exit 1; fi
+
+echo "With one, the suites and the benchmark run, and the report says what did not."
+script bin/compute-sanitizer "shift \$((\$# - 1)); exec \$1"
+expect 0 "| tests/device_test | 8 passed | 8 passed |" "| top-p 0.9 | 1 |" "not run: python3" "0 failed"
+
+echo "A failure, a sanitizer's finding, and a suite that skips every case all fail the run."
+script tools/gpu/time_gpu "echo"
+script tests/device_test_on_gpu "echo '[       OK ] first'; exit 1"
+expect 1 "device_test | **FAILED** (status 1"
+script tests/device_test_on_gpu "echo '[  SKIPPED ] first'"
+expect 1 "device_test | **FAILED** (no case ran"
+script tests/device_test_on_gpu "echo '[       OK ] first'; echo '[  SKIPPED ] second'"
+script bin/compute-sanitizer "exit 99"
+expect 1 "| 1 passed, 1 not run | **FAILED** (status 99"
