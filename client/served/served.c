@@ -50,7 +50,7 @@ tombola_status tb_served_send(tb_served *self, const tb_order *order, tombola_er
 }
 
 tombola_status tb_served_receive(tb_served *self, const tb_order *order, tb_outcome *outcome,
- tombola_error *error) {
+                                 tombola_error *error) {
   tb_arena_reset(&self->arena);
   grpc_byte_buffer *reply;
   const tombola_status lost = tb_stream_receive(self->stream, self->timeout_ms, &reply, error);

@@ -1,4 +1,5 @@
-load("//tools/rules:c.bzl", "c_library", "c_test")
+load("//tests/cuda:cuda_test.bzl", "cuda_test")
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 
 c_library(
     name = "support",
@@ -34,4 +35,28 @@ c_test(
 c_test(
     name = "rewritten_test",
     deps = [":support"],
+)
+
+c_binary(
+    name = "stand_in_tombolad",
+    testonly = True,
+    visibility = ["//tests:__subpackages__"],
+    deps = [
+        "//server:main",
+        "//tests/cuda:stand_in",
+    ],
+)
+
+cuda_test(
+    name = "cuda_ipc_test",
+    data = [":stand_in_tombolad"],
+    stand_in = [
+        "//tests/cuda:stand_in",
+        "//tests/cuda/device:slow_copy_stand_in",
+    ],
+    deps = [
+        ":support",
+        "//tests/cuda/device:rig",
+        "//tests/cuda/device:slow_copy",
+    ],
 )

@@ -1,5 +1,6 @@
 /* A client may rewrite its region while a step reads it. That may spoil the step's tokens, but they
- * stay in the vocabulary, and nothing crashes or hangs. TOMBOLA_REWRITTEN_STEPS makes this longer. */
+ * stay in the vocabulary, and nothing crashes or hangs. TOMBOLA_REWRITTEN_STEPS makes this longer.
+ */
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -59,11 +60,11 @@ static void make_search(tombola_step *step, bool starts) {
                                            {TOMBOLA_ADD, 1, .state.settings = &settings}};
   settings = tombola_default_settings();
   settings.beam_width = STRIDE;
-  *step = (tombola_step){sizeof *step,           changes,
-                         starts ? 2 : 0,         TB_VOCAB,
-                         step->logits,           .masks = step->masks,
-                         .row_count = 1,         .sequences = &sequence,
-                         .kinds = &kind,         .logits_counts = &logits_count};
+  *step = (tombola_step){sizeof *step,   changes,
+                         starts ? 2 : 0, TB_VOCAB,
+                         step->logits,   .masks = step->masks,
+                         .row_count = 1, .sequences = &sequence,
+                         .kinds = &kind, .logits_counts = &logits_count};
 }
 
 /* Returns false if a token is out of range or the server is lost, and asserts nothing, so that the
@@ -144,7 +145,8 @@ static void scribble_on_alarm(int number) {
 static void each_kernel_survives_a_signal_that_rewrites_its_rows(const tb_fixture *fixture) {
   tb_matrices *matrices = prepare(fixture->handle);
   uint64_t drawn = 0;
-  assert_int_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = scribble_on_alarm}, NULL), 0);
+  assert_int_equal(sigaction(SIGALRM, &(struct sigaction){.sa_handler = scribble_on_alarm}, NULL),
+                   0);
   assert_int_equal(timer_create(CLOCK_MONOTONIC, NULL, &alarm_clock), 0);
   set_alarm();
   const bool survived = run_steps(fixture->handle, matrices, step_count(), &drawn);
@@ -155,7 +157,8 @@ static void each_kernel_survives_a_signal_that_rewrites_its_rows(const tb_fixtur
 
 int main(void) {
   /* First, while no other thread could take the signal. */
-  const tb_test embedded[] = {TB_BACKEND_TEST(each_kernel_survives_a_signal_that_rewrites_its_rows)};
+  const tb_test embedded[] = {
+      TB_BACKEND_TEST(each_kernel_survives_a_signal_that_rewrites_its_rows)};
   const struct CMUnitTest served[] = {
       TB_SERVED_TEST(a_server_survives_a_thread_that_rewrites_its_region)};
   const int failed = tb_run_tests(embedded, TB_COUNT(embedded));
