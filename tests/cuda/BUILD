@@ -96,6 +96,24 @@ cuda_test(
 )
 
 cuda_test(
+    name = "search_faults_test",
+    srcs = ["//tests/search:search_test.c"],
+    stand_in = [":stand_in"],
+    deps = DEPS + ["//tests/search:support"],
+)
+
+cuda_test(
+    name = "constrained_test",
+    srcs = ["//tests/search:constrained_test.c"],
+    env = {
+        "TESTBRIDGE_TEST_ONLY": "any_run",
+        "TOMBOLA_WALKS": "30",
+    },
+    stand_in = [":stand_in"],
+    deps = DEPS + ["//tests/search:support"],
+)
+
+cuda_test(
     name = "rounds_test",
     srcs = ["//tests/core/speculation:conformance_test.c"],
     env = {"TOMBOLA_CASES": "60"},
