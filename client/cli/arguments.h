@@ -23,7 +23,7 @@ typedef struct tb_arguments {
   bool spawn_server;
   double timeout_s;
 
-  uint64_t draws; /* 0 if not given */
+  uint64_t draws, shards; /* 0 if not given */
   double duration_s;
   tb_load_options load;
   tb_verify_options verify;

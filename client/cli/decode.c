@@ -84,5 +84,6 @@ const tb_command tb_decode_command = {
     .description =
         "Takes the rows as successive steps of one sequence, and prints each token as it comes,\n"
         "until the sequence finishes or the rows run out. A row that fails is skipped.",
+    .takes = TB_TAKES_SHARDS,
     .draw = decode,
 };

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/ranks.h"
+
 enum { MAX_THREADS = 1024, MAX_DEVICE = 1023, MAX_DURATION_S = 3600 };
 
 static void *field_of(const tb_flag_target *target, const tb_flag *flag) {
@@ -230,6 +232,8 @@ static tb_exit take_exclude(tb_flag_target *target, tb_flag *flag, const char *v
 static const tb_flag own_flags[] = {
     {"draws", "N", "Draw each row N times, with seeds S, S+1, ..., and count the tokens",
      TB_FLAG_COUNT(draws, 1, INT64_MAX), .only_for = TB_TAKES_DRAWS},
+    {"shards", "N", "Split each row among N ranks, which exchange digests",
+     TB_FLAG_COUNT(shards, 1, TB_MAX_SHARDS), .only_for = TB_TAKES_SHARDS},
     {"duration", "SECONDS", "How long to measure, over all rows (default 1)",
      TB_FLAG_SECONDS(duration_s, 1, MAX_DURATION_S), .only_for = TB_TAKES_DURATION},
     {"output", "FILE", "Where to write the trie; also -o", TEXT(output), FOR(CATALOG)},
@@ -260,8 +264,8 @@ static const tb_flag own_flags[] = {
     {"exclude", "ITEM", "Leave out the trie's item of this id; may be repeated",
      .take = take_exclude},
     {"exclude-file", "FILE", "Likewise for each line of this file", TEXT(exclude_file)},
-    {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH; commas separate replicas", TEXT(options.address),
-     FOR(SERVER)},
+    {"server", "ADDRESS", "Use the tombolad at HOST:PORT or unix:PATH; commas separate replicas",
+     TEXT(options.address), FOR(SERVER)},
     {"timeout", "SECONDS", "How long to wait for the server (default 5 to connect, 60 a step)",
      .take = take_timeout, .offset = offsetof(tb_arguments, timeout_s), .lowest = 1,
      .highest = MAX_DURATION_S, FOR(SERVER)},

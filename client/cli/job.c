@@ -23,6 +23,9 @@ static tb_exit check_token_ids(const tb_job *job) {
 
 static tb_exit open_handle(tb_job *job) {
   tombola_options options = job->arguments->options;
+  if (job->arguments->shards && (options.address || job->arguments->spawn_server)) {
+    return TB_MISUSED("--shards draws in this process, so it cannot go with a server");
+  }
   if (options.address && (options.backend || options.threads)) {
     if (options.backend == TOMBOLA_BACKEND_CUDA) {
       return TB_FAILED("--backend cuda: a server draws with its own back end");
@@ -57,10 +60,13 @@ tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb
   }
   TB_OR_EXIT(tb_constraint_open(arguments, job->file.vocab_size, &job->constraint));
   TB_OR_EXIT(open_handle(job));
+  if (arguments->shards)
+    TB_OR_EXIT(tb_ranks_open(arguments, &job->constraint, job->handle, &job->ranks));
   return tb_constraint_lend(&job->constraint, job->handle);
 }
 
 void tb_job_close(tb_job *job) {
+  tb_ranks_close(&job->ranks);
   tb_constraint_close(&job->constraint, job->handle);
   tombola_close(job->handle);
   tb_tombolad_stop();
@@ -85,12 +91,16 @@ tombola_step tb_job_step(const tb_job *job, uint32_t first, uint32_t count) {
 tb_exit tb_job_add_sequence(const tb_job *job) {
   const tombola_change add = {
       .kind = TOMBOLA_ADD, .sequence = tb_job_sequence, .state = tb_job_state(job, &job->settings)};
-  tombola_error error;
-  return tombola_apply(job->handle, &add, &error) ? TB_FAILED("%s", error.message) : TB_EXIT_OK;
+  const tombola_step step = {
+      .size = sizeof step, .changes = &add, .change_count = 1, .vocab_size = job->file.vocab_size};
+  return tb_job_run(job, &step, NULL);
 }
 
 tb_exit tb_job_run(const tb_job *job, const tombola_step *step, const tombola_results *results) {
   tombola_error error;
-  const tombola_status status = tombola_run(job->handle, step, results, &error);
+  /* Only draws are sharded. */
+  const tombola_status status = job->ranks.count && !step->kinds
+                                    ? tb_ranks_run(&job->ranks, step, results, &error)
+                                    : tombola_run(job->handle, step, results, &error);
   return !status || tb_is_row_failure(status) ? TB_EXIT_OK : TB_FAILED("%s", error.message);
 }

@@ -2,8 +2,8 @@
 #ifndef TOMBOLA_CLIENT_CLI_JOB_H
 #define TOMBOLA_CLIENT_CLI_JOB_H
 
-#include "client/cli/constraint.h"
 #include "client/cli/files/logits_file.h"
+#include "client/cli/ranks.h"
 #include "client/cli/text/tokenizer.h"
 
 typedef struct tb_job {
@@ -15,6 +15,7 @@ typedef struct tb_job {
   bool seed_was_picked;
   tombola_options options; /* the arguments', with a private server's address */
   tombola *handle;
+  tb_ranks ranks;
   bool any_row_failed;
 } tb_job;
 

@@ -38,6 +38,6 @@ const tb_command tb_sample_command = {
     .name = "sample",
     .summary = "Draw a token from each row of a logits file",
     .description = "Draws a token from each row. Every row is a new sequence, with the same seed.",
-    .takes = TB_TAKES_DRAWS,
+    .takes = TB_TAKES_DRAWS | TB_TAKES_SHARDS,
     .draw = sample,
 };

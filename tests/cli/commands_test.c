@@ -1,5 +1,6 @@
 /* The tombola program, drawing in its own process. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tests/cli/programs.h"
@@ -256,6 +257,25 @@ TB_TEST(bench_prints_one_object_for_the_rows_that_work) {
   tb_assert_contains(tb_shell("tombola bench flat.npy --duration 0.01").out, "read floor");
 }
 
+TB_TEST(shards_print_what_whole_rows_do) {
+  const char *const commands[] = {"sample ramps.npy --logprobs 2 --top-p 0.9", "sample nan.npy",
+                                  "sample flat.npy --draws 300 --top-p 0.01",
+                                  "decode flat.npy --top-k 700 --presence-penalty -9 --json",
+                                  "decode ramps.npy --temperature 0 --ban 3"};
+  for (size_t i = 0; i < TB_COUNT(commands); i++) {
+    const tb_run whole = tb_shell("tombola %s --seed 5", commands[i]);
+    char *expected = strdup(whole.out);
+    assert_true(*expected);
+    for (int shards = 1; shards < 9; shards += 3) {
+      const tb_run split = tb_shell("tombola %s --seed 5 --shards %d", commands[i], shards);
+      assert_int_equal(split.status, whole.status);
+      assert_string_equal(split.out, expected);
+    }
+    free(expected);
+  }
+  assert_int_equal(tb_shell("tombola sample ramp.npy --shards 2 --spawn-server").status, 2);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(help_lists_every_command_and_every_setting),
@@ -270,6 +290,7 @@ int main(void) {
       cmocka_unit_test(logprobs_are_valid_json_and_list_no_impossible_token),
       cmocka_unit_test(decode_keeps_history_and_says_why_it_stops),
       cmocka_unit_test(decode_shows_text_with_split_characters_joined),
+      cmocka_unit_test(shards_print_what_whole_rows_do),
       cmocka_unit_test(bench_prints_one_object_for_the_rows_that_work),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);

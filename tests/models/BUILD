@@ -5,11 +5,13 @@ sh_test(
     size = "large",
     srcs = ["//tests/python:pytest.sh"],
     data = glob(["*.py"]) + [
+        "//client/llama:generate",
         "//client/python",
         "//client/python:examples",
         "//server:tombolad",
         "//tests/python:conftest.py",
         "//tests/python:neighbours.py",
+        "//tools/data:gpt2_to_gguf.py",
     ],
     tags = [
         "local",

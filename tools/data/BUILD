@@ -1,0 +1,4 @@
+exports_files(
+    ["gpt2_to_gguf.py"],
+    visibility = ["//tests:__subpackages__"],
+)
