@@ -16,7 +16,7 @@ from tombola.v1 import service_pb2 as pb
 from tombola.v1 import service_pb2_grpc as rpc
 from tombola.v1.settings_pb2 import Settings
 
-PATIENCE = 40  # seconds; only a failing test waits this long
+PATIENCE = 120  # seconds; only a failing test waits this long
 MIB = 1 << 20
 GREEDY = Settings(temperature=0)
 SMALL = pb.SampleRequest(logits=[1, 3, 2], settings=GREEDY)

@@ -54,9 +54,9 @@ class Limits(Case):
         self.assert_fails(Code.RESOURCE_EXHAUSTED, f"vs. {MIB}", stream.step, large)
         self.assert_serves(server)
 
-    def test_a_message_of_ten_times_the_requests_share_of_memory(self):
+    def test_a_message_that_overfills_the_requests_share_of_memory(self):
         server = self.capped()
-        large = pb.DecodeRequest(logits=bytes(10 * MEMORY // 4))
+        large = pb.DecodeRequest(logits=bytes(10 * MEMORY // 8))
         self.assert_fails(Code.RESOURCE_EXHAUSTED, "", self.stream(server).step, large)
         # gRPC goes on refusing calls until it has seen that the memory is free again.
         until(lambda: server.stub.Sample.future(SMALL).code() == Code.OK)

@@ -9,10 +9,11 @@ from concurrent import futures
 from xml.etree import ElementTree
 
 import grpc
-from harness import Case, run
-from loader import RunningLoad, figures_of, load
 from tombola.v1 import service_pb2 as pb
 from tombola.v1 import service_pb2_grpc as rpc
+
+from harness import Case, run
+from loader import RunningLoad, figures_of, load
 
 WORKLOADS = [
     ["--workload=plain", "--top-p=0.9", "--repetition-penalty=1.2", "--dtype=f16"],
@@ -28,7 +29,7 @@ class Meddler(rpc.TombolaServiceServicer):
     def __init__(self, server, meddle):
         self.server, self.meddle, self.steps = server, meddle, 0
 
-    def Decode(self, requests, context):  # noqa: N802 - gRPC's name
+    def Decode(self, requests, context):
         version = "tombola-draw-version"
         context.send_initial_metadata([(version, dict(context.invocation_metadata())[version])])
         for reply in self.server.stub.Decode(requests):
