@@ -19,10 +19,11 @@ typedef struct tb_contest {
   double bar; /* no lower score can win a place; starts at -inf */
 } tb_contest;
 
-/* Never falls as the logit rises. */
+/* Never falls as the logit rises. A bias can take a logprob past the top of f32. */
 static inline double tb_contest_score(const tb_contest *contest, uint32_t beam, float logit,
                                       const tb_normalizer *normalizer) {
-  return contest->beam_scores[beam] + tb_logprob(logit, normalizer);
+  const float logprob = tb_logprob(logit, normalizer);
+  return contest->beam_scores[beam] + (logprob < FLT_MAX ? logprob : FLT_MAX);
 }
 
 /* Leaves the best `size` entrants at most, best first, and raises the bar. */

@@ -60,9 +60,9 @@ static tombola_status continue_beam(const tb_naive_search *search, uint32_t pare
   const tb_normalizer normalizer = normalizer_of(&question, processed, pile);
   for (uint32_t rank = 0; rank < ranking.count; rank++) {
     const tb_entry entry = ranking.entries[rank];
-    all->items[all->count++] =
-        (continuation){search->beams[parent].score + tb_logprob(entry.logit, &normalizer), parent,
-                       rank, entry.token};
+    all->items[all->count++] = (continuation){
+        search->beams[parent].score + fminf(tb_logprob(entry.logit, &normalizer), FLT_MAX), parent,
+        rank, entry.token};
   }
   return TOMBOLA_OK;
 }

@@ -1,4 +1,6 @@
 /* What a search promises, checked without the naive one. */
+#include <float.h>
+
 #include "tests/search/driver.h"
 #include "tests/trie/catalogs.h"
 
@@ -64,6 +66,19 @@ static void finished_and_live_beams_are_counted_apart(const tb_fixture *fixture)
   const tb_listing listing = put(fixture, 1, TB_TOKENS(0, 1, 2, 3, 4));
   settings = tb_search_settings(2);
   assert_items_in_order(&listing, search(fixture, &settings, *rows), TB_TOKENS(0, 1));
+}
+
+/* The biased logit rounds up, to a logprob of 1.19 * FLT_MAX. */
+static void the_largest_bias_gives_a_finite_score(const tb_fixture *fixture) {
+  static const float row[VOCAB] = {[5] = 0x1p127F};
+  tombola_settings settings = tb_search_settings(1);
+  settings.logit_bias = (tombola_biases){&(const tombola_bias){5, FLT_MAX}, 1};
+  settings.temperature = 1e-7;
+  settings.max_tokens = 1;
+  const tombola_endings endings =
+      tb_search_over(fixture->handle, &(const tombola_state){.settings = &settings}, row, VOCAB);
+  tb_assert_ending(NULL, endings.items, TB_TOKENS(5));
+  tb_assert_near(endings.items->score, FLT_MAX, 0);
 }
 
 /* ---- Against brute force, in double ---- */
@@ -222,6 +237,7 @@ int main(void) {
       TB_BACKEND_TEST(a_huge_logit_outside_the_trie_gets_in_nowhere),
       TB_BACKEND_TEST(a_narrow_first_level_gives_no_filler_or_duplicate),
       TB_BACKEND_TEST(finished_and_live_beams_are_counted_apart),
+      TB_BACKEND_TEST(the_largest_bias_gives_a_finite_score),
       TB_BACKEND_TEST(a_wide_search_ranks_every_item_by_its_exact_score),
       TB_TEST(settings_that_a_search_cannot_honour_are_refused),
       TB_BACKEND_TEST(a_wrong_row_or_change_is_refused_and_the_search_goes_on),
