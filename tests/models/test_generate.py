@@ -65,7 +65,13 @@ def test_an_encoder_decoder_gives_transformers_own_text():
     ids=" ".join,
 )
 def test_draws_are_from_the_distribution_that_transformers_makes(generate, options):
-    options = {**options, "do_sample": True, "num_return_sequences": 3, "seed": [4, 5], "min_new_tokens": 8}
+    options = {
+        **options,
+        "do_sample": True,
+        "num_return_sequences": 3,
+        "seed": [4, 5],
+        "min_new_tokens": 8,
+    }
     found = generate(**OURS, **options, return_dict_in_generate=True, output_scores=True)
     assert torch.equal(generate(**OURS, **options), found.sequences)
     for row, output in enumerate(found.sequences[:, -8:]):

@@ -2,6 +2,7 @@ exports_files(
     [
         "conftest.py",
         "neighbours.py",
+        "producers.py",
         "pytest.sh",
     ],
     visibility = ["//tests:__subpackages__"],

@@ -34,12 +34,13 @@ new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
 class Producer:
     """Lends a numpy array's memory from 64 bytes before it, and counts the loans that are out."""
 
-    def __init__(self, array, code=FLOAT, device=(CPU, 0), packed=False):
+    def __init__(self, array, code=FLOAT, device=(CPU, 0), packed=False, address=None):
+        self.address = address or array.ctypes.data
         self.array, self.device, self.loans, self.streams = array, device, 0, []
         axes = c.c_int64 * array.ndim
         strides = None if packed else axes(*(stride // array.itemsize for stride in array.strides))
         self.view = View(
-            array.ctypes.data - 64,
+            self.address - 64,
             device,
             array.ndim,
             code,
@@ -95,13 +96,14 @@ def export(producer, managed):
 @CurrentStream
 def current_stream(kind, number, stream):
     ExchangeProducer.asked.append((kind, number))
-    stream[0] = None
+    stream[0] = ExchangeProducer.stream
     return 0
 
 
 class ExchangeProducer(Producer):
     """Has DLPack's table of C functions, as torch does."""
 
+    stream = c.c_void_p()
     asked = []  # noqa: RUF012
     table = Table((1, 3), export=export, current_stream=current_stream)
     name = b"dlpack_exchange_api"  # The capsule only points to it.

@@ -7,6 +7,7 @@
 #include "tools/bench/workload.h"
 
 /* Writes the microseconds of each of `count` steps. */
+// NOLINTNEXTLINE(misc-use-internal-linkage): ctypes finds it by name.
 TOMBOLA_API void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t rows,
                                     uint32_t vocab_size, double *times, uint32_t count);
 
@@ -28,7 +29,8 @@ void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t
                              .logits = {.data = logits, .rows = rows},
                              .row_count = rows,
                              .sequences = sequences};
-  const tombola_results results = {.size = sizeof results, .tokens = calloc(rows, sizeof(int32_t))};
+  const tombola_results results = {.size = sizeof results,
+                                   .tokens = calloc(TOMBOLA_MAX_ROWS, sizeof(int32_t))};
   if (!results.tokens) tb_give_up("out of memory");
   for (uint32_t i = 0; i < count; i++) {
     const double began = tb_microseconds();

@@ -79,21 +79,18 @@ static PyObject *unlist_if_failed(PyObject *list, const tb_python_step *step) {
   return tb_succeeded(step->status, &step->error) ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *queue(PyObject *object, PyObject *argument, __typeof__(tombola_submit) *call) {
+static PyObject *queue(PyObject *object, PyObject *argument, bool replayed) {
   TB_ENTERED *self = tb_enter(object);
   tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
   TB_NEED(step && !PyList_Append(self->in_flight, argument));
-  TB_UNLOCKED(step->status = call(self->handle, &step->step, &step->results, &step->error));
+  TB_UNLOCKED(step->status = (replayed ? tombola_prepare : tombola_submit)(
+                  self->handle, &step->step, &step->results, &step->error));
   return unlist_if_failed(self->in_flight, step);
 }
 
-static PyObject *submit(PyObject *self, PyObject *step) {
-  return queue(self, step, tombola_submit);
-}
+static PyObject *submit(PyObject *self, PyObject *step) { return queue(self, step, false); }
 
-static PyObject *prepare(PyObject *self, PyObject *step) {
-  return queue(self, step, tombola_prepare);
-}
+static PyObject *prepare(PyObject *self, PyObject *step) { return queue(self, step, true); }
 
 static PyObject *capture(PyObject *object, PyObject *arguments) {
   PyObject *argument, *given;

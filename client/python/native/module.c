@@ -35,6 +35,7 @@ static bool add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **type) {
   return *type && !PyModule_AddType(module, *type);
 }
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Python finds it by name.
 PyMODINIT_FUNC PyInit__native(void);
 
 PyMODINIT_FUNC PyInit__native(void) {

@@ -66,7 +66,8 @@ static bool read_option(tb_arena *arena, PyObject *value, const struct option *w
 
 /* gRPC and the hundred libraries that it needs are behind a module of their own, so that a process
  * that only embeds loads none of them. */
-static __typeof__(tb_open_served) *_Atomic open_served;
+typedef tombola_status opener(const tombola_options *, tb_transport **, tombola_error *);
+static opener *_Atomic open_served;
 
 tombola_status tb_open_served(const tombola_options *options, tb_transport **transport,
                               tombola_error *error) {

@@ -4,6 +4,7 @@
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tombola._served", .m_size = -1};
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): Python finds it by name.
 PyMODINIT_FUNC PyInit__served(void);
 
 PyMODINIT_FUNC PyInit__served(void) {

@@ -33,7 +33,7 @@ static bool read_field(PyObject *value, const char *name, tb_element element, vo
 }
 
 static bool read_change(tb_python_step *self, PyObject *value, tombola_change *change) {
-  *change = (tombola_change){0};
+  *change = (tombola_change){.kind = TOMBOLA_ADD};
   if (!read_field(value, "_kind", TB_U32, &change->kind))
     return TB_WRONG_TYPE("a change", "an Add, Update, Append, Truncate, Fork or Drop", value);
   const tombola_change_kind kind = change->kind;
@@ -81,7 +81,7 @@ static bool override(tb_arena *arena, PyObject *values, tombola_state *states, s
 
 static bool read_row_states(tb_python_step *self, PyObject *given, PyObject *values) {
   const bool several = tb_is_several(given);
-  if (several && PyDict_Check(given)) return TB_WRONG_TYPE("states", "State or Settings", given);
+  if (given && PyDict_Check(given)) return TB_WRONG_TYPE("states", "State or Settings", given);
   TB_OWNED *entries = several ? tb_as_tuple(given, "states") : NULL;
   TB_NEED(entries || !several);
   const size_t count = several || (values && tb_settings_vary(values)) ? self->step.row_count : 1;
