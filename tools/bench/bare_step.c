@@ -1,18 +1,43 @@
 /* A library with which python_overhead.py times a step from C in its own process, in turn with the
- * same step from Python: a greedy draw for each of `rows` sequences, of which it takes the token.
+ * same step from Python: a greedy draw for each of `rows` sequences.
  */
-#include <stdlib.h>
-
 #include "tombola/tombola.h"
 #include "tools/bench/workload.h"
+
+#define ROOM(field)                                            \
+  do {                                                         \
+    static __typeof__(*results.field) items[TOMBOLA_MAX_ROWS]; \
+    results.field = items;                                     \
+  } while (0)
+
+/* The tokens alone, or every array that Python gets for such a step. */
+static tombola_results results_for(bool all_arrays) {
+  tombola_results results = TOMBOLA_RESULTS_INIT;
+  ROOM(tokens);
+  if (!all_arrays) return results;
+  ROOM(statuses);
+  ROOM(errors);
+  ROOM(finishes);
+  ROOM(seeds);
+  ROOM(positions);
+  ROOM(token_counts);
+  ROOM(accepted);
+  ROOM(endings);
+  ROOM(origins);
+  ROOM(logprobs);
+  ROOM(ranks);
+  ROOM(top_counts);
+  return results;
+}
 
 /* Writes the microseconds of each of `count` steps. */
 // NOLINTNEXTLINE(misc-use-internal-linkage): ctypes finds it by name.
 TOMBOLA_API void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t rows,
-                                    uint32_t vocab_size, double *times, uint32_t count);
+                                    uint32_t vocab_size, double *times, uint32_t count,
+                                    bool all_arrays);
 
 void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t rows,
-                        uint32_t vocab_size, double *times, uint32_t count) {
+                        uint32_t vocab_size, double *times, uint32_t count, bool all_arrays) {
   const tombola_options options = {.size = sizeof options, .threads = 1};
   tombola_settings settings = tombola_default_settings();
   settings.temperature = 0;
@@ -29,14 +54,11 @@ void tb_time_bare_steps(const float *logits, const uint64_t *sequences, uint32_t
                              .logits = {.data = logits, .rows = rows},
                              .row_count = rows,
                              .sequences = sequences};
-  const tombola_results results = {.size = sizeof results,
-                                   .tokens = calloc(TOMBOLA_MAX_ROWS, sizeof(int32_t))};
-  if (!results.tokens) tb_give_up("out of memory");
+  const tombola_results results = results_for(all_arrays);
   for (uint32_t i = 0; i < count; i++) {
     const double began = tb_microseconds();
     if (tombola_run(handle, &step, &results, &error)) tb_give_up(error.message);
     times[i] = tb_microseconds() - began;
   }
-  free(results.tokens);
   tombola_close(handle);
 }

@@ -13,15 +13,15 @@ from timing import BIN
 
 # The binding never reads the logits, and short rows leave its cost above the noise of the draws.
 VOCAB = 64
-STEPS, TURNS = 100, 40
+STEPS, TURNS = 20, 60
 TARGET_US = 10
 
 
-def from_c(logits: Any, sequences: Any) -> float:
+def from_c(logits: Any, sequences: Any, all_arrays: bool) -> float:
     times = np.empty(STEPS)
     library = ctypes.CDLL(str(BIN / "tools/bench/libbare_step.so"))
     library.tb_time_bare_steps(
-        logits.ctypes, sequences.ctypes, len(logits), VOCAB, times.ctypes, STEPS
+        logits.ctypes, sequences.ctypes, len(logits), VOCAB, times.ctypes, STEPS, all_arrays
     )
     return float(np.median(times))
 
@@ -41,15 +41,27 @@ def from_python(logits: Any, sequences: Any) -> float:
 def main() -> None:
     table(
         f"A step from Python, beyond the same from C (us; the target is {TARGET_US})",
-        ["Rows", "From C", "numpy", "torch", "numpy, with a list of ids"],
+        ["Rows", "C, tokens alone", "C, all results", "+ numpy", "+ torch", "+ ids in a list"],
     )
     for rows in (1, 16, 256, 1024, 4096):
         logits = np.random.default_rng(0).normal(size=(rows, VOCAB)).astype(np.float32)
         ids = np.arange(rows)
         ways = [(logits, ids), (torch.from_numpy(logits), ids), (logits, ids.tolist())]
-        turns = [[from_c(logits, ids), *(from_python(*way) for way in ways)] for _ in range(TURNS)]
-        bare, *others = np.min(turns, axis=0)
-        line(rows, f"{bare:.1f}", *(against(us - bare, us - bare <= TARGET_US, 1) for us in others))
+        turns = [
+            [
+                from_c(logits, ids, False),
+                from_c(logits, ids, True),
+                *(from_python(*way) for way in ways),
+            ]
+            for _ in range(TURNS)
+        ]
+        tokens_only, bare, *others = np.min(turns, axis=0)
+        line(
+            rows,
+            f"{tokens_only:.1f}",
+            f"{bare:.1f}",
+            *(against(us - bare, us - bare <= TARGET_US, 1) for us in others),
+        )
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 
 from timing import BIN, ROOT
 
@@ -11,11 +10,13 @@ def run_with_torch(script: str) -> None:
     prefix = subprocess.check_output(
         [ROOT / "tools/toolchain/install", "models"], text=True
     ).strip()
-    sys.stdout.flush()
-    subprocess.check_call(
+    printed = subprocess.check_output(
         [f"{prefix}/bin/python3", "-B", ROOT / "tools/bench" / script],
         env={**os.environ, "PYTHONPATH": str(BIN / "client/python/site")},
+        text=True,
     )
+    # Gloo announces its connections on standard output.
+    print(*(text for text in printed.splitlines() if not text.startswith("[Gloo]")), sep="\n")
 
 
 def python() -> None:
