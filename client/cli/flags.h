@@ -18,10 +18,10 @@ struct tb_flag {
   const char *syntax; /* NULL if it takes no value */
   const char *help;
   tb_exit (*take)(tb_flag_target *target, tb_flag *flag, const char *value);
-  size_t offset;     /* in tb_arguments, for the takers below */
+  size_t offset; /* in tb_arguments, for the takers below */
   uint64_t lowest, highest;
   const char *fallback; /* taken before any argument, if it is not NULL */
-  unsigned only_for; /* TB_TAKES_...; 0 is TB_TAKES_SETTINGS */
+  unsigned only_for;    /* TB_TAKES_...; 0 is TB_TAKES_SETTINGS */
 
   const tombola_setting_info *setting; /* if it is one */
   char *given;                         /* a setting's text so far */

@@ -80,8 +80,9 @@ tombola_status tombola_run_transition(tombola *handle, const char *trie,
   tb_offspring offspring;
   tombola_status status;
   tombola_error cause;
-  do status = transport->tries->transition(transport->trie_keeper, trie, transition->nodes,
-                                   transition->count, &arena, &offspring, &cause);
+  do
+    status = transport->tries->transition(transport->trie_keeper, trie, transition->nodes,
+                                          transition->count, &arena, &offspring, &cause);
   while (tb_try_elsewhere(transport, status, &cause, error));
   if (!status) status = tb_transition_fill(&offspring, transition, error);
   tb_arena_free(&arena);

@@ -192,9 +192,9 @@ tombola_status tb_mirror_restore(tb_mirror *mirror, tb_served *served, tombola_e
     const tb_sequence *sequence = all->items[i];
     note *about = sequence->note;
     if (sequence->config.settings.beam_width)
-      about->stranded = TB_FAIL(&about->reason, TOMBOLA_START_AGAIN,
-                                "search %" PRIu64 " was lost with its server; start it again",
-                                sequence->id);
+      about->stranded =
+          TB_FAIL(&about->reason, TOMBOLA_START_AGAIN,
+                  "search %" PRIu64 " was lost with its server; start it again", sequence->id);
     else
       put_aboard(next, sequence);
     if (next->count == MOST_ADDS || next->bytes >= MOST_BYTES) TB_TRY(ship(next, served, error));

@@ -51,7 +51,8 @@ static tombola_status search(replicas *self, tombola_error *error) {
         &self->roster, left_ms < round_ms ? left_ms : round_ms, move_to, self, error);
     /* A round that starts too late would hide the last true cause behind its own timeout. */
     if (!status || tb_ms_until(deadline) < 2 * pause_ms) return status;
-    gpr_sleep_until(tb_deadline_in(1 + (uint32_t)(tb_random_seed(&self->roster.chance) % pause_ms)));
+    gpr_sleep_until(
+        tb_deadline_in(1 + (uint32_t)(tb_random_seed(&self->roster.chance) % pause_ms)));
   }
 }
 

@@ -29,8 +29,9 @@ tombola_status tb_roster_start(tb_roster *roster, const tombola_options *options
                                tombola_error *error) {
   *roster = (tb_roster){.options = *options};
   tombola_options *own = &roster->options;
-  const char **const texts[] = {&own->address,      &own->tls_ca_file,     &own->token_file,
-                                &own->tls_key_file, &own->tls_server_name, &own->tls_certificate_file};
+  const char **const texts[] = {&own->address,         &own->tls_ca_file,
+                                &own->token_file,      &own->tls_key_file,
+                                &own->tls_server_name, &own->tls_certificate_file};
   for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
     if (!*texts[i]) continue;
     *texts[i] = copy_text(&roster->texts, *texts[i]);

@@ -225,7 +225,7 @@ static tombola_status await_greeting(tb_stream *stream, const char *address, gpr
 }
 
 tombola_status tb_stream_open(const tombola_options *options, const char *method,
- uint32_t timeout_ms, tb_stream **stream, tombola_error *error) {
+                              uint32_t timeout_ms, tb_stream **stream, tombola_error *error) {
   tb_stream *opened = calloc(1, sizeof *opened);
   if (!opened) return TB_NO_MEMORY(error);
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);

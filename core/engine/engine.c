@@ -68,7 +68,8 @@ static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombo
                          tb_change_outcome *outcome) {
   tombola_error cause;
   const tombola_status status = tb_sequences_apply(sequences, change, &engine->scratch, &cause);
-  *outcome = (tb_change_outcome){status, .message = tb_keep_message(&engine->arena, status, &cause)};
+  *outcome =
+      (tb_change_outcome){status, .message = tb_keep_message(&engine->arena, status, &cause)};
   tb_sequence *added;
   if (status || change->kind != TOMBOLA_ADD ||
       tb_sequences_find(sequences, change->sequence, &added, NULL))

@@ -77,7 +77,8 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   history->prompt_length = (uint32_t)state->prompt.count;
   extend(history, state->prompt);
   extend(history, state->output);
-  if (!sequence->is_record && !tb_tally_count(&sequence->tally, &sequence->config, history, scratch))
+  if (!sequence->is_record &&
+      !tb_tally_count(&sequence->tally, &sequence->config, history, scratch))
     return TB_NO_MEMORY(error);
   sequence->sample_index = state->sample_index;
   sequence->node = TB_ROOT;

@@ -9,6 +9,9 @@ from harness import PATIENCE, run
 
 COMMAND = ["bin/tombola", "load", "--vocab-size=500", "--warm-up=0", "--length=6"]
 
+# Whatever runs the tests may ignore it, and then so would their children.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def load(address, *flags):
     return run(*COMMAND, "--server", address, "--duration=0.2", *flags)
@@ -28,7 +31,6 @@ class RunningLoad:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         case.addCleanup(self.process.communicate)
         case.addCleanup(self.process.kill)

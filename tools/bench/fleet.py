@@ -16,7 +16,7 @@ Figures = dict[str, Any]
 
 class Server:
     def __init__(self, address: str) -> None:
-        command = [BIN / "bin/tombolad", f"--listen={address}", "--log-level=error"]
+        command = [f"{BIN}/bin/tombolad", f"--listen={address}", "--log-level=error"]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
         self.address = self.process.stdout.readline().split()[-1]
@@ -50,7 +50,7 @@ def socket_addresses(count: int) -> Iterator[list[str]]:
 
 class Load:
     def __init__(self, address: str, flags: tuple[str, ...]) -> None:
-        command = [BIN / "bin/tombola", "load", "--json", f"--server={address}", *flags]
+        command = [f"{BIN}/bin/tombola", "load", "--json", f"--server={address}", *flags]
         self.process = subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         )

@@ -25,7 +25,8 @@ def many_streams() -> None:
     for name, flags in (("closed loop", []), ("2,000 steps/s", ["--rate=2000"])):
         flags += ["--check", "--vocab-size=32000", f"--concurrency={STREAMS}", "--progress"]
         with serving() as server, loading(server.address, *flags, "--duration=5") as load:
-            load.await_progress("4 of 5 s")
+            load.await_progress("steps")
+            time.sleep(4)
             resident = server.resident_mib()
             figures = load.figures()
         times = (f"{figures['latency_us'][name] / 1000:.1f}" for name in ("p50", "p99"))
@@ -55,7 +56,7 @@ def long_run(seconds: float) -> None:
         }
         start, visits, resident = time.monotonic(), 0, []
         for sample in range(1, SAMPLES + 1):
-            visits += churn(server, start + seconds * sample / SAMPLES)
+            visits += churn(server, start + seconds * (sample - 0.5) / SAMPLES)
             resident.append(server.resident_mib())
             line(f"{time.monotonic() - start:.0f}", f"{visits:,}", f"{resident[-1]:.1f}")
         growth = max(resident[SAMPLES // 2 :]) / max(resident[: SAMPLES // 2])

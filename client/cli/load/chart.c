@@ -35,9 +35,9 @@ static axes axes_for(const tb_figures *levels, size_t count) {
     low = fmin(low, decade_of(level, 50));
     high = fmax(high, decade_of(level, 99));
   }
-  const double least_tick = most / MOST_TICKS, power = pow(10, floor(log10(least_tick)));
-  const double ratio = least_tick / power;
-  const double tick = power * (ratio > 5 ? 10 : ratio > 2 ? 5 : 2);
+  /* Ticks are 1, 2 or 5 times a power of ten apart. */
+  double tick = pow(10, floor(log10(most / MOST_TICKS)));
+  for (int i = 0; tick * MOST_TICKS < most; i++) tick *= i == 1 ? 2.5 : 2;
   return (axes){tick, (int)ceil(most / tick), (int)floor(low), (int)floor(high) + 1};
 }
 
@@ -59,7 +59,7 @@ static void draw_axes(const axes *scale, FILE *out) {
   }
   for (int decade = scale->low_decade; decade <= scale->high_decade; decade++) {
     const double y = y_of(scale, decade);
-    const int unit = decade < 6 ? decade / 3 : 2;
+    const int unit = (decade >= 3) + (decade >= 6);
     fprintf(out, "<path d='M%d %.1fH%d' stroke='#ddd'/>", LEFT, y, RIGHT);
     fprintf(out, "<text x='%d' y='%.1f' text-anchor='end'>%.0f %s</text>\n", LEFT - 8, y + 4,
             pow(10, decade - 3 * unit), units[unit]);
@@ -90,13 +90,14 @@ static void draw_curve(const axes *scale, const struct curve *curve, const tb_fi
 
 void tb_draw_chart(const tb_figures *levels, size_t count, FILE *out) {
   const axes scale = axes_for(levels, count);
-  fprintf(out,
-          "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' font-family='sans-serif' "
-          "font-size='12' text-anchor='middle' fill='#222'>\n"
-          "<rect width='%d' height='%d' fill='#fff'/>\n"
-          "<text x='%d' y='%d' font-size='15' text-anchor='start'>Latency of a step, by %s</text>\n",
-          WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT, TOP - 24,
-          sweeps_rate(levels, count) ? "steps a second offered" : "streams");
+  fprintf(
+      out,
+      "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 %d %d' font-family='sans-serif' "
+      "font-size='12' text-anchor='middle' fill='#222'>\n"
+      "<rect width='%d' height='%d' fill='#fff'/>\n"
+      "<text x='%d' y='%d' font-size='15' text-anchor='start'>Latency of a step, by %s</text>\n",
+      WIDTH, HEIGHT, WIDTH, HEIGHT, LEFT, TOP - 24,
+      sweeps_rate(levels, count) ? "steps a second offered" : "streams");
   draw_axes(&scale, out);
   for (size_t i = 0; i < sizeof curves / sizeof *curves; i++)
     draw_curve(&scale, &curves[i], levels, count, out);

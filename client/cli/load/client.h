@@ -9,7 +9,7 @@ typedef struct tb_load_client {
   const tb_load_rows *rows;
   tb_workload *workload;
   tombola *handle, *twin; /* NULL while it is not connected */
-  void *buffer; /* the handle's copy of the rows, if it needs one */
+  void *buffer;           /* the handle's copy of the rows, if it needs one */
   tombola_results results, expected;
 } tb_load_client;
 

@@ -20,12 +20,12 @@ enum { BAR_COUNT = 40, LONGEST_BAR = 40 };
 
 typedef struct bars {
   int64_t counts[BAR_COUNT], highest;
-  int first, end;
+  unsigned first, end;
 } bars;
 
-static double bar_end_us(int bar) {
+static double bar_end_us(unsigned bar) {
   static const double steps[] = {1, 2, 5};
-  const int decade = bar / 3;
+  const unsigned decade = bar / 3;
   return steps[bar % 3] * pow(10, decade);
 }
 
@@ -33,7 +33,7 @@ static bars bars_of(const struct hdr_histogram *times) {
   bars all = {0};
   struct hdr_iter each;
   hdr_iter_recorded_init(&each, times);
-  for (int bar = 0; hdr_iter_next(&each);) {
+  for (unsigned bar = 0; hdr_iter_next(&each);) {
     while ((double)each.value > 1000 * bar_end_us(bar)) bar++;
     if (!all.end) all.first = bar;
     all.end = bar + 1;
@@ -69,7 +69,7 @@ static json_t *json_times(const struct hdr_histogram *times) {
 static json_t *json_bars(const struct hdr_histogram *times) {
   const bars all = bars_of(times);
   json_t *list = tb_must(json_array());
-  for (int bar = all.first; bar < all.end; bar++)
+  for (unsigned bar = all.first; bar < all.end; bar++)
     if (json_array_append_new(list, json_pack("{s:f, s:I}", "up_to_us", bar_end_us(bar), "count",
                                               (json_int_t)all.counts[bar])))
       tb_must(NULL);
@@ -143,7 +143,7 @@ static void print_times(const char *name, const struct hdr_histogram *times) {
 static void print_bars(const struct hdr_histogram *times) {
   const bars all = bars_of(times);
   if (all.end) printf("\n%12s%11s\n", "up to (us)", "steps");
-  for (int bar = all.first; bar < all.end; bar++) {
+  for (unsigned bar = all.first; bar < all.end; bar++) {
     printf("%12.0f%11" PRId64 " ", bar_end_us(bar), all.counts[bar]);
     for (int64_t i = 0; i * all.highest < all.counts[bar] * LONGEST_BAR; i++) putchar('#');
     putchar('\n');
@@ -195,7 +195,8 @@ void tb_print_figures(const tb_job *job, const tb_figures *figures, size_t index
     if (count > 1) print_row(figures, !index);
     if (count == 1) print_everything(figures);
   }
-  for (const tb_cause *each = figures->causes; each < figures->causes + figures->cause_count; each++)
+  for (const tb_cause *each = figures->causes; each < figures->causes + figures->cause_count;
+       each++)
     tb_note("%" PRIu64 " x %s, first: %s", each->count, each->name, each->first.message);
   if (generator_limits) tb_note("warning: the generator is a bottleneck: %s", how.message);
   fflush(stdout);

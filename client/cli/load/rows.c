@@ -33,7 +33,8 @@ static void invent_row(uint8_t *row, const tb_logits_file *file, uint64_t key) {
     store(row, file->logits.dtype, token, 3.5F * ((float)sum * 0x1p-16F - 2));
   }
   for (int rank = LIKELY_TOKENS; rank > 0; rank--)
-    store(row, file->logits.dtype, tb_mix(key++) % file->vocab_size, 16 - 1.5F * logf((float)rank));
+    store(row, file->logits.dtype, (tb_mix(key++) >> 32) * file->vocab_size >> 32,
+          16 - 1.5F * logf((float)rank));
 }
 
 void tb_invent_logits(const tb_arguments *arguments, tb_logits_file *file) {

@@ -102,11 +102,11 @@ static void take_steps(stream *self) {
   int64_t free_ns = tb_now_ns();
   for (uint64_t step = 0;; step++) {
     const int64_t due_ns = run->level.rate ? due_time(self, step) : free_ns;
-    if (due_ns >= run->end_ns) return;
+    if (run->level.rate && due_ns >= run->end_ns) return;
     sleep_until(due_ns);
     const int64_t now_ns = tb_now_ns();
-    /* A step that is due just before the end may be sent just after it. */
-    if (free_ns >= run->end_ns) return;
+    /* A thread that wakes late still sends the step that it slept for, or its first. */
+    if (step && free_ns >= run->end_ns) return;
     tb_step_record record = {.due_ns = run->level.rate ? due_ns : now_ns,
                              .idle_ns = now_ns - later(due_ns, free_ns)};
     tb_load_client_step(&self->client, &record);
@@ -157,9 +157,8 @@ static tb_exit open_streams(load_run *run) {
 static tb_exit start_streams(load_run *run, tb_figures *figures) {
   const tb_load_options *options = &run->job->arguments->load;
   pthread_mutex_lock(&run->lock);
-  while (run->started < run->opened &&
-         !pthread_create(&run->streams[run->started].thread, NULL, drive,
-                         &run->streams[run->started]))
+  while (run->started < run->opened && !pthread_create(&run->streams[run->started].thread, NULL,
+                                                       drive, &run->streams[run->started]))
     run->started++;
   run->running = run->started;
   run->start_ns = tb_now_ns();
@@ -245,7 +244,8 @@ tb_exit tb_load_run(const tb_job *job, tb_figures *figures) {
   *run = (load_run){
       .job = job, .level = figures->level, .streams = TB_ZEROED(stream, figures->level.streams)};
   pthread_mutex_init(&run->lock, NULL);
-  tb_exit status = tb_load_rows_make(job, tb_needs_buffers(job) ? run->level.streams : 1, &run->rows);
+  tb_exit status =
+      tb_load_rows_make(job, tb_needs_buffers(job) ? run->level.streams : 1, &run->rows);
   if (!status) status = open_streams(run);
   if (!status) status = start_streams(run, figures);
   if (!status) {

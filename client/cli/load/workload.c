@@ -119,7 +119,8 @@ static void start_round(tb_workload *self, int64_t due_ns, tombola_step *step) {
   self->window = (uint32_t)(next_random(self) % self->rows->windows);
   for (uint32_t i = 0; i < self->batch; i++) {
     seat *place = &self->seats[i];
-    self->drafts[i] = (tombola_drafts){.tokens.ids = self->draft_tokens + i * self->rows->targets};
+    self->drafts[i] =
+        (tombola_drafts){.tokens.ids = self->draft_tokens + (size_t)i * self->rows->targets};
     if (place->state == ENDED)
       self->changes[step->change_count++] = (tombola_change){.kind = TOMBOLA_DROP, .sequence = i};
     if (place->state != RUNNING)

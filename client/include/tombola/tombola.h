@@ -60,7 +60,8 @@ typedef struct tombola_options {
    * They start with the first batch that is large enough to need them. */
   uint32_t threads;
 
-  /* For a server that asks for them; docs/server.md has the details. Files are read on connecting. */
+  /* For a server that asks for them; docs/server.md has the details. Files are read on connecting.
+   */
   bool tls;                /* implied by any of the next four */
   const char *tls_ca_file; /* PEM certificates that may sign the server's; NULL is the system's */
   const char *tls_certificate_file, *tls_key_file; /* this client's, in PEM */
@@ -118,10 +119,10 @@ TOMBOLA_API tombola_status tombola_next(tombola *handle, uint64_t sequence, cons
  * that is refused whole (an impossible shape, a lost server) puts its status in every entry.
  *
  * Errors: INVALID_ARGUMENT (also while submitted steps are in flight), BAD_LOGITS, NOTHING_LEFT,
- * UNKNOWN_SEQUENCE, WRONG_POSITION, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNAVAILABLE. UNAVAILABLE means that
- * no server was found: the steps in flight have all failed, and the next step searches again. After
- * a move, a beam search's rows give START_AGAIN, and those of a sequence that the new server refused
- * say why, such as UNKNOWN_TRIE. Drop those, or add them again. */
+ * UNKNOWN_SEQUENCE, WRONG_POSITION, LIMIT_EXCEEDED, OUT_OF_MEMORY, UNAVAILABLE. UNAVAILABLE means
+ * that no server was found: the steps in flight have all failed, and the next step searches again.
+ * After a move, a beam search's rows give START_AGAIN, and those of a sequence that the new server
+ * refused say why, such as UNKNOWN_TRIE. Drop those, or add them again. */
 TOMBOLA_API tombola_status tombola_run(tombola *handle, const tombola_step *step,
                                        const tombola_results *results, tombola_error *error);
 

@@ -80,7 +80,7 @@ static void a_list_with_a_bad_item_is_refused(void **state) {
   }
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names
+// NOLINTBEGIN(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage): the linker's names
 typedef int resolver(const char *host, const char *port, const struct addrinfo *hints,
                      struct addrinfo **found);
 resolver __real_getaddrinfo, __wrap_getaddrinfo;
@@ -93,7 +93,7 @@ int __wrap_getaddrinfo(const char *host, const char *port, const struct addrinfo
   assert_null((*found)->ai_next);
   return __real_getaddrinfo("127.0.0.2", port, hints, &(*found)->ai_next);
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
 
 /* The first address takes connections but refuses streams, so connecting is not enough. */
 static void each_address_of_a_name_is_a_replica(void **state) {

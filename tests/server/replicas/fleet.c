@@ -6,10 +6,14 @@
 
 tombola_results into(answer *out) {
   memset(out, 0, sizeof *out);
-  return (tombola_results){sizeof(tombola_results),       .statuses = out->statuses,
-                           .finishes = out->finishes,     .seeds = out->seeds,
-                           .positions = out->positions,   .token_counts = out->token_counts,
-                           .token_stride = STRIDE,        .tokens = out->tokens,
+  return (tombola_results){sizeof(tombola_results),
+                           .statuses = out->statuses,
+                           .finishes = out->finishes,
+                           .seeds = out->seeds,
+                           .positions = out->positions,
+                           .token_counts = out->token_counts,
+                           .token_stride = STRIDE,
+                           .tokens = out->tokens,
                            .change_statuses = out->change_statuses};
 }
 
@@ -24,9 +28,11 @@ int set_up(void **state) {
   fleet *self = *state = calloc(1, sizeof *self);
   strcpy(self->folder, "/tmp/tombola-XXXXXX");  // NOLINT(clang-analyzer-security.*): it fits
   if (!mkdtemp(self->folder)) return 1;
-  for (int place = 0; place < 2; place++)
-    (void)snprintf(self->addresses[place], sizeof *self->addresses, "unix:%.31s/%d", self->folder,
-                   place);
+  for (int place = 0; place < 2; place++) {
+    char address[sizeof *self->addresses];
+    (void)snprintf(address, sizeof address, "unix:%.31s/%d", self->folder, place);
+    memcpy(self->addresses[place], address, sizeof address);
+  }
   for (int row = 0; row < LOGITS_ROWS; row++)
     for (int token = 0; token < VOCAB; token++)
       self->logits[row][token] = (float)((token * 37 + row * 11) % 29) / 8;
@@ -36,6 +42,7 @@ int set_up(void **state) {
 
 int tear_down(void **state) {
   fleet *self = *state;
+  kill(self->server.pid, SIGCONT);
   tombola_close(self->served);
   tombola_close(self->twin);
   const int status = tb_daemon_stop(&self->server, SIGTERM);
@@ -48,7 +55,7 @@ int tear_down(void **state) {
 fleet *connect_with(void **state, tombola_options options) {
   fleet *self = *state;
   char list[160];
-  (void)snprintf(list, sizeof list, "%s, %s", self->addresses[0], self->addresses[1]);
+  (void)snprintf(list, sizeof list, "%.63s, %.63s", self->addresses[0], self->addresses[1]);
   options.size = sizeof options;
   if (!options.address) options.address = list;
   if (!options.timeout_ms) options.timeout_ms = PATIENCE_MS;

@@ -1,7 +1,8 @@
 /* What a handle takes with it to another server. */
 #include "tests/server/replicas/fleet.h"
 
-/* ---- No token is lost, repeated or changed ---------------------------------------------------- */
+/* ---- No token is lost, repeated or changed ----------------------------------------------------
+ */
 
 static void every_kind_of_change_is_carried_over(void **state) {
   fleet *self = connect_plainly(state);
@@ -59,30 +60,35 @@ static void a_seed_that_was_picked_is_kept(void **state) {
   draw_both(self, 1, 4);
 }
 
-/* The first steps have been answered, though not yet waited for, and the others never are. */
+/* The server dies having answered one step, perhaps the next three, and none of the last four. */
 static void steps_in_flight_are_sent_again(void **state, tombola_transport transport) {
   enum { STEPS = 8 };
   fleet *self = connect_with(state, (tombola_options){.transport = transport});
   add_both(self, 0, seeded(1));
+  /* Each step in flight has shared memory of its own, which a frozen server could not take. */
+  tombola_step peek = step_of(self, 1);
+  peek.kinds = (const tombola_row_kind[]){TOMBOLA_PEEK};
+  for (int i = 0; i < STEPS; i++) tb_assert_ok(tombola_submit(self->served, &peek, NULL, NULL));
+  for (int i = 0; i < STEPS; i++) tb_assert_ok(tombola_wait(self->served, NULL));
+
   const tombola_settings settings = seeded(2);
   const tombola_change add = {TOMBOLA_ADD, 1, .state.settings = &settings};
   tombola_step steps[STEPS];
   static answer got[STEPS];
   for (int i = 0; i < STEPS; i++) {
-    if (i == STEPS / 2) freeze(&self->server);
-    /* Shared memory for each step in flight is made on first use, and that needs an answer. */
-    if (i == STEPS / 2 && transport) replace_server(self, SIGKILL, NULL);
+    if (i == STEPS / 2) {
+      tb_assert_ok(tombola_wait(self->served, NULL));
+      freeze(&self->server);
+    }
     steps[i] = step_of(self, i < 2 ? 1 : 2);
     steps[i].changes = &add;
     steps[i].change_count = i == 2;
     const tombola_results results = into(&got[i]);
     tb_assert_ok(tombola_submit(self->served, &steps[i], &results, NULL));
   }
-  for (int i = 0; i < STEPS; i++) {
-    if (i == 1) replace_server(self, SIGKILL, NULL);
-    tb_assert_ok(tombola_wait(self->served, NULL));
-    assert_twin_agrees(self, &steps[i], &got[i]);
-  }
+  replace_server(self, SIGKILL, NULL);
+  for (int i = 1; i < STEPS; i++) tb_assert_ok(tombola_wait(self->served, NULL));
+  for (int i = 0; i < STEPS; i++) assert_twin_agrees(self, &steps[i], &got[i]);
   draw_both(self, 2, 2);
 }
 
@@ -139,7 +145,8 @@ static void a_stalled_server_is_left_after_the_timeout(void **state) {
   tb_daemon_stop(&stalled, SIGKILL);
 }
 
-/* ---- What cannot move ------------------------------------------------------------------------- */
+/* ---- What cannot move -------------------------------------------------------------------------
+ */
 
 static void a_sequence_finds_its_trie_by_hash_or_says_that_it_cannot(void **state) {
   fleet *self = connect_plainly(state);
