@@ -75,7 +75,8 @@ static tombola_status map_file(const tb_region_table *table, int file, tb_ipc_me
                       "and lacks MFD_HUGETLB");
   const size_t size = (size_t)facts.st_size;
   TB_TRY(check_size(table, size, error));
-  if (!tb_memory_charge(size)) return TB_NO_MEMORY(error);
+  /* Running sequences need room for their steps and replies. */
+  if (!tb_memory_can_spare(size) || !tb_memory_charge(size)) return TB_NO_MEMORY(error);
   const char *base = mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0);
   if (base == MAP_FAILED) {
     tb_memory_credit(size);

@@ -96,6 +96,29 @@ static void the_limits_on_count_and_bytes_are_named(void **state) {
   assert_int_equal(tb_daemon_stop(&server, SIGTERM), 0);
 }
 
+static void regions_that_fill_the_memory_leave_room_for_other_streams_steps(void **state) {
+  (void)state;
+  static const float row[1 << 18];
+  tb_daemon server;
+  const char *arguments[] = {TB_TOMBOLAD, "--listen=127.0.0.1:0", "--max-memory=128MiB",
+                             "--max-region-memory=1GiB", NULL};
+  assert_true(tb_daemon_start(&server, arguments, 1));
+  tombola *other = tb_open_over(server.addresses[0], TOMBOLA_TRANSPORT_INLINE);
+  tombola *hoarder = tb_open_over(server.addresses[0], TOMBOLA_TRANSPORT_SHM);
+  tombola_error error;
+  void *data;
+  for (size_t size = 128 << 20; size; size /= 2)
+    (void)tombola_buffer_create(hoarder, TOMBOLA_HOST, size, &data, NULL);
+  tb_assert_refused(tombola_buffer_create(hoarder, TOMBOLA_HOST, 1 << 20, &data, &error),
+                    TOMBOLA_OUT_OF_MEMORY, &error, "--max-memory");
+  const tombola_step step = {sizeof step, .vocab_size = TB_COUNT(row), .logits = {row, .rows = 1},
+                             .row_count = 1};
+  tb_assert_ok(tombola_run(other, &step, NULL, NULL));
+  tombola_close(hoarder);
+  tombola_close(other);
+  assert_int_equal(tb_daemon_stop(&server, SIGTERM), 0);
+}
+
 static void a_server_that_takes_no_regions_says_so_on_opening(void **state) {
   (void)state;
   tb_daemon server;
@@ -128,6 +151,7 @@ int main(void) {
       TB_SERVED_TEST(only_rows_outside_a_buffer_are_copied_and_their_copy_is_reused),
       TB_SERVED_TEST(rows_at_an_odd_address_work_and_rows_past_their_buffer_are_refused),
       cmocka_unit_test(the_limits_on_count_and_bytes_are_named),
+      cmocka_unit_test(regions_that_fill_the_memory_leave_room_for_other_streams_steps),
       cmocka_unit_test(a_server_that_takes_no_regions_says_so_on_opening),
       TB_SERVED_TEST(a_buffer_outlives_its_server),
   };
