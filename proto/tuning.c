@@ -17,6 +17,8 @@ static void allow_all_descriptors(void) {
 void tb_tune_process(void) {
   /* The thread that waits for a message then reads the socket itself, which saves two wake-ups. */
   (void)setenv("GRPC_EXPERIMENTS", "-event_engine_client,-event_engine_listener", 0);
+  /* gRPC's own log has another format, and any peer can make it write. */
+  (void)setenv("GRPC_VERBOSITY", "NONE", 0);
   /* Otherwise each large message's buffers go back to the kernel, and fault in again. */
   (void)mallopt(M_TRIM_THRESHOLD, 256 << 20);
   (void)mallopt(M_MMAP_THRESHOLD, 32 << 20);

@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_PROTO_TUNING_H
 #define TOMBOLA_PROTO_TUNING_H
 
-/* Call first in main, before any thread starts. A GRPC_EXPERIMENTS that is already set stays. */
+/* Call first in main, before any thread starts. A GRPC_ variable that is already set stays. */
 void tb_tune_process(void);
 
 #endif

@@ -68,8 +68,6 @@ static void prepare_process(const tb_server_options *options) {
   pthread_sigmask(SIG_BLOCK, &signals, NULL);
   (void)signal(SIGPIPE, SIG_IGN);
   tb_log_configure(options->log_level, options->log_format);
-  /* gRPC's own lines have another format, and any peer can make it write them. */
-  (void)setenv("GRPC_VERBOSITY", "NONE", 0);
 }
 // NOLINTEND(concurrency-mt-unsafe)
 

@@ -158,7 +158,9 @@ class Access(Case):
             ([TRUSTS, "--tls-server-name=other.test"], "other.test"),
             ([], "no tombolad answers"),
         ]:
-            self.assert_exits(1, cause, sample(server.address, WITH_TOKEN, *flags))
+            refused = sample(server.address, WITH_TOKEN, *flags)
+            self.assert_exits(1, cause, refused)
+            self.assertRegex(refused.stderr, r"\Atombola: .*\n\Z")
 
     def test_a_client_needs_a_certificate_from_the_authority(self):
         server = self.serve(*SERVER, WANTS_CERTIFICATE)
