@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "client/served/connection.h"
 #include "client/served/keeper.h"
@@ -99,6 +100,15 @@ static void stop(tb_stream *stream) {
   stream->call = NULL;
 }
 
+/* gRPC enforces two of the server's limits itself, in words that name neither. */
+static const char *unnamed_limit(const tb_stream *stream) {
+  const bool is_named = memmem(GRPC_SLICE_START_PTR(stream->details),
+                               GRPC_SLICE_LENGTH(stream->details), "--max-", strlen("--max-"));
+  return stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED && !is_named
+             ? "past its --max-message or --max-memory: "
+             : "";
+}
+
 /* For when what was awaited has not come: the call has ended, or else the time has. */
 static void lose(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
   if (stream->lost) return;
@@ -108,7 +118,7 @@ static void lose(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) 
   else if (GRPC_SLICE_IS_EMPTY(stream->details))
     tb_describe(&stream->loss, "the call ended with gRPC status %d", (int)stream->status);
   else
-    tb_describe(&stream->loss, "%.*s", TB_SLICE_TEXT(stream->details));
+    tb_describe(&stream->loss, "%s%.*s", unnamed_limit(stream), TB_SLICE_TEXT(stream->details));
   stop(stream);
 }
 

@@ -30,6 +30,7 @@ static void a_step_that_ends_every_stream_is_given_up(void **state) {
   tombola_error error;
   tb_assert_refused(tombola_run(self->served, &step, NULL, &error), TOMBOLA_UNAVAILABLE, &error,
                     "moved 3 times with no answer");
+  tb_assert_contains(error.message, "--max-message");
   step.logits.rows = 1;
   tb_assert_ok(run_both(self, &step)->statuses[0]);
 }
