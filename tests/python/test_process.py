@@ -62,6 +62,18 @@ def test_other_threads_run_while_a_step_waits(start_server, logits):
         assert sampler.sample(logits, temperature=0).tolist() == logits.argmax(1).tolist()
 
 
+def test_python_exits_with_a_buffer_while_a_daemon_thread_is_in_a_call():
+    script = """if True:
+        import itertools, threading, time, numpy, tombola
+        sampler = tombola.Sampler(threads=1)
+        buffer = sampler.host_buffer([4])
+        draws = map(sampler.sample, itertools.repeat(numpy.zeros((64, 50000), "f")))
+        threading.Thread(target=all, args=[map(len, draws)], daemon=True).start()
+        time.sleep(0.2)
+    """
+    assert run_python(script) == ""
+
+
 def test_a_forked_child_draws_afresh_and_refuses_an_inherited_sampler():
     script = """if True:
         import os, numpy, tombola

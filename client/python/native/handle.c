@@ -14,16 +14,24 @@ __attribute__((constructor)) static void follow_forks(void) {
   pthread_atfork(NULL, NULL, note_process);
 }
 
-/* Whoever holds the lock may be waiting for the GIL. */
-static void lock(tb_python_handle *self) {
-  if (pthread_mutex_trylock(&self->lock)) TB_UNLOCKED(pthread_mutex_lock(&self->lock));
+/* Whoever holds the lock may be waiting for the GIL. False if it will never have it: Python is
+ * exiting, and lets no daemon thread go on. */
+static bool lock(tb_python_handle *self) {
+  if (!pthread_mutex_trylock(&self->lock)) return true;
+  if (!Py_IsInitialized()) return false;
+  TB_UNLOCKED(pthread_mutex_lock(&self->lock));
+  return true;
 }
 
 static tb_python_handle *enter(PyObject *object, bool must_be_open) {
   tb_python_handle *self = (tb_python_handle *)object;
   TB_NEED(self->process == this_process ||
           TB_REFUSE("the sampler was opened before this process forked; open another"));
-  lock(self);
+  if (!lock(self)) {
+    /* Tombola's own exceptions can no longer be imported. */
+    PyErr_SetString(PyExc_RuntimeError, "Python is exiting, and a daemon thread has the sampler");
+    return NULL;
+  }
   if (!self->entered && !(must_be_open && self->closed)) {
     self->entered = true;
     return self;
@@ -136,8 +144,7 @@ static void close_if_unused(tb_python_handle *self) {
 }
 
 void tb_free_buffer(tb_python_handle *self, void *data) {
-  if (self->process != this_process) return;
-  lock(self);
+  if (self->process != this_process || !lock(self)) return;
   TB_UNLOCKED(tombola_buffer_free(self->handle, data));
   self->buffers--;
   close_if_unused(self);
