@@ -78,5 +78,5 @@ def test_the_manuals_examples_run(address):
     blocks = re.findall(r"^```python\n(.*?)^```", Path("docs/python.md").read_text(), re.S | re.M)
     scope = {}
     for block in (block for block in blocks if "torch" not in block and "model" not in block):
-        exec(block.replace("127.0.0.1:50051", address), scope)
+        exec(block.replace("127.0.0.1:7466", address), scope)
     assert "results" in scope
