@@ -74,7 +74,7 @@ tb_exit tb_count_draws(tb_job *job) {
   tb_drop_logprobs(job);
   tally *work = tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
   const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
-  work->batch = fitting < BATCH_ROWS ? fitting : BATCH_ROWS;
+  work->batch = tb_job_batch(job, fitting < BATCH_ROWS ? fitting : BATCH_ROWS);
   work->results = tb_report_results_new(job, work->batch);
   const tb_exit status = count_rows(job, work);
   tb_report_results_free(&work->results);

@@ -88,6 +88,18 @@ tombola_step tb_job_step(const tb_job *job, uint32_t first, uint32_t count) {
   return step;
 }
 
+/* Each rank takes in the tokens that every rank lists, and all the ranks are in this process. */
+uint32_t tb_job_batch(const tb_job *job, uint32_t rows) {
+  enum { BATCH_ENTRIES = 1 << 20, FRONTIER_ENTRIES = 40 };
+  const uint64_t ranks = job->ranks.count, vocab_size = job->file.vocab_size;
+  if (!ranks) return rows;
+  const int32_t top_k = job->settings.top_k, logprobs = job->settings.logprobs;
+  uint64_t listed = (uint64_t)(top_k > 0 ? top_k : 0) + (uint64_t)(logprobs > 0 ? logprobs : 0);
+  if (listed > vocab_size) listed = vocab_size;
+  const uint64_t fitting = 1 + BATCH_ENTRIES / (ranks * ranks * (listed + FRONTIER_ENTRIES));
+  return fitting < rows ? (uint32_t)fitting : rows;
+}
+
 tb_exit tb_job_add_sequence(const tb_job *job) {
   const tombola_change add = {
       .kind = TOMBOLA_ADD, .sequence = tb_job_sequence, .state = tb_job_state(job, &job->settings)};
@@ -102,5 +114,6 @@ tb_exit tb_job_run(const tb_job *job, const tombola_step *step, const tombola_re
   const tombola_status status = job->ranks.count && !step->kinds
                                     ? tb_ranks_run(&job->ranks, step, results, &error)
                                     : tombola_run(job->handle, step, results, &error);
+  if (job->ranks.count && status == TOMBOLA_UNSUPPORTED) return TB_MISUSED("%s", error.message);
   return !status || tb_is_row_failure(status) ? TB_EXIT_OK : TB_FAILED("%s", error.message);
 }

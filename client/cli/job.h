@@ -29,6 +29,9 @@ tombola_state tb_job_state(const tb_job *job, const tombola_settings *settings);
 /* A step with one row for each of the file's rows [first, first + count), and no other logits. */
 tombola_step tb_job_step(const tb_job *job, uint32_t first, uint32_t count);
 
+/* Lowers a number of rows to what one step should draw at once, which is at least 1. */
+uint32_t tb_job_batch(const tb_job *job, uint32_t rows);
+
 /* The id of the one sequence of a command that keeps one, and the call that adds it. */
 extern const uint64_t tb_job_sequence;
 tb_exit tb_job_add_sequence(const tb_job *job);

@@ -22,7 +22,7 @@ static tb_exit sample(tb_job *job) {
   tb_report_seed(job);
   if (job->arguments->draws) return tb_count_draws(job);
   const size_t fitting = 1 + BATCH_BYTES / tb_logits_file_row_bytes(&job->file);
-  const uint32_t batch = fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS;
+  const uint32_t batch = tb_job_batch(job, fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS);
   tombola_results results = tb_report_results_new(job, batch);
   tb_exit status = TB_EXIT_OK;
   for (uint32_t left = job->file.logits.rows; left && !status;) {

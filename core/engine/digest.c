@@ -92,12 +92,10 @@ tombola_status tb_digests_merge(tb_digests *digests, tb_rows *rows, const void *
   tb_arena *arena = rows->planner.arena;
   if (!count || count > MOST_RANKS || !gathered)
     return TB_INVALID(error, "a merge needs from 1 to %d digests", MOST_RANKS);
-  if (count > digests->gathered_capacity) {
-    digests->gathered = tb_arena_take(arena, count, digests->bytes);
-    if (!digests->gathered) return TB_NO_MEMORY(error);
-    digests->gathered_capacity = count;
-  }
-  memcpy(digests->gathered, gathered, count * digests->bytes); /* for its alignment */
+  digests->gathered = (uintptr_t)gathered % _Alignof(header)
+                          ? tb_arena_copy(arena, gathered, count, digests->bytes)
+                          : (char *)gathered;
+  if (!digests->gathered) return TB_NO_MEMORY(error);
   TB_TRY(check_slices(digests, count, arena, error));
   *again = false;
   char *part = digests->gathered + sizeof(header);

@@ -9,8 +9,7 @@ typedef struct tb_digests {
   struct tb_digest_header *own;
   size_t bytes;
   uint32_t round;
-  char *gathered;
-  uint32_t gathered_capacity;
+  char *gathered; /* during a merge, which only reads it */
 } tb_digests;
 
 /* Runs the rows that are not settled on their slices, and makes this round's digest. A back end's

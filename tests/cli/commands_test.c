@@ -274,6 +274,21 @@ TB_TEST(shards_print_what_whole_rows_do) {
     free(expected);
   }
   assert_int_equal(tb_shell("tombola sample ramp.npy --shards 2 --spawn-server").status, 2);
+  tb_expect_error(
+      "tombola sample ramp.npy --shards 2 --top-p 0.5 --logprobs 1 --logprobs-mode processed", 2,
+      "processed logprobs");
+}
+
+/* In one step, these draws would list more tokens than a digest may. */
+TB_TEST(shards_take_many_draws_with_a_large_top_k) {
+  enum { VOCAB = 1 << 15 };
+  float *logits = calloc(VOCAB, sizeof *logits);
+  assert_non_null(logits);
+  for (size_t i = 1; i < VOCAB; i++) logits[i] = -INFINITY;
+  tb_write_logits("one.npy", 1, VOCAB, logits);
+  free(logits);
+  tb_expect("tombola sample one.npy --seed 1 --top-k 32000 --draws 2200 --shards 1 --json", 0,
+            "{\"row\":0,\"counts\":{\"0\":2200}}\n");
 }
 
 int main(void) {
@@ -291,6 +306,7 @@ int main(void) {
       cmocka_unit_test(decode_keeps_history_and_says_why_it_stops),
       cmocka_unit_test(decode_shows_text_with_split_characters_joined),
       cmocka_unit_test(shards_print_what_whole_rows_do),
+      cmocka_unit_test(shards_take_many_draws_with_a_large_top_k),
       cmocka_unit_test(bench_prints_one_object_for_the_rows_that_work),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);
