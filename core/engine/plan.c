@@ -150,7 +150,7 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *er
   start_plan(row, &here, row->first_logits, false, plan);
   own->rules = &row->sequence->config.rules;
   TB_TRY(constrain(row, &here, 0, own, error));
-  if (order->slice.begin < order->slice.end) {
+  if (plan->input < order->step->logits.rows) {
     TB_TRY(tb_read_logits(order, plan->input, arena, own, error));
     own->first_column = order->slice.begin;
     own->columns = order->slice.end;

@@ -27,7 +27,8 @@ tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32
 tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint32_t offset,
                                 uint64_t draft_row, tb_plan *plan, tombola_error *error);
 
-/* The row's slice, with all that forbids, biases or penalises, and no truncation. */
+/* The row's slice, with all that forbids, biases or penalises, and no truncation. It is empty if
+ * the step lacks the row's logits. */
 tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *error);
 
 /* These change the rules, and return them. Greedy rules get a temperature of 1. */

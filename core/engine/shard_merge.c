@@ -42,6 +42,8 @@ static tombola_status check_digests(const merger *now) {
                       .failed = &now->self->slice.row,
                       .culprit = failed->culprit};
   if (job.status == TOMBOLA_BAD_LOGITS) return tb_describe_job(&job, now->error);
+  if (job.status == TOMBOLA_INVALID_ARGUMENT)
+    return TB_INVALID(now->error, "a rank has no logits row for this row");
   const bool known = job.status == TOMBOLA_OUT_OF_MEMORY || job.status == TOMBOLA_DEVICE_FAILED;
   return TB_FAIL(now->error, known ? job.status : TOMBOLA_INVALID_ARGUMENT,
                  "a rank could not read its slice: %s", tombola_status_name(job.status));
@@ -51,7 +53,8 @@ static void append(tb_listing *to, tb_listing from) {
   if (!from.count) return;
   memcpy(to->tokens + to->count, from.tokens, from.count * sizeof *from.tokens);
   memcpy(to->logits + to->count, from.logits, from.count * sizeof *from.logits);
-  if (from.given) memcpy(to->given + to->count, from.given, from.count * sizeof *from.given);
+  if (to->given && from.given)
+    memcpy(to->given + to->count, from.given, from.count * sizeof *from.given);
   to->count += from.count;
 }
 

@@ -139,7 +139,11 @@ static uint64_t fingerprint(const tb_row *row) {
 void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) {
   tb_shard_state *self = row->own;
   *digest = (tb_row_digest){fingerprint(row), (int32_t)job->status, job->culprit, 0, 0};
-  if (job->status || self->stage != TB_CANDIDATES) return;
+  /* Had the row failed on this rank alone, its digest would be shorter than the others'. */
+  const tb_order *order = &row->planner->order;
+  if (order->slice.begin < order->slice.end && row->first_logits >= order->step->logits.rows)
+    *digest = (tb_row_digest){digest->fingerprint, TOMBOLA_INVALID_ARGUMENT, -1, 0, 0};
+  if (digest->status || self->stage != TB_CANDIDATES) return;
   digest->count = self->operations[0].count;
   digest->top_count = self->top_size ? self->operations[1].count : 0;
   if (!digest->count) return;

@@ -229,6 +229,25 @@ static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
   close_world(&ranks);
 }
 
+static void logits_that_one_rank_lacks_fail_that_row_on_all(const tb_fixture *fixture) {
+  world ranks = open_world(fixture);
+  ranks.count = 3;
+  ranks.bounds[3] = VOCAB; /* an empty slice, which needs no logits */
+  tombola_step step = tb_step_over(bell_row(fixture, 2 * VOCAB), VOCAB, 2, fixture->pile);
+  step.logits.rows = 2;
+  step.logits_rows = (const uint32_t[]){1, 0};
+  step.seeds = (const uint64_t[]){1, 2};
+  for (uint32_t rank = 0; rank < ranks.count; rank++, step.logits.rows--)
+    tb_assert_ok(start_rank(&ranks, rank, step));
+  tb_assert_refused(merge_to_end(&ranks), TOMBOLA_INVALID_ARGUMENT, &ranks.error,
+                    "row 0: a rank has no logits row");
+  for (uint32_t rank = 0; rank < ranks.count; rank++) {
+    tb_assert_status(ranks.results[rank].statuses[0], TOMBOLA_INVALID_ARGUMENT);
+    tb_assert_ok(ranks.results[rank].statuses[1]);
+  }
+  close_world(&ranks);
+}
+
 static void a_step_holds_its_handle_until_it_is_merged_or_abandoned(const tb_fixture *fixture) {
   const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
   static const uint64_t sequence = 4;
@@ -291,6 +310,7 @@ int main(void) {
       TB_BACKEND_TEST(a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token),
       TB_BACKEND_TEST(sequences_move_alike_on_every_rank),
       TB_TEST(ranks_that_disagree_fail_by_name),
+      TB_TEST(logits_that_one_rank_lacks_fail_that_row_on_all),
       TB_TEST(a_step_holds_its_handle_until_it_is_merged_or_abandoned),
       TB_TEST(a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary),
   };
