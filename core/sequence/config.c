@@ -144,6 +144,12 @@ static void set_draft_rules(tb_config *config) {
                  either(settings->draft_top_p, settings->top_p));
 }
 
+static size_t longest_lead(tombola_phrases phrases, size_t least) {
+  for (size_t i = 0; i < phrases.count; i++)
+    if (phrases.items[i].count - 1 > least) least = phrases.items[i].count - 1;
+  return least;
+}
+
 /* A search adds its biases after dividing by the temperature, and an overlay adds them before. */
 static void set_search_rules(tb_config *config) {
   const float temperature = config->rules.raw_temperature = config->rules.temperature;
@@ -171,6 +177,8 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   TB_TRY(order_lists(config, error));
   rules->allowed = config->settings.allowed_tokens;
   if (rules->allowed.ids || rules->banned.count) rules->version = tb_new_version();
+  config->look_back = longest_lead(settings->stop_sequences, longest_lead(settings->bad_words, 0));
+  if (settings->no_repeat_ngram) config->look_back = SIZE_MAX;
   set_draft_rules(config);
   if (settings->beam_width) set_search_rules(config);
   return TOMBOLA_OK;

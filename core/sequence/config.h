@@ -10,6 +10,7 @@ typedef struct tb_config {
   tombola_settings settings; /* logit_bias is in the order of its tokens */
   tb_rules rules, draft_rules;
   uint32_t id_limit; /* above every token id in the settings */
+  size_t look_back;  /* how many of the history's last tokens its phrases and n-grams read */
   tb_arena lists;
 } tb_config;
 

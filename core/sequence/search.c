@@ -80,21 +80,20 @@ static uint32_t link_of_beam(const tb_search *search, uint32_t beam) {
   return search->depth ? search->trail_length - search->now.beam_count + beam : TB_ABSENT;
 }
 
-/* Puts the `depth` tokens that end at a link where a branch has them. */
-static void retrace(const tb_sequence *sequence, tb_link link, uint32_t depth) {
+/* Puts the last `count` of the `depth` tokens that end at a link where a branch has them. */
+static void retrace(const tb_sequence *sequence, tb_link link, uint32_t depth, size_t count) {
   int32_t *tokens = sequence->history.tokens + sequence->history.length;
   for (;; link = sequence->search->trail[link.before]) {
     tokens[--depth] = link.token;
-    if (!depth) return;
+    if (!depth || !--count) return;
   }
 }
 
 tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam) {
   const tb_search *search = sequence->search;
-  const tombola_settings *settings = &sequence->config.settings;
-  if (search->depth &&
-      (settings->bad_words.count || settings->no_repeat_ngram || settings->stop_sequences.count))
-    retrace(sequence, search->trail[link_of_beam(search, beam)], search->depth);
+  const size_t count = sequence->config.look_back;
+  if (search->depth && count)
+    retrace(sequence, search->trail[link_of_beam(search, beam)], search->depth, count);
   return (tb_branch){sequence, search->depth, search->now.nodes[beam], TOMBOLA_RUNNING, NULL};
 }
 
@@ -170,7 +169,7 @@ bool tb_search_endings(const tb_sequence *sequence, const tb_standings *standing
   if (!items) return false;
   for (uint32_t i = 0; i < standings->finalist_count; i++) {
     const tb_finalist *finalist = &standings->finalists[i];
-    retrace(sequence, finalist->last, finalist->depth);
+    retrace(sequence, finalist->last, finalist->depth, finalist->depth);
     const tb_branch branch = {sequence, finalist->depth, finalist->node, finalist->finish, NULL};
     if (!tb_branch_ending(&branch, arena, &items[i])) return false;
     items[i].score = finalist->score;

@@ -52,7 +52,7 @@ tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error);
 /* How many continuations a step has to see. */
 uint32_t tb_search_field(const tb_sequence *sequence);
 
-/* A live beam. Its tokens are in place only if the settings look at them. */
+/* A live beam. Only those of its tokens that the settings look at are in place. */
 tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam);
 
 /* Decides a step from its settled contest. These two are false if memory runs out. */

@@ -140,6 +140,25 @@ TB_TEST(a_server_that_has_the_trie_need_not_allow_changes) {
   assert_int_equal(tb_stop(&server, SIGTERM), 0);
 }
 
+/* Of the 64 texts of six bits, these phrases leave a number that a direct count gives. */
+TB_TEST(phrases_see_each_beams_own_tokens) {
+  tb_write_logits("bits.npy", 6, 2, (float[]){0, 1, 2, 0, 0, 3, 1, 0, 0, 2, 3, 0});
+  json_t *lines = tb_parse_lines(
+      tb_shell("tombola beam bits.npy --width 64 --bad-words 1,1,0 --stop-sequences 0,1,0,0 --json")
+          .out);
+  size_t expected = 0;
+  for (int length = 1; length <= 6; length++) {
+    for (int bits = 0; bits < 1 << length; bits++) {
+      char text[8] = "";
+      for (int i = 0; i < length; i++) text[i] = bits >> i & 1 ? '1' : '0';
+      const char *stop = strstr(text, "0100");
+      expected += !strstr(text, "110") && (stop ? !stop[4] : length == 6);
+    }
+  }
+  assert_int_equal(json_array_size(lines), expected);
+  json_decref(lines);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(results_are_items_best_first_and_no_more_than_there_are),
@@ -150,6 +169,7 @@ int main(void) {
       cmocka_unit_test(wrong_usage_and_failed_searches_name_the_cause),
       cmocka_unit_test(a_server_is_lent_the_trie_and_gives_the_same_results),
       cmocka_unit_test(a_server_that_has_the_trie_need_not_allow_changes),
+      cmocka_unit_test(phrases_see_each_beams_own_tokens),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);
 }
