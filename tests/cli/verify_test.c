@@ -62,6 +62,14 @@ TB_TEST(a_larger_draft_vocabulary_is_cut_with_a_note) {
   tb_assert_contains(run.err, "past the target's 10");
 }
 
+TB_TEST(a_drafter_with_nothing_left_ends_its_drafts) {
+  tb_write_logits("five.npy", 4, 5, (float[20]){[0] = 99, [9] = 99});
+  tb_write_logits("two.npy", 3, 2, (float[6]){[0] = 99});
+  tb_expect(VERIFY "five.npy --draft two.npy --bad-words 0,0 --bad-words 0,1 --json", 0,
+            "{\"tokens\":[0,4],\"accepted\":1,\"draft_tokens\":[0],\"path\":[0],"
+            "\"rule\":\"block\"}\n");
+}
+
 static double share_of(const json_t *line, const char *tokens) {
   return json_number_value(json_object_get(json_object_get(line, "counts"), tokens)) / 20000;
 }
@@ -138,6 +146,7 @@ int main(void) {
       cmocka_unit_test(a_tree_gives_its_accepted_path),
       cmocka_unit_test(settings_hold_inside_the_round),
       cmocka_unit_test(a_larger_draft_vocabulary_is_cut_with_a_note),
+      cmocka_unit_test(a_drafter_with_nothing_left_ends_its_drafts),
       cmocka_unit_test(draws_count_outcomes_that_follow_the_target),
       cmocka_unit_test(a_round_that_fails_exits_1_and_names_the_cause),
       cmocka_unit_test(wrong_usage_exits_2_and_names_the_cause),

@@ -31,6 +31,11 @@ void tb_rounds_free(tb_rounds *rounds) {
   tb_arena_free(&rounds->memory);
 }
 
+/* All that is allowed may lie past a smaller drafter's vocabulary, which only ends its drafts. */
+static bool fails_round(tombola_row_kind kind, tombola_status status) {
+  return status > TOMBOLA_FINISHED && (kind != TOMBOLA_DRAFT || status != TOMBOLA_NOTHING_LEFT);
+}
+
 /* The step has its logits and its row count. */
 static tb_exit run_rows(tb_rounds *rounds, tombola_step step, tombola_row_kind kind,
                         uint64_t first) {
@@ -51,7 +56,8 @@ static tb_exit run_rows(tb_rounds *rounds, tombola_step step, tombola_row_kind k
   if (!tb_is_row_failure(status) && status != TOMBOLA_INVALID_ARGUMENT)
     return TB_FAILED("%s", error.message);
   uint32_t row = 0;
-  while (row + 1 < step.row_count && rounds->results.statuses[row] != status) row++;
+  while (row < step.row_count && !fails_round(kind, rounds->results.statuses[row])) row++;
+  if (row == step.row_count) return TB_EXIT_OK;
   tb_report_failure(job, (tb_place){"round", (uint32_t)first + row}, &rounds->results.errors[row]);
   return TB_EXIT_FAILED;
 }
@@ -63,7 +69,9 @@ static tb_exit draw_drafts(tb_rounds *rounds, uint64_t first, uint32_t count) {
   step.draft_logits = rounds->draft_logits;
   for (uint32_t offset = 0; offset < rounds->draft_count; offset++) {
     step.draft_logits.rows = offset + 1;
-    for (uint32_t row = 0; row < count; row++) rounds->logits_rows[row] = offset;
+    /* A round whose drafts have ended asks again for the same one, and again gets none. */
+    for (uint32_t row = 0; row < count; row++)
+      rounds->logits_rows[row] = (uint32_t)rounds->drafts[row].tokens.count;
     TB_OR_EXIT(run_rows(rounds, step, TOMBOLA_DRAFT, first));
     for (size_t row = 0; row < count; row++) {
       rounds->drawn[row * rounds->draft_count + offset] =
