@@ -126,13 +126,13 @@ void tb_report_failure(tb_job *job, tb_place place, const tombola_error *error) 
   tb_json_print(job, line);
 }
 
-/* JSON has no infinity, which logits near the ends of f32's range can give. */
+/* JSON has no infinity or NaN, which a file that is rewritten in use could give. */
 static json_t *json_logprob(float logprob) {
   return isfinite(logprob) ? json_real(logprob) : json_null();
 }
 
 void tb_json_add_logprobs(const tb_job *job, const tombola_results *results, uint32_t index,
-                         json_t *line) {
+                          json_t *line) {
   tb_json_set(line, "logprob", json_logprob(results->logprobs[index]));
   tb_json_set(line, "rank", json_integer(results->ranks[index]));
   json_t *top = tb_must(json_array());

@@ -5,8 +5,8 @@
  *   settings.order = TOMBOLA_ORDER_LLAMA_CPP;
  *   settings.top_p = 0.95;
  *   struct llama_sampler *sampler = tombola_llama_sampler(&settings, vocab_size, &error);
- *   while (!llama_decode(context, batch) && !tombola_llama_sample(sampler, context, -1, &token,
- * &error))
+ *   while (!llama_decode(context, batch) &&
+ *          !tombola_llama_sample(sampler, context, -1, &token, &error))
  *     ...
  *   llama_sampler_free(sampler);
  */
