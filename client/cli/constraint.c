@@ -85,8 +85,13 @@ tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
   return TB_EXIT_OK;
 }
 
-void tb_constraint_close(tb_constraint *constraint, tombola *handle) {
+void tb_constraint_take_back(tb_constraint *constraint, tombola *handle) {
   if (*constraint->lent_as) (void)tombola_drop_trie(handle, constraint->lent_as, NULL);
+  *constraint->lent_as = '\0';
+}
+
+void tb_constraint_close(tb_constraint *constraint, tombola *handle) {
+  tb_constraint_take_back(constraint, handle);
   tombola_trie_free(constraint->trie);
   for (size_t i = 0; i < constraint->excluded_count; i++) free(constraint->excluded[i]);
   free((void *)constraint->excluded);

@@ -19,6 +19,8 @@ void tb_constraint_close(tb_constraint *constraint, tombola *handle);
 
 /* Makes the trie known to a handle until the end, unless its server already has it. */
 tb_exit tb_constraint_lend(tb_constraint *constraint, tombola *handle);
+/* Drops it there, if it was lent. Closing does so too. */
+void tb_constraint_take_back(tb_constraint *constraint, tombola *handle);
 
 /* Makes it known to a further handle, if that is embedded. */
 tombola_status tb_constraint_share(const tb_constraint *constraint, tombola *handle,

@@ -131,6 +131,7 @@ PYTHON_SUITES = {
         "loader.py",
         "//:programs",
         "//tests/data:gpt2.npy",
+        "//tests/trie:version1.trie",
     ],
     "operation_test": [
         "//docs:server.md",

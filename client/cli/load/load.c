@@ -86,6 +86,8 @@ static tb_exit load(tb_job *job) {
   tb_exit status = sweep(job, levels, &done);
   if (svg && done) tb_draw_chart(levels, done, svg);
   if (svg && fclose(svg)) status = cannot_write(svg_path);
+  fflush(stdout); /* first, since a stalled server would hold up what follows */
+  tb_constraint_take_back(&job->constraint, job->handle);
   tb_heed_interruption();
   while (done) tb_figures_free(&levels[--done]);
   free(levels);

@@ -61,7 +61,6 @@ void tb_catch_interruptions(void) {
 }
 
 void tb_heed_interruption(void) {
-  fflush(stdout);
   if (interruption) raise(interruption);
 }
 
