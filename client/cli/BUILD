@@ -1,7 +1,7 @@
-load("//tools/rules:c.bzl", "c_binary")
+load("//tools/rules:c.bzl", "c_binary", "c_library")
 
-c_binary(
-    name = "tombola",
+c_library(
+    name = "main",
     srcs = glob([
         "*.c",
         "*.h",
@@ -11,7 +11,7 @@ c_binary(
         "verify/*.h",
     ]),
     linkopts = ["-lm"],
-    visibility = ["//:__pkg__"],
+    visibility = ["//tests:__subpackages__"],
     deps = [
         "//client/cli/catalog",
         "//client/cli/files:bytes",
@@ -27,4 +27,11 @@ c_binary(
         "@deps//:hdr_histogram",
         "@deps//:jansson",
     ],
+    alwayslink = True,
+)
+
+c_binary(
+    name = "tombola",
+    visibility = ["//:__pkg__"],
+    deps = [":main"],
 )

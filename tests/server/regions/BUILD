@@ -47,9 +47,21 @@ c_binary(
     ],
 )
 
+c_binary(
+    name = "stand_in_tombola",
+    testonly = True,
+    deps = [
+        "//client/cli:main",
+        "//tests/cuda:stand_in",
+    ],
+)
+
 cuda_test(
     name = "cuda_ipc_test",
-    data = [":stand_in_tombolad"],
+    data = [
+        ":stand_in_tombola",
+        ":stand_in_tombolad",
+    ],
     stand_in = [
         "//tests/cuda:stand_in",
         "//tests/cuda/device:slow_copy_stand_in",

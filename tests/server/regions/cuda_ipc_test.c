@@ -1,5 +1,6 @@
 /* Device memory on its way to a server in another process, over the stand-in or a real GPU. */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "core/cuda/device/ipc.h"
@@ -73,6 +74,23 @@ static void every_transport_gives_the_same_tokens_from_any_memory(void **state) 
     run_rounds(rig, handle, on_host, TOMBOLA_HOST);
     tombola_close(handle);
   }
+}
+
+static void device_buffers_and_events_move_to_a_server_that_restarts(void **state) {
+  tb_rig *rig = *state;
+  tb_assert_ok(tb_buffer_reserve(&rig->gpu, &rig->device, IN_FLIGHT * sizeof(tb_matrices), NULL));
+  char listen[sizeof "--listen=" + sizeof *server.addresses];
+  (void)snprintf(listen, sizeof listen, "--listen=%s", server.addresses[TB_TCP]);
+  tombola *handle = tb_open_over(server.addresses[TB_TCP], TOMBOLA_TRANSPORT_CUDA);
+  tb_matrices *shared = device_buffer(handle, IN_FLIGHT * sizeof *shared);
+  for (int life = 0; life < 3; life++) {
+    run_rounds(rig, handle, life % 2 ? shared : rig->device.data, TOMBOLA_DEVICE);
+    run_rounds(rig, handle, life % 2 ? rig->device.data : shared, TOMBOLA_DEVICE);
+    tb_daemon_stop(&server, SIGKILL);
+    assert_true(tb_daemon_start(&server,
+                                (const char *[]){GPU_TOMBOLAD, listen, "--backend=cuda", NULL}, 1));
+  }
+  tombola_close(handle);
 }
 
 static void an_embedded_handle_draws_from_its_device_buffer(void **state) {
@@ -214,6 +232,29 @@ static void a_step_from_a_buffer_copies_and_allocates_nothing_and_closing_frees_
   assert_int_equal(tb_stand_in_count().live, live);
 }
 
+static void each_load_is_right_over_cuda_ipc(void **state) {
+  (void)state;
+  const char *const workloads[] = {"plain", "speculative", "beam"};
+  for (size_t i = 0; i < TB_COUNT(workloads); i++) {
+    const char *arguments[] = {"tests/server/regions/stand_in_tombola",
+                               "load",
+                               "--server",
+                               ADDRESS,
+                               "--transport=cuda",
+                               "--workload",
+                               workloads[i],
+                               "--vocab-size=500",
+                               "--length=4",
+                               "--warm-up=0",
+                               "--duration=0.3",
+                               "--check",
+                               NULL};
+    tb_daemon load;
+    tb_daemon_start(&load, arguments, 0);
+    if (tb_daemon_stop(&load, 0)) fail_msg("%s", load.text);
+  }
+}
+
 static void a_server_draws_on_the_gpu_that_it_is_given(void **state) {
   (void)state;
   const char *arguments[] = {GPU_TOMBOLAD, "--listen=127.0.0.1:0", "--backend=cuda", "--device=1",
@@ -254,12 +295,14 @@ static void a_server_whose_cuda_fails_for_good_says_so_and_exits(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       GPU_TEST(every_transport_gives_the_same_tokens_from_any_memory),
+      GPU_TEST(device_buffers_and_events_move_to_a_server_that_restarts),
       TB_RIG_TEST(an_embedded_handle_draws_from_its_device_buffer),
       GPU_TEST(a_row_inside_an_allocation_is_read_there_and_after_its_delayed_write),
       GPU_TEST(the_server_checks_handles_and_ranges_before_a_kernel_sees_them),
       cmocka_unit_test(a_server_on_its_cpu_refuses_cuda_ipc_on_opening),
 #ifdef TB_STAND_IN
       GPU_TEST(a_step_from_a_buffer_copies_and_allocates_nothing_and_closing_frees_all),
+      GPU_TEST(each_load_is_right_over_cuda_ipc),
       cmocka_unit_test(a_server_draws_on_the_gpu_that_it_is_given),
       cmocka_unit_test(a_server_whose_cuda_fails_for_good_says_so_and_exits),
 #endif
