@@ -151,6 +151,7 @@ static void *serve(void *context) {
   tb_registrar *self = context;
   const int client = await_client(self);
   if (client == TB_NO_FILE) return NULL;
+  tb_region_table_watch(self->table, client);
   struct pollfd watched[] = {[STOP] = {.fd = self->stop}, {.fd = client}};
   while (await_input(watched, 2) && serve_request(self->table, client)) continue;
   tb_region_release_all(self->table);

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -30,6 +32,7 @@ struct tb_region_table {
   pthread_mutex_t lock; /* guards all below, and is held throughout a step */
   region *regions;
   size_t count, bytes;
+  int client; /* open for as long as there is a region */
   tb_device device;
   tb_cuda_stream *stream; /* made, with the device, for the first offer that needs them */
 };
@@ -48,6 +51,12 @@ void tb_region_table_destroy(tb_region_table *table) {
   tb_cuda_stream_destroy(&table->device, table->stream);
   pthread_mutex_destroy(&table->lock);
   tb_free(table);
+}
+
+void tb_region_table_watch(tb_region_table *table, int client) {
+  pthread_mutex_lock(&table->lock);
+  table->client = client;
+  pthread_mutex_unlock(&table->lock);
 }
 
 /* ---- Adding -------------------------------------------------------------------------------- */
@@ -222,12 +231,25 @@ static tombola_status resolve(tb_region_table *table, tb_place place, tb_matrix_
   return TOMBOLA_OK;
 }
 
-static tombola_status follow(tb_region_table *table, uint64_t id, tombola_error *error) {
+/* The event of a client that is killed may never pass. A stream that followed it could not be
+ * called back, and would hold up every call that waits for the whole GPU, so the host polls. */
+static tombola_status await_event(const tb_region_table *table, tb_cuda_event *event,
+                                  tombola_error *error) {
+  struct pollfd hang_up = {table->client, POLLRDHUP, 0};
+  for (; poll(&hang_up, 1, 0) <= 0; sched_yield()) {
+    bool complete;
+    TB_TRY(tb_cuda_event_poll(&table->device, event, &complete, error));
+    if (complete) return TOMBOLA_OK;
+  }
+  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the side socket closed before ready_event passed");
+}
+
+static tombola_status await_rows(tb_region_table *table, uint64_t id, tombola_error *error) {
   region **link;
   if (!id) return TB_INVALID(error, "rows in device memory need a ready_event");
   TB_TRY(find(table, id, &link, error));
   if (!(*link)->event) return TB_INVALID(error, "ready_event %" PRIu64 " is not an event", id);
-  return tb_cuda_stream_follow(&table->device, table->stream, (*link)->event, error);
+  return await_event(table, (*link)->event, error);
 }
 
 static tombola_status resolve_all(tb_region_table *table, const tb_placement *placement,
@@ -235,7 +257,7 @@ static tombola_status resolve_all(tb_region_table *table, const tb_placement *pl
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++)
     if (placement->places[kind].region)
       TB_TRY(resolve(table, placement->places[kind], kind, step, error));
-  if (step->cuda_stream) return follow(table, placement->ready_event, error);
+  if (step->cuda_stream) return await_rows(table, placement->ready_event, error);
   return placement->ready_event ? TB_INVALID(error, "ready_event is for rows in device memory")
                                 : TOMBOLA_OK;
 }

@@ -14,6 +14,10 @@ tb_region_table *tb_region_table_create(tb_service *service);
 /* Accepts NULL. */
 void tb_region_table_destroy(tb_region_table *table);
 
+/* Names the client's side socket, before any region is added. It is borrowed until they are all
+ * released. */
+void tb_region_table_watch(tb_region_table *table, int client);
+
 /* What a client offers: a file, which is only borrowed, or a handle on the GPU with that UUID. */
 typedef enum tb_region_kind { TB_SHARED_MEMORY, TB_DEVICE_MEMORY, TB_DEVICE_EVENT } tb_region_kind;
 typedef struct tb_region_offer {
@@ -29,8 +33,8 @@ tombola_status tb_region_add(tb_region_table *table, const tb_region_offer *offe
 tombola_status tb_region_release(tb_region_table *table, uint64_t id, tombola_error *error);
 void tb_region_release_all(tb_region_table *table);
 
-/* Checks each placed matrix's range and points the step at it. After success, the regions stay
- * until tb_regions_end_step, and the step's CUDA stream follows the client's event. */
+/* Checks each placed matrix's range and points the step at it. Waits for the client's event, or
+ * until the client hangs up. After success, the regions stay until tb_regions_end_step. */
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
                                      tombola_step *step, tombola_error *error);
 /* Returns once the GPU has finished reading too. */

@@ -37,10 +37,6 @@ tombola_status tb_cuda_stream_is_capturing(const tb_device *device, tb_cuda_stre
                                            bool *capturing, tombola_error *error) {
   return absent(error);
 }
-tombola_status tb_cuda_stream_follow(const tb_device *device, tb_cuda_stream *stream,
-                                     tb_cuda_event *event, tombola_error *error) {
-  return absent(error);
-}
 tombola_status tb_cuda_event_create(const tb_device *device, tb_cuda_event **event,
                                     tombola_error *error) {
   return absent(error);

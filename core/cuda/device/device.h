@@ -72,9 +72,6 @@ tombola_status tb_cuda_stream_wait(const tb_device *device, tb_cuda_stream *stre
                                    tombola_error *error);
 tombola_status tb_cuda_stream_is_capturing(const tb_device *device, tb_cuda_stream *stream,
                                            bool *capturing, tombola_error *error);
-/* Makes the stream's later work follow the event's latest record. The host does not wait. */
-tombola_status tb_cuda_stream_follow(const tb_device *device, tb_cuda_stream *stream,
-                                     tb_cuda_event *event, tombola_error *error);
 
 /* An event that was never recorded counts as complete. */
 tombola_status tb_cuda_event_create(const tb_device *device, tb_cuda_event **event,

@@ -26,12 +26,6 @@ tombola_status tb_cuda_stream_is_capturing(const tb_device *device, tb_cuda_stre
   return status;
 }
 
-tombola_status tb_cuda_stream_follow(const tb_device *device, tb_cuda_stream *stream,
-                                     tb_cuda_event *event, tombola_error *error) {
-  TB_RETURN_ON_DEVICE(device, cudaStreamWaitEvent(stream, event, cudaEventWaitDefault),
-                      "make a stream follow an event", error);
-}
-
 tombola_status tb_cuda_event_create(const tb_device *device, tb_cuda_event **event,
                                     tombola_error *error) {
   *event = NULL;

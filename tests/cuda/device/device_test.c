@@ -1,6 +1,8 @@
 /* The device layer, over the stand-in or a real GPU, which must therefore agree on all of this. */
 #include <cuda_runtime_api.h>
+#include <sched.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -59,7 +61,12 @@ static void write_seven(tb_rig *rig, void *to, tb_cuda_stream *stream) {
   tb_assert_ok(tb_copy_slowly(&rig->gpu, (tb_slow_copy){to, rig->pinned.data, 1, 50}, stream));
 }
 
-static void a_stream_follows_an_event_of_another(void **state) {
+static void poll_until_complete(tb_rig *rig, tb_cuda_event *event) {
+  for (bool complete = false; !complete; sched_yield())
+    tb_assert_ok(tb_cuda_event_poll(&rig->gpu, event, &complete, NULL));
+}
+
+static void an_event_passes_after_the_work_before_it(void **state) {
   tb_rig *rig = *state;
   tb_cuda_stream *other;
   tb_cuda_event *event;
@@ -71,13 +78,8 @@ static void a_stream_follows_an_event_of_another(void **state) {
   tb_assert_ok(tb_device_fill(&rig->gpu, rig->device.data, 1, 1, other, NULL));
   write_seven(rig, rig->device.data, other);
   tb_assert_ok(tb_cuda_event_record(&rig->gpu, event, other, NULL));
-  tb_assert_ok(tb_cuda_stream_follow(&rig->gpu, rig->stream, event, NULL));
+  poll_until_complete(rig, event);
   assert_int_equal(tb_rig_read(rig, rig->device.data), 7);
-
-  write_seven(rig, rig->device.data, other);
-  tb_assert_ok(tb_cuda_event_record(&rig->gpu, event, other, NULL));
-  do tb_assert_ok(tb_cuda_event_poll(&rig->gpu, event, &complete, NULL));
-  while (!complete);
   tb_cuda_event_destroy(&rig->gpu, event);
   tb_cuda_stream_destroy(&rig->gpu, other);
 }
@@ -140,7 +142,7 @@ static int import_and_read(void) {
   tb_ipc_close_memory(&rig->gpu, &first);
   assert_int_equal(second.size, 2 << 20);
   tb_assert_ok(tb_ipc_import_event(&rig->gpu, &given.event, &event, NULL));
-  tb_assert_ok(tb_cuda_stream_follow(&rig->gpu, rig->stream, event, NULL));
+  poll_until_complete(rig, event);
   const int byte = tb_rig_read(rig, second.base + SHARED_OFFSET);
   tb_cuda_event_destroy(&rig->gpu, event);
   tb_ipc_close_memory(&rig->gpu, &second);
@@ -194,7 +196,7 @@ int main(int argc, char **argv) {
       TB_RIG_TEST(strided_rows_are_packed),
       TB_RIG_TEST(a_buffer_grows_by_half_and_survives_a_failure),
       TB_RIG_TEST(only_a_whole_range_of_device_memory_is_located),
-      TB_RIG_TEST(a_stream_follows_an_event_of_another),
+      TB_RIG_TEST(an_event_passes_after_the_work_before_it),
       TB_RIG_TEST(a_capture_survives_an_allocation_and_replays),
       TB_RIG_TEST(a_kernel_gets_the_shared_memory_that_it_was_allowed),
       TB_RIG_TEST(another_process_reads_what_precedes_the_event),

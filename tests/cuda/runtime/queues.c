@@ -66,8 +66,6 @@ static bool has_passed(tb_mark mark) {
  * is up to another process. */
 static bool advance(tb_mark mark) {
   cudaStream_t stream = mark.stream;
-  while (stream && stream->queue.first->kind == TB_FOLLOW && !has_passed(stream->queue.first->mark))
-    stream = stream->queue.first->mark.stream;
   if (!stream) return false;
   tb_work_run(stream->queue.first, stream->gpu);
   drop_first(&stream->queue);
@@ -173,14 +171,6 @@ static cudaError_t record(cudaEvent_t event, cudaStream_t stream) {
   return cudaSuccess;
 }
 
-/* A capture may not depend on work outside it. Captures over several streams are not imitated. */
-static cudaError_t follow(cudaStream_t stream, cudaEvent_t event) {
-  if (check_event(event) || tb_stream_find(&stream, false)) return cudaErrorInvalidResourceHandle;
-  if (stream->capture) return tb_spoil_capture(stream, cudaErrorStreamCaptureIsolation);
-  if (event->captured) return cudaErrorCapturedEvent;
-  return tb_enqueue(stream, &(tb_work){.kind = TB_FOLLOW, .mark = latest(event)}, NULL);
-}
-
 static cudaError_t check_waitable(cudaEvent_t event) {
   if (check_event(event)) return check_event(event);
   return event->captured ? cudaErrorCapturedEvent : tb_refuse_during_capture();
@@ -222,7 +212,3 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 cudaError_t cudaEventSynchronize(cudaEvent_t event) { TB_CALL(wait_for_event(event)); }
 cudaError_t cudaEventQuery(cudaEvent_t event) { TB_CALL(query(event)); }
-
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags) {
-  TB_CALL(flags ? cudaErrorInvalidValue : follow(stream, event));
-}

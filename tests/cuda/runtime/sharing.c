@@ -182,7 +182,7 @@ tb_mark tb_signal_latest(tb_signal *signal) {
 bool tb_signal_poll(tb_mark mark) {
   if (mark.signal->closed) return true;
   counters *shared = mark.signal->shared;
-  if (shared->completed >= mark.number || !is_held(mark.signal->file, EXPORTER)) return true;
+  if (shared->completed >= mark.number) return true;
   if (shared->wanted < mark.number) {
     shared->wanted = mark.number;
     sem_post(&shared->request);

@@ -86,7 +86,7 @@ typedef struct tb_mark {
   uint64_t number;
 } tb_mark;
 
-typedef enum tb_work_kind { TB_COPY, TB_FILL, TB_LAUNCH, TB_FOLLOW } tb_work_kind;
+typedef enum tb_work_kind { TB_COPY, TB_FILL, TB_LAUNCH } tb_work_kind;
 
 typedef struct tb_work {
   struct tb_work *next;
@@ -95,7 +95,6 @@ typedef struct tb_work {
   const char *from; /* NULL for a copy from `bytes` */
   size_t row_bytes, rows, to_stride, from_stride;
   tb_launch launch;
-  tb_mark mark;
   size_t byte_count;
   _Alignas(16) char bytes[]; /* a kernel's parameter, a fill's byte, or staged host memory */
 } tb_work;
@@ -152,7 +151,8 @@ bool tb_file_is_imported(int file);
 tb_signal *tb_signal_create(void);
 void tb_signal_record(tb_signal *signal, cudaStream_t stream);
 tb_mark tb_signal_latest(tb_signal *signal);
-/* Asks the exporter to run its work as far as the mark, and tells whether it has. */
+/* Asks the exporter to run its work as far as the mark, and tells whether it has. One that has
+ * died never does. */
 bool tb_signal_poll(tb_mark mark);
 void tb_signal_close(tb_signal *signal);
 

@@ -44,7 +44,7 @@ static void reach(const tb_work *work, int gpu, bool reachable) {
 }
 
 void tb_work_run(const tb_work *work, int gpu) {
-  if (tb_the_machine.sticky || work->kind == TB_FOLLOW) return;
+  if (tb_the_machine.sticky) return;
   reach(work, gpu, true);
   const char *from = work->from ? work->from : work->bytes;
   if (work->kind == TB_LAUNCH) run_kernel(work);

@@ -1,7 +1,9 @@
 /* Device memory on its way to a server in another process, over the stand-in or a real GPU. */
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #include "core/cuda/device/ipc.h"
 #include "tests/cuda/device/rig.h"
@@ -255,6 +257,46 @@ static void each_load_is_right_over_cuda_ipc(void **state) {
   }
 }
 
+static sem_t stall_ended;
+
+/* The stand-in runs this once the server waits for it. */
+static void hang_up_and_stall(const tb_launch *launch) {
+  shutdown(*(const int *)launch->parameter, SHUT_WR);
+  while (sem_wait(&stall_ended)) continue;
+}
+
+static void a_client_that_goes_during_its_forward_pass_holds_up_nothing(void **state) {
+  static const tb_stand_in_kernel kernel = {hang_up_and_stall, sizeof(int)};
+  tb_rig *rig = *state;
+  tb_buffer memory = {.kind = TB_BUFFER_EXPORTED};
+  tb_ipc_handle handle;
+  tb_cuda_event *event;
+  tb_raw_client client;
+  tb_raw_open(&client, ADDRESS);
+  tb_assert_ok(tb_buffer_reserve(&rig->gpu, &memory, 8, NULL));
+  tb_assert_ok(tb_ipc_export_memory(&rig->gpu, &memory, &handle, NULL));
+  tb_assert_ok(tb_raw_add_handle(&client, false, &handle, rig->gpu.uuid));
+  tb_raw_rows rows = tb_raw_rows_at(client.region, 0, 1, 0);
+  tb_raw_step step = tb_raw_greedy(&rows, 2);
+  tb_assert_ok(tb_ipc_export_event(&rig->gpu, &event, &handle, NULL));
+  tb_assert_ok(tb_raw_add_handle(&client, true, &handle, rig->gpu.uuid));
+  step.ready_event = client.region;
+
+  sem_init(&stall_ended, false, 0);
+  const tb_launch launch = {&kernel, 1, 1, 1, 0, &client.side};
+  tb_assert_ok(tb_device_launch(&rig->gpu, &launch, rig->stream, NULL));
+  tb_assert_ok(tb_cuda_event_record(&rig->gpu, event, rig->stream, NULL));
+  const tombola_status status = tb_raw_run(&client, &step);
+  sem_post(&stall_ended);
+  tb_assert_status(status, TOMBOLA_UNAVAILABLE);
+  tb_assert_contains(client.error.message, "before ready_event passed");
+  assert_int_equal(recv(client.side, &handle, 1, 0), 0);
+  tb_cuda_event_destroy(&rig->gpu, event);
+  tb_buffer_free(&rig->gpu, &memory);
+  sem_destroy(&stall_ended);
+  tb_raw_close(&client);
+}
+
 static void a_server_draws_on_the_gpu_that_it_is_given(void **state) {
   (void)state;
   const char *arguments[] = {GPU_TOMBOLAD, "--listen=127.0.0.1:0", "--backend=cuda", "--device=1",
@@ -303,6 +345,7 @@ int main(void) {
 #ifdef TB_STAND_IN
       GPU_TEST(a_step_from_a_buffer_copies_and_allocates_nothing_and_closing_frees_all),
       GPU_TEST(each_load_is_right_over_cuda_ipc),
+      GPU_TEST(a_client_that_goes_during_its_forward_pass_holds_up_nothing),
       cmocka_unit_test(a_server_draws_on_the_gpu_that_it_is_given),
       cmocka_unit_test(a_server_whose_cuda_fails_for_good_says_so_and_exits),
 #endif

@@ -33,7 +33,6 @@ typedef enum cudaError {
   cudaErrorNotSupported = 801,
   cudaErrorStreamCaptureUnsupported = 900,
   cudaErrorStreamCaptureInvalidated = 901,
-  cudaErrorStreamCaptureIsolation = 905,
   cudaErrorCapturedEvent = 907,
   cudaErrorUnknown = 999
 } cudaError_t;
@@ -85,7 +84,6 @@ enum cudaDriverEntryPointQueryResult {
 #define cudaHostAllocPortable 1
 #define cudaHostAllocMapped 2
 #define cudaStreamNonBlocking 1
-#define cudaEventWaitDefault 0
 #define cudaEventDisableTiming 2
 #define cudaEventInterprocess 4
 #define cudaIpcMemLazyEnablePeerAccess 1
@@ -109,7 +107,6 @@ cudaError_t cudaFreeHost(void *data);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
-cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags);
 cudaError_t cudaEventDestroy(cudaEvent_t event);
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
