@@ -73,10 +73,16 @@ tombola_status tb_device_copy_rows(const tb_device *device, void *to, const void
                                    tb_cuda_stream *stream, tombola_error *error) {
   if (rows <= 1 || !row_bytes || stride_bytes == row_bytes)
     return tb_device_copy(device, to, from, rows * row_bytes, stream, error);
-  TB_RETURN_ON_DEVICE(device,
-                      cudaMemcpy2DAsync(to, row_bytes, from, stride_bytes, row_bytes, rows,
-                                        cudaMemcpyDefault, stream),
-                      "copy rows", error);
+  /* CUDA takes no longer stride than this, and the last positions of long prompts may have one. */
+  if (stride_bytes <= INT32_MAX)
+    TB_RETURN_ON_DEVICE(device,
+                        cudaMemcpy2DAsync(to, row_bytes, from, stride_bytes, row_bytes, rows,
+                                          cudaMemcpyDefault, stream),
+                        "copy rows", error);
+  for (size_t row = 0; row < rows; row++)
+    TB_TRY(tb_device_copy(device, (char *)to + row * row_bytes,
+                          (const char *)from + row * stride_bytes, row_bytes, stream, error));
+  return TOMBOLA_OK;
 }
 
 tombola_status tb_device_fill(const tb_device *device, void *to, unsigned char byte, size_t size,

@@ -29,6 +29,21 @@ static void strided_rows_are_packed(void **state) {
   assert_string_equal(packed, "abcdef");
 }
 
+static void rows_may_lie_further_apart_than_cudas_longest_pitch(void **state) {
+  tb_rig *rig = *state;
+  const size_t stride = (size_t)1 << 31;
+  char *rows = mmap(NULL, stride + 1, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  assert_true(rows != MAP_FAILED);
+  rows[0] = 3;
+  rows[stride] = 4;
+  char *packed = rig->device.data;
+  tb_assert_ok(tb_device_copy_rows(&rig->gpu, packed, rows, 1, stride, 2, rig->stream, NULL));
+  assert_int_equal(tb_rig_read(rig, packed), 3);
+  assert_int_equal(tb_rig_read(rig, packed + 1), 4);
+  munmap(rows, stride + 1);
+}
+
 static void a_buffer_grows_by_half_and_survives_a_failure(void **state) {
   tb_rig *rig = *state;
   tb_assert_ok(tb_buffer_reserve(&rig->gpu, &rig->device, TB_RIG_BYTES + 1, NULL));
@@ -84,9 +99,9 @@ static void an_event_passes_after_the_work_before_it(void **state) {
   tb_cuda_stream_destroy(&rig->gpu, other);
 }
 
-static void a_capture_survives_an_allocation_and_replays(void **state) {
+static void a_capture_survives_allocating_and_freeing_and_replays(void **state) {
   tb_rig *rig = *state;
-  tb_buffer extra = {0};
+  tb_buffer extras[] = {{.kind = TB_BUFFER_DEVICE}, {.kind = TB_BUFFER_PINNED}};
   bool capturing;
   cudaGraph_t graph;
   cudaGraphExec_t executable;
@@ -94,7 +109,10 @@ static void a_capture_survives_an_allocation_and_replays(void **state) {
   tb_assert_ok(tb_device_fill(&rig->gpu, rig->device.data, 1, 1, rig->stream, NULL));
   assert_int_equal(cudaStreamBeginCapture(rig->stream, cudaStreamCaptureModeGlobal), 0);
   tb_assert_ok(tb_cuda_stream_is_capturing(&rig->gpu, rig->stream, &capturing, NULL));
-  tb_assert_ok(tb_buffer_reserve(&rig->gpu, &extra, 64, NULL));
+  for (size_t i = 0; i < TB_COUNT(extras); i++) {
+    tb_assert_ok(tb_buffer_reserve(&rig->gpu, &extras[i], 64, NULL));
+    tb_buffer_free(&rig->gpu, &extras[i]);
+  }
   write_seven(rig, rig->device.data, rig->stream);
   assert_int_equal(cudaStreamEndCapture(rig->stream, &graph), 0);
   assert_true(capturing);
@@ -107,7 +125,6 @@ static void a_capture_survives_an_allocation_and_replays(void **state) {
   }
   assert_int_equal(cudaGraphExecDestroy(executable), 0);
   assert_int_equal(cudaGraphDestroy(graph), 0);
-  tb_buffer_free(&rig->gpu, &extra);
 }
 
 static void a_kernel_gets_the_shared_memory_that_it_was_allowed(void **state) {
@@ -194,10 +211,11 @@ int main(int argc, char **argv) {
   const struct CMUnitTest tests[] = {
       TB_RIG_TEST(a_missing_gpu_is_named),
       TB_RIG_TEST(strided_rows_are_packed),
+      TB_RIG_TEST(rows_may_lie_further_apart_than_cudas_longest_pitch),
       TB_RIG_TEST(a_buffer_grows_by_half_and_survives_a_failure),
       TB_RIG_TEST(only_a_whole_range_of_device_memory_is_located),
       TB_RIG_TEST(an_event_passes_after_the_work_before_it),
-      TB_RIG_TEST(a_capture_survives_an_allocation_and_replays),
+      TB_RIG_TEST(a_capture_survives_allocating_and_freeing_and_replays),
       TB_RIG_TEST(a_kernel_gets_the_shared_memory_that_it_was_allowed),
       TB_RIG_TEST(another_process_reads_what_precedes_the_event),
   };

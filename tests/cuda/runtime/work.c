@@ -65,7 +65,8 @@ static bool overruns(const char *address, size_t size) {
 static cudaError_t copy(tb_work work, cudaStream_t stream) {
   const cudaError_t code = tb_stream_find(&stream, false);
   if (code || !work.rows || !work.row_bytes) return code;
-  if (work.row_bytes > work.to_stride || work.row_bytes > work.from_stride)
+  if (work.row_bytes > work.to_stride || work.row_bytes > work.from_stride ||
+      (work.rows > 1 && (work.to_stride | work.from_stride) > INT32_MAX))
     return cudaErrorInvalidPitchValue;
   const size_t read = (work.rows - 1) * work.from_stride + work.row_bytes;
   if (!work.to || !work.from || overruns(work.from, read) ||
