@@ -185,17 +185,19 @@ TOMBOLA_API tombola_status tombola_run_transition(tombola *handle, const char *t
 
 /* ---- CUDA graphs ---------------------------------------------------------------------------- */
 
-/* Enqueues a step's device work on step->cuda_stream, which the caller is capturing, and draws
- * nothing. That fixes the row count, the device inputs and the device results, and room for
- * `overlay_capacity` biased, penalised, banned or allowed tokens in each row. The graph can be
- * launched until the handle is closed. Embedded CUDA handles only.
+/* Enqueues, on step->cuda_stream, which the caller is capturing, the work of running whichever step
+ * is prepared when the graph is launched; with none, it does nothing. It draws nothing now. It makes
+ * room for plain draws of this step's shape, with `overlay_capacity` biased, penalised, banned or
+ * allowed tokens in each row. The graph can be launched until the handle is closed. Embedded CUDA
+ * handles only, with no step in flight.
  * Errors: INVALID_ARGUMENT, OUT_OF_MEMORY, UNSUPPORTED, DEVICE_FAILED. */
 TOMBOLA_API tombola_status tombola_capture(tombola *handle, const tombola_step *step,
                                            const tombola_results *results,
                                            uint32_t overlay_capacity, tombola_error *error);
 
-/* As tombola_submit, for a step of plain draws that has the shape of a captured one, but enqueues
- * nothing: launch that graph on step->cuda_stream, and then call tombola_wait. */
+/* As tombola_submit, but enqueues nothing: launch a graph that this handle captured on
+ * step->cuda_stream, and then call tombola_wait, which waits for the whole stream. The step may
+ * differ from the captured one; if it needs more room, this allocates. */
 TOMBOLA_API tombola_status tombola_prepare(tombola *handle, const tombola_step *step,
                                            const tombola_results *results, tombola_error *error);
 

@@ -182,7 +182,7 @@ class Sampler:
     def prepare(
         self, logits: Tensor, sequences: PerRow | None = None, **parts: Unpack[StepParts]
     ) -> Pending:
-        """As `submit`, for a step shaped like a captured one: launch that graph, and then wait."""
+        """As `submit`, but enqueues nothing: launch a captured graph, and then wait."""
         step = _native.Step(logits=logits, sequences=sequences, **parts)
         self._handle.prepare(step)
         return Pending(self, step)
