@@ -134,6 +134,11 @@ static void pack_views(packer *to, const tb_task_cursor *at, tb_cuda_task *task)
   }
 }
 
+static tombola_status status_if_empty(const tb_row_plan *plan) {
+  if (plan->is_refused) return TOMBOLA_INVALID_ARGUMENT;
+  return plan->is_slice ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
+}
+
 static void pack_task(packer *to, const tb_task_cursor *at) {
   const tb_row_plan *plan = at->plan;
   const tb_rules *rules = plan->rules;
@@ -142,7 +147,7 @@ static void pack_task(packer *to, const tb_task_cursor *at) {
       .needs_cut = at->draft >= 0 || measures_as(at, TOMBOLA_LOGPROBS_PROCESSED),
       .has_normalizer = plan->log_normalizer,
       .min_p_last = rules->min_p_last,
-      .may_be_empty = plan->is_slice,
+      .if_empty = status_if_empty(plan),
       .draft = at->draft,
       .top_k = rules->top_k < plan->columns ? rules->top_k : 0,
       .operation_count = at->operation_count,

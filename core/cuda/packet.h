@@ -97,7 +97,8 @@ typedef struct tb_cuda_task {
   bool draws;
   bool needs_cut;      /* the processed distribution is measured, so its exact end matters */
   bool has_normalizer; /* the row is sparse, and has a log_normalizer */
-  bool min_p_last, may_be_empty;
+  bool min_p_last;
+  tombola_status if_empty; /* what it comes to if the row has nothing left */
   int32_t draft; /* the token that it judges under `token` or `block`, or -1 */
   uint32_t top_k, operation_count;
   float temperature, cut_temperature, raw_temperature;

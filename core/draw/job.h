@@ -49,6 +49,9 @@ typedef struct tb_row_plan {
   uint32_t first_column;
   const int32_t *ids;           /* of a sparse row's columns, ascending; NULL for a dense row */
   const double *log_normalizer; /* of a sparse row, if it has one */
+  /* It stands for an input that was refused. It has nothing left, but its status on the device is
+   * INVALID_ARGUMENT. */
+  bool is_refused;
 
   const int32_t *mask; /* NULL is none */
   uint32_t mask_words;
@@ -158,7 +161,8 @@ typedef struct tb_job {
   tb_round *round;
   struct tb_contest *contest;
 
-  /* Out: OK, BAD_LOGITS, NOTHING_LEFT, OUT_OF_MEMORY; INVALID_ARGUMENT for a draft with q = 0. */
+  /* Out: OK, BAD_LOGITS, NOTHING_LEFT, OUT_OF_MEMORY; INVALID_ARGUMENT for a draft with q = 0.
+   * A refused row gives either that or NOTHING_LEFT. */
   tombola_status status;
   const tb_row_plan *failed; /* the row at fault */
   int32_t culprit;           /* its lowest token that is NaN or +inf; or that draft */

@@ -171,6 +171,7 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *er
 bool tb_plan_refusal(tb_plan *plan, const tombola_error *cause, tb_arena *arena) {
   plan->row.columns = 0;
   replace_if_empty(&plan->row);
+  plan->row.is_refused = true;
   plan->refusal = tb_arena_copy(arena, cause->message, strlen(cause->message) + 1, 1);
   return plan->refusal;
 }

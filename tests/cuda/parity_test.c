@@ -326,6 +326,30 @@ static void rounds_agree(const tb_fixture *fixture, tombola_rule rule) {
     fail_msg("too few kinds of round: %u whole, %u partial, %u failed", whole, partial, failed);
 }
 
+static void a_refused_list_at_a_later_place_has_one_status_on_both_sides(
+    const tb_fixture *fixture) {
+  const float logits[] = {0, -INFINITY, 0, 0, 0, 0};
+  const int32_t zeros[] = {0, 0};
+  const tombola_probabilities lists[] = {{zeros, (const float[]){1}, 1},
+                                         {zeros, (const float[]){0.5F}, 1}};
+  tombola_settings settings = tombola_default_settings();
+  settings.rule = TOMBOLA_RULE_TOKEN;
+  const tombola_step step = {.size = sizeof step,
+                             .vocab_size = 2,
+                             .logits = {logits, TOMBOLA_F32, 3, 0, TOMBOLA_HOST},
+                             .draft_probabilities = lists,
+                             .draft_probability_count = 2,
+                             .row_count = 1,
+                             .kinds = (const tombola_row_kind[]){TOMBOLA_VERIFY},
+                             .logits_counts = (const uint32_t[]){3},
+                             .drafts = &(tombola_drafts){{zeros, 2}, NULL, true, 0},
+                             .states = &(tombola_state){.settings = &settings},
+                             .state_count = 1};
+  const tombola_results results = run_both(fixture, step, 3);
+  tb_assert_status(*results.statuses, TOMBOLA_INVALID_ARGUMENT);
+  tb_assert_contains(results.errors->message, "sum to 0.5");
+}
+
 static void rounds_by_match_agree(const tb_fixture *fixture) {
   rounds_agree(fixture, TOMBOLA_RULE_MATCH);
 }
@@ -405,6 +429,7 @@ int main(void) {
       TB_BACKEND_TEST(a_kept_overlay_follows_its_sequence),
       TB_BACKEND_TEST(compacted_rows_agree),
       TB_BACKEND_TEST(a_row_in_pieces_agrees),
+      TB_BACKEND_TEST(a_refused_list_at_a_later_place_has_one_status_on_both_sides),
       TB_BACKEND_TEST(rounds_by_match_agree),
       TB_BACKEND_TEST(rounds_by_token_agree),
       TB_BACKEND_TEST(rounds_by_block_agree),

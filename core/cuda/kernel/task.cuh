@@ -122,7 +122,7 @@ COLLECTIVE INLINE tb_cuda_finding run_task(const tb_cuda_task &task) {
   if (of.top >= cut_at_least(INFINITY))
     return {TOMBOLA_BAD_LOGITS, (int32_t)token_of(of.top), 0, 0, 0};
   const bool is_empty = of.top < of.cut;
-  if (is_empty && !task.may_be_empty) return {TOMBOLA_NOTHING_LEFT, -1, 0, 0, 0};
+  if (is_empty && task.if_empty) return {task.if_empty, -1, 0, 0, 0};
   tb_cuda_finding found = {TOMBOLA_OK, task.draft, 0, 0, 0};
   if (!is_empty) {
     const uint64_t winner = truncate_and_draw(of, task);
