@@ -99,7 +99,7 @@ typedef struct tb_cuda_task {
   bool has_normalizer; /* the row is sparse, and has a log_normalizer */
   bool min_p_last;
   tombola_status if_empty; /* what it comes to if the row has nothing left */
-  int32_t draft; /* the token that it judges under `token` or `block`, or -1 */
+  int32_t draft;           /* the token that it judges under `token` or `block`, or -1 */
   uint32_t top_k, operation_count;
   float temperature, cut_temperature, raw_temperature;
   double log_min_p, top_p, log_normalizer;

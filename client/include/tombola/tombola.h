@@ -186,11 +186,11 @@ TOMBOLA_API tombola_status tombola_run_transition(tombola *handle, const char *t
 /* ---- CUDA graphs ---------------------------------------------------------------------------- */
 
 /* Enqueues, on step->cuda_stream, which the caller is capturing, the work of running whichever step
- * is prepared when the graph is launched; with none, it does nothing. It draws nothing now. It makes
- * room for plain draws of this step's shape, with `overlay_capacity` biased, penalised, banned or
- * allowed tokens in each row. The graph can be launched until the handle is closed. Embedded CUDA
- * handles only, with no step in flight.
- * Errors: INVALID_ARGUMENT, OUT_OF_MEMORY, UNSUPPORTED, DEVICE_FAILED. */
+ * is prepared when the graph is launched; with none, it does nothing. It draws nothing now. It
+ * makes room for plain draws of this step's shape, with `overlay_capacity` biased, penalised,
+ * banned or allowed tokens in each row. The graph can be launched until the handle is closed.
+ * Embedded CUDA handles only, with no step in flight. Errors: INVALID_ARGUMENT, OUT_OF_MEMORY,
+ * UNSUPPORTED, DEVICE_FAILED. */
 TOMBOLA_API tombola_status tombola_capture(tombola *handle, const tombola_step *step,
                                            const tombola_results *results,
                                            uint32_t overlay_capacity, tombola_error *error);

@@ -2,6 +2,7 @@
 #include <cuda_runtime_api.h>
 #include <sched.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -34,7 +35,7 @@ static void rows_may_lie_further_apart_than_cudas_longest_pitch(void **state) {
   const size_t stride = (size_t)1 << 31;
   char *rows = mmap(NULL, stride + 1, PROT_READ | PROT_WRITE,
                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  assert_true(rows != MAP_FAILED);
+  if (rows == MAP_FAILED) abort();
   rows[0] = 3;
   rows[stride] = 4;
   char *packed = rig->device.data;
