@@ -24,6 +24,7 @@ c_library(
     )
     for name in [
         "time_beams",
+        "time_rounds",
         "time_tombola",
     ]
 ]

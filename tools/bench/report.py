@@ -16,6 +16,7 @@ from soak import soak
 from tables import against, line, table
 from timing import ROOT, Case, time_case, time_served
 from trie_index import huge_trie, tries
+from verification import speculation
 
 TOP_K_TOP_P = {"top_k": 50, "top_p": 0.9, "temperature": 0.8}
 PENALISED = {**TOP_K_TOP_P, "repetition_penalty": 1.2}
@@ -200,7 +201,7 @@ def transports(timings: list[dict[str, str | float]]) -> None:
 PARTS: dict[str, Callable[..., None]] = {
     part.__name__: part
     for part in (
-        *(draws, variants, worst, served, tries, huge_trie, beams, huge_beams),
+        *(draws, variants, worst, served, speculation, tries, huge_trie, beams, huge_beams),
         *(replicas, soak, python, shards),
     )
 }

@@ -34,6 +34,7 @@ class Timing:
     us: float
     floor_us: float = 0
     backend: str = ""
+    tokens: float = 1
 
     @property
     def floors(self) -> float:

@@ -1,0 +1,109 @@
+/* Times the verification of four drafts through the embedded SDK, each round beside its floor: the
+ * plain draws of the positions that it reaches. The file has the target's five rows and then the
+ * drafter's four, round after round. Drafting is not timed. */
+#include <stdio.h>
+
+#include "core/cpu/floor.h"
+#include "core/engine/step.h"
+#include "tombola/tombola.h"
+#include "tools/bench/workload.h"
+
+enum { DRAFTS = 4, TARGET_ROWS = DRAFTS + 1, ROUND_ROWS = TARGET_ROWS + DRAFTS, ROUNDS = 256 };
+
+typedef struct timer {
+  tb_workload workload;
+  tombola *handle;
+  const char *rows; /* of the round */
+  int32_t drafts[DRAFTS], tokens[TARGET_ROWS];
+  uint32_t token_count, token_counts[ROUNDS];
+  volatile float sink;
+} timer;
+
+static void apply(timer *self, tombola_change_kind kind) {
+  const tombola_change change = {
+      .kind = kind, .state = {.settings = &self->workload.settings, .prompt = self->workload.prompt}};
+  tombola_error error;
+  if (tombola_apply(self->handle, &change, &error)) tb_give_up(error.message);
+}
+
+/* A row of the sequence that reads from logits row or draft row `first`. */
+static double time_row(timer *self, tombola_row_kind kind, uint32_t first, size_t draft_count) {
+  const tb_workload *workload = &self->workload;
+  const size_t stride = workload->row_bytes / tb_dtype_bytes(workload->dtype);
+  const char *draft_rows = self->rows + TARGET_ROWS * workload->row_bytes;
+  const tombola_drafts drafts = {.tokens = {self->drafts, draft_count},
+                                 .has_q = workload->settings.rule != TOMBOLA_RULE_MATCH};
+  const tombola_step step = {.size = sizeof step,
+                             .vocab_size = workload->vocab_size,
+                             .logits = {self->rows, workload->dtype, TARGET_ROWS, stride},
+                             .draft_logits = {draft_rows, workload->dtype, DRAFTS, stride},
+                             .row_count = 1,
+                             .sequences = &(const uint64_t){0},
+                             .kinds = &kind,
+                             .logits_rows = &first,
+                             .drafts = &drafts};
+  const tombola_results results = {.size = sizeof results,
+                                   .token_counts = &self->token_count,
+                                   .token_stride = kind == TOMBOLA_VERIFY ? TARGET_ROWS : 1,
+                                   .tokens = self->tokens};
+  tombola_error error;
+  const double began = tb_microseconds();
+  if (tombola_run(self->handle, &step, &results, &error)) tb_give_up(error.message);
+  return tb_microseconds() - began;
+}
+
+/* Leaves the rows in cache as far as they fit, as models that have just written them do. */
+static void start_over(timer *self) {
+  const tb_workload *workload = &self->workload;
+  apply(self, TOMBOLA_TRUNCATE);
+  for (uint32_t row = 0; row < ROUND_ROWS; row++)
+    self->sink = tb_read_floor(TOMBOLA_BACKEND_AUTO, self->rows + row * workload->row_bytes,
+                               workload->dtype, workload->vocab_size);
+}
+
+static double time_draws(timer *self, uint32_t count) {
+  double time = 0;
+  start_over(self);
+  for (uint32_t i = 0; i < count; i++) time += time_row(self, TOMBOLA_DRAW, i, 0);
+  return time;
+}
+
+static void time_round(void *context, uint32_t index, double times[2]) {
+  timer *self = context;
+  tb_workload *workload = &self->workload;
+  self->rows =
+      workload->logits + (size_t)(index % (workload->rows / ROUND_ROWS)) * ROUND_ROWS * workload->row_bytes;
+  workload->settings.seed = index;
+  apply(self, TOMBOLA_TRUNCATE);
+  apply(self, TOMBOLA_UPDATE);
+  for (uint32_t i = 0; i < DRAFTS; i++) {
+    (void)time_row(self, TOMBOLA_DRAFT, i, i);
+    self->drafts[i] = self->tokens[0];
+  }
+  /* Under `match` both run the same races, and the second finds their branches learnt. So they take
+   * turns to go first, once an earlier pass has shown how far the round gets. */
+  const bool draws_first = index / (workload->rows / ROUND_ROWS) % 2 && self->token_counts[index];
+  if (draws_first) times[0] = time_draws(self, self->token_counts[index]);
+  start_over(self);
+  times[1] = time_row(self, TOMBOLA_VERIFY, 0, DRAFTS);
+  self->token_counts[index] = self->token_count;
+  if (!draws_first) times[0] = time_draws(self, self->token_count);
+}
+
+int main(int argc, char **argv) {
+  static timer self;
+  self.workload = tb_workload_read(argc, argv);
+  if (self.workload.rows < ROUND_ROWS) tb_give_up("a round needs nine rows");
+  const tombola_options options = {sizeof options, .backend = self.workload.backend, .threads = 1};
+  tombola_error error;
+  if (tombola_open(&options, &self.handle, &error)) tb_give_up(error.message);
+  apply(&self, TOMBOLA_ADD);
+  double means[2], tokens = 0;
+  tb_time_cases(time_round, &self, ROUNDS, means);
+  for (uint32_t i = 0; i < ROUNDS; i++) tokens += (double)self.token_counts[i] / ROUNDS;
+  printf("{\"floor_us\": %.4f, \"us\": %.4f, \"backend\": \"%s\", \"tokens\": %.4f}\n", means[0],
+         means[1], tombola_backend_name(tombola_backend_in_use(self.handle)), tokens);
+  tombola_close(self.handle);
+  tb_workload_free(&self.workload);
+  return 0;
+}
