@@ -83,9 +83,13 @@ TB_INLINE lanes_f32 tb_weight_in_range(lanes_f32 logit, const tb_scale *scale) {
   return tb_weight_of(tb_exponent_of(tb_gap(logit, scale), scale));
 }
 
+TB_INLINE lanes_mask tb_has_weight(lanes_f32 gap, const tb_scale *scale) {
+  return lanes_above(gap * scale->rate, lanes_of(-64));
+}
+
 /* A token's mass is this, rounded to the nearest integer, ties to even. */
 TB_INLINE lanes_f32 tb_weight(lanes_f32 logit, const tb_scale *scale) {
-  const lanes_mask in_range = lanes_above(tb_gap(logit, scale) * scale->rate, lanes_of(-64));
+  const lanes_mask in_range = tb_has_weight(tb_gap(logit, scale), scale);
   return lanes_select(in_range, tb_weight_in_range(logit, scale), lanes_of(0));
 }
 

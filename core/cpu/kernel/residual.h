@@ -18,58 +18,82 @@ typedef struct residual {
   uint64_t *run_masses, mass;
 } residual;
 
-/* The draft's kept logits for the tokens of one of the target's groups, where either is a list. */
-static void look_up_draft(const residual *of, uint32_t group, float logits[GROUP]) {
+/* The draft's kept logits for the tokens of one of the target's groups, where either is a list.
+ * False, with nothing written, only if there are none. */
+static bool look_up_draft(const residual *of, uint32_t group, float logits[GROUP]) {
   const view *target = of->target->row, *draft = of->draft->row;
-  const uint32_t first = group * GROUP;
-  for (uint32_t i = 0; i < GROUP; i++) logits[i] = -INFINITY;
+  const uint32_t first = group * GROUP, end = first + GROUP;
   if (target->ids) {
-    for (uint32_t column = first; column < first + GROUP && column < target->columns; column++)
+    fill_with_nothing((char *)logits, TOMBOLA_F32, GROUP * sizeof *logits);
+    for (uint32_t column = first; column < end && column < target->columns; column++)
       logits[column - first] = kept_logit(of->draft, column_of(draft, target->ids[column]));
-    return;
+    return true;
   }
   uint32_t column = (uint32_t)tb_lower_bound(draft->ids, draft->columns, (int32_t)first);
-  for (; column < draft->columns && (uint32_t)draft->ids[column] < first + GROUP; column++)
+  if (column == draft->columns || (uint32_t)draft->ids[column] >= end) return false;
+  fill_with_nothing((char *)logits, TOMBOLA_F32, GROUP * sizeof *logits);
+  for (; column < draft->columns && (uint32_t)draft->ids[column] < end; column++)
     logits[(uint32_t)draft->ids[column] - first] = kept_logit(of->draft, column);
+  return true;
 }
 
-TB_INLINE void load_kept(const view *row, const fence *limits, uint32_t group,
-                         lanes_f32 logits[PARTS]) {
-  load_group(row, group, logits);
-  const float *lowest = fence_at(limits, group * GROUP);
+/* tb_weight of a group's kept logits, in two sweeps, which shortens the chains that the CPU waits
+ * on. */
+TB_INLINE void weigh_kept(const lanes_f32 logits[PARTS], const float *lowest, const tb_scale *scale,
+                          lanes_f32 weights[PARTS]) {
+  tb_exponent exponents[PARTS];
+  lanes_mask counts[PARTS];
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    logits[part] =
-        lanes_select(passes(logits[part], lowest, part), logits[part], lanes_of(-INFINITY));
+    const lanes_f32 gap = tb_gap(logits[part], scale);
+    counts[part] = passes(logits[part], lowest, part) & tb_has_weight(gap, scale);
+    exponents[part] = tb_exponent_of(gap, scale);
+    exponents[part].fraction = lanes_hold(exponents[part].fraction);
   }
-}
-
-TB_INLINE void load_residual(const residual *of, uint32_t group, lanes_f32 values[PARTS]) {
-  const view *target = of->target->row, *draft = of->draft->row;
-  lanes_f32 draft_logits[PARTS];
-  if (target->ids || draft->ids) {
-    float found[GROUP];
-    look_up_draft(of, group, found);
-    UNROLLED for (uint32_t part = 0; part < PARTS; part++) draft_logits[part] =
-        load_as(TOMBOLA_F32, found, part);
-  } else if (group < draft->groups) {
-    load_kept(draft, &of->draft_limits, group, draft_logits);
-  } else {
-    UNROLLED for (uint32_t part = 0; part < PARTS; part++) draft_logits[part] = lanes_of(-INFINITY);
-  }
-  load_kept(target, &of->target_limits, group, values);
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    values[part] = tb_residual(tb_weight(values[part], &of->target->scale),
-                               tb_weight(draft_logits[part], &of->draft->scale), &of->scale);
+    weights[part] = lanes_hold(lanes_or_zero(counts[part], tb_weight_of(exponents[part])));
   }
 }
 
-static uint64_t mass_of_groups(const residual *of, uint32_t start, uint32_t count) {
+static void weigh_groups(const distribution *of, const fence *limits, const uint32_t *groups,
+                         uint32_t count, lanes_f32 *restrict weights) {
+  const view *row = of->row;
+  const tb_scale scale = of->scale;
+  for (size_t i = 0; i < count; i++, weights += PARTS) {
+    if (groups[i] >= row->groups) {
+      memset(weights, 0, PARTS * sizeof *weights);
+      continue;
+    }
+    lanes_f32 logits[PARTS];
+    load_group(row, groups[i], logits);
+    weigh_kept(logits, fence_at(limits, groups[i] * GROUP), &scale, weights);
+  }
+}
+
+static void weigh_listed_draft(const residual *of, const uint32_t *groups, uint32_t count,
+                               lanes_f32 *weights) {
+  memset(weights, 0, (size_t)count * PARTS * sizeof *weights);
+  for (size_t i = 0; i < count; i++, weights += PARTS) {
+    float logits[GROUP];
+    if (!look_up_draft(of, groups[i], logits)) continue;
+    for (uint32_t part = 0; part < PARTS; part++)
+      weights[part] = tb_weight(load_as(TOMBOLA_F32, logits, part), &of->draft->scale);
+  }
+}
+
+/* Sums the run of groups from `start`, and leaves each of their columns' residuals in `values`. */
+static uint64_t sum_run(const residual *of, uint32_t start, lanes_f32 values[RESIDUAL_RUN * PARTS]) {
+  const uint32_t *groups = of->groups + start, left = of->group_count - start;
+  const uint32_t count = left < RESIDUAL_RUN ? left : RESIDUAL_RUN;
+  lanes_f32 draft_weights[RESIDUAL_RUN * PARTS];
+  weigh_groups(of->target, &of->target_limits, groups, count, values);
+  if (of->target->row->ids || of->draft->row->ids)
+    weigh_listed_draft(of, groups, count, draft_weights);
+  else
+    weigh_groups(of->draft, &of->draft_limits, groups, count, draft_weights);
+  const tb_residual_scale scale = of->scale;
   mass_sum sum = {0};
-  for (uint32_t i = start; i < start + count && i < of->group_count; i++) {
-    lanes_f32 values[PARTS];
-    load_residual(of, of->groups[i], values);
-    UNROLLED for (uint32_t part = 0; part < PARTS; part++) add_weights(&sum, values[part]);
-  }
+  _Pragma("GCC unroll 4") for (uint32_t i = 0; i < count * PARTS; i++)
+    add_weights(&sum, values[i] = tb_residual(values[i], draft_weights[i], &scale));
   return total_of(&sum);
 }
 
@@ -87,8 +111,9 @@ static bool sum_residual(residual *of, const measured *target, const measured *d
   if (work->exhausted) return false;
   of->group_count = list_groups(row, cut_of_mass(of->target, of->target->kept), of->groups);
   of->mass = 0;
+  lanes_f32 values[RESIDUAL_RUN * PARTS];
   for (uint32_t start = 0; start < of->group_count; start += RESIDUAL_RUN)
-    of->mass += of->run_masses[start / RESIDUAL_RUN] = mass_of_groups(of, start, RESIDUAL_RUN);
+    of->mass += of->run_masses[start / RESIDUAL_RUN] = sum_run(of, start, values);
   return true;
 }
 
@@ -97,18 +122,15 @@ static int32_t draw_residual(const residual *of, const tb_noise_key *key) {
   uint64_t mark = tb_residual_mark(key, of->mass);
   uint32_t next = 0;
   for (const uint64_t *run = of->run_masses; mark >= *run; next += RESIDUAL_RUN) mark -= *run++;
-  for (; next < of->group_count; next++) {
-    const uint64_t mass = mass_of_groups(of, next, 1);
-    if (mark < mass) break;
-    mark -= mass;
-  }
-  if (next == of->group_count) return -1;
-  lanes_f32 values[PARTS];
-  load_residual(of, of->groups[next], values);
-  const uint32_t first = of->groups[next] * GROUP;
-  for (uint32_t member = 0; member < GROUP && first + member < of->target->row->columns; member++) {
-    const uint64_t mass = (uint64_t)llrintf(values[member / LANES][member % LANES]);
-    if (mark < mass) return token_at(of->target->row, first + member);
+  lanes_f32 values[RESIDUAL_RUN * PARTS];
+  (void)sum_run(of, next, values);
+  const view *row = of->target->row;
+  for (uint32_t i = 0; i < RESIDUAL_RUN * GROUP && next + i / GROUP < of->group_count; i++) {
+    const uint64_t mass = (uint64_t)llrintf(values[i / LANES][i % LANES]);
+    if (mark < mass) {
+      const uint32_t column = of->groups[next + i / GROUP] * GROUP + i % GROUP;
+      return column < row->columns ? token_at(row, column) : -1;
+    }
     mark -= mass;
   }
   return -1;
