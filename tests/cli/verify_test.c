@@ -56,6 +56,17 @@ TB_TEST(settings_hold_inside_the_round) {
             "[{\"token\":4,\"logprob\":0.0,\"text\":\"a\"}]}],\"finish\":\"stop_token\"}\n");
 }
 
+TB_TEST(a_round_follows_a_trie_to_its_item) {
+  tb_write_text("items.json", "{\"near\": [4, 9], \"far\": [3, 9]}");
+  assert_int_equal(tb_shell("tombola trie build items.json -o items.trie").status, 0);
+  tb_expect(VERIFY "target.npy --draft right.npy --trie items.trie", 0,
+            "block accepts 2 of the drafts [4,9], finished: trie_leaf, item \"near\"\n"
+            "draft 0: token 4\n"
+            "draft 1: token 9\n");
+  tb_assert_contains(tb_shell(VERIFY "target.npy --draft-tokens 4,1 --trie items.trie --json").out,
+                     "\"finish\":\"trie_leaf\",\"items\":[\"near\"]}");
+}
+
 TB_TEST(a_larger_draft_vocabulary_is_cut_with_a_note) {
   const tb_run run = tb_shell(VERIFY "target.npy --draft wide.npy --json");
   tb_assert_contains(run.out, "\"tokens\":[4,9,2]");
@@ -145,6 +156,7 @@ int main(void) {
       cmocka_unit_test(without_the_last_row_there_is_no_extra_token),
       cmocka_unit_test(a_tree_gives_its_accepted_path),
       cmocka_unit_test(settings_hold_inside_the_round),
+      cmocka_unit_test(a_round_follows_a_trie_to_its_item),
       cmocka_unit_test(a_larger_draft_vocabulary_is_cut_with_a_note),
       cmocka_unit_test(a_drafter_with_nothing_left_ends_its_drafts),
       cmocka_unit_test(draws_count_outcomes_that_follow_the_target),

@@ -186,6 +186,7 @@ c_test(
     deps = [
         ":fixture",
         "//tests/core/speculation:rounds",
-        "//tests/cuda/runtime",
+        "//tests/cuda:stand_in",
+        "//tests/cuda/runtime:headers",
     ],
 )

@@ -1,4 +1,5 @@
-/* Rounds and the speculative loop give a served handle the tokens of an embedded one. */
+/* Rounds and the speculative loop give a served handle the tokens of an embedded one. The device is
+ * the stand-in for CUDA. */
 #include <cuda_runtime_api.h>
 
 #include "tests/core/speculation/models.h"
@@ -65,7 +66,6 @@ static tb_text decode(tombola *handle, tombola_rule rule, tombola_memory memory)
   return text;
 }
 
-/* The device is the stand-in for CUDA's runtime. */
 static void the_loop_gives_the_same_text_served_from_host_or_device(void **state) {
   const char *address = ((tb_daemon *)*state)->addresses[TB_UNIX];
   for (tombola_rule rule = 0; rule <= TOMBOLA_RULE_BLOCK; rule++) {
@@ -77,10 +77,23 @@ static void the_loop_gives_the_same_text_served_from_host_or_device(void **state
   }
 }
 
+static void the_cuda_back_end_gives_that_text_from_device_logits(void **state) {
+  (void)state;
+  for (tombola_rule rule = 0; rule <= TOMBOLA_RULE_BLOCK; rule++) {
+    const tombola_options options = {.size = sizeof options, .backend = TOMBOLA_BACKEND_CUDA};
+    tombola *handle;
+    tb_assert_ok(tombola_open(&options, &handle, NULL));
+    const tb_text text = decode(handle, rule, TOMBOLA_DEVICE);
+    const tb_text expected = decode(tb_open_at(NULL, 0), rule, TOMBOLA_HOST);
+    tb_assert_same_text(&text, &expected);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       TB_SERVED_TEST(served_rounds_give_the_references_answers),
       TB_SERVED_TEST(the_loop_gives_the_same_text_served_from_host_or_device),
+      cmocka_unit_test(the_cuda_back_end_gives_that_text_from_device_logits),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

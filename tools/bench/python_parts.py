@@ -6,12 +6,14 @@ import subprocess
 from timing import BIN, ROOT
 
 
+def python_with_torch() -> str:
+    prefix = subprocess.check_output([ROOT / "tools/toolchain/install", "models"], text=True)
+    return f"{prefix.strip()}/bin/python3"
+
+
 def run_with_torch(script: str) -> None:
-    prefix = subprocess.check_output(
-        [ROOT / "tools/toolchain/install", "models"], text=True
-    ).strip()
     printed = subprocess.check_output(
-        [f"{prefix}/bin/python3", "-B", ROOT / "tools/bench" / script],
+        [python_with_torch(), "-B", ROOT / "tools/bench" / script],
         env={**os.environ, "PYTHONPATH": str(BIN / "client/python/site")},
         text=True,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import inputs
+from python_parts import python_with_torch
 from tables import against, line, table
 from timing import ROOT, Case, time_case
 
@@ -23,11 +24,10 @@ def with_a_drafter(rows: inputs.Rows) -> inputs.Rows:
 
 
 def time_transformers(rounds: inputs.Rows, settings: Mapping[str, float]) -> float:
-    prefix = subprocess.check_output([ROOT / "tools/toolchain/install", "models"], text=True).strip()
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "rounds.npy"), rounds)
         script = ROOT / "tools/bench/transformers_rounds.py"
-        command = [f"{prefix}/bin/python3", "-B", str(script), str(path), json.dumps(settings)]
+        command = [python_with_torch(), "-B", str(script), str(path), json.dumps(settings)]
         return float(subprocess.check_output(command))
 
 

@@ -110,6 +110,39 @@ static void threads_change_nothing(const tb_fixture *fixture) {
   assert_true(agrees);
 }
 
+enum { CLOSE_VOCAB = 330, CLOSE_DRAFTS = 3 };
+
+/* The drafts, all token 1, have about this chance. A rough weight is exact at a power of two and
+ * furthest off 0.56 of an octave below one, so an estimate of the mass is at one of its bounds. */
+static const float *rows_at_a_bound(bool is_exact, float chance, tb_pile *pile) {
+  float(*rows)[CLOSE_VOCAB] = tb_pile_take(pile, CLOSE_DRAFTS + 1, sizeof *rows);
+  const float weight = is_exact ? 0x1.002p-1F : exp2f(-0.56F);
+  for (uint32_t row = 0; row <= CLOSE_DRAFTS; row++) {
+    for (uint32_t token = 2; token < CLOSE_VOCAB; token++) rows[row][token] = logf(weight);
+    rows[row][1] = logf(chance * CLOSE_VOCAB * weight);
+  }
+  return *rows;
+}
+
+static void close_calls_are_settled_exactly(const tb_fixture *fixture) {
+  for (uint64_t seed = 0; seed < case_count / 2; seed++) {
+    const bool is_exact = seed / 2 % 2;
+    tb_example example = {
+        .vocab_size = CLOSE_VOCAB,
+        .settings = tb_settings_with(seed % 2 ? TOMBOLA_RULE_TOKEN : TOMBOLA_RULE_BLOCK),
+        .logits = {.data = rows_at_a_bound(is_exact, 0.0009F, fixture->pile), .rows = CLOSE_DRAFTS + 1},
+        .draft_logits = {.data = rows_at_a_bound(!is_exact, 0.001F, fixture->pile), .rows = CLOSE_DRAFTS},
+        .drafts = TB_TOKENS(1, 1, 1)};
+    example.settings.seed = first_case + seed;
+    tb_rounds rounds = {tb_example_step(&example, 1, fixture->pile), NULL};
+    rounds.step.seeds = NULL;
+    rounds.step.mask_rows = &(const int32_t){-1};
+    const trial one = trial_of(rounds, fixture->pile);
+    assert_true(agrees_stateless(fixture->handle, &one, fixture->pile));
+    tb_pile_free(fixture->pile);
+  }
+}
+
 /* Agreement would say little if most rounds failed, or ended at their first draft. */
 static void cases_reach_every_outcome(const tb_fixture *fixture) {
   (void)fixture;
@@ -139,6 +172,7 @@ int main(void) {
       TB_BACKEND_TEST(stateless_rows_give_the_references_answers),
       TB_BACKEND_TEST(a_sequence_keeps_what_was_emitted_and_nothing_else),
       TB_BACKEND_TEST(threads_change_nothing),
+      TB_BACKEND_TEST(close_calls_are_settled_exactly),
       TB_TEST(cases_reach_every_outcome),
   };
   first_case = tb_number_from_environment("TOMBOLA_FIRST_CASE", 0);
