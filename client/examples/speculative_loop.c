@@ -8,7 +8,7 @@
  * on. This one needs only the token that each row follows. */
 static tombola_status run_target(void *context, const tombola_forward *call, tombola_error *error) {
   (void)context, (void)error;
-  float(*logits)[VOCAB_SIZE] = call->logits;
+  float (*logits)[VOCAB_SIZE] = call->logits;
   const int32_t *last = call->tokens.ids + call->tokens.count - call->rows;
   for (uint32_t row = 0; row < call->rows; row++) toy_forward(last[row], logits[row]);
   return TOMBOLA_OK;

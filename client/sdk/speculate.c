@@ -73,8 +73,11 @@ static tombola_status forward(const loop *self, const char *name, const tombola_
   const size_t count = self->length + self->drafted, before = self->length + first;
   const size_t reusable = before ? before - 1 : 0;
   const size_t cached = seen->valid < reusable ? seen->valid : reusable;
-  const tombola_forward call = {{self->context, count}, cached, seen->held - cached,
-                                self->drafted + 1 - first, row_of(model, first)};
+  const tombola_forward call = {{self->context, count},
+                                cached,
+                                seen->held - cached,
+                                self->drafted + 1 - first,
+                                row_of(model, first)};
   *seen = (cache){count, count};
   tombola_error cause = {""};
   return after_callback(name, model->forward(model->context, &call, &cause), &cause, error);
@@ -99,7 +102,8 @@ static const tombola_row_kind draft_row = TOMBOLA_DRAFT, verify_row = TOMBOLA_VE
  * whether its token ids fit the vocabulary, before a model is given any. */
 static tombola_status add_sequence(loop *self, tombola_error *error) {
   const tombola_speculation *asked = &self->plan.asked;
-  const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = asked->sequence, .state = asked->state};
+  const tombola_change add = {
+      .kind = TOMBOLA_ADD, .sequence = asked->sequence, .state = asked->state};
   TB_TRY(tombola_apply(self->handle, &add, error));
   self->has_sequence = true;
   tombola_step step = step_of(self, &draft_row, NULL);
@@ -107,8 +111,10 @@ static tombola_status add_sequence(loop *self, tombola_error *error) {
   step.draft_probability_count = 1;
   tombola_status status;
   tombola_finish finish;
-  const tombola_results results = {
-      .size = sizeof results, .statuses = &status, .finishes = &finish, .seeds = &self->report->seed};
+  const tombola_results results = {.size = sizeof results,
+                                   .statuses = &status,
+                                   .finishes = &finish,
+                                   .seeds = &self->report->seed};
   TB_TRY(tombola_run(self->handle, &step, &results, error));
   if (status == TOMBOLA_FINISHED) self->report->finish = finish;
   return status;
@@ -255,7 +261,8 @@ tombola_status tombola_speculate(tombola *handle, const tombola_speculation *spe
   tombola_speculation_report unused = TOMBOLA_SPECULATION_REPORT_INIT;
   if (!report) report = &unused;
   if (report->size != sizeof *report)
-    return TB_INVALID(error, "report.size is %zu, not %zu; start from TOMBOLA_SPECULATION_REPORT_INIT",
+    return TB_INVALID(error,
+                      "report.size is %zu, not %zu; start from TOMBOLA_SPECULATION_REPORT_INIT",
                       report->size, sizeof *report);
   *report = (tombola_speculation_report)TOMBOLA_SPECULATION_REPORT_INIT;
   loop self = {.handle = handle, .report = report};

@@ -9,7 +9,8 @@ enum { DEFAULT_DRAFTS = 4 };
 static tombola_status check_speculation(const tombola_speculation *asked, tombola_error *error) {
   if (!asked) return TB_INVALID(error, "the speculation is NULL");
   if (asked->size != sizeof *asked)
-    return TB_INVALID(error, "speculation.size is %zu, not %zu; start from TOMBOLA_SPECULATION_INIT",
+    return TB_INVALID(error,
+                      "speculation.size is %zu, not %zu; start from TOMBOLA_SPECULATION_INIT",
                       asked->size, sizeof *asked);
   if (!asked->target.forward) return TB_INVALID(error, "target.forward is NULL");
   if (!asked->on_token) return TB_INVALID(error, "on_token is NULL");
@@ -73,8 +74,8 @@ static tombola_status take_slots(tb_speculation_plan *plan, tombola_error *error
                                .ranks = TB_ARENA_NEW(memory, uint32_t, slots),
                                .top_counts = TB_ARENA_NEW(memory, uint32_t, slots),
                                .top_stride = top,
-                               .top_tokens = TB_ARENA_NEW(memory, int32_t, (size_t)top * slots),
-                               .top_logprobs = TB_ARENA_NEW(memory, float, (size_t)top * slots)};
+                               .top_tokens = TB_ARENA_NEW(memory, int32_t, (size_t)top *slots),
+                               .top_logprobs = TB_ARENA_NEW(memory, float, (size_t)top *slots)};
   const bool taken = results->tokens && results->logprobs && results->ranks &&
                      results->top_counts && results->top_tokens && results->top_logprobs;
   return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);

@@ -60,8 +60,9 @@ static tombola_status read_tree(const tombola_drafts *drafts, tree *shape, tombo
 static tombola_status check_rows(const char *name, uint64_t first, uint64_t count, uint64_t rows,
                                  tombola_error *error) {
   if (first + count <= rows) return TOMBOLA_OK;
-  return TB_INVALID(error, "the row needs %" PRIu64 " %s rows from row %" PRIu64 ", but the step has %" PRIu64,
-                    count, name, first, rows);
+  return TB_INVALID(
+      error, "the row needs %" PRIu64 " %s rows from row %" PRIu64 ", but the step has %" PRIu64,
+      count, name, first, rows);
 }
 
 /* Rows that the round does not reach cannot fail it, but they have to be there. */
@@ -69,7 +70,8 @@ static tombola_status check_inputs(const tb_row *row, const tombola_drafts *draf
                                    tombola_error *error) {
   const tombola_step *step = row->planner->order.step;
   if (row->first_mask >= 0)
-    TB_TRY(check_rows("mask", (uint64_t)row->first_mask, row->logits_count, step->masks.rows, error));
+    TB_TRY(
+        check_rows("mask", (uint64_t)row->first_mask, row->logits_count, step->masks.rows, error));
   if (drafts->has_q)
     TB_TRY(check_rows("draft", drafts->first_q_row, drafts->tokens.count,
                       (uint64_t)step->draft_logits.rows + step->draft_probability_count, error));

@@ -42,18 +42,23 @@ TB_TEST(without_the_last_row_there_is_no_extra_token) {
 
 TB_TEST(a_tree_gives_its_accepted_path) {
   tb_write_certain("tree.npy", 4, 10, (int32_t[]){4, 0, 9, 2});
-  tb_assert_contains(tb_shell(VERIFY "tree.npy --draft-tokens 3,4,9 --draft-parents=-1,-1,1 --json").out,
-                     "\"tokens\":[4,9,2],\"accepted\":2,\"draft_tokens\":[3,4,9],\"path\":[1,2]");
+  tb_assert_contains(
+      tb_shell(VERIFY "tree.npy --draft-tokens 3,4,9 --draft-parents=-1,-1,1 --json").out,
+      "\"tokens\":[4,9,2],\"accepted\":2,\"draft_tokens\":[3,4,9],\"path\":[1,2]");
 }
 
 TB_TEST(settings_hold_inside_the_round) {
   tb_assert_contains(
-      tb_shell(VERIFY "same.npy --draft-tokens 0,0 --temperature 0 --frequency-penalty 1 --json").out,
+      tb_shell(VERIFY "same.npy --draft-tokens 0,0 --temperature 0 --frequency-penalty 1 --json")
+          .out,
       "{\"tokens\":[0,1],\"accepted\":1,");
-  tb_expect(VERIFY "target.npy --draft right.npy --stop-tokens 4 --logprobs 1 --tokenizer vocab.json --json", 0,
-            "{\"tokens\":[4],\"accepted\":1,\"draft_tokens\":[4],\"path\":[0],\"rule\":\"block\","
-            "\"texts\":[\"a\"],\"logprobs\":[{\"logprob\":0.0,\"rank\":1,\"top_logprobs\":"
-            "[{\"token\":4,\"logprob\":0.0,\"text\":\"a\"}]}],\"finish\":\"stop_token\"}\n");
+  tb_expect(
+      VERIFY
+      "target.npy --draft right.npy --stop-tokens 4 --logprobs 1 --tokenizer vocab.json --json",
+      0,
+      "{\"tokens\":[4],\"accepted\":1,\"draft_tokens\":[4],\"path\":[0],\"rule\":\"block\","
+      "\"texts\":[\"a\"],\"logprobs\":[{\"logprob\":0.0,\"rank\":1,\"top_logprobs\":"
+      "[{\"token\":4,\"logprob\":0.0,\"text\":\"a\"}]}],\"finish\":\"stop_token\"}\n");
 }
 
 TB_TEST(a_round_follows_a_trie_to_its_item) {
@@ -94,8 +99,10 @@ TB_TEST(draws_count_outcomes_that_follow_the_target) {
     const json_t *line = json_array_get(lines, 0);
     assert_true(fabs(share_of(line, "2") - 0.5) < 0.015);
     assert_true(fabs(share_of(line, "0,0") - 0.1875) < 0.015);
-    assert_true(fabs(share_of(line, "1") + share_of(line, "1,0") + share_of(line, "1,1") - 0.25) < 0.015);
-    assert_true(!i || fabs(json_number_value(json_object_get(line, "mean_accepted")) - 0.45) < 0.015);
+    assert_true(fabs(share_of(line, "1") + share_of(line, "1,0") + share_of(line, "1,1") - 0.25) <
+                0.015);
+    assert_true(!i ||
+                fabs(json_number_value(json_object_get(line, "mean_accepted")) - 0.45) < 0.015);
     json_decref(lines);
   }
   tb_expect(VERIFY "target.npy --draft wrong.npy --draws 7 --tokenizer vocab.json", 0,

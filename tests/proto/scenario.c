@@ -111,7 +111,8 @@ static tombola_logits some_dense_rows(maker *m, uint32_t rows, uint32_t columns)
   tombola_logits logits = {.dtype = (tombola_dtype)below(m, 3), .rows = rows};
   if (!rows) return logits;
   if (one_in(m, 2)) logits.stride = columns + below(m, 9);
-  const size_t width = tb_dtype_bytes(logits.dtype), stride = logits.stride ? logits.stride : columns;
+  const size_t width = tb_dtype_bytes(logits.dtype),
+               stride = logits.stride ? logits.stride : columns;
   const size_t bytes = ((rows - 1) * stride + columns) * width;
   char *data = (char *)memset(tb_arena_take(m->arena, bytes + 1, 1), 0xff, bytes + 1) + 1;
   for (uint32_t row = 0; row < rows; row++) {
@@ -161,7 +162,8 @@ static void add_row_arrays(maker *m, tombola_step *step) {
   int64_t *positions = TB_ARENA_NEW(m->arena, int64_t, count);
   tombola_tokens *score_tokens = TB_ARENA_NEW(m->arena, tombola_tokens, count);
   for (uint32_t i = 0; i < count; i++) {
-    kinds[i] = (tombola_row_kind)(one_in(m, 25) ? TOMBOLA_BEAM + below(m, 2) : below(m, TOMBOLA_SCORE_ALL + 1));
+    kinds[i] = (tombola_row_kind)(one_in(m, 25) ? TOMBOLA_BEAM + below(m, 2)
+                                                : below(m, TOMBOLA_SCORE_ALL + 1));
     logits_rows[i] = below(m, count + one_in(m, 5));
     positions[i] = one_in(m, 3) ? (int64_t)below(m, 3) : -1;
     /* A row that is no score row has garbage there. */
@@ -206,11 +208,13 @@ static void add_rounds(maker *m, tombola_step *step) {
   uint32_t *logits_rows = TB_ARENA_NEW(m->arena, uint32_t, count);
   uint32_t *logits_counts = TB_ARENA_NEW(m->arena, uint32_t, count);
   for (uint32_t i = 0; i < count; i++) {
-    kinds[i] = TB_PICK(&m->random, tombola_row_kind, TOMBOLA_DRAW, TOMBOLA_DRAFT, TOMBOLA_VERIFY, TOMBOLA_VERIFY);
+    kinds[i] = TB_PICK(&m->random, tombola_row_kind, TOMBOLA_DRAW, TOMBOLA_DRAFT, TOMBOLA_VERIFY,
+                       TOMBOLA_VERIFY);
     /* A row that takes no drafts has garbage there. */
     drafts[i] = kinds[i] ? some_drafts(m, step) : (tombola_drafts){.tokens = {NULL, 99}};
     logits_rows[i] = below(m, 2);
-    logits_counts[i] = kinds[i] == TOMBOLA_VERIFY ? (uint32_t)drafts[i].tokens.count + !one_in(m, 4) : 1;
+    logits_counts[i] =
+        kinds[i] == TOMBOLA_VERIFY ? (uint32_t)drafts[i].tokens.count + !one_in(m, 4) : 1;
   }
   add_draft_rows(m, step);
   step->kinds = kinds;

@@ -255,7 +255,8 @@ static void a_steady_step_of_rounds_allocates_nothing(const tb_fixture *fixture)
 }
 
 /* Notes how many allocations there have been at positions 150 and 250. */
-static tombola_status note_calls(void *calls, const tombola_emitted *emitted, tombola_error *error) {
+static tombola_status note_calls(void *calls, const tombola_emitted *emitted,
+                                 tombola_error *error) {
   (void)error;
   if (emitted->position % 100 == 50) ((size_t *)calls)[emitted->position / 100] = heap.calls;
   return TOMBOLA_OK;
@@ -306,7 +307,8 @@ static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture)
   question.settings.rule = TOMBOLA_RULE_BLOCK;
   question.settings.min_tokens = question.settings.max_tokens = 20;
   tb_text expected, text;
-  tombola_speculation speculation = tb_toy_speculation(&question.settings, &target, &drafter, &expected);
+  tombola_speculation speculation =
+      tb_toy_speculation(&question.settings, &target, &drafter, &expected);
   tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
   speculation.on_token_context = &text;
   const ptrdiff_t live = heap.live;
@@ -316,7 +318,8 @@ static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture)
     heap.calls = 0;
     heap.failing_call = ++call;
     tombola_status status;
-    UNTIL_IT_GOES_THROUGH(status, (text.count = 0, tombola_speculate(handle, &speculation, NULL, NULL)));
+    UNTIL_IT_GOES_THROUGH(status,
+                          (text.count = 0, tombola_speculate(handle, &speculation, NULL, NULL)));
     heap.failing_call = 0;
     tombola_close(handle);
     tb_assert_ok(status);

@@ -22,7 +22,8 @@ static tombola_status run_cached(void *context, const tombola_forward *call, tom
   assert_int_equal(self->cache.count - call->rolled_back, call->cached);
   assert_true(call->cached + call->rows <= call->tokens.count || !call->cached);
   self->rolled_back += call->rolled_back;
-  for (self->cache.count = call->cached; self->cache.count < call->tokens.count; self->tokens_run++) {
+  for (self->cache.count = call->cached; self->cache.count < call->tokens.count;
+       self->tokens_run++) {
     self->cache.ids[self->cache.count] = call->tokens.ids[self->cache.count];
     self->cache.count++;
   }
@@ -114,7 +115,8 @@ static void the_report_counts_drafts_by_offset(const tb_fixture *fixture) {
 }
 
 static void draft_logits_make_block_the_default_and_a_seed_replays(const tb_fixture *fixture) {
-  rig *first = new_rig(fixture, TB_GOOD_DRAFTER, 30), *again = new_rig(fixture, TB_GOOD_DRAFTER, 30);
+  rig *first = new_rig(fixture, TB_GOOD_DRAFTER, 30),
+      *again = new_rig(fixture, TB_GOOD_DRAFTER, 30);
   first->settings.seed = TOMBOLA_RANDOM_SEED;
   first->speculation.rule_is_literal = false;
   tb_assert_ok(run(fixture, first));
@@ -199,7 +201,8 @@ static tombola_status keep_item(void *item, const tombola_emitted *emitted, tomb
 static tombola_status run_flat(void *dtype, const tombola_forward *call, tombola_error *error) {
   (void)error;
   for (size_t i = 0; i < (size_t)call->rows * (VOCAB + 1); i++)
-    ((uint16_t *)call->logits)[i] = tb_half_bits(*(tombola_dtype *)dtype, i % (VOCAB + 1) < VOCAB ? 1 : NAN);
+    ((uint16_t *)call->logits)[i] =
+        tb_half_bits(*(tombola_dtype *)dtype, i % (VOCAB + 1) < VOCAB ? 1 : NAN);
   return TOMBOLA_OK;
 }
 
@@ -277,7 +280,7 @@ static void bad_input_is_refused_before_the_target_sees_it(const tb_fixture *fix
   CHECK_INVALID(self->speculation.target.vocab_size = 0, "vocab_size");
   CHECK_INVALID(self->speculation.drafter.vocab_size = VOCAB + 1, "give it a stride");
   CHECK_INVALID(self->speculation.drafter.stride = 1, "drafter.stride");
-  CHECK_INVALID(self->speculation.target.dtype = 7, "dtype");
+  CHECK_INVALID(memset(&self->speculation.target.dtype, 7, sizeof(tombola_dtype)), "dtype");
   CHECK_INVALID(self->speculation.target.memory = TOMBOLA_DEVICE, "target.buffer");
   CHECK_INVALID(self->speculation.draft_cost = NAN, "draft_cost");
   CHECK_INVALID(self->speculation.state.prompt = TB_TOKENS(VOCAB), "prompt");

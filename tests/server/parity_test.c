@@ -11,7 +11,15 @@
 #include "tests/server/fixture.h"
 
 /* The scenario's longest rounds need more slots than a row has here. */
-enum { ROWS = 8, STRIDE = 4, SLOTS = ROWS * STRIDE, MOST_NAMED = 3, TOP = 4, EMBEDDED = 0, SERVED = 1 };
+enum {
+  ROWS = 8,
+  STRIDE = 4,
+  SLOTS = ROWS * STRIDE,
+  MOST_NAMED = 3,
+  TOP = 4,
+  EMBEDDED = 0,
+  SERVED = 1
+};
 
 /* All that a step of the scenario writes, as bytes to compare. */
 typedef struct answer {
@@ -26,7 +34,11 @@ typedef struct answer {
 
 static tombola_results results_in(answer *a, size_t scores) {
   return (tombola_results){.size = sizeof(tombola_results),
-                           .token_stride = STRIDE, .tokens = a->tokens, .origins = a->origins, .token_counts = a->token_counts, .accepted = a->accepted,
+                           .token_stride = STRIDE,
+                           .tokens = a->tokens,
+                           .origins = a->origins,
+                           .token_counts = a->token_counts,
+                           .accepted = a->accepted,
                            .statuses = a->statuses,
                            .errors = a->errors,
                            .finishes = a->finishes,

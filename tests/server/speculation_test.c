@@ -17,7 +17,8 @@ static void served_rounds_give_the_references_answers(void **state) {
     tombola *handle = tb_open_over(server->addresses[TB_UNIX], transports[i]);
     for (int turn = 0; turn < 60; turn++) {
       tb_pile pile = {0};
-      const tb_rounds rounds = tb_random_rounds(&random, turn ? tb_up_to(&random, 500) : 9000, 4, &pile);
+      const tb_rounds rounds =
+          tb_random_rounds(&random, turn ? tb_up_to(&random, 500) : 9000, 4, &pile);
       const tombola_results results = tb_round_results_for(&rounds.step, &pile);
       tb_put_tries(handle, &rounds);
       (void)tombola_run(handle, &rounds.step, &results, NULL);
@@ -37,8 +38,9 @@ static tombola_status forward_to_device(void *model, const tombola_forward *call
   tombola_forward on_host = *call;
   on_host.logits = logits;
   const tombola_status status = tb_toy_forward(model, &on_host, error);
-  assert_int_equal(cudaMemcpy(call->logits, logits, call->rows * (size_t)ROW_BYTES, cudaMemcpyDefault),
-                   cudaSuccess);
+  assert_int_equal(
+      cudaMemcpy(call->logits, logits, call->rows * (size_t)ROW_BYTES, cudaMemcpyDefault),
+      cudaSuccess);
   return status;
 }
 
@@ -71,7 +73,8 @@ static void the_loop_gives_the_same_text_served_from_host_or_device(void **state
   for (tombola_rule rule = 0; rule <= TOMBOLA_RULE_BLOCK; rule++) {
     const tb_text expected = decode(tb_open_at(NULL, 0), rule, TOMBOLA_HOST);
     for (size_t i = 0; i < 2 * TB_COUNT(transports); i++) {
-      const tb_text text = decode(tb_open_over(address, transports[i / 2]), rule, (tombola_memory)(i % 2));
+      const tb_text text =
+          decode(tb_open_over(address, transports[i / 2]), rule, (tombola_memory)(i % 2));
       tb_assert_same_text(&text, &expected);
     }
   }

@@ -9,8 +9,9 @@
 enum { MOST_LINES = 20, LIST_BYTES = (TOMBOLA_MAX_DRAFTS + 1) * sizeof "4194303," };
 
 static const char *rule_name(const tb_job *job) {
-  static const char *const names[] = {
-      [TOMBOLA_RULE_MATCH] = "match", [TOMBOLA_RULE_TOKEN] = "token", [TOMBOLA_RULE_BLOCK] = "block"};
+  static const char *const names[] = {[TOMBOLA_RULE_MATCH] = "match",
+                                      [TOMBOLA_RULE_TOKEN] = "token",
+                                      [TOMBOLA_RULE_BLOCK] = "block"};
   return names[job->settings.rule];
 }
 
@@ -18,12 +19,14 @@ static const char *rule_name(const tb_job *job) {
 static const char *spell(tombola_tokens tokens, char text[LIST_BYTES]) {
   *text = '\0';
   for (size_t i = 0, end = 0; i < tokens.count; i++)
-    end += (size_t)snprintf(text + end, LIST_BYTES - end, "%s%" PRId32, i ? "," : "", tokens.ids[i]);
+    end +=
+        (size_t)snprintf(text + end, LIST_BYTES - end, "%s%" PRId32, i ? "," : "", tokens.ids[i]);
   return text;
 }
 
 static tombola_tokens tokens_of(const tombola_results *results, size_t row) {
-  return (tombola_tokens){results->tokens + row * results->token_stride, results->token_counts[row]};
+  return (tombola_tokens){results->tokens + row * results->token_stride,
+                          results->token_counts[row]};
 }
 
 /* ---- One round ---- */
@@ -78,10 +81,9 @@ static void print_plain_round(const tb_rounds *rounds) {
   slots.endings = (tombola_endings[TOMBOLA_MAX_DRAFTS + 1]){0};
   for (uint32_t i = 0; i < *results->token_counts; i++) {
     const int32_t origin = results->origins[i];
-    const tb_place place = {origin < 0 ? "target row" : "draft",
-                            (uint32_t)(origin >= 0 ? origin
-                                       : i         ? results->origins[i - 1] + 1
-                                                   : 0)};
+    const int32_t last = i ? results->origins[i - 1] : -1;
+    const tb_place place = origin < 0 ? (tb_place){"target row", (uint32_t)(last + 1)}
+                                      : (tb_place){"draft", (uint32_t)origin};
     tb_report_draw(rounds->job, place, &slots, i, NULL);
   }
 }
@@ -158,9 +160,9 @@ tb_exit tb_print_round_counts(tb_rounds *rounds) {
   const double draws = (double)job->arguments->draws;
   const double accepted = (double)found.accepted / draws, tokens = (double)found.tokens / draws;
   if (!status && job->arguments->json) {
-    tb_json_print(job, tb_must(json_pack("{s:O, s:f, s:f, s:s}", "counts", found.counts,
-                                         "mean_accepted", accepted, "mean_tokens", tokens, "rule",
-                                         rule_name(job))));
+    tb_json_print(job,
+                  tb_must(json_pack("{s:O, s:f, s:f, s:s}", "counts", found.counts, "mean_accepted",
+                                    accepted, "mean_tokens", tokens, "rule", rule_name(job))));
   } else if (!status) {
     printf("%" PRIu64 " rounds: %s accepts %.3f drafts, and gives %.3f tokens, a round\n",
            job->arguments->draws, rule_name(job), accepted, tokens);

@@ -89,11 +89,11 @@ tb_exit tb_rounds_run(tb_rounds *rounds, uint64_t first, uint32_t count) {
   for (size_t row = 0; row < count; row++) {
     rounds->seeds[row] = job->settings.seed + first + row;
     const int32_t *drawn = rounds->drawn + row * rounds->draft_count;
-    rounds->drafts[row] =
-        (tombola_drafts){{given->tokens.is_given ? given->tokens.items : drawn, given->tokens.count},
-                         given->parents.is_given ? given->parents.items : NULL,
-                         has_q,
-                         0};
+    rounds->drafts[row] = (tombola_drafts){
+        {given->tokens.is_given ? given->tokens.items : drawn, given->tokens.count},
+        given->parents.is_given ? given->parents.items : NULL,
+        has_q,
+        0};
   }
   if (!given->tokens.is_given) TB_OR_EXIT(draw_drafts(rounds, first, count));
   const uint32_t rows = job->file.logits.rows;

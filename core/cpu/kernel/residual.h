@@ -81,7 +81,8 @@ static void weigh_listed_draft(const residual *of, const uint32_t *groups, uint3
 }
 
 /* Sums the run of groups from `start`, and leaves each of their columns' residuals in `values`. */
-static uint64_t sum_run(const residual *of, uint32_t start, lanes_f32 values[RESIDUAL_RUN * PARTS]) {
+static uint64_t sum_run(const residual *of, uint32_t start,
+                        lanes_f32 values[RESIDUAL_RUN * PARTS]) {
   const uint32_t *groups = of->groups + start, left = of->group_count - start;
   const uint32_t count = left < RESIDUAL_RUN ? left : RESIDUAL_RUN;
   lanes_f32 draft_weights[RESIDUAL_RUN * PARTS];
@@ -93,7 +94,7 @@ static uint64_t sum_run(const residual *of, uint32_t start, lanes_f32 values[RES
   const tb_residual_scale scale = of->scale;
   mass_sum sum = {0};
   _Pragma("GCC unroll 4") for (uint32_t i = 0; i < count * PARTS; i++)
-    add_weights(&sum, values[i] = tb_residual(values[i], draft_weights[i], &scale));
+      add_weights(&sum, values[i] = tb_residual(values[i], draft_weights[i], &scale));
   return total_of(&sum);
 }
 

@@ -178,15 +178,18 @@ static tombola_status verify_by_block(tb_job *job, workspace *work) {
     TB_TRY(accept_first(drafts, count, round));
     return draw_at(job, round->drafts[count - 1].next, work);
   }
-  /* A test that passes needs the residual for its draw, if not to decide. The first weight is 1. */
+  /* A test that passes needs the residual for its draw, if not to decide. */
   residual left;
-  for (bool passed = false; !passed;) {
+  bool passed = false;
+  while (!passed && count) {
     const double uniform = tb_acceptance_uniform(round->noise, --count);
     if (!is_below_weight(uniform, drafts, weights, count)) continue;
     const double weight = exact_weight(drafts, weights, count);
     if (!sum_residual_at(&left, &drafts[count], weight, work)) return TOMBOLA_OUT_OF_MEMORY;
     passed = tb_block_accepts(weight, uniform, false, left.mass);
   }
+  /* The first weight is 1, which passes every test. */
+  if (!passed) __builtin_unreachable();
   TB_TRY(accept_first(drafts, count, round));
   return emit_from_residual(&drafts[count], &left);
 }

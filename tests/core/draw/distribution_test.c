@@ -35,10 +35,10 @@ static double *probabilities_of(const tb_question *question, double temperature,
 static void check_tokens(const tb_question *question, const int32_t *tokens, tb_pile *pile) {
   const double temperature = question->settings.temperature;
   const double right = tb_deviation(tokens, DRAWS, probabilities_of(question, temperature, pile),
-                                 question->vocab_size, pile);
+                                    question->vocab_size, pile);
   const double wrong =
       tb_deviation(tokens, DRAWS, probabilities_of(question, 1.08 * temperature, pile),
-                question->vocab_size, pile);
+                   question->vocab_size, pile);
   if (!(right < TB_FITS && wrong > TB_MISFITS))
     fail_msg("%.1f deviations from the right distribution, %.1f from a wrong one", right, wrong);
 }

@@ -31,7 +31,8 @@ static trial make_case(uint64_t number, tb_pile *pile) {
   tb_random random = {tb_mix(number)};
   if (number % 500 == 7) return trial_of(tb_random_rounds(&random, 50257, 1, pile), pile);
   const uint32_t vocab_size = number % 25 ? tb_up_to(&random, 500) : 1000 + tb_below(&random, 2500);
-  return trial_of(tb_random_rounds(&random, vocab_size, 1 + tb_below(&random, MOST_ROWS), pile), pile);
+  return trial_of(tb_random_rounds(&random, vocab_size, 1 + tb_below(&random, MOST_ROWS), pile),
+                  pile);
 }
 
 static bool step_agrees(tombola *handle, const tombola_step *step, const tb_round_answer *expected,
@@ -75,7 +76,8 @@ static bool agrees_twice_for_sequences(tombola *handle, const trial *one, tb_pil
   const bool agrees = step_agrees(handle, &step, one->expected, pile) &&
                       step_agrees(handle, &step, sequel_of(one, pile).expected, pile);
   for (uint32_t row = 0; row < step.row_count; row++)
-    tb_assert_ok(tombola_apply(handle, &(tombola_change){.kind = TOMBOLA_DROP, .sequence = row}, NULL));
+    tb_assert_ok(
+        tombola_apply(handle, &(tombola_change){.kind = TOMBOLA_DROP, .sequence = row}, NULL));
   return agrees;
 }
 
@@ -102,7 +104,8 @@ static void a_sequence_keeps_what_was_emitted_and_nothing_else(const tb_fixture 
 }
 
 static void threads_change_nothing(const tb_fixture *fixture) {
-  const trial one = trial_of(tb_random_rounds(fixture->random, 70, 120, fixture->pile), fixture->pile);
+  const trial one =
+      trial_of(tb_random_rounds(fixture->random, 70, 120, fixture->pile), fixture->pile);
   tombola *handle = tb_open_handle(fixture, 4);
   tb_put_tries(handle, &one.rounds);
   const bool agrees = agrees_stateless(handle, &one, fixture->pile);
@@ -115,7 +118,7 @@ enum { CLOSE_VOCAB = 330, CLOSE_DRAFTS = 3 };
 /* The drafts, all token 1, have about this chance. A rough weight is exact at a power of two and
  * furthest off 0.56 of an octave below one, so an estimate of the mass is at one of its bounds. */
 static const float *rows_at_a_bound(bool is_exact, float chance, tb_pile *pile) {
-  float(*rows)[CLOSE_VOCAB] = tb_pile_take(pile, CLOSE_DRAFTS + 1, sizeof *rows);
+  float (*rows)[CLOSE_VOCAB] = tb_pile_take(pile, CLOSE_DRAFTS + 1, sizeof *rows);
   const float weight = is_exact ? 0x1.002p-1F : exp2f(-0.56F);
   for (uint32_t row = 0; row <= CLOSE_DRAFTS; row++) {
     for (uint32_t token = 2; token < CLOSE_VOCAB; token++) rows[row][token] = logf(weight);
@@ -130,8 +133,10 @@ static void close_calls_are_settled_exactly(const tb_fixture *fixture) {
     tb_example example = {
         .vocab_size = CLOSE_VOCAB,
         .settings = tb_settings_with(seed % 2 ? TOMBOLA_RULE_TOKEN : TOMBOLA_RULE_BLOCK),
-        .logits = {.data = rows_at_a_bound(is_exact, 0.0009F, fixture->pile), .rows = CLOSE_DRAFTS + 1},
-        .draft_logits = {.data = rows_at_a_bound(!is_exact, 0.001F, fixture->pile), .rows = CLOSE_DRAFTS},
+        .logits = {.data = rows_at_a_bound(is_exact, 0.0009F, fixture->pile),
+                   .rows = CLOSE_DRAFTS + 1},
+        .draft_logits = {.data = rows_at_a_bound(!is_exact, 0.001F, fixture->pile),
+                         .rows = CLOSE_DRAFTS},
         .drafts = TB_TOKENS(1, 1, 1)};
     example.settings.seed = first_case + seed;
     tb_rounds rounds = {tb_example_step(&example, 1, fixture->pile), NULL};

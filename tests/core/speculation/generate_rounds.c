@@ -157,10 +157,12 @@ static void add_inputs(maker *m, uint32_t rows) {
   step->sparse_count = tb_one_in(random, 4) ? tb_below(random, rows + 1) : 0;
   step->draft_probability_count = tb_one_in(random, 3) ? tb_below(random, rows + 1) : 0;
   step->logits = blank_rows(m, rows - step->sparse_count, step->vocab_size);
-  step->draft_logits = blank_rows(m, rows - step->draft_probability_count, tb_draft_vocab_size(step));
+  step->draft_logits =
+      blank_rows(m, rows - step->draft_probability_count, tb_draft_vocab_size(step));
   step->sparse = TB_NEW(m->pile, tombola_sparse_row, step->sparse_count);
   step->draft_probabilities = TB_NEW(m->pile, tombola_probabilities, step->draft_probability_count);
-  const uint32_t words = (step->vocab_size + 31) / 32 - (step->vocab_size > 32 && tb_one_in(random, 8));
+  const uint32_t words =
+      (step->vocab_size + 31) / 32 - (step->vocab_size > 32 && tb_one_in(random, 8));
   uint32_t *masks = TB_NEW(m->pile, uint32_t, (size_t)rows *words);
   for (size_t i = 0; i < (size_t)rows * words; i++) {
     const uint64_t word = tb_random_word(random);
@@ -239,7 +241,8 @@ static void fill_row(maker *m, uint32_t row) {
 }
 
 static uint32_t draft_count(tb_random *random, uint32_t vocab_size) {
-  if (vocab_size < 40 && tb_one_in(random, 100)) return TB_PICK(random, uint32_t, 40, TOMBOLA_MAX_DRAFTS);
+  if (vocab_size < 40 && tb_one_in(random, 100))
+    return TB_PICK(random, uint32_t, 40, TOMBOLA_MAX_DRAFTS);
   return tb_below(random, 7);
 }
 
@@ -248,8 +251,10 @@ tb_rounds tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_
   maker m = {.random = random, .pile = pile};
   m.rounds.tries = m.tries = TB_NEW(pile, tb_item_list, row_count);
   tombola_step *step = &m.rounds.step;
-  *step = (tombola_step){
-      .size = sizeof *step, .vocab_size = vocab_size, .row_count = row_count, .state_count = row_count};
+  *step = (tombola_step){.size = sizeof *step,
+                         .vocab_size = vocab_size,
+                         .row_count = row_count,
+                         .state_count = row_count};
   step->states = m.states = TB_NEW(pile, tombola_state, row_count);
   step->kinds = m.kinds = TB_NEW(pile, tombola_row_kind, row_count);
   step->drafts = m.drafts = TB_NEW(pile, tombola_drafts, row_count);
@@ -258,7 +263,8 @@ tb_rounds tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_
   step->mask_rows = m.mask_rows = TB_NEW(pile, int32_t, row_count);
   uint32_t rows = 0;
   for (uint32_t row = 0; row < row_count; row++) {
-    m.kinds[row] = tb_one_in(random, 4) ? TB_PICK(random, tombola_row_kind, TOMBOLA_DRAW, TOMBOLA_DRAFT, TOMBOLA_DRAFT)
+    m.kinds[row] = tb_one_in(random, 4) ? TB_PICK(random, tombola_row_kind, TOMBOLA_DRAW,
+                                                  TOMBOLA_DRAFT, TOMBOLA_DRAFT)
                                         : TOMBOLA_VERIFY;
     m.drafts[row].tokens.count = m.kinds[row] == TOMBOLA_DRAW ? 0 : draft_count(random, vocab_size);
     m.logits_rows[row] = rows;

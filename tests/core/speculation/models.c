@@ -28,7 +28,7 @@ tombola_status tb_toy_forward(void *model, const tombola_forward *call, tombola_
 static tombola_status append(void *context, const tombola_emitted *emitted, tombola_error *error) {
   (void)error;
   tb_text *text = context;
-  assert_true(text->count < TB_MOST_TEXT);
+  if (text->count >= TB_MOST_TEXT) return TOMBOLA_LIMIT_EXCEEDED;
   text->ids[text->count++] = emitted->token;
   return TOMBOLA_OK;
 }

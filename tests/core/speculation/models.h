@@ -42,9 +42,9 @@ tombola_speculation tb_toy_speculation(const tombola_settings *settings, tb_toy_
 tb_text tb_plain_text(tombola *handle, const tombola_settings *settings, const tb_toy_model *target,
                       tb_pile *pile);
 
-#define tb_assert_same_text(actual, expected)             \
-  do {                                                    \
-    assert_int_equal((actual)->count, (expected)->count); \
+#define tb_assert_same_text(actual, expected)                                                 \
+  do {                                                                                        \
+    assert_int_equal((actual)->count, (expected)->count);                                     \
     assert_memory_equal((actual)->ids, (expected)->ids, (expected)->count * sizeof(int32_t)); \
   } while (0)
 

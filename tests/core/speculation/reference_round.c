@@ -7,7 +7,8 @@
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
 
-/* A round as far as it has been emitted. The functions that take one are false once it has failed. */
+/* A round as far as it has been emitted. The functions that take one are false once it has failed.
+ */
 typedef struct progress {
   tb_stand at;
   const tombola_settings *settings;
@@ -17,7 +18,8 @@ typedef struct progress {
 } progress;
 
 static bool fail_with(progress *self, tombola_status status, const tombola_error *cause) {
-  self->answer = (tb_round_answer){.row = {.status = status, .error = *cause}};
+  self->answer.row = (tb_answer){.status = status, .error = *cause};
+  self->answer.token_count = self->answer.accepted = 0;
   return false;
 }
 
@@ -179,7 +181,8 @@ static void verify_by_block(progress *self) {
     double chance = weights[i];
     if (i < count) {
       const double sum =
-          (double)residual_below(&drafts[i], weights[i], drafts->question.vocab_size) / TB_UNIT_MASS;
+          (double)residual_below(&drafts[i], weights[i], drafts->question.vocab_size) /
+          TB_UNIT_MASS;
       chance = sum == 0 && weights[i] == 1 ? 1 : sum / (sum + (1 - weights[i]));
     }
     if (uniform_of(self, i) < chance) accepted = i;
@@ -215,12 +218,12 @@ static void draw_draft(progress *self) {
 tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_pile *pile) {
   const tombola_step *step = &rounds->step;
   const size_t count = step->drafts[row].tokens.count;
-  progress self = {{rounds, row, {0}, pile},
-                step->states[row].settings,
-                step->drafts[row],
-                step->logits_counts[row],
-                {.slots = TB_NEW(pile, tb_answer, count + 1),
-                 .origins = TB_NEW(pile, int32_t, count + 1)}};
+  progress self = {
+      {rounds, row, {0}, pile},
+      step->states[row].settings,
+      step->drafts[row],
+      step->logits_counts[row],
+      {.slots = TB_NEW(pile, tb_answer, count + 1), .origins = TB_NEW(pile, int32_t, count + 1)}};
   self.answer.row.finish = tb_finish_at(&self.at);
   if (self.answer.row.finish)
     self.answer.row.status = TOMBOLA_FINISHED;

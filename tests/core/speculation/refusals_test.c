@@ -37,7 +37,8 @@ static void check_step_refused(const tb_fixture *fixture, tombola_step step, tom
   const tombola_results results = tb_round_results_for(&step, fixture->pile);
   for (uint32_t turn = 0; turn < 2; turn++, step.change_count = 0) {
     tombola_error error;
-    tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), status, &error, "row 1");
+    tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), status, &error,
+                      "row 1");
     tb_assert_contains(results.errors[1].message, cause);
     for (size_t row = 0; row < 3; row++) {
       assert_int_equal(results.positions[row], row == 1 ? 0 : turn);
@@ -158,7 +159,8 @@ static void row_counts_that_do_not_fit(const tb_fixture *fixture) {
 static void more_drafts_or_tokens_than_there_is_room_for(const tb_fixture *fixture) {
   tb_example example = sound_example(TOMBOLA_RULE_MATCH);
   const tombola_step step = tb_example_step(&example, 1, fixture->pile);
-  const tombola_results results = {.size = sizeof results, .token_stride = 2, .tokens = (int32_t[2]){0}};
+  const tombola_results results = {
+      .size = sizeof results, .token_stride = 2, .tokens = (int32_t[2]){0}};
   tombola_error error;
   tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), TOMBOLA_INVALID_ARGUMENT,
                     &error, "may give 3 tokens, but token_stride is 2");

@@ -8,8 +8,10 @@ void tb_put_tries(tombola *handle, const tb_rounds *rounds) {
   for (uint32_t row = 0; rounds->tries && row < rounds->step.row_count; row++) {
     const tb_item_list *items = &rounds->tries[row];
     if (!items->count) continue;
-    const tombola_trie_source source = {
-        .size = sizeof source, .count = items->count, .tokens = items->tokens, .length = items->length};
+    const tombola_trie_source source = {.size = sizeof source,
+                                        .count = items->count,
+                                        .tokens = items->tokens,
+                                        .length = items->length};
     tombola_trie *trie;
     tb_assert_ok(tombola_trie_build(&source, &trie, NULL));
     tb_assert_ok(tombola_put_trie(handle, rounds->step.states[row].trie, trie, NULL));

@@ -53,7 +53,8 @@ typedef struct tb_example {
   tombola_masks masks;
 } tb_example;
 
-#define TB_ROWS(count, ...) ((tombola_logits){.data = (const float[]){__VA_ARGS__}, .rows = (count)})
+#define TB_ROWS(count, ...) \
+  ((tombola_logits){.data = (const float[]){__VA_ARGS__}, .rows = (count)})
 
 /* The default settings, with this rule and seed 0. */
 tombola_settings tb_settings_with(tombola_rule rule);

@@ -10,7 +10,8 @@ enum { SEEDS = 3000 };
 /* Four standard deviations of a share of SEEDS, at the most. */
 static const double share_tolerance = 0.037;
 
-#define EACH_RULE(rule, first) for (tombola_rule rule = (first); (rule) <= TOMBOLA_RULE_BLOCK; (rule)++)
+#define EACH_RULE(rule, first) \
+  for (tombola_rule rule = (first); (rule) <= TOMBOLA_RULE_BLOCK; (rule)++)
 
 static tombola_results run_example(const tb_fixture *fixture, const tb_example *example,
                                    uint32_t count) {
@@ -34,7 +35,8 @@ static void assert_always(const tb_fixture *fixture, const tb_example *example,
 
 static double share_of_first(const tombola_results *results, int32_t token) {
   uint32_t count = 0;
-  for (size_t row = 0; row < SEEDS; row++) count += results->tokens[row * results->token_stride] == token;
+  for (size_t row = 0; row < SEEDS; row++)
+    count += results->tokens[row * results->token_stride] == token;
   return (double)count / SEEDS;
 }
 
@@ -43,7 +45,7 @@ static tombola_results draft_and_verify(const tb_fixture *fixture, const tb_exam
   const size_t count = example->draft_logits.rows;
   const tombola_step step = tb_example_step(example, SEEDS, fixture->pile);
   tombola_drafts *drafts = (tombola_drafts *)step.drafts;
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, SEEDS * count);
+  int32_t *tokens = TB_NEW(fixture->pile, int32_t, SEEDS *count);
   tombola_row_kind *kinds = TB_NEW(fixture->pile, tombola_row_kind, SEEDS);
   uint32_t *draft_rows = TB_NEW(fixture->pile, uint32_t, SEEDS);
   tombola_step drafting = step;
@@ -60,7 +62,8 @@ static tombola_results draft_and_verify(const tb_fixture *fixture, const tb_exam
     int32_t drawn[SEEDS];
     const tombola_results results = {.size = sizeof results, .tokens = drawn};
     tb_assert_ok(tombola_run(fixture->handle, &drafting, &results, NULL));
-    for (size_t row = 0; row < SEEDS; row++) tokens[row * count + drafts[row].tokens.count++] = drawn[row];
+    for (size_t row = 0; row < SEEDS; row++)
+      tokens[row * count + drafts[row].tokens.count++] = drawn[row];
   }
   const tombola_results results = tb_round_results_for(&step, fixture->pile);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
@@ -179,7 +182,8 @@ static void block_needs_no_more_rounds_than_token_for_any_drafter(const tb_fixtu
       settings.max_tokens = 300;
       tb_toy_model drafter = {likeness, 6};
       tb_text text;
-      const tombola_speculation speculation = tb_toy_speculation(&settings, &target, &drafter, &text);
+      const tombola_speculation speculation =
+          tb_toy_speculation(&settings, &target, &drafter, &text);
       tombola_speculation_report report = TOMBOLA_SPECULATION_REPORT_INIT;
       tb_assert_ok(tombola_speculate(fixture->handle, &speculation, &report, NULL));
       rounds[settings.rule] += report.rounds;
@@ -219,8 +223,8 @@ static void draft_rows_of_one_sequence_share_a_step(const tb_fixture *fixture) {
   tombola_settings settings = tb_settings_with(TOMBOLA_RULE_BLOCK);
   settings.temperature = 0;
   settings.presence_penalty = 2;
-  const tombola_change add = {
-      .kind = TOMBOLA_ADD, .state = {.settings = &settings, .output = TB_TOKENS(0, 3)}};
+  const tombola_change add = {.kind = TOMBOLA_ADD,
+                              .state = {.settings = &settings, .output = TB_TOKENS(0, 3)}};
   const tombola_drafts drafts[] = {{.has_q = false}, {.tokens = {(const int32_t[40]){1}, 40}}};
   const tombola_step step = {.size = sizeof step,
                              .changes = &add,
@@ -245,12 +249,13 @@ static void rows_after_a_forbidden_or_a_final_draft_are_never_read(const tb_fixt
                                          {TB_TOKENS(1).ids, (const float[]){NAN}, 1}};
   EACH_RULE(rule, 0) {
     for (int listed = 0; listed <= (rule != TOMBOLA_RULE_MATCH); listed++) {
-      tb_example example = under(rule, (tb_example){.vocab_size = 2,
-                                                    .settings = tombola_default_settings(),
-                                                    .logits = TB_ROWS(3, 0, 99, NAN, NAN, NAN, NAN),
-                                                    .draft_logits = TB_ROWS(2 - 2 * listed, 0, 0, NAN, NAN),
-                                                    .probabilities = listed ? lists : NULL,
-                                                    .drafts = TB_TOKENS(1, 1)});
+      tb_example example =
+          under(rule, (tb_example){.vocab_size = 2,
+                                   .settings = tombola_default_settings(),
+                                   .logits = TB_ROWS(3, 0, 99, NAN, NAN, NAN, NAN),
+                                   .draft_logits = TB_ROWS(2 - 2 * listed, 0, 0, NAN, NAN),
+                                   .probabilities = listed ? lists : NULL,
+                                   .drafts = TB_TOKENS(1, 1)});
       example.settings.draft_unconstrained = true;
       example.settings.stop_tokens = TB_TOKENS(1);
       assert_always(fixture, &example, TB_TOKENS(1));
@@ -287,7 +292,8 @@ static uint32_t verify_a_tree(const tb_fixture *fixture, const tombola_settings 
   step.seeds = NULL;
   const tombola_results results = tb_round_results_for(&step, fixture->pile);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
-  for (uint32_t i = 0; i < results.token_counts[0]; i++) text->ids[text->count++] = results.tokens[i];
+  for (uint32_t i = 0; i < results.token_counts[0]; i++)
+    text->ids[text->count++] = results.tokens[i];
   for (uint32_t i = 0; i < results.accepted[0]; i++) {
     assert_int_equal(tokens[results.origins[i]], results.tokens[i]);
     assert_int_equal(parents[results.origins[i]], i ? results.origins[i - 1] : -1);
@@ -329,8 +335,8 @@ static void pinned_seeds_give_pinned_tokens(const tb_fixture *fixture) {
     int32_t first[4];
     uint64_t rounds, digest;
   } pins[] = {{{390, 442, 413, 729}, 21, 0x76fe4f3af630a10f},
- {{954, 667, 174, 137}, 14, 0x82e7055900f8c09f},
- {{954, 667, 943, 513}, 15, 0x999e992ed8ba466d}};
+              {{954, 667, 174, 137}, 14, 0x82e7055900f8c09f},
+              {{954, 667, 943, 513}, 15, 0x999e992ed8ba466d}};
   tb_toy_model target = {TB_THE_TARGET, 1000}, drafter = {TB_GOOD_DRAFTER, 1000};
   int moved = 0;
   EACH_RULE(rule, 0) {

@@ -16,8 +16,8 @@ static tb_item_list trie_of(const tb_stand *at) {
 }
 
 static bool starts_with(tb_item_list trie, uint32_t item, tombola_tokens output) {
-  return output.count <= trie.length && !memcmp(trie.tokens + (size_t)item * trie.length, output.ids,
-                                                output.count * sizeof *output.ids);
+  return output.count <= trie.length && !memcmp(trie.tokens + (size_t)item * trie.length,
+                                                output.ids, output.count * sizeof *output.ids);
 }
 
 tombola_finish tb_finish_at(const tb_stand *at) {
