@@ -44,12 +44,22 @@ def speculation() -> None:
     }
     table(
         "Verifying four drafts: f32, vocabulary 128,256, one core (us a round)",
-        ["Settings", "Rule", "Tokens", "Tombola", "x their plain draws", "transformers", "Speed-up"],
+        [
+            "Settings",
+            "Rule",
+            "Tokens",
+            "Tombola",
+            "x their plain draws",
+            "transformers",
+            "Speed-up",
+        ],
     )
     for name, (rounds, settings) in cases.items():
         peer_us = time_transformers(rounds, settings)
         for rule in ("match", "token", "block"):
-            ours = time_case(Case(rounds.reshape(-1, inputs.VOCAB), settings), "time_rounds", rule=rule)
+            ours = time_case(
+                Case(rounds.reshape(-1, inputs.VOCAB), settings), "time_rounds", rule=rule
+            )
             matches, gain = rule == "match", peer_us / ours.us
             line(
                 name,

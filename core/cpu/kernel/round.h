@@ -64,7 +64,8 @@ static tombola_status open_judge(judge_row *row, const tb_row_plan *plan, int32_
   row->weight = tb_weight(lanes_of(kept_logit(of, column_of(of->row, token))), &of->scale)[0];
   mass_bounds mass;
   if (row->weight > 0 && estimate_mass(of, work, &mass))
-    row->chance = (interval){tb_probability(row->weight, mass.most), tb_probability(row->weight, mass.least)};
+    row->chance =
+        (interval){tb_probability(row->weight, mass.most), tb_probability(row->weight, mass.least)};
   else
     (void)settle(row);
   return TOMBOLA_OK;
@@ -141,7 +142,8 @@ static interval weight_after(const judged *draft, interval weight) {
                     tb_block_weight(weight.most, p.most, q.least)};
 }
 
-/* Works forward from the last weight that is known: the first, or one that is surely capped at 1. */
+/* Works forward from the last weight that is known: the first, or one that is surely capped at 1.
+ */
 static double exact_weight(judged *drafts, interval *weights, uint32_t index) {
   uint32_t known = index;
   while (weights[known].least != weights[known].most) known--;
@@ -166,8 +168,8 @@ static tombola_status verify_by_block(tb_job *job, workspace *work) {
   tb_round *round = job->round;
   workspace_reset(work);
   judged *drafts = take(work, round->draft_count * sizeof *drafts / sizeof(float));
-  if (!drafts) return TOMBOLA_OUT_OF_MEMORY;
-  interval weights[TOMBOLA_MAX_DRAFTS + 1];
+  interval *weights = take(work, (round->draft_count + 1) * sizeof *weights / sizeof(float));
+  if (!drafts || !weights) return TOMBOLA_OUT_OF_MEMORY;
   weights[0] = (interval){1, 1};
   uint32_t count = 0;
   for (; count < round->draft_count && is_below_weight(0, drafts, weights, count); count++) {
