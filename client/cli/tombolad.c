@@ -154,8 +154,8 @@ tb_exit tb_tombolad_start(tombola_options *options) {
   lifeline = life[1];
   server_output = output[0];
   stop_on_signals();
-  *options = (tombola_options){sizeof *options, .timeout_ms = options->timeout_ms, .no_failover = true,
- .transport = options->transport,
-                               .device = options->device};
+  *options =
+      (tombola_options){sizeof *options, .timeout_ms = options->timeout_ms, .no_failover = true,
+                        .transport = options->transport, .device = options->device};
   return await_address(&options->address);
 }

@@ -9,7 +9,7 @@ typedef struct tb_stream tb_stream;
 
 /* Returns once the server has answered with this build's draw version. */
 tombola_status tb_stream_open(const tombola_options *options, const char *method,
- uint32_t timeout_ms, tb_stream **stream, tombola_error *error);
+                              uint32_t timeout_ms, tb_stream **stream, tombola_error *error);
 void tb_stream_close(tb_stream *stream);
 
 /* For other calls to the same server. */

@@ -15,7 +15,9 @@ static tombola_status plan_row(const tombola_step *step, const tb_compaction *wa
                                uint32_t index, compacted *row, tb_job *job, tombola_error *error) {
   const size_t start = (size_t)index * wanted->count;
   *row = (compacted){
-      .plan = {{.vocab_size = step->vocab_size, .rules = &tb_no_rules, .overlay = &tb_no_overlay}},
+      .plan.row = {.vocab_size = step->vocab_size,
+                   .rules = &tb_no_rules,
+                   .overlay = &tb_no_overlay},
       .operations = {{.kind = TB_TOP,
                       .row = &row->plan.row,
                       .count = wanted->count < step->vocab_size ? wanted->count : step->vocab_size,

@@ -158,12 +158,11 @@ tombola_status tb_describe_job(const tb_job *job, tombola_error *error) {
   if (job->status == TOMBOLA_BAD_LOGITS)
     return TB_FAIL(error, job->status, "%sthe logit of token %d is NaN or +inf", where,
                    job->culprit);
-  if (job->status == TOMBOLA_NOTHING_LEFT)
-    return TB_FAIL(error, job->status, "%snothing left to sample: every token is forbidden or -inf",
-                   where);
-  return TB_FAIL(error, job->status,
-                 "%sdraft token %d has q = 0, so it was not drawn from this row", where,
-                 job->round->drafts[job->culprit].token);
+  if (job->round && job->status == TOMBOLA_INVALID_ARGUMENT)
+    return TB_INVALID(error, "%sdraft token %d has q = 0, so it was not drawn from this row", where,
+                      job->round->drafts[job->culprit].token);
+  return TB_FAIL(error, job->status, "%snothing left to sample: every token is forbidden or -inf",
+                 where);
 }
 
 void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *cause) {

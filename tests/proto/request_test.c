@@ -81,7 +81,7 @@ static void long_rows_are_lent_without_their_padding(void **state) {
   enum { VOCAB = 2000, STRIDE = 3000, ROWS = 3 };
   float *logits = calloc((ROWS - 1) * STRIDE + VOCAB, sizeof *logits);
   const tombola_step step = {sizeof step, .vocab_size = VOCAB, .row_count = ROWS,
-                             .logits = {logits, TOMBOLA_F32, ROWS, STRIDE}};
+                             .logits = {logits, TOMBOLA_F32, ROWS, STRIDE, TOMBOLA_HOST}};
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
   assert_int_equal(

@@ -104,10 +104,11 @@ static void a_step_comes_out_the_same_wherever_its_slices_end(void **state) {
   static const size_t slice_bytes[] = {1, 2, 7, 64, 1021, 1 << 20};
   for (uint64_t seed = 0; seed < 1500; seed++) {
     const tombola_step step = tb_scenario_step(seed, seed < 1400 ? 70 : 2500, &b->arena);
-    tb_outcome want, got;
-    assert_int_equal(tb_engine_step(b->engines[DIRECT], &b->sequences[DIRECT],
-                                    &(tb_order){.step = &step}, &want, NULL),
+    tb_outcome got;
+    assert_int_equal(tb_engine_start(b->engines[DIRECT], &b->sequences[DIRECT],
+                                     &(tb_order){.step = &step}, NULL),
                      0);
+    const tb_outcome want = tb_engine_finish(b->engines[DIRECT]);
     const tb_bytes request = request_for(b, &step);
     const tb_bytes response = respond(b, request, slice_bytes[seed % TB_COUNT(slice_bytes)]);
     assert_non_null(response.data);

@@ -25,11 +25,13 @@ static tombola *open_with(tombola_options options) {
 }
 
 tombola *tb_open_at(const char *address, uint32_t timeout_ms) {
-  return open_with((tombola_options){.address = address, .timeout_ms = timeout_ms, .failover_ms = 100});
+  return open_with(
+      (tombola_options){.address = address, .timeout_ms = timeout_ms, .failover_ms = 100});
 }
 
 tombola *tb_open_over(const char *address, tombola_transport transport) {
-  return open_with((tombola_options){.address = address, .transport = transport, .failover_ms = 100});
+  return open_with(
+      (tombola_options){.address = address, .transport = transport, .failover_ms = 100});
 }
 
 bool tb_draws(tombola *handle) {

@@ -60,7 +60,7 @@ tombola_step tb_step_of(const tb_question *questions, uint32_t count, tb_pile *p
 tombola_step tb_step_over(const float *logits, uint32_t vocab_size, uint32_t count, tb_pile *pile) {
   return (tombola_step){.size = sizeof(tombola_step),
                         .vocab_size = vocab_size,
-                        .logits = {logits, TOMBOLA_F32, 1, 0},
+                        .logits = {logits, TOMBOLA_F32, 1, 0, TOMBOLA_HOST},
                         .row_count = count,
                         .logits_rows = TB_NEW(pile, uint32_t, count)};
 }

@@ -85,7 +85,8 @@ tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *
   }
 
   float *logits = tb_random_logits(random, &question, pile);
-  const tb_id_source source = {random, pile, vocab_size, tb_favourites_of(logits, vocab_size, pile)};
+  const tb_id_source source = {random, pile, vocab_size,
+                               tb_favourites_of(logits, vocab_size, pile)};
   add_history(&source, &question, question.output.count);
   if (tb_one_in(random, 6)) poison(&source, &question, logits);
   tb_random_layout(random, &question, logits, pile);

@@ -53,7 +53,7 @@ static void start(timer *self) {
       .size = sizeof self->step,
       .vocab_size = workload->vocab_size,
       .logits = {NULL, workload->dtype, beams,
-                 workload->row_bytes / tb_dtype_bytes(workload->dtype)},
+                 workload->row_bytes / tb_dtype_bytes(workload->dtype), TOMBOLA_HOST},
       .row_count = workload->batch,
       .sequences = self->sequences,
       .kinds = self->kinds,

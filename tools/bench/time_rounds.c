@@ -21,7 +21,8 @@ typedef struct timer {
 
 static void apply(timer *self, tombola_change_kind kind) {
   const tombola_change change = {
-      .kind = kind, .state = {.settings = &self->workload.settings, .prompt = self->workload.prompt}};
+      .kind = kind,
+      .state = {.settings = &self->workload.settings, .prompt = self->workload.prompt}};
   tombola_error error;
   if (tombola_apply(self->handle, &change, &error)) tb_give_up(error.message);
 }
@@ -33,15 +34,16 @@ static double time_row(timer *self, tombola_row_kind kind, uint32_t first, size_
   const char *draft_rows = self->rows + TARGET_ROWS * workload->row_bytes;
   const tombola_drafts drafts = {.tokens = {self->drafts, draft_count},
                                  .has_q = workload->settings.rule != TOMBOLA_RULE_MATCH};
-  const tombola_step step = {.size = sizeof step,
-                             .vocab_size = workload->vocab_size,
-                             .logits = {self->rows, workload->dtype, TARGET_ROWS, stride},
-                             .draft_logits = {draft_rows, workload->dtype, DRAFTS, stride},
-                             .row_count = 1,
-                             .sequences = &(const uint64_t){0},
-                             .kinds = &kind,
-                             .logits_rows = &first,
-                             .drafts = &drafts};
+  const tombola_step step = {
+      .size = sizeof step,
+      .vocab_size = workload->vocab_size,
+      .logits = {self->rows, workload->dtype, TARGET_ROWS, stride, TOMBOLA_HOST},
+      .draft_logits = {draft_rows, workload->dtype, DRAFTS, stride, TOMBOLA_HOST},
+      .row_count = 1,
+      .sequences = &(const uint64_t){0},
+      .kinds = &kind,
+      .logits_rows = &first,
+      .drafts = &drafts};
   const tombola_results results = {.size = sizeof results,
                                    .token_counts = &self->token_count,
                                    .token_stride = kind == TOMBOLA_VERIFY ? TARGET_ROWS : 1,
@@ -71,8 +73,8 @@ static double time_draws(timer *self, uint32_t count) {
 static void time_round(void *context, uint32_t index, double times[2]) {
   timer *self = context;
   tb_workload *workload = &self->workload;
-  self->rows =
-      workload->logits + (size_t)(index % (workload->rows / ROUND_ROWS)) * ROUND_ROWS * workload->row_bytes;
+  self->rows = workload->logits +
+               (size_t)(index % (workload->rows / ROUND_ROWS)) * ROUND_ROWS * workload->row_bytes;
   workload->settings.seed = index;
   apply(self, TOMBOLA_TRUNCATE);
   apply(self, TOMBOLA_UPDATE);

@@ -50,7 +50,7 @@ static void start(timer *self) {
       .size = sizeof self->step,
       .vocab_size = workload->vocab_size,
       .logits = {NULL, workload->dtype, workload->batch,
-                 workload->row_bytes / tb_dtype_bytes(workload->dtype)},
+                 workload->row_bytes / tb_dtype_bytes(workload->dtype), TOMBOLA_HOST},
       .masks = workload->mask,
       .row_count = workload->batch,
       .mask_rows = workload->mask.rows ? zeroed(batch, sizeof(int32_t)) : NULL,

@@ -1,8 +1,8 @@
 """Prints the microseconds that transformers takes to verify a round, on one thread.
 
-Usage: transformers_rounds.py ROWS.npy SETTINGS, with settings as JSON and rows shaped [rounds, 9, vocab]: the
-target's five and then the drafter's four. As in `generate`, the drafter's rows are already
-processed, so only the target's are timed through the settings' warpers.
+Usage: transformers_rounds.py ROWS.npy SETTINGS, with settings as JSON and rows shaped
+[rounds, 9, vocab]: the target's five and then the drafter's four. As in `generate`, the drafter's
+rows are already processed, so only the target's are timed through the settings' warpers.
 """
 
 import json
@@ -45,7 +45,9 @@ def main() -> None:
     )
     with torch.inference_mode():
         medians = [
-            statistics.median(time_round(rounds[seed % len(rounds)], warp, seed) for _ in range(PASSES))
+            statistics.median(
+                time_round(rounds[seed % len(rounds)], warp, seed) for _ in range(PASSES)
+            )
             for seed in range(CASES)
         ]
     print(statistics.mean(medians))

@@ -6,9 +6,8 @@
 #include "core/cpu/kernel/row.h"
 
 static cut cut_at_mark(const view *row, tb_mark mark) {
-  const uint32_t token = (uint32_t)mark.token;
-  const uint32_t column = row->ids ? (uint32_t)tb_lower_bound(row->ids, row->columns, mark.token)
-                                   : (token < row->columns ? token : row->columns);
+  uint32_t column = (uint32_t)mark.token < row->columns ? (uint32_t)mark.token : row->columns;
+  if (row->ids) column = (uint32_t)tb_lower_bound(row->ids, row->columns, mark.token);
   return cut_ahead_of(mark.logit, column);
 }
 

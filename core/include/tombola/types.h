@@ -53,7 +53,7 @@ typedef enum tombola_status {
   TOMBOLA_UNAVAILABLE = 10,   /* the server cannot be reached, or the stream to it broke */
   TOMBOLA_DEVICE_FAILED = 11, /* CUDA failed, and the handle can no longer be used */
   TOMBOLA_UNKNOWN_TRIE = 12,
-  TOMBOLA_BAD_FILE = 13, /* a file cannot be read or written, or is not what it should be */
+  TOMBOLA_BAD_FILE = 13,   /* a file cannot be read or written, or is not what it should be */
   TOMBOLA_START_AGAIN = 14 /* a beam search was lost with its server: add it again */
 } tombola_status;
 

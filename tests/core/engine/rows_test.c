@@ -132,8 +132,8 @@ static void by_default_row_i_reads_logits_i_and_mask_i(const tb_fixture *fixture
   greedy.temperature = 0;
   const tombola_step step = {.size = sizeof step,
                              .vocab_size = 3,
-                             .logits = {logits, TOMBOLA_F32, 3, 4},
-                             .masks = {masks, 3, 1, 2},
+                             .logits = {logits, TOMBOLA_F32, 3, 4, TOMBOLA_HOST},
+                             .masks = {masks, 3, 1, 2, TOMBOLA_HOST},
                              .row_count = 3,
                              .states = &(const tombola_state){.settings = &greedy},
                              .state_count = 1};
