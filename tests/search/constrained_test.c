@@ -151,7 +151,7 @@ static tombola_ending run_to_the_end(tombola *handle, const tombola_state *state
   const tombola_results results = {sizeof results, .endings = &endings};
   for (tombola_drafts round = {.tokens = drafts}; !endings.count; round.tokens.count = 0) {
     const tombola_step step = {
-        sizeof step,     .vocab_size = VOCAB,        .logits = {flat, TOMBOLA_F32, LONGEST + 1},
+        sizeof step,     .vocab_size = VOCAB,        .logits = {.data = flat, .rows = LONGEST + 1},
         .row_count = 1,  .sequences = &add.sequence, .kinds = &kind,
         .drafts = &round};
     tb_assert_ok(tombola_run(handle, &step, &results, NULL));
@@ -199,8 +199,9 @@ static void a_stateless_row_follows_its_trie_and_names_the_items(const tb_fixtur
       {.excluded = {(const char *[]){"0"}, 1}}};
   enum { ROWS = TB_COUNT(states) };
   static const float flat[ROWS][VOCAB];
-  const tombola_step step = {sizeof step,       .vocab_size = VOCAB, .logits = {flat, 0, ROWS},
-                             .row_count = ROWS, .states = states,    .state_count = ROWS};
+  const tombola_step step = {
+      sizeof step,       .vocab_size = VOCAB, .logits = {.data = flat, .rows = ROWS},
+      .row_count = ROWS, .states = states,    .state_count = ROWS};
   tombola_status statuses[ROWS];
   tombola_error errors[ROWS];
   tombola_endings endings[ROWS];
