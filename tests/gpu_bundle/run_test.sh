@@ -28,7 +28,9 @@ if grep passed "$report"; then exit 1; fi
 
 echo "With one, the suites and the benchmark run, and the report says what did not."
 script bin/compute-sanitizer "shift \$((\$# - 1)); exec \$1"
-expect 0 "| tests/device_test | 8 passed | 8 passed |" "| top-p 0.9 | 1 |" "not run: python3" "0 failed"
+cases=$("$3" 2>&1 | grep -cF '[       OK ]')
+expect 0 "| tests/device_test | $cases passed | $cases passed |" "| top-p 0.9 | 1 |" \
+  "not run: python3" "0 failed"
 
 echo "A failure, a sanitizer's finding, and a suite that skips every case all fail the run."
 script tools/gpu/time_gpu "echo"
