@@ -1,7 +1,8 @@
 /* Times a served step, inline and from shared memory, beside a bare gRPC echo of the inline sizes
  * and the embedded step, and prints one JSON object for each shape and kind of socket. They take
  * turns in short bursts, so that they meet the same noise. Each time is the median of all its
- * calls.
+ * calls. Each stream has a server to itself, as the echo has: a server keeps a thread awake for
+ * each open stream, and idle ones would be timed too.
  *
  * Usage: served_bench TOMBOLAD ECHO_SERVER [SECONDS_PER_LINE [SHAPE]] */
 #include <jansson.h>
@@ -145,17 +146,19 @@ static tombola_status open_contender(trial *run, int who, const char *server,
   return tombola_run(run->handles[who], &run->start, NULL, error);
 }
 
-static tombola_status open_trial(trial *run, const char *server, const char *echo,
+static tombola_status open_trial(trial *run, const tb_daemon *daemons, int transport,
                                  tombola_error *error) {
   tb_stream *stream;
-  const tombola_options where = {sizeof where, .address = server, .timeout_ms = TIMEOUT_MS};
+  const tombola_options where = {sizeof where, .address = daemons[SERVED].addresses[transport],
+                                 .timeout_ms = TIMEOUT_MS};
   TB_TRY(tb_stream_open(&where, TB_DECODE_METHOD, 60000, &stream, error));
   tombola_status status = weigh(stream, &run->start, run, error);
   if (!status) status = weigh(stream, &run->step, run, error);
   tb_stream_close(stream);
   if (status) return status;
-  for (int who = EMBEDDED; who < CONTENDERS; who++) TB_TRY(open_contender(run, who, server, error));
-  return tb_echo_open(echo, &run->echo, error);
+  for (int who = EMBEDDED; who < CONTENDERS; who++)
+    TB_TRY(open_contender(run, who, daemons[who].addresses[transport], error));
+  return tb_echo_open(daemons[ECHO].addresses[transport], &run->echo, error);
 }
 
 static double microseconds_now(void) {
@@ -220,13 +223,12 @@ static void report(const shape *size, int transport, const trial *run, size_t co
   (void)fflush(stdout);
 }
 
-static tombola_status measure(const shape *size, int transport, const tb_daemon *server,
-                              const tb_daemon *echo, double seconds, tombola_error *error) {
+static tombola_status measure(const shape *size, int transport, const tb_daemon *daemons,
+                              double seconds, tombola_error *error) {
   trial run = {0};
   fill_logits(size);
   make_steps(size, &run);
-  tombola_status status =
-      open_trial(&run, server->addresses[transport], echo->addresses[transport], error);
+  tombola_status status = open_trial(&run, daemons, transport, error);
   const bool opened = !status;
   for (int i = 0; !status && i < WARM_UP_BURSTS; i++) status = time_round(&run, 0, error);
   const double end = microseconds_now() + seconds * 1e6;
@@ -241,14 +243,14 @@ static tombola_status measure(const shape *size, int transport, const tb_daemon 
   return status;
 }
 
-static tombola_status measure_all(const tb_daemon *server, const tb_daemon *echo, double seconds,
-                                  const char *only, tombola_error *error) {
+static tombola_status measure_all(const tb_daemon *daemons, double seconds, const char *only,
+                                  tombola_error *error) {
   bool found = false;
   for (const shape *size = shapes; size < shapes + sizeof shapes / sizeof *shapes; size++) {
     if (only && strcmp(only, size->name) != 0) continue;
     found = true;
     for (int transport = 0; transport < TB_TRANSPORTS; transport++)
-      TB_TRY(measure(size, transport, server, echo, seconds, error));
+      TB_TRY(measure(size, transport, daemons, seconds, error));
   }
   return found ? TOMBOLA_OK : TB_INVALID(error, "no shape is named \"%s\"", only);
 }
@@ -261,16 +263,20 @@ int main(int argc, char **argv) {
     (void)fputs("Usage: served_bench TOMBOLAD ECHO_SERVER [SECONDS_PER_LINE [SHAPE]]\n", stderr);
     return 2;
   }
-  tb_daemon server, echo;
-  const bool serving = tb_daemon_serve(&server, argv[1], NULL);
-  const bool echoing = tb_daemon_serve(&echo, argv[2], NULL);
+  static tb_daemon daemons[CONTENDERS]; /* but for EMBEDDED */
   tombola_error error;
-  const tombola_status status =
-      serving && echoing ? measure_all(&server, &echo, seconds, argc > 4 ? argv[4] : NULL, &error)
-                         : TB_INVALID(&error, "%s did not start", argv[serving ? 2 : 1]);
-  tb_daemon_stop(&server, SIGTERM);
-  tb_daemon_stop(&echo, SIGKILL);
-  if (status)
-    (void)fprintf(stderr, "served_bench: %s\n%s%s", error.message, server.text, echo.text);
+  tombola_status status = TOMBOLA_OK;
+  for (int who = 0; who < CONTENDERS; who++) {
+    const char *program = argv[who == ECHO ? 2 : 1];
+    if (who != EMBEDDED && !tb_daemon_serve(&daemons[who], program, NULL))
+      status = TB_INVALID(&error, "%s did not start", program);
+  }
+  if (!status) status = measure_all(daemons, seconds, argc > 4 ? argv[4] : NULL, &error);
+  if (status) (void)fprintf(stderr, "served_bench: %s\n", error.message);
+  for (int who = 0; who < CONTENDERS; who++) {
+    if (who == EMBEDDED) continue;
+    tb_daemon_stop(&daemons[who], who == ECHO ? SIGKILL : SIGTERM);
+    if (status) (void)fputs(daemons[who].text, stderr);
+  }
   return status ? EXIT_FAILURE : EXIT_SUCCESS;
 }
