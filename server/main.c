@@ -50,15 +50,16 @@ static bool drain(tb_server *server, const tb_server_options *options) {
   return true;
 }
 
+/* Logs first: clients start on seeing the address, and their calls must come later in the log. */
 static void announce(const tb_server_options *options, const tb_server_addresses *bound) {
+  for (size_t i = 0; i < options->address_count; i++)
+    tb_log_event(TB_LOG_INFO, "serving", "address", bound->listening[i].text, "version",
+                 TOMBOLA_VERSION);
   for (size_t i = 0; i < options->address_count; i++)
     (void)printf("tombolad: listening on %s\n", bound->listening[i].text);
   if (options->metrics_address)
     (void)printf("tombolad: metrics on http://%s/metrics\n", bound->metrics.text);
   (void)fflush(stdout);
-  for (size_t i = 0; i < options->address_count; i++)
-    tb_log_event(TB_LOG_INFO, "serving", "address", bound->listening[i].text, "version",
-                 TOMBOLA_VERSION);
 }
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread exists yet.
