@@ -18,21 +18,21 @@ enum {
 /* Packs a step that has passed tb_step_check as a DecodeRequest, with seeds for the new sequences
  * and stateless rows that have none. The buffer does not depend on `arena`, but it may borrow the
  * logits and masks; see tb_pack_with_bulk. */
-tombola_status tb_pack_placed_step(const tb_order *order, const tb_placement *placement,
+tombola_status tb_pack_placed_step(const tb_envelope *envelope, const tb_placement *placement,
                                    tb_seed_source *seeds, tb_arena *arena, tb_loans *loans,
                                    grpc_byte_buffer **buffer, tombola_error *error);
 
 /* Likewise, with everything inline. */
-static inline tombola_status tb_pack_step(const tb_order *order, tb_seed_source *seeds,
+static inline tombola_status tb_pack_step(const tb_envelope *envelope, tb_seed_source *seeds,
                                           tb_arena *arena, tb_loans *loans,
                                           grpc_byte_buffer **buffer, tombola_error *error) {
-  return tb_pack_placed_step(order, &(tb_placement){0}, seeds, arena, loans, buffer, error);
+  return tb_pack_placed_step(envelope, &(tb_placement){0}, seeds, arena, loans, buffer, error);
 }
 
 /* A step whose arrays have the lengths that it claims; tb_step_check has yet to see it. It points
  * into itself, so it cannot be moved. */
 typedef struct tb_request {
-  tb_order order;
+  tb_envelope envelope;
   tombola_step step;
   tb_pieces logits, draft_logits;
   tb_placement placement; /* the step has no data for what this places */

@@ -154,10 +154,10 @@ static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
   return request->seeds;
 }
 
-tombola_status tb_pack_placed_step(const tb_order *order, const tb_placement *placement,
+tombola_status tb_pack_placed_step(const tb_envelope *envelope, const tb_placement *placement,
                                    tb_seed_source *seeds, tb_arena *arena, tb_loans *loans,
                                    grpc_byte_buffer **buffer, tombola_error *error) {
-  const tombola_step *step = order->step;
+  const tombola_step *step = envelope->step;
   Tombola__V1__DecodeRequest request = TOMBOLA__V1__DECODE_REQUEST__INIT;
   if (!put_changes(step, seeds, &request, arena)) return TB_NO_MEMORY(error);
   request.vocab_size = step->vocab_size;
@@ -167,7 +167,7 @@ tombola_status tb_pack_placed_step(const tb_order *order, const tb_placement *pl
   request.mask_count = step->masks.rows;
   request.draft_vocab_size = step->draft_vocab_size;
   request.draft_dtype = (Tombola__V1__Dtype)step->draft_logits.dtype;
-  if (step->kinds) request.max_row_tokens = order->slot_limit;
+  if (step->kinds) request.max_row_tokens = envelope->slot_limit;
   if (!put_sparse_rows(step, &request, arena) || !put_rows(step, &request, arena) ||
       !put_probabilities(step, &request, arena) ||
       !tb_placement_to_wire(placement, step, &request, arena) ||

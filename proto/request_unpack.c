@@ -195,7 +195,7 @@ static tombola_status unpack(const ProtobufCMessageDescriptor *type, uint32_t lo
   tb_uncopied bulks[] = {{.field = logits_field}, {.field = draft_field}, {0}};
   TB_TRY(tb_unpack(type, buffer, bulks, arena, message, error));
   *out = (tb_request){
-      .order = {.step = &out->step, .logits = &out->logits, .draft_logits = &out->draft_logits},
+      .envelope = {.step = &out->step, .logits = &out->logits, .draft_logits = &out->draft_logits},
       .step = TOMBOLA_STEP_INIT,
       .logits = bulks[0].pieces,
       .draft_logits = bulks[1].pieces};
@@ -217,12 +217,12 @@ tombola_status tb_unpack_decode_request(const grpc_byte_buffer *buffer, tb_arena
   TB_TRY(get_masks(request, step, error));
   TB_TRY(get_draft_rows(request, arena, out, error));
   TB_TRY(tb_placement_from_wire(request, step, &out->placement, error));
-  if (request->logits_region) out->order.logits = NULL;
-  if (request->draft_logits_region) out->order.draft_logits = NULL;
+  if (request->logits_region) out->envelope.logits = NULL;
+  if (request->draft_logits_region) out->envelope.draft_logits = NULL;
   out->opens_regions = request->open_regions;
   TB_TRY(get_rows(request, arena, step, error));
   TB_TRY(get_drafts(request, arena, step, error));
-  out->order.slot_limit = request->max_row_tokens;
+  out->envelope.slot_limit = request->max_row_tokens;
   return get_states(request->states, request->n_states, arena, step, error);
 }
 

@@ -20,8 +20,9 @@ tombola_status tb_pack_sample_response(const tombola_step *step, const tb_outcom
 /* Reads the DecodeResponse to a step into `arena`. If the server refused the step whole, *refusal
  * is its status and `error` its cause. The call itself fails if the response cannot be read or
  * does not fit the step. */
-tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tb_order *order,
-                                         tb_arena *arena, tb_outcome *outcome,
-                                         tombola_status *refusal, tombola_error *error);
+tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer,
+                                         const tb_envelope *envelope, tb_arena *arena,
+                                         tb_outcome *outcome, tombola_status *refusal,
+                                         tombola_error *error);
 
 #endif

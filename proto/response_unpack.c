@@ -90,26 +90,26 @@ static tombola_status get_rows(const response *sent, const tombola_step *step, t
   return failures == sent->n_row_failures ? TOMBOLA_OK : misfit("row_failures", error);
 }
 
-static tombola_status get_slots(const response *sent, const tb_order *order, tb_row_outcome *rows,
-                                tb_slot *slots, tombola_error *error) {
+static tombola_status get_slots(const response *sent, const tb_envelope *envelope,
+                                tb_row_outcome *rows, tb_slot *slots, tombola_error *error) {
   for (size_t i = 0; i < sent->n_tokens; i++) {
     slots[i] = TB_EMPTY_SLOT;
     slots[i].token = sent->tokens[i];
     if (sent->n_origins) slots[i].origin = sent->origins[i];
-    if (slots[i].token < -1 || slots[i].token >= (int64_t)order->step->vocab_size)
+    if (slots[i].token < -1 || slots[i].token >= (int64_t)envelope->step->vocab_size)
       return misfit("tokens", error);
     if (slots[i].origin < -1 || slots[i].origin >= TOMBOLA_MAX_BEAM_WIDTH)
       return misfit("origins", error);
   }
   size_t used = 0;
-  for (uint32_t i = 0; i < order->step->row_count; i++) {
+  for (uint32_t i = 0; i < envelope->step->row_count; i++) {
     tb_row_outcome *row = &rows[i];
     if (used == sent->n_tokens) return misfit("tokens", error);
     row->slots = slots + used;
     row->token_count = sent->n_token_counts ? sent->token_counts[i] : row->slots->token >= 0;
     row->accepted = sent->n_accepted ? sent->accepted[i] : 0;
     if (row->token_count > sent->n_tokens - used || row->accepted > row->token_count ||
-        (order->slot_limit && row->token_count > order->slot_limit))
+        (envelope->slot_limit && row->token_count > envelope->slot_limit))
       return misfit("token_counts", error);
     used += tb_slot_count(row);
   }
@@ -165,10 +165,11 @@ static tombola_status get_scores(const response *sent, const tombola_step *step,
   return used == sent->n_scores ? TOMBOLA_OK : misfit("scores", error);
 }
 
-tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const tb_order *order,
-                                         tb_arena *arena, tb_outcome *outcome,
-                                         tombola_status *refusal, tombola_error *error) {
-  const tombola_step *step = order->step;
+tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer,
+                                         const tb_envelope *envelope, tb_arena *arena,
+                                         tb_outcome *outcome, tombola_status *refusal,
+                                         tombola_error *error) {
+  const tombola_step *step = envelope->step;
   ProtobufCMessage *message;
   *refusal = TOMBOLA_OK;
   TB_TRY(
@@ -188,7 +189,7 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer, const t
   TB_TRY(get_changes(sent, step->change_count, outcome->changes, error));
   TB_TRY(get_added(sent, step, outcome->changes, error));
   TB_TRY(get_rows(sent, step, outcome->rows, error));
-  TB_TRY(get_slots(sent, order, outcome->rows, slots, error));
+  TB_TRY(get_slots(sent, envelope, outcome->rows, slots, error));
   TB_TRY(get_logprobs(sent, step, slots, error));
   TB_TRY(get_endings(sent, step->row_count, outcome->rows, endings, error));
   return get_scores(sent, step, outcome->rows, error);

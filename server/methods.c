@@ -44,7 +44,7 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   sequences->account.allowance = &limits->stream;
   const size_t before = sequences->count;
   const tombola_status status =
-      tb_engine_step(workspace->engine, sequences, &request->order, outcome, error);
+      tb_engine_step(workspace->engine, sequences, &request->envelope, outcome, error);
   tb_exit_if_device_failed(status, error->message);
   if (status) return status;
   for (uint32_t i = 0; i < request->step.row_count; i++)

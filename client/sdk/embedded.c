@@ -11,14 +11,14 @@ typedef struct embedded {
   tb_sequences sequences;
 } embedded;
 
-static tombola_status start_step(tb_transport *transport, const tb_order *order,
+static tombola_status start_step(tb_transport *transport, const tb_envelope *envelope,
                                  tombola_error *error) {
-  return tb_engine_start(transport->engine, &((embedded *)transport)->sequences, order, error);
+  return tb_engine_start(transport->engine, &((embedded *)transport)->sequences, envelope, error);
 }
 
-static tombola_status finish_step(tb_transport *transport, const tb_order *order,
+static tombola_status finish_step(tb_transport *transport, const tb_envelope *envelope,
                                   tb_outcome *outcome, tombola_error *error) {
-  (void)order, (void)error;
+  (void)envelope, (void)error;
   *outcome = tb_engine_finish(transport->engine);
   return TOMBOLA_OK;
 }

@@ -9,7 +9,7 @@
 typedef struct submitted {
   tombola_step step;
   tombola_results results;
-  tb_order order;
+  tb_envelope envelope;
   /* An embedded step ends when the next is submitted, and these keep what its wait will return. */
   bool ended;
   tombola_status status;
@@ -124,15 +124,15 @@ static tombola_status check_call(const tombola *handle, const tombola_step *step
 }
 
 /* `keep`, unless it is NULL, takes a copy of the endings. */
-static tombola_status receive(tombola *handle, const tb_order *order,
+static tombola_status receive(tombola *handle, const tb_envelope *envelope,
                               const tombola_results *results, tb_arena *keep,
                               tombola_error *error) {
   tombola_error cause;
   tb_outcome outcome;
   const tombola_status status =
-      handle->transport->receive(handle->transport, order, &outcome, &cause);
-  return status ? refuse(order->step, results, status, &cause, error)
-                : tb_results_fill(results, order->step, &outcome, keep, error);
+      handle->transport->receive(handle->transport, envelope, &outcome, &cause);
+  return status ? refuse(envelope->step, results, status, &cause, error)
+                : tb_results_fill(results, envelope->step, &outcome, keep, error);
 }
 
 tombola_status tombola_run(tombola *handle, const tombola_step *step,
@@ -141,10 +141,10 @@ tombola_status tombola_run(tombola *handle, const tombola_step *step,
   tombola_error cause;
   tombola_status status = check_call(handle, step, results, true, &cause);
   if (status) return refuse(step, results, status, &cause, error);
-  const tb_order order = tb_order_for(step, results);
-  status = handle->transport->send(handle->transport, &order, &cause);
+  const tb_envelope envelope = tb_envelope_for(step, results);
+  status = handle->transport->send(handle->transport, &envelope, &cause);
   return status ? refuse(step, results, status, &cause, error)
-                : receive(handle, &order, results, NULL, error);
+                : receive(handle, &envelope, results, NULL, error);
 }
 
 static submitted *in_flight(tombola *handle, uint32_t index) {
@@ -158,16 +158,16 @@ static tombola_status submit(tombola *handle, const tombola_step *step,
   submitted *last = handle->in_flight ? in_flight(handle, handle->in_flight - 1) : NULL;
   if (handle->transport->engine && last && !last->ended) {
     tb_arena_reset(&last->endings);
-    last->status = receive(handle, &last->order, &last->results, &last->endings, &last->error);
+    last->status = receive(handle, &last->envelope, &last->results, &last->endings, &last->error);
     last->ended = true;
   }
   submitted *next = in_flight(handle, handle->in_flight);
   next->step = *step;
   next->results = *results;
-  next->order = tb_order_for(&next->step, results);
-  next->order.replayed = replayed;
+  next->envelope = tb_envelope_for(&next->step, results);
+  next->envelope.replayed = replayed;
   next->ended = false;
-  TB_TRY(handle->transport->send(handle->transport, &next->order, error));
+  TB_TRY(handle->transport->send(handle->transport, &next->envelope, error));
   handle->in_flight++;
   return TOMBOLA_OK;
 }
@@ -182,7 +182,7 @@ tombola_status tombola_wait(tombola *handle, tombola_error *error) {
   const submitted *oldest = in_flight(handle, 0);
   handle->oldest = (handle->oldest + 1) % TOMBOLA_MAX_IN_FLIGHT;
   handle->in_flight--;
-  if (!oldest->ended) return receive(handle, &oldest->order, &oldest->results, NULL, error);
+  if (!oldest->ended) return receive(handle, &oldest->envelope, &oldest->results, NULL, error);
   return oldest->status ? TB_FAIL(error, oldest->status, "%s", oldest->error.message) : TOMBOLA_OK;
 }
 
@@ -199,8 +199,8 @@ tombola_status tombola_capture(tombola *handle, const tombola_step *step,
   if (!results) results = &no_results;
   TB_TRY(check_embedded(handle, __func__, error));
   TB_TRY(check_call(handle, step, results, true, error));
-  const tb_order order = tb_order_for(step, results);
-  return tb_engine_capture(handle->transport->engine, &order, overlay_capacity, error);
+  const tb_envelope envelope = tb_envelope_for(step, results);
+  return tb_engine_capture(handle->transport->engine, &envelope, overlay_capacity, error);
 }
 
 tombola_status tombola_prepare(tombola *handle, const tombola_step *step,

@@ -27,8 +27,8 @@ static bool has_slots(const tombola_results *results) {
          results->top_counts || results->top_tokens || results->top_logprobs;
 }
 
-tb_order tb_order_for(const tombola_step *step, const tombola_results *results) {
-  return (tb_order){
+tb_envelope tb_envelope_for(const tombola_step *step, const tombola_results *results) {
+  return (tb_envelope){
       .step = step,
       .slot_limit = has_slots(results) || results->device_tokens ? token_stride(results) : 0,
       .device = {results->device_tokens, results->device_statuses, results->device_token_counts,

@@ -10,7 +10,7 @@ tombola_status tb_results_check(const tombola_results *results, size_t score_cou
                                 tombola_error *error);
 
 /* Takes results that have passed their check. */
-tb_order tb_order_for(const tombola_step *step, const tombola_results *results);
+tb_envelope tb_envelope_for(const tombola_step *step, const tombola_results *results);
 
 /* Returns the first failure among the changes and rows. Endings point into the outcome, or if
  * `keep` is not NULL, to a copy in it. */

@@ -31,10 +31,10 @@ static tombola_status narrow(const tombola_step *step, tombola_slice slice,
     TB_TRY(tb_step_check(&own->step, &score_count, error));
   }
   own->results = *results;
-  own->order = tb_order_for(&own->step, results);
-  own->order.whole_vocab_size = step->vocab_size;
-  own->order.slice = slice;
-  if (!tb_has_device_results(&own->order.device)) return TOMBOLA_OK;
+  own->envelope = tb_envelope_for(&own->step, results);
+  own->envelope.whole_vocab_size = step->vocab_size;
+  own->envelope.slice = slice;
+  if (!tb_has_device_results(&own->envelope.device)) return TOMBOLA_OK;
   return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                  "the host merges shards, so they have no device results");
 }
@@ -64,7 +64,7 @@ tombola_status tombola_digest_slice(tombola *handle, const tombola_step *step, t
   if (!digest) return TB_INVALID(error, "there is nowhere to put the digest");
   tb_sharded_step *own = tb_sharded_step_of(handle);
   TB_TRY(narrow(step, slice, results ? results : &no_results, own, error));
-  TB_TRY(transport->send(transport, &own->order, error));
+  TB_TRY(transport->send(transport, &own->envelope, error));
   own->transport = transport;
   return exchange(own, NULL, 0, digest, error);
 }

@@ -8,7 +8,7 @@ typedef struct tb_sharded_step {
   tb_transport *transport; /* NULL unless it is under way */
   tombola_step step;
   tombola_results results;
-  tb_order order;
+  tb_envelope envelope;
 } tb_sharded_step;
 
 tb_sharded_step *tb_sharded_step_of(tombola *handle);

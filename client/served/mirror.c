@@ -164,10 +164,10 @@ static void put_aboard(load *next, const tb_sequence *sequence) {
 
 static tombola_status ship(load *full, tb_served *served, tombola_error *error) {
   const tombola_step step = {sizeof step, .changes = full->adds, .change_count = full->count};
-  const tb_order order = {.step = &step};
+  const tb_envelope envelope = {.step = &step};
   tb_outcome outcome;
-  TB_TRY(tb_served_send(served, &order, error));
-  TB_TRY(tb_served_receive(served, &order, &outcome, error));
+  TB_TRY(tb_served_send(served, &envelope, error));
+  TB_TRY(tb_served_receive(served, &envelope, &outcome, error));
   for (uint32_t i = 0; i < full->count; i++) {
     note *about = full->notes[i];
     about->stranded = outcome.changes[i].status;

@@ -19,7 +19,7 @@ typedef struct replicas {
   tb_mirror mirror;
   uint32_t moves;
 
-  const tb_order *unanswered[TOMBOLA_MAX_IN_FLIGHT]; /* step n is at n modulo the length */
+  const tb_envelope *unanswered[TOMBOLA_MAX_IN_FLIGHT]; /* step n is at n modulo the length */
   uint64_t sent, received;
   uint64_t failed; /* the steps before this one have had their last chance */
   tombola_error loss;
@@ -90,29 +90,30 @@ static bool recover(tb_transport *transport, tombola_status status, tombola_erro
   return tries_again(self, status, cause);
 }
 
-static tombola_status send_step(tb_transport *transport, const tb_order *order,
+static tombola_status send_step(tb_transport *transport, const tb_envelope *envelope,
                                 tombola_error *error) {
   replicas *self = (replicas *)transport;
   tombola_status status;
   tombola_error cause;
-  do status = tb_served_send(self->served, order, &cause);
+  do status = tb_served_send(self->served, envelope, &cause);
   while (tries_again(self, status, &cause));
   if (status) return TB_FAIL(error, status, "%s", cause.message);
-  self->unanswered[self->sent++ % TOMBOLA_MAX_IN_FLIGHT] = order;
+  self->unanswered[self->sent++ % TOMBOLA_MAX_IN_FLIGHT] = envelope;
   return TOMBOLA_OK;
 }
 
-static tombola_status receive_outcome(tb_transport *transport, const tb_order *order,
+static tombola_status receive_outcome(tb_transport *transport, const tb_envelope *envelope,
                                       tb_outcome *outcome, tombola_error *error) {
   replicas *self = (replicas *)transport;
   tombola_status status = TOMBOLA_UNAVAILABLE;
   tombola_error cause;
   do {
-    if (!has_failed_steps(self)) status = tb_served_receive(self->served, order, outcome, &cause);
+    if (!has_failed_steps(self))
+      status = tb_served_receive(self->served, envelope, outcome, &cause);
   } while (recover(transport, status, &cause));
   self->received++;
   if (status) return TB_FAIL(error, status, "%s", cause.message);
-  if (!self->roster.options.no_failover) tb_mirror_follow(&self->mirror, order->step, outcome);
+  if (!self->roster.options.no_failover) tb_mirror_follow(&self->mirror, envelope->step, outcome);
   return TOMBOLA_OK;
 }
 

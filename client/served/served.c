@@ -22,26 +22,26 @@ struct tb_served {
   uint64_t sent, received;
 };
 
-static tombola_status stage_and_send(tb_served *self, tb_order order, tb_berth **berth,
+static tombola_status stage_and_send(tb_served *self, tb_envelope envelope, tb_berth **berth,
                                      tombola_error *error) {
-  tombola_step staged = *order.step;
-  order.step = &staged;
+  tombola_step staged = *envelope.step;
+  envelope.step = &staged;
   tb_placement placement;
   TB_TRY(tb_stage(&self->staging, &staged, &placement, berth, error));
   tb_arena_reset(&self->arena);
   tb_loans loans = 0;
   grpc_byte_buffer *request;
-  TB_TRY(
-      tb_pack_placed_step(&order, &placement, &self->seeds, &self->arena, &loans, &request, error));
+  TB_TRY(tb_pack_placed_step(&envelope, &placement, &self->seeds, &self->arena, &loans, &request,
+                             error));
   return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
 }
 
-tombola_status tb_served_send(tb_served *self, const tb_order *order, tombola_error *error) {
-  if (tb_has_device_results(&order->device))
+tombola_status tb_served_send(tb_served *self, const tb_envelope *envelope, tombola_error *error) {
+  if (tb_has_device_results(&envelope->device))
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                    "a served step's results cannot go to device memory");
   tb_berth **berth = &self->berths[self->sent % TOMBOLA_MAX_IN_FLIGHT];
-  const tombola_status status = stage_and_send(self, *order, berth, error);
+  const tombola_status status = stage_and_send(self, *envelope, berth, error);
   if (status)
     tb_berth_leave(&self->staging, *berth);
   else
@@ -49,7 +49,7 @@ tombola_status tb_served_send(tb_served *self, const tb_order *order, tombola_er
   return status;
 }
 
-tombola_status tb_served_receive(tb_served *self, const tb_order *order, tb_outcome *outcome,
+tombola_status tb_served_receive(tb_served *self, const tb_envelope *envelope, tb_outcome *outcome,
                                  tombola_error *error) {
   tb_arena_reset(&self->arena);
   grpc_byte_buffer *reply;
@@ -59,7 +59,7 @@ tombola_status tb_served_receive(tb_served *self, const tb_order *order, tb_outc
   tombola_status refusal;
   tombola_error cause;
   const tombola_status unread =
-      tb_unpack_decode_response(reply, order, &self->arena, outcome, &refusal, &cause);
+      tb_unpack_decode_response(reply, envelope, &self->arena, outcome, &refusal, &cause);
   grpc_byte_buffer_destroy(reply);
   /* The step may have moved sequences, and there is no telling where to. */
   if (unread) return tb_stream_abandon(self->stream, cause.message, error);

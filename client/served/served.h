@@ -19,8 +19,8 @@ tombola_status tb_served_connect(tb_served *self, const tombola_options *options
 void tb_served_hang_up(tb_served *self, const char *cause);
 
 /* As a transport's. */
-tombola_status tb_served_send(tb_served *self, const tb_order *order, tombola_error *error);
-tombola_status tb_served_receive(tb_served *self, const tb_order *order, tb_outcome *outcome,
+tombola_status tb_served_send(tb_served *self, const tb_envelope *envelope, tombola_error *error);
+tombola_status tb_served_receive(tb_served *self, const tb_envelope *envelope, tb_outcome *outcome,
                                  tombola_error *error);
 
 #endif

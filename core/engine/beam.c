@@ -9,14 +9,14 @@ typedef struct beam_step {
 } beam_step;
 
 static tombola_status check_rows(const tb_row *row, uint32_t beams, tombola_error *error) {
-  const tb_order *order = &row->planner->order;
-  if (!order->step->logits_counts)
+  const tb_envelope *envelope = &row->planner->envelope;
+  if (!envelope->step->logits_counts)
     return TB_INVALID(error,
                       "a beam row needs logits_counts: one for each live beam, or 1 for all");
   if (row->logits_count != 1 && row->logits_count < beams)
     return TB_INVALID(error, "the search has %u live beams, but the row has %u logits rows", beams,
                       row->logits_count);
-  if (tb_has_device_results(&order->device))
+  if (tb_has_device_results(&envelope->device))
     return TB_INVALID(error, "the host concludes a beam row, so it has no device results");
   return tb_check_slots(row, (uint32_t)row->sequence->config.settings.beam_width, error);
 }

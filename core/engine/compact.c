@@ -25,7 +25,7 @@ static tombola_status plan_row(const tombola_step *step, const tb_compaction *wa
                       .logits = wanted->logits + start},
                      {.kind = TB_MEASURE, .row = &row->plan.row, .normalizer = &row->normalizer}}};
   *job = (tb_job){.row = index, .operations = row->operations, .operation_count = 2};
-  return tb_read_logits(&(tb_order){.step = step}, index, NULL, &row->plan.row, error);
+  return tb_read_logits(&(tb_envelope){.step = step}, index, NULL, &row->plan.row, error);
 }
 
 tombola_status tb_compact(tb_backend *backend, const tombola_step *step,

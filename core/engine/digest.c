@@ -29,10 +29,10 @@ static tombola_status start(tb_digests *digests, const tb_rows *rows, tombola_er
 tombola_status tb_digests_make(tb_digests *digests, tb_rows *rows, tb_backend *backend,
                                tombola_error *error) {
   if (!digests->own) TB_TRY(start(digests, rows, error));
-  const tb_order *order = &rows->planner.order;
+  const tb_envelope *envelope = &rows->planner.envelope;
   memset(digests->own, 0, digests->bytes);
-  *digests->own = (header){TOMBOLA_DRAW_VERSION,   digests->round++, order->whole_vocab_size,
-                           order->step->row_count, digests->bytes,   order->slice};
+  *digests->own = (header){TOMBOLA_DRAW_VERSION,      digests->round++, envelope->whole_vocab_size,
+                           envelope->step->row_count, digests->bytes,   envelope->slice};
   tb_batch batch = rows->batch;
   batch.job_count = 0;
   char *part = (char *)(digests->own + 1);

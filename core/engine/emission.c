@@ -58,7 +58,7 @@ tombola_status tb_schedule_draw(const tb_row *row, const tb_plan *plan, bool rep
 
 tombola_status tb_schedule_scores(const tb_row *row, const tb_plan *plan, tb_emission *emission,
                                   tombola_error *error) {
-  const tombola_step *step = row->planner->order.step;
+  const tombola_step *step = row->planner->envelope.step;
   const size_t count = tb_row_score_count(step, row->index);
   const int32_t *tokens = NULL;
   if (row->kind == TOMBOLA_SCORE && count) {

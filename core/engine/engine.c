@@ -60,8 +60,9 @@ void tb_engine_destroy(tb_engine *engine) {
 
 tombola_backend tb_engine_backend(const tb_engine *engine) { return engine->backend->kind; }
 
-static tb_batch empty_batch(const tb_order *order) {
-  return (tb_batch){.step = order->step, .device = order->device, .replayed = order->replayed};
+static tb_batch empty_batch(const tb_envelope *envelope) {
+  return (tb_batch){
+      .step = envelope->step, .device = envelope->device, .replayed = envelope->replayed};
 }
 
 static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombola_change *change,
@@ -80,17 +81,17 @@ static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombo
 
 __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
                                                            tb_sequences *sequences,
-                                                           const tb_order *order,
+                                                           const tb_envelope *envelope,
                                                            tombola_error *error) {
-  const tombola_step *step = order->step;
+  const tombola_step *step = envelope->step;
   tb_backend *backend = engine->backend;
-  const tb_batch outline = empty_batch(order);
+  const tb_batch outline = empty_batch(envelope);
   TB_TRY(backend->admit(backend, &outline, error));
-  if (order->whole_vocab_size && !engine->host)
+  if (envelope->whole_vocab_size && !engine->host)
     TB_TRY(tb_cpu_open(TOMBOLA_BACKEND_AUTO, engine->pool, &engine->host, error));
   tb_arena_reset(&engine->arena);
   engine->changes = TB_ARENA_NEW(&engine->arena, tb_change_outcome, step->change_count);
-  if (!engine->changes || !tb_rows_start(&engine->rows, order, &engine->arena) ||
+  if (!engine->changes || !tb_rows_start(&engine->rows, envelope, &engine->arena) ||
       (!step->sequences && step->row_count &&
        !tb_stand_ins_start(&engine->stand_ins, step, sequences, &engine->scratch)))
     return TB_NO_MEMORY(error);
@@ -99,16 +100,16 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
     apply_change(engine, sequences, &step->changes[i], &engine->changes[i]);
   tb_rows_plan(&engine->rows, sequences, &engine->stand_ins);
   engine->digests = (tb_digests){0};
-  engine->running = !order->whole_vocab_size;
+  engine->running = !envelope->whole_vocab_size;
   engine->status =
       engine->running ? backend->start(backend, &engine->rows.batch, &engine->cause) : TOMBOLA_OK;
   return TOMBOLA_OK;
 }
 
-tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences, const tb_order *order,
-                               tombola_error *error) {
+tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences,
+                               const tb_envelope *envelope, tombola_error *error) {
   const tb_float_mode mode = tb_float_mode_enter();
-  const tombola_status status = start_step(engine, sequences, order, error);
+  const tombola_status status = start_step(engine, sequences, envelope, error);
   tb_float_mode_leave(&mode);
   return status;
 }
@@ -141,14 +142,14 @@ tombola_status tb_engine_exchange(tb_engine *engine, const void *gathered, uint3
   return status ? TB_FAIL(error, status, "%s", engine->cause.message) : TOMBOLA_OK;
 }
 
-tombola_status tb_engine_capture(tb_engine *engine, const tb_order *order,
+tombola_status tb_engine_capture(tb_engine *engine, const tb_envelope *envelope,
                                  uint32_t overlay_capacity, tombola_error *error) {
   tb_backend *backend = engine->backend;
   if (!backend->capture)
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                    "the %s back end has no graphs; use the cuda back end",
                    tombola_backend_name(backend->kind));
-  const tb_batch outline = empty_batch(order);
+  const tb_batch outline = empty_batch(envelope);
   return backend->capture(backend, &outline, overlay_capacity, error);
 }
 

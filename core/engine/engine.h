@@ -21,8 +21,8 @@ tombola_backend tb_engine_backend(const tb_engine *engine);
 /* Applies the changes of a step that has passed tb_step_check, and runs its rows or starts them.
  * The step and the sequences stay untouched until tb_engine_finish. If this fails, nothing has
  * changed and nothing is under way. */
-tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences, const tb_order *order,
-                               tombola_error *error);
+tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences,
+                               const tb_envelope *envelope, tombola_error *error);
 
 /* Waits for the rows and commits them. Changes and rows fail one by one, in the outcome, which
  * lasts until the engine's next call. */
@@ -30,9 +30,9 @@ tb_outcome tb_engine_finish(tb_engine *engine);
 
 /* The two in turn. */
 static inline tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences,
-                                            const tb_order *order, tb_outcome *outcome,
+                                            const tb_envelope *envelope, tb_outcome *outcome,
                                             tombola_error *error) {
-  const tombola_status status = tb_engine_start(engine, sequences, order, error);
+  const tombola_status status = tb_engine_start(engine, sequences, envelope, error);
   if (!status) *outcome = tb_engine_finish(engine);
   return status;
 }
@@ -44,7 +44,7 @@ tombola_status tb_engine_exchange(tb_engine *engine, const void *gathered, uint3
                                   tombola_digest *next, tombola_error *error);
 
 /* tombola_capture and tombola_compact, for a step that has passed tb_step_check. */
-tombola_status tb_engine_capture(tb_engine *engine, const tb_order *order,
+tombola_status tb_engine_capture(tb_engine *engine, const tb_envelope *envelope,
                                  uint32_t overlay_capacity, tombola_error *error);
 tombola_status tb_engine_compact(tb_engine *engine, const tombola_step *step, uint32_t count,
                                  int32_t *ids, float *logits, tombola_sparse_row *rows,

@@ -59,12 +59,12 @@ static void read_dense(const tombola_logits *dense, const tb_pieces *pieces, uin
   plan->columns = columns;
 }
 
-tombola_status tb_read_logits(const tb_order *order, uint64_t index, tb_arena *arena,
+tombola_status tb_read_logits(const tb_envelope *envelope, uint64_t index, tb_arena *arena,
                               tb_row_plan *plan, tombola_error *error) {
-  const tombola_step *step = order->step;
+  const tombola_step *step = envelope->step;
   const tombola_logits *dense = &step->logits;
   if (index < dense->rows) {
-    read_dense(dense, order->logits, step->vocab_size, index * tb_logits_stride(step), plan);
+    read_dense(dense, envelope->logits, step->vocab_size, index * tb_logits_stride(step), plan);
     return TOMBOLA_OK;
   }
   if (index - dense->rows >= step->sparse_count)
@@ -92,13 +92,13 @@ static tombola_status take_logarithms(const tombola_probabilities *list, uint64_
   return TB_INVALID(error, "draft row %" PRIu64 ": the probabilities sum to %g, not 1", index, sum);
 }
 
-tombola_status tb_read_draft_row(const tb_order *order, uint64_t index, tb_arena *arena,
+tombola_status tb_read_draft_row(const tb_envelope *envelope, uint64_t index, tb_arena *arena,
                                  tb_row_plan *plan, tombola_error *error) {
-  const tombola_step *step = order->step;
+  const tombola_step *step = envelope->step;
   const tombola_logits *dense = &step->draft_logits;
   const uint32_t vocab_size = tb_draft_vocab_size(step);
   if (index < dense->rows) {
-    read_dense(dense, order->draft_logits, vocab_size, index * tb_draft_stride(step), plan);
+    read_dense(dense, envelope->draft_logits, vocab_size, index * tb_draft_stride(step), plan);
     return TOMBOLA_OK;
   }
   if (index - dense->rows >= step->draft_probability_count)

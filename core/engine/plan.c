@@ -21,7 +21,7 @@ tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plan
 static void start_plan(const tb_row *row, const tb_branch *branch, uint64_t input, bool is_draft,
                        tb_plan *plan) {
   const tb_sequence *sequence = row->sequence;
-  *plan = (tb_plan){{.vocab_size = tb_vocab_size(&row->planner->order),
+  *plan = (tb_plan){{.vocab_size = tb_vocab_size(&row->planner->envelope),
                      .rules = &tb_no_rules,
                      .overlay = &tb_no_overlay,
                      .noise = {row->outcome->seed, sequence->sample_index,
@@ -79,7 +79,7 @@ static bool follow_trie(const tb_branch *branch, tb_arena *arena, tb_row_plan *p
 /* Adds all that forbids, biases or penalises to a plan that has its rules. */
 static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint32_t offset,
                                 tb_row_plan *plan, tombola_error *error) {
-  const tombola_step *step = row->planner->order.step;
+  const tombola_step *step = row->planner->envelope.step;
   const tb_sequence *sequence = row->sequence;
   tb_arena *arena = row->planner->arena;
   plan->overlay = &sequence->tally.overlay;
@@ -102,7 +102,7 @@ tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32
   tb_planner *planner = row->planner;
   start_plan(row, branch, row->first_logits + offset, false, plan);
   plan->row.rules = &row->sequence->config.rules;
-  TB_TRY(tb_read_logits(&planner->order, plan->input, planner->arena, &plan->row, error));
+  TB_TRY(tb_read_logits(&planner->envelope, plan->input, planner->arena, &plan->row, error));
   TB_TRY(constrain(row, branch, offset, &plan->row, error));
   replace_if_empty(&plan->row);
   return TOMBOLA_OK;
@@ -130,7 +130,7 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
   tb_planner *planner = row->planner;
   const tb_config *config = &row->sequence->config;
   start_plan(row, branch, draft_row, true, plan);
-  TB_TRY(tb_read_draft_row(&planner->order, draft_row, planner->arena, &plan->row, error));
+  TB_TRY(tb_read_draft_row(&planner->envelope, draft_row, planner->arena, &plan->row, error));
   if (plan->row.ids) return TOMBOLA_OK; /* probabilities are q as they stand */
   plan->row.rules = &config->draft_rules;
   if (config->settings.draft_unconstrained) return TOMBOLA_OK;
@@ -143,17 +143,17 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
 
 tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tombola_error *error) {
   static const tombola_range everything = {0, INT32_MAX};
-  const tb_order *order = &row->planner->order;
+  const tb_envelope *envelope = &row->planner->envelope;
   tb_arena *arena = row->planner->arena;
   const tb_branch here = tb_branch_of(row->sequence);
   tb_row_plan *own = &plan->row;
   start_plan(row, &here, row->first_logits, false, plan);
   own->rules = &row->sequence->config.rules;
   TB_TRY(constrain(row, &here, 0, own, error));
-  if (plan->input < order->step->logits.rows) {
-    TB_TRY(tb_read_logits(order, plan->input, arena, own, error));
-    own->first_column = order->slice.begin;
-    own->columns = order->slice.end;
+  if (plan->input < envelope->step->logits.rows) {
+    TB_TRY(tb_read_logits(envelope, plan->input, arena, own, error));
+    own->first_column = envelope->slice.begin;
+    own->columns = envelope->slice.end;
   }
   if (own->columns < own->vocab_size && !clip_to_columns(own, arena)) return TB_NO_MEMORY(error);
   tb_rules *rules = tb_arena_copy(arena, own->rules, 1, sizeof *rules);
@@ -182,7 +182,7 @@ tb_noise_key tb_round_noise(const tb_row *row, uint32_t purpose) {
 }
 
 tombola_status tb_check_slots(const tb_row *row, uint32_t count, tombola_error *error) {
-  const uint32_t limit = row->planner->order.slot_limit;
+  const uint32_t limit = row->planner->envelope.slot_limit;
   if (!limit || count <= limit) return TOMBOLA_OK;
   return TB_INVALID(error, "the row may give %u tokens, but token_stride is %u", count, limit);
 }
@@ -192,5 +192,6 @@ tombola_status tb_check_drafts(const tb_row *row, tombola_tokens drafts, tombola
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the row has %zu drafts; the limit is %d",
                    drafts.count, TOMBOLA_MAX_DRAFTS);
   uint32_t id_limit = 0;
-  return tb_tokens_check("drafts", drafts, row->planner->order.step->vocab_size, &id_limit, error);
+  return tb_tokens_check("drafts", drafts, row->planner->envelope.step->vocab_size, &id_limit,
+                         error);
 }

@@ -8,7 +8,7 @@
 
 /* What the rows of one step share. */
 typedef struct tb_planner {
-  tb_order order;
+  tb_envelope envelope;
   tb_arena *arena;
   size_t logprobs_left; /* of TOMBOLA_MAX_LOGPROBS */
   size_t reads_left;    /* of TOMBOLA_MAX_READS */

@@ -14,7 +14,7 @@ static const tb_row_handler *const handlers[] = {
     [TOMBOLA_BEAM] = &tb_beam_row};
 
 static const tb_row_handler *handler_of(const tb_row *row) {
-  return row->planner->order.whole_vocab_size ? &tb_shard_row : handlers[row->kind];
+  return row->planner->envelope.whole_vocab_size ? &tb_shard_row : handlers[row->kind];
 }
 
 const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombola_error *error) {
@@ -23,18 +23,18 @@ const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombol
   return message ? message : tombola_status_name(status);
 }
 
-bool tb_rows_start(tb_rows *rows, const tb_order *order, tb_arena *arena) {
-  const uint32_t count = order->step->row_count;
-  rows->planner = (tb_planner){*order, arena, TOMBOLA_MAX_LOGPROBS, TOMBOLA_MAX_READS};
+bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_arena *arena) {
+  const uint32_t count = envelope->step->row_count;
+  rows->planner = (tb_planner){*envelope, arena, TOMBOLA_MAX_LOGPROBS, TOMBOLA_MAX_READS};
   rows->planned = TB_ARENA_NEW(arena, tb_row, count);
   rows->outcomes = TB_ARENA_NEW(arena, tb_row_outcome, count);
   rows->statuses = TB_ARENA_NEW(arena, tombola_status, count);
   rows->batch = (tb_batch){TB_ARENA_NEW(arena, tb_job, count),
                            0,
-                           order->step,
+                           envelope->step,
                            rows->statuses,
-                           order->device,
-                           order->replayed};
+                           envelope->device,
+                           envelope->replayed};
   return rows->planned && rows->outcomes && rows->statuses && rows->batch.jobs;
 }
 
@@ -56,7 +56,7 @@ static void find_inputs(const tombola_step *step, cursor *next, tb_row *row) {
 
 static tombola_status find_sequence(tb_sequences *sequences, const tb_stand_ins *stand_ins,
                                     tb_row *row, tombola_error *error) {
-  const tombola_step *step = row->planner->order.step;
+  const tombola_step *step = row->planner->envelope.step;
   uint64_t *seed = &row->outcome->seed;
   if (step->sequences) {
     TB_TRY(tb_sequences_find(sequences, step->sequences[row->index], &row->sequence, error));
@@ -73,7 +73,7 @@ static tombola_status find_sequence(tb_sequences *sequences, const tb_stand_ins 
 }
 
 static bool moves_sequence(const tb_row *row) {
-  return row->planner->order.step->sequences && handlers[row->kind]->commit;
+  return row->planner->envelope.step->sequences && handlers[row->kind]->commit;
 }
 
 static tombola_status check_kind(const tb_row *row, tombola_error *error) {
@@ -92,7 +92,7 @@ static tombola_status check_kind(const tb_row *row, tombola_error *error) {
 }
 
 static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *error) {
-  const tombola_step *step = row->planner->order.step;
+  const tombola_step *step = row->planner->envelope.step;
   tb_sequence *sequence = row->sequence;
   tb_row_outcome *outcome = row->outcome;
   outcome->position =
@@ -106,7 +106,7 @@ static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *
                    "the row expects position %" PRId64 ", but its sequence is at %u", expected,
                    outcome->position);
   TB_TRY(check_kind(row, error));
-  TB_TRY(tb_sequence_check_ids(sequence, tb_vocab_size(&row->planner->order), error));
+  TB_TRY(tb_sequence_check_ids(sequence, tb_vocab_size(&row->planner->envelope), error));
   if (moves_sequence(row)) TB_TRY(tb_account_allows_growth(account, sequence, 1, error));
   TB_TRY(handler_of(row)->plan(row, error));
   if (step->sequences) tb_account_recount(account, sequence);

@@ -100,7 +100,7 @@ static tombola_status gather(const merger *now, bool *may_have_more) {
 static tombola_status plan_listing(const merger *now, tb_listing listing, const tb_rules *rules,
                                    tb_plan *plan) {
   const tb_row *row = now->row;
-  const uint32_t vocab_size = tb_vocab_size(&row->planner->order);
+  const uint32_t vocab_size = tb_vocab_size(&row->planner->envelope);
   *plan = (tb_plan){.row = {.vocab_size = vocab_size,
                             .rules = rules,
                             .overlay = &tb_no_overlay,

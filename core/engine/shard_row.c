@@ -8,7 +8,7 @@ static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
 static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombola_error *error) {
   const tb_config *config = &row->sequence->config;
-  const uint32_t vocab_size = tb_vocab_size(&row->planner->order);
+  const uint32_t vocab_size = tb_vocab_size(&row->planner->envelope);
   const uint32_t top_k = config->rules.temperature == 0 ? 1 : config->rules.top_k;
   const bool reports = config->settings.logprobs >= 0;
   self->by_frontier = config->rules.temperature != 0 && (!top_k || top_k >= vocab_size);
@@ -38,7 +38,7 @@ static tombola_status plan_shard(tb_row *row, tombola_error *error) {
   if (!self) return TB_NO_MEMORY(error);
   *self = (tb_shard_state){.marks = {{-FLT_MAX, INT32_MAX}}};
   TB_TRY(size_digest(row, self, error));
-  if (row->kind == TOMBOLA_DRAW && row->planner->order.step->sequences)
+  if (row->kind == TOMBOLA_DRAW && row->planner->envelope.step->sequences)
     TB_TRY(tb_sequence_reserve(row->sequence, 1, error));
   return tb_plan_slice(row, &self->slice, error);
 }
@@ -140,8 +140,9 @@ void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) 
   tb_shard_state *self = row->own;
   *digest = (tb_row_digest){fingerprint(row), (int32_t)job->status, job->culprit, 0, 0};
   /* Had the row failed on this rank alone, its digest would be shorter than the others'. */
-  const tb_order *order = &row->planner->order;
-  if (order->slice.begin < order->slice.end && row->first_logits >= order->step->logits.rows)
+  const tb_envelope *envelope = &row->planner->envelope;
+  if (envelope->slice.begin < envelope->slice.end &&
+      row->first_logits >= envelope->step->logits.rows)
     *digest = (tb_row_digest){digest->fingerprint, TOMBOLA_INVALID_ARGUMENT, -1, 0, 0};
   if (digest->status || self->stage != TB_CANDIDATES) return;
   digest->count = self->operations[0].count;

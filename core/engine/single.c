@@ -20,7 +20,7 @@ static tombola_status make_job(const tb_row *row) {
 static tombola_status plan_here(tb_row *row, tombola_error *error) {
   tb_plan *plan;
   TB_TRY(start(row, &plan, error));
-  if (row->kind == TOMBOLA_DRAW && row->planner->order.step->sequences)
+  if (row->kind == TOMBOLA_DRAW && row->planner->envelope.step->sequences)
     TB_TRY(tb_sequence_reserve(row->sequence, 1, error));
   const tb_branch here = tb_branch_of(row->sequence);
   TB_TRY(tb_plan_target(row, &here, 0, plan, error));
@@ -32,7 +32,7 @@ static tombola_status plan_here(tb_row *row, tombola_error *error) {
 }
 
 static tombola_status plan_draft(tb_row *row, tombola_error *error) {
-  const tombola_drafts drafts = tb_row_drafts(row->planner->order.step, row->index);
+  const tombola_drafts drafts = tb_row_drafts(row->planner->envelope.step, row->index);
   if (drafts.parents)
     return TB_INVALID(error, "a draft row follows a chain; for a tree, give it one path");
   TB_TRY(tb_check_drafts(row, drafts.tokens, error));
@@ -57,7 +57,7 @@ static tombola_status plan_draft(tb_row *row, tombola_error *error) {
 static tombola_status conclude_draw(tb_row *row, tombola_error *error) {
   row->outcome->slots = tb_emitted(row->own);
   row->outcome->token_count = 1;
-  const tombola_tokens drafts = tb_row_drafts(row->planner->order.step, row->index).tokens;
+  const tombola_tokens drafts = tb_row_drafts(row->planner->envelope.step, row->index).tokens;
   tb_branch branch = tb_branch_of(row->sequence);
   for (size_t i = 0; i < drafts.count; i++) tb_branch_advance(&branch, drafts.ids[i]);
   return tb_conclude_tokens(row, branch, error);

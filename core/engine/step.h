@@ -7,7 +7,7 @@
 #include "tombola/types.h"
 
 /* A step, and what the engine must know of where it comes from and where its results go. */
-typedef struct tb_order {
+typedef struct tb_envelope {
   const tombola_step *step;
   /* Unless NULL, these hold the dense rows in place of step->logits.data and draft_logits.data. */
   const tb_pieces *logits, *draft_logits;
@@ -18,15 +18,15 @@ typedef struct tb_order {
    * vocab_size is only their width. */
   uint32_t whole_vocab_size;
   tombola_slice slice;
-} tb_order;
+} tb_envelope;
 
 /* Checks what would make the whole step unreadable or too large: sizes, pointers, shapes, strides
  * and limits. What concerns one row or one change is left to the engine. Sets *score_count to the
  * number of scores that the step returns. */
 tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tombola_error *error);
 
-static inline uint32_t tb_vocab_size(const tb_order *order) {
-  return order->whole_vocab_size ? order->whole_vocab_size : order->step->vocab_size;
+static inline uint32_t tb_vocab_size(const tb_envelope *envelope) {
+  return envelope->whole_vocab_size ? envelope->whole_vocab_size : envelope->step->vocab_size;
 }
 
 static inline size_t tb_dtype_bytes(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }

@@ -68,7 +68,7 @@ static tombola_status check_rows(const char *name, uint64_t first, uint64_t coun
 /* Rows that the round does not reach cannot fail it, but they have to be there. */
 static tombola_status check_inputs(const tb_row *row, const tombola_drafts *drafts,
                                    tombola_error *error) {
-  const tombola_step *step = row->planner->order.step;
+  const tombola_step *step = row->planner->envelope.step;
   if (row->first_mask >= 0)
     TB_TRY(
         check_rows("mask", (uint64_t)row->first_mask, row->logits_count, step->masks.rows, error));
@@ -166,7 +166,7 @@ static tombola_status plan_places(const tb_row *row, verification *self, const t
 }
 
 static tombola_status plan_round(tb_row *row, tombola_error *error) {
-  const tombola_drafts drafts = tb_row_drafts(row->planner->order.step, row->index);
+  const tombola_drafts drafts = tb_row_drafts(row->planner->envelope.step, row->index);
   const tombola_settings *settings = &row->sequence->config.settings;
   tree shape;
   TB_TRY(check_round(row, &drafts, error));

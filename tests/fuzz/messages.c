@@ -174,7 +174,7 @@ static bool run_reply(const uint8_t *data, size_t size) {
   tb_outcome outcome;
   tombola_status refusal;
   tombola_error error;
-  const bool accepted = !tb_unpack_decode_response(reply, &(tb_order){.step = &step}, &arena,
+  const bool accepted = !tb_unpack_decode_response(reply, &(tb_envelope){.step = &step}, &arena,
                                                    &outcome, &refusal, &error);
   if (accepted && !refusal) read_outcome(&step, &outcome);
   grpc_byte_buffer_destroy(reply);

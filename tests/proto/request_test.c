@@ -84,9 +84,9 @@ static void long_rows_are_lent_without_their_padding(void **state) {
                              .logits = {logits, TOMBOLA_F32, ROWS, STRIDE, TOMBOLA_HOST}};
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
-  assert_int_equal(
-      tb_pack_step(&(tb_order){.step = &step}, &(tb_seed_source){0}, &arena, &loans, &buffer, NULL),
-      0);
+  assert_int_equal(tb_pack_step(&(tb_envelope){.step = &step}, &(tb_seed_source){0}, &arena, &loans,
+                                &buffer, NULL),
+                   0);
   assert_int_equal(loans, ROWS);
   tb_request request;
   assert_int_equal(tb_unpack_decode_request(buffer, &arena, &request, NULL), 0);
@@ -106,7 +106,7 @@ static void a_step_over_the_message_limit_is_refused_unread(void **state) {
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
   tombola_error error;
-  assert_int_equal(tb_pack_step(&(tb_order){.step = &step}, &(tb_seed_source){0}, &arena, &loans,
+  assert_int_equal(tb_pack_step(&(tb_envelope){.step = &step}, &(tb_seed_source){0}, &arena, &loans,
                                 &buffer, &error),
                    TOMBOLA_LIMIT_EXCEEDED);
   assert_mentions(error.message, "1073741824");
@@ -130,9 +130,9 @@ static void the_sender_seeds_what_is_new_and_unseeded(void **state) {
                              .state_count = 3};
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
-  assert_int_equal(
-      tb_pack_step(&(tb_order){.step = &step}, &(tb_seed_source){0}, &arena, &loans, &buffer, NULL),
-      0);
+  assert_int_equal(tb_pack_step(&(tb_envelope){.step = &step}, &(tb_seed_source){0}, &arena, &loans,
+                                &buffer, NULL),
+                   0);
   tb_request got;
   assert_int_equal(tb_unpack_decode_request(buffer, &arena, &got, NULL), 0);
   const tombola_settings *first = got.step.changes[0].state.settings;

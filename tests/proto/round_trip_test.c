@@ -40,8 +40,8 @@ static int tear_down(void **state) {
 static tb_bytes request_for(bench *b, const tombola_step *step) {
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
-  assert_int_equal(tb_pack_step(&(tb_order){.step = step}, &(tb_seed_source){0}, &b->arena, &loans,
-                                &buffer, NULL),
+  assert_int_equal(tb_pack_step(&(tb_envelope){.step = step}, &(tb_seed_source){0}, &b->arena,
+                                &loans, &buffer, NULL),
                    0);
   const tb_bytes bytes = tb_flatten(buffer);
   assert_int_equal(loans, 0);
@@ -55,11 +55,11 @@ static tb_bytes respond(bench *b, tb_bytes bytes, size_t slice_bytes) {
   tb_outcome outcome;
   size_t scores;
   tombola_error error = {""};
-  const bool refused =
-      tb_unpack_decode_request(message, &b->arena, &request, &error) ||
-      tb_step_check(&request.step, &scores, &error) ||
-      tb_engine_step(b->engines[WIRED], &b->sequences[WIRED], &request.order, &outcome, &error) ||
-      tb_pack_decode_response(&request.step, &outcome, &b->arena, &reply, &error);
+  const bool refused = tb_unpack_decode_request(message, &b->arena, &request, &error) ||
+                       tb_step_check(&request.step, &scores, &error) ||
+                       tb_engine_step(b->engines[WIRED], &b->sequences[WIRED], &request.envelope,
+                                      &outcome, &error) ||
+                       tb_pack_decode_response(&request.step, &outcome, &b->arena, &reply, &error);
   grpc_byte_buffer_destroy(message);
   assert_int_equal(refused, error.message[0] != '\0');
   return refused ? (tb_bytes){0} : tb_flatten(reply);
@@ -68,7 +68,7 @@ static tb_bytes respond(bench *b, tb_bytes bytes, size_t slice_bytes) {
 static bool read_response(bench *b, tb_bytes bytes, const tombola_step *step, tb_outcome *outcome) {
   grpc_byte_buffer *message = tb_slice_up(bytes, 50);
   tombola_status refusal;
-  const tombola_status status = tb_unpack_decode_response(message, &(tb_order){.step = step},
+  const tombola_status status = tb_unpack_decode_response(message, &(tb_envelope){.step = step},
                                                           &b->arena, outcome, &refusal, NULL);
   grpc_byte_buffer_destroy(message);
   return !status && !refusal;
@@ -106,7 +106,7 @@ static void a_step_comes_out_the_same_wherever_its_slices_end(void **state) {
     const tombola_step step = tb_scenario_step(seed, seed < 1400 ? 70 : 2500, &b->arena);
     tb_outcome got;
     assert_int_equal(tb_engine_start(b->engines[DIRECT], &b->sequences[DIRECT],
-                                     &(tb_order){.step = &step}, NULL),
+                                     &(tb_envelope){.step = &step}, NULL),
                      0);
     const tb_outcome want = tb_engine_finish(b->engines[DIRECT]);
     const tb_bytes request = request_for(b, &step);

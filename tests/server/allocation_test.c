@@ -52,7 +52,7 @@ static void read_reply(const grpc_byte_buffer *reply, const tombola_step *step, 
   tb_outcome outcome;
   tombola_status refusal;
   tombola_error error;
-  tb_assert_ok(tb_unpack_decode_response(reply, &(tb_order){.step = step}, &arena, &outcome,
+  tb_assert_ok(tb_unpack_decode_response(reply, &(tb_envelope){.step = step}, &arena, &outcome,
                                          &refusal, &error));
   got->digest = refusal;
   if (refusal == TOMBOLA_OUT_OF_MEMORY) got->told = REFUSED_THE_STEP;

@@ -99,8 +99,8 @@ static void a_client_that_does_not_read_is_held_back_and_can_cancel(void **state
   struct grpc_byte_buffer **request = &write.data.send_message.send_message;
   do {
     grpc_byte_buffer_destroy(*request);
-    assert_int_equal(tb_pack_step(&(tb_order){.step = &step}, &(tb_seed_source){0}, &arena, &loans,
-                                  request, NULL),
+    assert_int_equal(tb_pack_step(&(tb_envelope){.step = &step}, &(tb_seed_source){0}, &arena,
+                                  &loans, request, NULL),
                      0);
     assert_true(++sent < 1000);
   } while (completes(call, queue, write, 500));

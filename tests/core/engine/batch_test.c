@@ -125,7 +125,7 @@ static void *call_own_engine(void *argument) {
   for (int round = 0; round < ROUNDS; round++) {
     tb_outcome outcome;
     self->agreements +=
-        !tb_engine_step(engine, &sequences, &(tb_order){.step = &step}, &outcome, NULL) &&
+        !tb_engine_step(engine, &sequences, &(tb_envelope){.step = &step}, &outcome, NULL) &&
         has_tokens_of(&outcome, self->quiz);
   }
   tb_sequences_free(&sequences);

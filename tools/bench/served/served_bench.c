@@ -116,7 +116,7 @@ static tombola_status weigh(tb_stream *stream, const tombola_step *step, trial *
   tb_arena arena = {0};
   tb_loans loans = 0;
   grpc_byte_buffer *message;
-  const tombola_status status = tb_pack_step(&(tb_order){.step = step}, &(tb_seed_source){0},
+  const tombola_status status = tb_pack_step(&(tb_envelope){.step = step}, &(tb_seed_source){0},
                                              &arena, &loans, &message, error);
   tb_arena_free(&arena);
   if (status) return status;
