@@ -1,3 +1,12 @@
+exports_files(
+    [
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "README.md",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
+
 # The command line looks for the server beside its own executable, so these are copies, not links.
 genrule(
     name = "programs",

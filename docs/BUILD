@@ -1,9 +1,10 @@
 exports_files(
-    [
-        "python.md",
-        "replicas.md",
-        "server.md",
-        "settings.md",
-    ],
+    glob(["*.md"]),
+    visibility = ["//tests:__subpackages__"],
+)
+
+filegroup(
+    name = "pages",
+    srcs = glob(["*.md"]),
     visibility = ["//tests:__subpackages__"],
 )

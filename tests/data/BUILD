@@ -2,6 +2,7 @@ load("//tools/rules:c.bzl", "c_test")
 
 exports_files(
     [
+        "README.md",
         "gpt2.npy",
         "gpt2-text.txt",
         "gpt2-vocab.json",

@@ -16,4 +16,9 @@ def test_llama_cpp_continues_a_real_model_as_transformers_does(tmp_path, model, 
     (greedy,) = model.generate(**inputs, do_sample=False, max_new_tokens=8)
     assert PROMPT + generate("temperature", "0") == tokenizer.decode(greedy) + "\n"
     assert generate("seed", "1") == generate("seed", "1") != generate("seed", "2")
+
+    # The manual's block picks its own seed, so only one token may pass its min-p.
+    counting = tokenizer("1 2 3 4 5 6 7 8 9 10 11 12 13 14").input_ids
+    drawn = subprocess.check_output(["tests/docs/llama", path, *map(str, counting)])
+    assert tokenizer.decode(int(drawn)) == " 15"
     path.unlink()

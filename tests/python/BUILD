@@ -24,7 +24,6 @@ sh_test(
         "//client/python",
         "//client/python:native_sources",
         "//core:public_headers",
-        "//docs:python.md",
         "//server:tombolad",
         "//tests/data:gpt2.npy",
         "@deps//:bin/openssl",

@@ -72,11 +72,3 @@ def test_every_failure_has_an_exception_of_its_name():
     for status in list(tombola.Status)[2:]:
         name = status.name.title().replace("_", "") + "Error"
         assert type(tombola.errors.error_for(status, "")) is getattr(tombola, name)
-
-
-def test_the_manuals_examples_run(address):
-    blocks = re.findall(r"^```python\n(.*?)^```", Path("docs/python.md").read_text(), re.S | re.M)
-    scope = {}
-    for block in (block for block in blocks if "torch" not in block and "model" not in block):
-        exec(block.replace("127.0.0.1:7466", address), scope)
-    assert "results" in scope

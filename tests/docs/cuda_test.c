@@ -1,0 +1,44 @@
+/* The blocks of docs/cuda.md, one after the other. */
+#include "tests/cuda/gpu.h"
+
+/* Where the model's input goes. */
+static int32_t *model_input;
+
+static void forward_pass(const int32_t *device_tokens, cudaStream_t stream) {
+  tb_assert_cuda(
+      cudaMemcpyAsync(model_input, device_tokens, sizeof *model_input, cudaMemcpyDefault, stream));
+}
+
+static void a_step_and_then_a_graph_feed_the_next_pass(const tb_fixture *fixture) {
+  static const uint16_t second_wins[] = {0, 0x4200 /* 32 in bf16 */};
+  const uint32_t vocab_size = 2, rows = 1, steps = 3;
+  tb_gpu_pile pile = {0};
+  const void *device_logits = tb_to_gpu(&pile, second_wins, sizeof second_wins, 0);
+  int32_t *device_tokens = tb_to_gpu(&pile, NULL, sizeof *device_tokens, 0);
+  model_input = tb_to_gpu(&pile, NULL, sizeof *model_input, 0);
+  const uint64_t *sequences = NULL;
+  int32_t tokens[] = {-1}, pad = 0;
+  cudaStream_t stream;
+  tb_assert_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  tombola *handle;
+  tombola_error error;
+#include "tests/docs/cuda_1.inc"
+  assert_int_equal(tokens[0], 1);
+  assert_int_equal(*tb_from_gpu(model_input, 1, fixture->pile), 1);
+
+  tokens[0] = -1;
+  cudaGraph_t graph;
+  cudaGraphExec_t executable;
+#include "tests/docs/cuda_2.inc"
+  assert_int_equal(tokens[0], 1);
+  tb_assert_cuda(cudaGraphExecDestroy(executable));
+  tb_assert_cuda(cudaGraphDestroy(graph));
+  tombola_close(handle);
+  tb_assert_cuda(cudaStreamDestroy(stream));
+  tb_gpu_pile_free(&pile);
+}
+
+int main(void) {
+  static const tb_test tests[] = {TB_TEST(a_step_and_then_a_graph_feed_the_next_pass)};
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
