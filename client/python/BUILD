@@ -19,14 +19,8 @@ filegroup(
 LINK_MODULE = ["-Wl,--version-script=$(location native/exports.lds)"]
 
 c_library(
-    name = "binding",
-    srcs = glob(
-        [
-            "native/*.c",
-            "native/*.h",
-        ],
-        exclude = ["native/served.c"],
-    ),
+    name = "binding_headers",
+    hdrs = glob(["native/*.h"]),
     deps = [
         "//client:headers",
         "//client:sdk",
@@ -36,6 +30,15 @@ c_library(
         "@deps//:dlpack",
         "@deps//:python",
     ],
+)
+
+c_library(
+    name = "binding",
+    srcs = glob(
+        ["native/*.c"],
+        exclude = ["native/served.c"],
+    ),
+    deps = [":binding_headers"],
     alwayslink = True,
 )
 

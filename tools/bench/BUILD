@@ -4,6 +4,7 @@ c_library(
     name = "workload",
     srcs = ["workload.c"],
     hdrs = ["workload.h"],
+    visibility = ["//tools/bench:__subpackages__"],
     deps = [
         "//core:types",
         "//core/engine",
@@ -46,15 +47,5 @@ c_binary(
     deps = [
         "//core/base",
         "//core/trie",
-    ],
-)
-
-c_binary(
-    name = "libbare_step.so",
-    srcs = ["bare_step.c"],
-    linkshared = True,
-    deps = [
-        ":workload",
-        "//client:tombola",
     ],
 )

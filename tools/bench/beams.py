@@ -1,6 +1,5 @@
 """What a step of beam search costs, with a trie and without."""
 
-import json
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -11,7 +10,8 @@ import numpy as np
 
 import inputs
 from tables import against, line, table
-from timing import BIN, ROOT, Case, time_case
+from timing import BIN, Case, time_case
+from torch_scripts import run_with_torch
 from trie_index import CATALOGS
 
 BATCH, WIDTH, LENGTH, CODES = 2, 70, 8, 2048
@@ -39,10 +39,7 @@ def unconstrained(kind: str) -> Case:
 
 
 def time_transformers(items: int) -> float:
-    prefix = subprocess.check_output([ROOT / "tools/toolchain/install", "models"], text=True)
-    python, script = Path(prefix.strip(), "bin/python3"), ROOT / "tools/bench/prefix_peer.py"
-    shape = map(str, (items, LENGTH, CODES, BATCH, WIDTH))
-    return float(json.loads(subprocess.check_output([str(python), "-B", str(script), *shape])))
+    return float(run_with_torch("prefix_peer.py", items, LENGTH, CODES, BATCH, WIDTH))
 
 
 def report(kind: str, sizes: Iterable[int]) -> None:

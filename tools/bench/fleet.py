@@ -15,8 +15,8 @@ Figures = dict[str, Any]
 
 
 class Server:
-    def __init__(self, address: str) -> None:
-        command = [f"{BIN}/bin/tombolad", f"--listen={address}", "--log-level=error"]
+    def __init__(self, address: str, flags: tuple[str, ...]) -> None:
+        command = [f"{BIN}/bin/tombolad", f"--listen={address}", "--log-level=error", *flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         assert self.process.stdout
         self.address = self.process.stdout.readline().split()[-1]
@@ -33,8 +33,8 @@ class Server:
 
 
 @contextmanager
-def serving(address: str = "127.0.0.1:0") -> Iterator[Server]:
-    server = Server(address)
+def serving(address: str = "127.0.0.1:0", *flags: str) -> Iterator[Server]:
+    server = Server(address, flags)
     with server.process:
         try:
             yield server

@@ -10,11 +10,13 @@ import numpy as np
 import inputs
 import numpy_peer
 from beams import beams, huge_beams
-from python_parts import python, shards
+from chart import chart
 from replicas import replicas
 from soak import soak
+from survey.ranking import survey
 from tables import against, line, table
 from timing import ROOT, Case, time_case, time_served
+from torch_scripts import shards
 from trie_index import huge_trie, tries
 from verification import speculation
 
@@ -58,12 +60,14 @@ def draws() -> None:
         "Speed-up",
     ]
     table("One draw: f32, vocabulary 128,256, in cache (us)", columns)
+    charted = {}
     for name, case, target in cases_on(inputs.model_like(inputs.VOCAB)):
         ours = time_case(case)
         numpy_us = numpy_peer.time_draw(case.rows, case.settings, case.prompt)
         # llama.cpp's chain reports no logprobs.
         llama_us = None if "logprobs" in case.settings else time_case(case, "time_llama", runs=1).us
-        fastest = min(numpy_us, llama_us or numpy_us)
+        peers = {"numpy": numpy_us} | ({"llama.cpp": llama_us} if llama_us else {})
+        charted[name] = {"reading the row once": ours.floor_us, **peers, "Tombola": ours.us}
         line(
             name,
             f"{ours.floor_us:.2f}",
@@ -72,9 +76,11 @@ def draws() -> None:
             target,
             f"{llama_us:,.0f}" if llama_us else "",
             f"{numpy_us:,.1f}",
-            f"{fastest / ours.us:.1f}",
+            f"{min(peers.values()) / ours.us:.1f}",
         )
-    print(f"\nBack end: {ours.backend}.")
+    title = "One draw from 128,256 f32 logits, on one core (further left is faster)"
+    (ROOT / "docs/speed.svg").write_text(chart(title, charted), encoding="utf-8")
+    print(f"\nBack end: {ours.backend}. The chart is in docs/speed.svg.")
 
 
 def types_and_back_ends(cases: list[tuple[str, Case, float]]) -> None:
@@ -201,8 +207,8 @@ def transports(timings: list[dict[str, str | float]]) -> None:
 PARTS: dict[str, Callable[..., None]] = {
     part.__name__: part
     for part in (
-        *(draws, variants, worst, served, speculation, tries, huge_trie, beams, huge_beams),
-        *(replicas, soak, python, shards),
+        *(survey, draws, variants, worst, served, speculation, tries, huge_trie, beams),
+        *(huge_beams, replicas, soak, shards),
     )
 }
 ON_REQUEST = {"huge_trie", "huge_beams", "soak"}

@@ -1,7 +1,6 @@
 """The table of speculative verification, beside transformers' own."""
 
 import json
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import inputs
-from python_parts import python_with_torch
 from tables import against, line, table
-from timing import ROOT, Case, time_case
+from timing import Case, time_case
+from torch_scripts import run_with_torch
 
 DRAFTS = 4
 
@@ -26,9 +25,7 @@ def with_a_drafter(rows: inputs.Rows) -> inputs.Rows:
 def time_transformers(rounds: inputs.Rows, settings: Mapping[str, float]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         np.save(path := Path(folder, "rounds.npy"), rounds)
-        script = ROOT / "tools/bench/transformers_rounds.py"
-        command = [python_with_torch(), "-B", str(script), str(path), json.dumps(settings)]
-        return float(subprocess.check_output(command))
+        return float(run_with_torch("transformers_rounds.py", path, json.dumps(settings)))
 
 
 def speculation() -> None:

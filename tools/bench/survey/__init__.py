@@ -1,0 +1,1 @@
+"""Times every feature through every interface, and ranks them by their distance from the floor."""

@@ -1,0 +1,72 @@
+/* Runs steps from C, for interfaces.py. A step comes as the Python binding has laid it out, which
+ * is the SDK's own structs, so one description of a case serves C and Python alike. */
+#include "client/python/native/step.h"
+#include "core/cpu/floor.h"
+#include "tools/bench/workload.h"
+
+// NOLINTBEGIN(misc-use-internal-linkage): ctypes finds these by name.
+/* An address of NULL is embedded; a server is reached over shared memory. */
+TOMBOLA_API tombola *tb_stopwatch_open(const char *address);
+TOMBOLA_API void *tb_stopwatch_buffer(tombola *handle, size_t bytes);
+TOMBOLA_API void tb_stopwatch_put_trie(tombola *handle, const char *name, const char *path);
+/* These two return microseconds. A sharded step is the only rank of its group. */
+TOMBOLA_API double tb_stopwatch_run(tombola *handle, const tb_python_step *step);
+TOMBOLA_API double tb_stopwatch_read(const void *data, size_t bytes);
+// NOLINTEND(misc-use-internal-linkage)
+
+tombola *tb_stopwatch_open(const char *address) {
+  const tombola_options options = {sizeof options, .address = address,
+                                   .transport = TOMBOLA_TRANSPORT_SHM, .threads = 1};
+  tombola *handle;
+  tombola_error error;
+  if (tombola_open(&options, &handle, &error)) tb_give_up(error.message);
+  return handle;
+}
+
+void *tb_stopwatch_buffer(tombola *handle, size_t bytes) {
+  void *data;
+  tombola_error error;
+  if (tombola_buffer_create(handle, TOMBOLA_HOST, bytes, &data, &error)) tb_give_up(error.message);
+  return data;
+}
+
+void tb_stopwatch_put_trie(tombola *handle, const char *name, const char *path) {
+  tombola_trie *trie;
+  tombola_error error;
+  if (tombola_trie_open(path, TOMBOLA_TRIE_MAP, &trie, &error) ||
+      tombola_put_trie(handle, name, trie, &error))
+    tb_give_up(error.message);
+  tombola_trie_free(trie);
+}
+
+static tombola_status run_sharded(tombola *handle, const tb_python_step *step,
+                                  tombola_error *error) {
+  static char gathered[1 << 20];
+  tombola_digest digest;
+  tombola_status status =
+      tombola_digest_slice(handle, &step->step, step->slice, &step->results, &digest, error);
+  for (bool again = true; !status && again;) {
+    if (digest.bytes > sizeof gathered) tb_give_up("the digest is too large");
+    status = tombola_merge(handle, memcpy(gathered, digest.data, digest.bytes), 1, &again, &digest,
+                           error);
+  }
+  return status;
+}
+
+double tb_stopwatch_run(tombola *handle, const tb_python_step *step) {
+  tombola_error error;
+  const double began = tb_microseconds();
+  if (step->is_sharded ? run_sharded(handle, step, &error)
+                       : tombola_run(handle, &step->step, &step->results, &error))
+    tb_give_up(error.message);
+  return tb_microseconds() - began;
+}
+
+double tb_stopwatch_read(const void *data, size_t bytes) {
+  /* A short read is repeated until it outlasts the clock's own cost. */
+  const size_t repeats = 1 + (256 << 10) / (bytes + 64);
+  const double began = tb_microseconds();
+  for (size_t i = 0; i < repeats; i++)
+    (void)tb_read_floor(TOMBOLA_BACKEND_AUTO, data, TOMBOLA_F32, (uint32_t)(bytes / sizeof(float)));
+  return (tb_microseconds() - began) / (double)repeats;
+}
