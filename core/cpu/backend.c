@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/error.h"
+#include "core/base/pace.h"
 #include "core/cpu/floor.h"
 #include "core/cpu/kernel/kernel.h"
 
@@ -10,7 +11,9 @@ enum {
   /* A row's fixed costs, as the number of columns that take as long to scan. */
   ROW_OVERHEAD = 1 << 15,
   /* A helper is worth calling for each this many columns: some 10 microseconds of work. */
-  COLUMNS_PER_THREAD = 1 << 19
+  COLUMNS_PER_THREAD = 1 << 19,
+  /* A job that is shared out cannot be paused, so under a pace it may read no more than this. */
+  MOST_UNPACED_COLUMNS = 1 << 28
 };
 
 typedef struct cpu_backend {
@@ -67,17 +70,22 @@ static uint64_t cost_of(const tb_job *job) {
                       : columns + ROW_OVERHEAD;
 }
 
+static bool must_be_paced(const tb_job *job) {
+  return cost_of(job) * (job->round ? job->round->place_count : 1) > MOST_UNPACED_COLUMNS;
+}
+
 static tombola_status run_jobs(tb_backend *backend, tb_batch *batch, tombola_error *error) {
-  (void)error;
   cpu_backend *self = (cpu_backend *)backend;
   const uint32_t count = batch->job_count;
   uint64_t columns = 0;
   for (uint32_t i = 0; i < count; i++) columns += cost_of(&batch->jobs[i]);
   const uint64_t worthwhile = columns / COLUMNS_PER_THREAD;
-  const uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
+  uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
+  for (uint32_t i = 0; tb_own_pace && threads > 1 && i < count; i++)
+    if (must_be_paced(&batch->jobs[i])) threads = 1;
   self->jobs = batch->jobs;
   tb_pool_run(self->pool, threads ? threads - 1 : 0, run_one, self, count, &self->scratch);
-  return TOMBOLA_OK;
+  return tb_go_on(error);
 }
 
 static void close_backend(tb_backend *backend) {

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
+#include "core/base/pace.h"
 #include "core/cpu/backend.h"
 #include "core/cuda/backend.h"
 #include "core/engine/compact.h"
@@ -68,7 +69,8 @@ static tb_batch empty_batch(const tb_envelope *envelope) {
 static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombola_change *change,
                          tb_change_outcome *outcome) {
   tombola_error cause;
-  const tombola_status status = tb_sequences_apply(sequences, change, &engine->scratch, &cause);
+  tombola_status status = tb_go_on(&cause);
+  if (!status) status = tb_sequences_apply(sequences, change, &engine->scratch, &cause);
   *outcome =
       (tb_change_outcome){status, .message = tb_keep_message(&engine->arena, status, &cause)};
   tb_sequence *added;

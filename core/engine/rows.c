@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/base/error.h"
+#include "core/base/pace.h"
 #include "core/engine/plan.h"
 #include "core/sequence/search.h"
 
@@ -99,6 +100,7 @@ static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *
       tb_sequence_position(sequence) + (sequence->search ? sequence->search->depth : 0);
   outcome->finish = sequence->finish;
   if (sequence->finish) return TOMBOLA_FINISHED;
+  TB_TRY(tb_go_on(error));
 
   const int64_t expected = step->positions ? step->positions[row->index] : -1;
   if (expected != -1 && expected != outcome->position)
@@ -170,7 +172,7 @@ void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *c
   /* Rows of one sequence read it as it was planned, so all conclude before any commits. */
   for (tb_row *row = rows->planned; row < end; row++) {
     tombola_error error;
-    tombola_status own = status;
+    tombola_status own = status ? status : tb_go_on(&error);
     if (!own)
       own = row->job->status ? tb_describe_job(row->job, &error)
                              : handler_of(row)->conclude(row, &error);

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/memory.h"
+#include "core/base/pace.h"
 
 struct tb_stand_in {
   tb_sequence sequence;
@@ -11,6 +12,7 @@ struct tb_stand_in {
 
 static tombola_status start(tb_sequence *sequence, const tombola_state *state,
                             const tb_sequences *set, tb_arena *scratch, tombola_error *error) {
+  TB_TRY(tb_go_on(error));
   TB_TRY(tb_account_allows_state(&set->account, state, error));
   TB_TRY(tb_open_catalog_of(state, set->shelf, &sequence->catalog, error));
   TB_TRY(tb_sequence_start(sequence, state, scratch, error));

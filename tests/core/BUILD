@@ -43,6 +43,7 @@ DEPS = [
     for name in [
         "engine/batch_test",
         "engine/float_mode_test",
+        "engine/pace_test",
     ]
 ]
 
