@@ -8,6 +8,10 @@
 #if __has_include(<grpc/credentials.h>)
 #include <grpc/credentials.h>
 #endif
+/* Debian 12's gRPC has no limit on connections, and ignores an argument that it does not know. */
+#ifndef GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS
+#define GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS "grpc.max_allowed_incoming_connections"
+#endif
 
 #include "tombola/types.h"
 

@@ -1,18 +1,30 @@
 load("//tools/rules:c.bzl", "c_binary", "c_library")
 
 c_library(
+    name = "latencies",
+    srcs = ["load/latencies.c"],
+    hdrs = ["load/latencies.h"],
+    linkopts = ["-lm"],
+    visibility = ["//tests/cli:__pkg__"],
+)
+
+c_library(
     name = "main",
-    srcs = glob([
-        "*.c",
-        "*.h",
-        "load/*.c",
-        "load/*.h",
-        "verify/*.c",
-        "verify/*.h",
-    ]),
+    srcs = glob(
+        [
+            "*.c",
+            "*.h",
+            "load/*.c",
+            "load/*.h",
+            "verify/*.c",
+            "verify/*.h",
+        ],
+        exclude = ["load/latencies.*"],
+    ),
     linkopts = ["-lm"],
     visibility = ["//tests:__subpackages__"],
     deps = [
+        ":latencies",
         "//client/cli/catalog",
         "//client/cli/files:bytes",
         "//client/cli/files:logits_file",
@@ -24,7 +36,6 @@ c_library(
         "//core/settings",
         "//core/trie",
         "//proto:tuning",
-        "@deps//:hdr_histogram",
         "@deps//:jansson",
     ],
     alwayslink = True,

@@ -1,10 +1,5 @@
 load("//tools/rules:c.bzl", "c_library")
 
-config_setting(
-    name = "x86_64",
-    values = {"cpu": "k8"},
-)
-
 AVX2 = [
     "-mavx2",
     "-mbmi",
@@ -64,7 +59,7 @@ c_library(
         "//core/base",
         "//core/draw",
     ] + select({
-        ":x86_64": [
+        "@platforms//cpu:x86_64": [
             ":avx2",
             ":avx512",
         ],

@@ -87,3 +87,12 @@ c_test(
     tags = ["threads"],
     deps = [":programs"],
 )
+
+c_test(
+    name = "latencies_test",
+    deps = [
+        "//client:tombola",
+        "//client/cli:latencies",
+        "//tests/support",
+    ],
+)

@@ -102,8 +102,8 @@ sh_test(
         "//tests/data:README.md",
         "//tests/data:gpt2.npy",
         "//tests/data:gpt2-vocab.json",
-        "@deps//:bin/grpcurl",
         "@deps//:bin/openssl",
         "@deps//:bin/python3",
+        "@deps//:test_programs",
     ],
 )

@@ -122,8 +122,8 @@ PYTHON_SUITES = {
     "access_test": [
         ":tls_client",
         "//:programs",
-        "@deps//:bin/grpcurl",
         "@deps//:bin/openssl",
+        "@deps//:test_programs",
     ],
     "faults_test": [],
     "limits_test": [],
@@ -135,8 +135,7 @@ PYTHON_SUITES = {
     ],
     "operation_test": [
         "//docs:server.md",
-        "@deps//:bin/grpcurl",
-        "@deps//:bin/prometheus",
+        "@deps//:test_programs",
     ],
     "rolling_test": [
         "loader.py",

@@ -12,7 +12,7 @@ import health_pb2
 import health_pb2_grpc
 from tombola.v1 import trie_pb2
 
-from harness import PATIENCE, SMALL, Case, Code, run
+from harness import PATIENCE, SMALL, Case, Code, needs, run
 
 FILES = pathlib.Path(os.environ["TEST_TMPDIR"])
 TOKEN, ADMIN_TOKEN = "a-token-for-this-test-only", "the-admin's-token-for-this-test"
@@ -130,6 +130,7 @@ class Access(Case):
             expected = [Code.OK, *(reached if allowed else [Code.PERMISSION_DENIED] * 2)]
             self.assertEqual([call.code() for call in calls], expected, flags)
 
+    @needs("grpcurl")
     def test_health_needs_no_token_and_reflection_does(self):
         server = self.serve(WITH_TOKEN)
         reply = health_pb2_grpc.HealthStub(server.channel).Check(health_pb2.HealthCheckRequest())
@@ -168,6 +169,10 @@ class Access(Case):
         for flags in ([], STRANGER):
             self.assert_exits(1, "no tombolad answers", sample(server.address, TRUSTS, *flags))
         self.assertEqual(server.metrics()["steps_total"], 1)
+
+    @needs("grpcurl")
+    def test_grpcurl_gets_in_with_a_certificate_from_the_authority(self):
+        server = self.serve(*SERVER, WANTS_CERTIFICATE)
         keys = ["-cert", FILES / "client.pem", "-key", FILES / "client.key"]
         listed = run("grpcurl", "-cacert", FILES / "authority.pem", *keys, server.address, "list")
         self.assert_exits(0, "TombolaService", listed)

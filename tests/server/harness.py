@@ -4,6 +4,7 @@ import http.client
 import os
 import pathlib
 import queue
+import shutil
 import socket
 import struct
 import subprocess
@@ -60,6 +61,10 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)
+
+
+def needs(program):
+    return unittest.skipUnless(shutil.which(program), f"{program} is not installed")
 
 
 def run(*command):

@@ -26,6 +26,7 @@ from harness import (
     add,
     draw,
     endless_step,
+    needs,
     over_one_flat_row,
     pb,
     run,
@@ -45,6 +46,7 @@ def grpcurl(server, *words, data=None):
 
 
 class StandardServices(Case):
+    @needs("grpcurl")
     def test_grpcurl_lists_describes_and_calls_with_no_schema(self):
         server = self.serve()
         self.assertEqual(
@@ -266,6 +268,7 @@ class Waiting(Case):
         finally:
             connection.close()
 
+    @needs("prometheus")
     def test_prometheus_scrapes_the_metrics_and_pings_keep_an_idle_stream(self):
         server = self.serve()
         self.assert_serves(server)

@@ -45,7 +45,7 @@ void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_question *ques
   tb_assert_ok(tombola_apply(handle, &add, NULL));
 }
 
-static void run_test(void **state) {
+static void run_one(void **state) {
   run *now = *state;
   const tombola_backend backend = now->fixture.backend;
   tombola_error error;
@@ -71,7 +71,7 @@ static struct CMUnitTest prepare(const tb_test *test, tombola_backend backend, t
   (void)snprintf(now->name, sizeof now->name, "%s%s%s", test->name, backend ? " on " : "",
                  backend ? tombola_backend_name(backend) : "");
   return (struct CMUnitTest){
-      .name = now->name, .test_func = run_test, .teardown_func = release, .initial_state = now};
+      .name = now->name, .test_func = run_one, .teardown_func = release, .initial_state = now};
 }
 
 int tb_run_tests(const tb_test *tests, size_t count) {

@@ -1,5 +1,6 @@
 """C targets with the project's compiler flags."""
 
+load("@deps//:prefix.bzl", "DEBIAN_BAZEL")
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
 _COPTS = [
@@ -20,8 +21,10 @@ _COPTS = [
     "-Wvla",
 ]
 
-def c_library(name, copts = [], **kwargs):
-    cc_library(name = name, copts = _COPTS + copts, linkstatic = True, **kwargs)
+def c_library(name, copts = [], deps = [], **kwargs):
+    if DEBIAN_BAZEL:  # which lacks this attribute
+        deps = deps + kwargs.pop("implementation_deps", [])
+    cc_library(name = name, copts = _COPTS + copts, deps = deps, linkstatic = True, **kwargs)
 
 def c_binary(name, copts = [], **kwargs):
     cc_binary(name = name, copts = _COPTS + copts, **kwargs)

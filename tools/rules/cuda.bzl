@@ -1,7 +1,7 @@
 """CUDA targets, which give way to C ones where there is no toolkit."""
 
-load("@cuda//:toolkit.bzl", "GPU_CODES", "NVCC", "VERSION")
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@tombola_cuda//:toolkit.bzl", "GPU_CODES", "NVCC", "VERSION")
 load(":c.bzl", "c_library")
 
 # Code for one of these also runs on the later GPUs of its generation.
@@ -86,7 +86,7 @@ def cuda_library(name, srcs, hdrs = [], deps = [], otherwise = [], **kwargs):
     c_library(
         name = name,
         srcs = if_cuda([name + "_objects"], otherwise),
-        implementation_deps = if_cuda(["@cuda//:runtime"]),
+        implementation_deps = if_cuda(["@tombola_cuda//:runtime"]),
         deps = [name + "_headers"],
         **kwargs
     )

@@ -1,5 +1,8 @@
 """Exposes installed libraries and programs as Bazel repositories."""
 
+load(":cuda_toolkit.bzl", "cuda_toolkit")
+load(":stand_ins.bzl", "is_debian_bazel", "stand_ins")
+
 def _prefix_repository_impl(ctx):
     prefix = ctx.os.environ.get(ctx.attr.variable, "/usr")
     for path in ctx.attr.paths:
@@ -7,7 +10,7 @@ def _prefix_repository_impl(ctx):
         if installed.exists:
             ctx.symlink(installed, path)
     search = [] if prefix == "/usr" else ["-L%s/lib" % prefix, "-Wl,-rpath,%s/lib" % prefix]
-    ctx.file("prefix.bzl", "LIBRARY_SEARCH = %r\n" % search)
+    ctx.file("prefix.bzl", "LIBRARY_SEARCH = %r\nDEBIAN_BAZEL = %r\n" % (search, is_debian_bazel()))
     ctx.symlink(ctx.attr.build_file, "BUILD")
 
 _prefix_repository = repository_rule(
@@ -18,11 +21,18 @@ _prefix_repository = repository_rule(
         "variable": attr.string(doc = "The environment variable that names the prefix."),
     },
     environ = ["TOMBOLA_PREFIX", "TOMBOLA_PEERS_PREFIX"],
+    local = True,
 )
 
 # buildifier: disable=unnamed-macro
 def tombola_dependencies():
-    """Declares @deps, from $TOMBOLA_PREFIX or else /usr, and likewise the benchmark's @peers."""
+    """Declares every repository that Tombola needs. A workspace that depends on it calls this last.
+
+    Libraries come from $TOMBOLA_PREFIX, and llama.cpp from $TOMBOLA_PEERS_PREFIX, or else from
+    /usr. One that is absent stops only the targets that use it.
+    """
+    stand_ins()
+    cuda_toolkit(name = "tombola_cuda")
     _prefix_repository(
         name = "deps",
         build_file = Label("//tools/rules:deps.BUILD"),
@@ -38,7 +48,6 @@ def tombola_dependencies():
             "include/cmocka_version.h",
             "include/dlpack",
             "include/grpc",
-            "include/hdr",
             "include/jansson.h",
             "include/jansson_config.h",
             "include/microhttpd.h",

@@ -5,6 +5,15 @@ package(default_visibility = ["//visibility:public"])
 
 exports_files(glob(["bin/*"]))
 
+# Those that are installed. A test that needs another is skipped.
+filegroup(
+    name = "test_programs",
+    srcs = glob([
+        "bin/grpcurl",
+        "bin/prom*",
+    ]),
+)
+
 [
     cc_library(
         name = name,
@@ -35,11 +44,6 @@ exports_files(glob(["bin/*"]))
                 "-lgrpc",
                 "-lgpr",
             ],
-        ),
-        (
-            "hdr_histogram",
-            "include/hdr/*.h",
-            ["-lhdr_histogram"],
         ),
         (
             "jansson",

@@ -1,28 +1,23 @@
 #include "client/cli/load/figures.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
 
-#define LONGEST_NS (INT64_C(1) << 52)
-enum { SIGNIFICANT_DIGITS = 3 };
 /* Waking from a sleep takes some of this on any machine. */
 enum { USUAL_WAKING_NS = 250000 };
 
-static struct hdr_histogram *new_histogram(void) {
-  struct hdr_histogram *histogram = NULL;
-  (void)hdr_init(1, LONGEST_NS, SIGNIFICANT_DIGITS, &histogram);
-  return tb_must(histogram);
-}
-
 tb_figures tb_figures_new(tb_level level) {
-  return (tb_figures){.level = level, .latency = new_histogram(), .first_token = new_histogram()};
+  return (tb_figures){.level = level,
+                      .latency = tb_must(tb_latencies_new()),
+                      .first_token = tb_must(tb_latencies_new())};
 }
 
 void tb_figures_free(const tb_figures *figures) {
-  hdr_close(figures->latency);
-  hdr_close(figures->first_token);
+  free(figures->latency);
+  free(figures->first_token);
 }
 
 static size_t find_cause(const tb_figures *figures, const char *name) {
@@ -51,24 +46,20 @@ void tb_figures_add(tb_figures *figures, const tb_step_record *record, bool meas
   figures->counts.sequences += record->counts.sequences;
   figures->counts.drafted += record->counts.drafted;
   figures->counts.accepted += record->counts.accepted;
-  hdr_record_value(figures->latency, record->done_ns - record->due_ns);
+  tb_latencies_add(figures->latency, record->done_ns - record->due_ns, 1);
   figures->latency_sum_ns += (double)(record->done_ns - record->due_ns);
   figures->idle_sum_ns += (double)record->idle_ns;
   for (uint32_t i = 0; i < record->first_token_count; i++)
-    hdr_record_value(figures->first_token, record->first_token_waits[i]);
+    tb_latencies_add(figures->first_token, record->first_token_waits[i], 1);
 }
 
 void tb_figures_add_unsent(tb_figures *figures, int64_t waited_ns, uint64_t count) {
   figures->unsent += count;
-  hdr_record_values(figures->latency, waited_ns, (int64_t)count);
+  tb_latencies_add(figures->latency, waited_ns, count);
 }
 
 double tb_per_second(const tb_figures *figures, uint64_t count) {
   return figures->seconds > 0 ? (double)count / figures->seconds : 0;
-}
-
-double tb_percentile_us(const struct hdr_histogram *times, double percent) {
-  return (double)hdr_value_at_percentile(times, percent) / 1000;
 }
 
 bool tb_generator_limits(const tb_figures *figures, tombola_error *how) {

@@ -2,8 +2,7 @@
 #ifndef TOMBOLA_CLIENT_CLI_LOAD_FIGURES_H
 #define TOMBOLA_CLIENT_CLI_LOAD_FIGURES_H
 
-#include <hdr/hdr_histogram.h>
-
+#include "client/cli/load/latencies.h"
 #include "client/cli/load/load.h"
 
 #define TB_WRONG_TOKEN "wrong_token"
@@ -39,7 +38,7 @@ typedef struct tb_figures {
   double seconds, cpu_seconds;
   uint64_t steps, unsent;
   tb_load_counts counts;
-  struct hdr_histogram *latency, *first_token; /* in nanoseconds */
+  tb_latencies *latency, *first_token;
   double latency_sum_ns, idle_sum_ns;
   uint64_t errors;
   tb_cause causes[TB_MOST_CAUSES];
@@ -57,7 +56,6 @@ void tb_figures_add_unsent(tb_figures *figures, int64_t waited_ns, uint64_t coun
 
 bool tb_figures_have(const tb_figures *figures, const char *cause);
 double tb_per_second(const tb_figures *figures, uint64_t count);
-double tb_percentile_us(const struct hdr_histogram *times, double percent);
 
 /* Says how the generator held the run back, or returns false if it did not. */
 bool tb_generator_limits(const tb_figures *figures, tombola_error *how);

@@ -29,22 +29,17 @@ static double bar_end_us(unsigned bar) {
   return steps[bar % 3] * pow(10, decade);
 }
 
-static bars bars_of(const struct hdr_histogram *times) {
+static bars bars_of(const tb_latencies *times) {
   bars all = {0};
-  struct hdr_iter each;
-  hdr_iter_recorded_init(&each, times);
-  for (unsigned bar = 0; hdr_iter_next(&each);) {
-    while ((double)each.value > 1000 * bar_end_us(bar)) bar++;
+  for (unsigned bin = 0, bar = 0; bin < TB_LATENCY_BINS; bin++) {
+    if (!times->counts[bin]) continue;
+    while (tb_bin_start_ns(bin) > 1000 * bar_end_us(bar)) bar++;
     if (!all.end) all.first = bar;
     all.end = bar + 1;
-    all.counts[bar] += each.count;
+    all.counts[bar] += (int64_t)times->counts[bin];
     if (all.counts[bar] > all.highest) all.highest = all.counts[bar];
   }
   return all;
-}
-
-static double mean_us(const struct hdr_histogram *times) {
-  return times->total_count ? hdr_mean(times) / 1000 : 0;
 }
 
 static double acceptance(const tb_figures *figures) {
@@ -59,14 +54,14 @@ static double generator_cpus(const tb_figures *figures) {
 
 static json_t *json_count(uint64_t count) { return json_integer((json_int_t)count); }
 
-static json_t *json_times(const struct hdr_histogram *times) {
-  json_t *all = tb_must(json_pack("{s:f}", "mean", mean_us(times)));
+static json_t *json_times(const tb_latencies *times) {
+  json_t *all = tb_must(json_pack("{s:f}", "mean", tb_mean_us(times)));
   for (const struct percentile *each = percentiles; each < percentiles + PERCENTILE_COUNT; each++)
     tb_json_set(all, each->name, json_real(tb_percentile_us(times, each->percent)));
   return all;
 }
 
-static json_t *json_bars(const struct hdr_histogram *times) {
+static json_t *json_bars(const tb_latencies *times) {
   const bars all = bars_of(times);
   json_t *list = tb_must(json_array());
   for (unsigned bar = all.first; bar < all.end; bar++)
@@ -133,14 +128,14 @@ static void print_heading(const tb_job *job) {
          job->options.address ? "served" : "embedded", options->check ? ", checked" : "");
 }
 
-static void print_times(const char *name, const struct hdr_histogram *times) {
-  printf("%-12s%11.1f", name, mean_us(times));
+static void print_times(const char *name, const tb_latencies *times) {
+  printf("%-12s%11.1f", name, tb_mean_us(times));
   for (size_t i = 0; i < PERCENTILE_COUNT; i++)
     printf(" %10.1f", tb_percentile_us(times, percentiles[i].percent));
   putchar('\n');
 }
 
-static void print_bars(const struct hdr_histogram *times) {
+static void print_bars(const tb_latencies *times) {
   const bars all = bars_of(times);
   if (all.end) printf("\n%12s%11s\n", "up to (us)", "steps");
   for (unsigned bar = all.first; bar < all.end; bar++) {

@@ -4,7 +4,7 @@
 
 #include "client/python/native/objects.h"
 
-#include <dlpack/dlpack.h>
+#include "client/python/native/dlpack.h"
 
 enum { TB_AXES = 3, TB_HOST = -1 };
 

@@ -16,7 +16,7 @@ c_library(
         "device.h",
         "ipc.h",
     ],
-    implementation_deps = if_cuda(["@cuda//:runtime"]),
+    implementation_deps = if_cuda(["@tombola_cuda//:runtime"]),
     visibility = ["//:__subpackages__"],
     deps = [
         "//core:types",

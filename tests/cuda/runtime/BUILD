@@ -17,7 +17,7 @@ c_library(
         "//tools/gpu:__pkg__",
     ],
     deps = if_cuda(
-        ["@cuda//:runtime"],
+        ["@tombola_cuda//:runtime"],
         [":own_headers"],
     ),
 )

@@ -323,7 +323,7 @@ static void a_server_whose_cuda_fails_for_good_says_so_and_exits(void **state) {
     tombola *handle = tb_open_over(ADDRESS, transport);
     int drawn = 0;
     while (drawn < LAST_LAUNCH && tb_draws(handle)) drawn++;
-    assert_int_in_range(drawn, 1, LAST_LAUNCH - 1);
+    assert_true(drawn >= 1 && drawn < LAST_LAUNCH);
     assert_int_equal(tb_daemon_stop(&server, 0), 1);
     tb_assert_contains(server.text, "CUDA has failed for good");
     tb_assert_contains(server.text, "illegal memory access");

@@ -1,1 +1,0 @@
-# Marks the package for the .bzl files beside it.

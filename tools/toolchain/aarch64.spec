@@ -1,0 +1,3 @@
+libcmocka-dev
+libcmocka0
+libxxhash-dev
