@@ -9,17 +9,10 @@
 
 #include "core/base/error.h"
 
-enum { LARGEST_FILE = 1 << 20, LONGEST_PATH_SHOWN = 150 };
+enum { LARGEST_FILE = 1 << 20 };
 
-/* A long path loses its start, which says least. */
-static const char *end_of(const char *path) {
-  const size_t length = strlen(path);
-  return length > LONGEST_PATH_SHOWN ? path + length - LONGEST_PATH_SHOWN : path;
-}
-
-#define BAD_FILE(error, path, format, ...)                                               \
-  TB_FAIL(error, TOMBOLA_BAD_FILE, "%s%s: " format, end_of(path) == (path) ? "" : "...", \
-          end_of(path), __VA_ARGS__)
+#define BAD_FILE(error, path, format, ...) \
+  TB_FAIL(error, TOMBOLA_BAD_FILE, "%s%s: " format, TB_SHOWN_PATH(path), __VA_ARGS__)
 
 static void forget(char *text) {
   if (text) explicit_bzero(text, strlen(text));

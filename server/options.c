@@ -1,13 +1,12 @@
 #include "server/options.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
 #include "core/base/pool.h"
+#include "core/base/words.h"
 #include "proto/message.h"
 #include "server/host.h"
 
@@ -52,19 +51,9 @@ static tombola_status take_address(const flag *which, const char *text, void *fi
   return take_text(which, text, &options->addresses[options->address_count++], error);
 }
 
-/* Returns what follows the digits, or NULL if there are none or too many. */
-static const char *read_number(const char *text, uint64_t *number) {
-  char *end;
-  errno = 0;
-  *number = strtoull(text, &end, 10);
-  return isdigit((unsigned char)*text) && !errno ? end : NULL;
-}
-
 static tombola_status take_count(const flag *which, const char *text, void *field,
                                  tombola_error *error) {
-  uint64_t *count = field;
-  const char *rest = read_number(text, count);
-  if (rest && !*rest && *count >= which->lowest && *count <= which->highest) return TOMBOLA_OK;
+  if (tb_read_count(text, which->lowest, which->highest, field)) return TOMBOLA_OK;
   return TB_INVALID(error, "--%s takes %" PRIu64 " to %" PRIu64 ", not \"%s\"", which->name,
                     which->lowest, which->highest, text);
 }
@@ -73,7 +62,7 @@ static tombola_status take_size(const flag *which, const char *text, void *field
                                 tombola_error *error) {
   static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
   uint64_t count;
-  const char *unit = read_number(text, &count);
+  const char *unit = tb_read_digits(text, &count);
   for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
     const bool named = strncasecmp(unit, units[i], strlen(unit)) == 0 && strlen(unit) != 2;
     if (!named) continue;
@@ -88,9 +77,8 @@ static tombola_status take_size(const flag *which, const char *text, void *field
 
 static tombola_status take_seconds(const flag *which, const char *text, void *field,
                                    tombola_error *error) {
-  char *end;
-  const double seconds = strtod(text, &end);
-  if (end == text || *end || !(seconds >= 0 && seconds <= MOST_SECONDS))
+  double seconds;
+  if (!tb_read_seconds(text, MOST_SECONDS, &seconds))
     return TB_INVALID(error, "--%s takes 0 to %d seconds, not \"%s\"", which->name, MOST_SECONDS,
                       text);
   *(uint64_t *)field = (uint64_t)(seconds * 1000);
@@ -100,15 +88,7 @@ static tombola_status take_seconds(const flag *which, const char *text, void *fi
 /* The syntax lists an enum's names in order, with bars between them. */
 static tombola_status take_choice(const flag *which, const char *text, void *field,
                                   tombola_error *error) {
-  const char *name = which->syntax;
-  for (unsigned value = 0; *name; value++) {
-    const size_t length = strcspn(name, "|");
-    if (length == strlen(text) && strncmp(name, text, length) == 0) {
-      memcpy(field, &value, sizeof value);
-      return TOMBOLA_OK;
-    }
-    name += length + (name[length] == '|');
-  }
+  if (tb_read_choice(text, which->syntax, field)) return TOMBOLA_OK;
   return TB_INVALID(error, "--%s takes %s, not \"%s\"", which->name, which->syntax, text);
 }
 

@@ -65,7 +65,7 @@ static tb_exit search(tb_job *job) {
   TB_OR_EXIT(tb_job_add_sequence(job));
   tombola_status status = TOMBOLA_OK;
   tombola_error error;
-  tombola_finish finish = TOMBOLA_RUNNING;
+  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
   tombola_endings endings = {0};
   const tombola_results results = {sizeof results, .statuses = &status, .errors = &error,
                                    .finishes = &finish, .endings = &endings};

@@ -27,13 +27,13 @@ static tombola_status decode(tombola *handle, tombola_error *error) {
 
   int32_t token = prompt[0];
   float logprob = 0;
-  tombola_finish finish = TOMBOLA_RUNNING;
+  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
   tombola_results results = TOMBOLA_RESULTS_INIT;
   results.tokens = &token;
   results.logprobs = &logprob;
   results.finishes = &finish;
 
-  while (finish == TOMBOLA_RUNNING) {
+  while (finish == TOMBOLA_FINISH_RUNNING) {
     toy_forward(token, logits);
     status = tombola_run(handle, &step, &results, error);
     if (status) return status;

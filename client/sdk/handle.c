@@ -24,17 +24,13 @@ struct tombola {
   submitted queue[TOMBOLA_MAX_IN_FLIGHT];
 };
 
-static const tombola_results no_results = TOMBOLA_RESULTS_INIT;
-
 tombola_status tombola_open(const tombola_options *options, tombola **handle,
                             tombola_error *error) {
   static const tombola_options default_options = TOMBOLA_OPTIONS_INIT;
   if (!handle) return TB_INVALID(error, "there is nowhere to put the handle");
   *handle = NULL;
   if (!options) options = &default_options;
-  if (options->size != sizeof *options)
-    return TB_INVALID(error, "options.size is %zu, not %zu; start from TOMBOLA_OPTIONS_INIT",
-                      options->size, sizeof *options);
+  TB_TRY(TB_CHECK_SIZE(options, "options", TOMBOLA_OPTIONS_INIT, error));
   if ((unsigned)options->transport > TOMBOLA_TRANSPORT_CUDA)
     return TB_INVALID(error, "%d is no transport", (int)options->transport);
   tb_transport *transport;
@@ -137,7 +133,7 @@ static tombola_status receive(tombola *handle, const tb_envelope *envelope,
 
 tombola_status tombola_run(tombola *handle, const tombola_step *step,
                            const tombola_results *results, tombola_error *error) {
-  if (!results) results = &no_results;
+  if (!results) results = &tb_no_results;
   tombola_error cause;
   tombola_status status = check_call(handle, step, results, true, &cause);
   if (status) return refuse(step, results, status, &cause, error);
@@ -153,7 +149,7 @@ static submitted *in_flight(tombola *handle, uint32_t index) {
 
 static tombola_status submit(tombola *handle, const tombola_step *step,
                              const tombola_results *results, bool replayed, tombola_error *error) {
-  if (!results) results = &no_results;
+  if (!results) results = &tb_no_results;
   TB_TRY(check_call(handle, step, results, false, error));
   submitted *last = handle->in_flight ? in_flight(handle, handle->in_flight - 1) : NULL;
   if (handle->transport->engine && last && !last->ended) {
@@ -196,7 +192,7 @@ static tombola_status check_embedded(const tombola *handle, const char *call,
 tombola_status tombola_capture(tombola *handle, const tombola_step *step,
                                const tombola_results *results, uint32_t overlay_capacity,
                                tombola_error *error) {
-  if (!results) results = &no_results;
+  if (!results) results = &tb_no_results;
   TB_TRY(check_embedded(handle, __func__, error));
   TB_TRY(check_call(handle, step, results, true, error));
   const tb_envelope envelope = tb_envelope_for(step, results);
@@ -213,7 +209,7 @@ tombola_status tombola_compact(tombola *handle, const tombola_step *step, uint32
                                int32_t *ids, float *logits, tombola_sparse_row *rows,
                                tombola_error *error) {
   TB_TRY(check_embedded(handle, __func__, error));
-  TB_TRY(check_call(handle, step, &no_results, true, error));
+  TB_TRY(check_call(handle, step, &tb_no_results, true, error));
   if (!count || !ids || !logits || !rows)
     return TB_INVALID(error, "compacting needs a count above 0, and ids, logits and rows to fill");
   const tombola_step dense = {.size = sizeof dense,
@@ -221,6 +217,6 @@ tombola_status tombola_compact(tombola *handle, const tombola_step *step, uint32
                               .logits = step->logits,
                               .cuda_stream = step->cuda_stream,
                               .row_count = step->logits.rows};
-  TB_TRY(check_call(handle, &dense, &no_results, true, error));
+  TB_TRY(check_call(handle, &dense, &tb_no_results, true, error));
   return tb_engine_compact(handle->transport->engine, &dense, count, ids, logits, rows, error);
 }

@@ -5,11 +5,11 @@
 
 #include "core/base/error.h"
 
+const tombola_results tb_no_results = TOMBOLA_RESULTS_INIT;
+
 tombola_status tb_results_check(const tombola_results *results, size_t score_count,
                                 tombola_error *error) {
-  if (results->size != sizeof *results)
-    return TB_INVALID(error, "results.size is %zu, not %zu; start from TOMBOLA_RESULTS_INIT",
-                      results->size, sizeof *results);
+  TB_TRY(TB_CHECK_SIZE(results, "results", TOMBOLA_RESULTS_INIT, error));
   if (results->scores && results->scores_capacity < score_count)
     return TB_INVALID(error, "the step returns %zu scores, but scores_capacity is %zu", score_count,
                       results->scores_capacity);

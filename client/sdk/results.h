@@ -6,6 +6,9 @@
 #include "core/engine/outcome.h"
 #include "core/engine/step.h"
 
+/* What a caller who gives none is taken to give. */
+extern const tombola_results tb_no_results;
+
 tombola_status tb_results_check(const tombola_results *results, size_t score_count,
                                 tombola_error *error);
 

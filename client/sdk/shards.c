@@ -55,7 +55,6 @@ static tombola_status exchange(tb_sharded_step *own, const void *digests, uint32
 tombola_status tombola_digest_slice(tombola *handle, const tombola_step *step, tombola_slice slice,
                                     const tombola_results *results, tombola_digest *digest,
                                     tombola_error *error) {
-  static const tombola_results no_results = TOMBOLA_RESULTS_INIT;
   tb_transport *transport;
   TB_TRY(tb_idle_transport(handle, &transport, error));
   if (!transport->engine)
@@ -63,7 +62,7 @@ tombola_status tombola_digest_slice(tombola *handle, const tombola_step *step, t
                    "shards need an embedded handle, and this one is served");
   if (!digest) return TB_INVALID(error, "there is nowhere to put the digest");
   tb_sharded_step *own = tb_sharded_step_of(handle);
-  TB_TRY(narrow(step, slice, results ? results : &no_results, own, error));
+  TB_TRY(narrow(step, slice, results ? results : &tb_no_results, own, error));
   TB_TRY(transport->send(transport, &own->envelope, error));
   own->transport = transport;
   return exchange(own, NULL, 0, digest, error);

@@ -1,6 +1,5 @@
 /* The speculative loop, made of the handle's own steps. Within this file TOMBOLA_FINISHED unwinds
  * it without a failure. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "client/sdk/draft_length.h"
@@ -31,12 +30,7 @@ typedef struct loop {
 /* Makes room for `length` tokens and a round. */
 static tombola_status reserve(loop *self, size_t length, tombola_error *error) {
   length += self->plan.asked.max_drafts + 1;
-  if (length <= self->capacity) return TOMBOLA_OK;
-  int32_t *context = realloc(self->context, 2 * length * sizeof *context);
-  if (!context) return TB_NO_MEMORY(error);
-  self->context = context;
-  self->capacity = 2 * length;
-  return TOMBOLA_OK;
+  return TB_RESERVE(self->context, self->capacity, length) ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
 static void append(loop *self, tombola_tokens tokens) {
@@ -122,7 +116,8 @@ static tombola_status add_sequence(loop *self, tombola_error *error) {
 
 static tombola_status draw_drafts(loop *self, uint32_t most, tombola_error *error) {
   const tombola_model *drafter = &self->plan.asked.drafter;
-  for (tombola_finish finish = TOMBOLA_RUNNING; self->drafted < most && !finish; self->drafted++) {
+  for (tombola_finish finish = TOMBOLA_FINISH_RUNNING; self->drafted < most && !finish;
+       self->drafted++) {
     TB_TRY(forward(self, "drafter.forward", drafter, &self->draft_cache, self->drafted, error));
     const tombola_drafts earlier = {.tokens = drafts_of(self)};
     tombola_step step = step_of(self, &draft_row, &earlier);
@@ -260,17 +255,14 @@ tombola_status tombola_speculate(tombola *handle, const tombola_speculation *spe
                                  tombola_speculation_report *report, tombola_error *error) {
   tombola_speculation_report unused = TOMBOLA_SPECULATION_REPORT_INIT;
   if (!report) report = &unused;
-  if (report->size != sizeof *report)
-    return TB_INVALID(error,
-                      "report.size is %zu, not %zu; start from TOMBOLA_SPECULATION_REPORT_INIT",
-                      report->size, sizeof *report);
+  TB_TRY(TB_CHECK_SIZE(report, "report", TOMBOLA_SPECULATION_REPORT_INIT, error));
   *report = (tombola_speculation_report)TOMBOLA_SPECULATION_REPORT_INIT;
   loop self = {.handle = handle, .report = report};
   const tombola_status status = run_loop(&self, speculation, error);
   /* This fails only if the sequence is gone already, with its server or by a callback's hand. */
   const tombola_change drop = {.kind = TOMBOLA_DROP, .sequence = self.plan.asked.sequence};
   if (self.has_sequence) (void)tombola_apply(handle, &drop, NULL);
-  free(self.context);
+  tb_free(self.context);
   tb_arena_free(&self.plan.memory);
   return status == TOMBOLA_FINISHED ? TOMBOLA_OK : status;
 }

@@ -8,10 +8,7 @@ enum { DEFAULT_DRAFTS = 4 };
 
 static tombola_status check_speculation(const tombola_speculation *asked, tombola_error *error) {
   if (!asked) return TB_INVALID(error, "the speculation is NULL");
-  if (asked->size != sizeof *asked)
-    return TB_INVALID(error,
-                      "speculation.size is %zu, not %zu; start from TOMBOLA_SPECULATION_INIT",
-                      asked->size, sizeof *asked);
+  TB_TRY(TB_CHECK_SIZE(asked, "speculation", TOMBOLA_SPECULATION_INIT, error));
   if (!asked->target.forward) return TB_INVALID(error, "target.forward is NULL");
   if (!asked->on_token) return TB_INVALID(error, "on_token is NULL");
   if (!asked->drafter.forward == !asked->propose)

@@ -14,7 +14,7 @@ typedef struct tb_transport tb_transport;
 struct tb_transport {
   /* Starts a step. After a failure the step is not in flight. */
   tombola_status (*send)(tb_transport *self, const tb_envelope *envelope, tombola_error *error);
-  /* Ends the oldest step, which is `order`. The outcome lasts until the next call. */
+  /* Ends the oldest step, which is in `envelope`. The outcome lasts until the next call. */
   tombola_status (*receive)(tb_transport *self, const tb_envelope *envelope, tb_outcome *outcome,
                             tombola_error *error);
   /* Is told what any other call to the server came to, and says whether to make it again, on

@@ -1,10 +1,10 @@
 #include "client/served/keeper.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <time.h>
 
 #include "core/base/error.h"
+#include "core/base/thread.h"
 
 /* Held for all of an addition or a removal, so that one thread has ended before the next starts. */
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
@@ -28,20 +28,10 @@ static void *keep(void *unused) {
   return unused;
 }
 
-/* The keeper takes none of the program's signals. */
-static bool start_keeper(void) {
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  const bool started = pthread_create(&keeper, NULL, keep, NULL) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
-  return started;
-}
-
 tombola_status tb_keeper_add(tb_ward *ward, tombola_error *error) {
   pthread_mutex_lock(&turn);
   pthread_mutex_lock(&lock);
-  const bool is_kept = !LIST_EMPTY(&wards) || start_keeper();
+  const bool is_kept = !LIST_EMPTY(&wards) || tb_start_thread(&keeper, keep, NULL);
   if (is_kept) LIST_INSERT_HEAD(&wards, ward, link);
   pthread_mutex_unlock(&lock);
   pthread_mutex_unlock(&turn);

@@ -95,7 +95,7 @@ static tombola_status follow_change(tb_mirror *mirror, const tombola_change *cha
 }
 
 static void explain_row(tb_mirror *mirror, const tb_sequence *lost, tb_row_outcome *row) {
-  if (lost->finish == TOMBOLA_SEARCH_DONE)
+  if (lost->finish == TOMBOLA_FINISH_SEARCH_DONE)
     *row = (tb_row_outcome){.status = TOMBOLA_FINISHED, .finish = lost->finish, .seed = lost->seed};
   else
     explain(mirror, lost->note, &row->status, &row->message);

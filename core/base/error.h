@@ -21,6 +21,22 @@ __attribute__((cold, format(printf, 2, 3))) void tb_describe(tombola_error *erro
     if (tb_try_status) return tb_try_status;     \
   } while (0)
 
+/* If `status` is a failure, starts its message with where it happened. Returns `status`. */
+__attribute__((format(printf, 3, 4))) tombola_status tb_locate(tombola_status status,
+                                                               tombola_error *error,
+                                                               const char *format, ...);
+
+/* A path as the arguments of "%s%s". A long one loses its start, which says least. */
+const char *tb_end_of_path(const char *path);
+#define TB_SHOWN_PATH(path) tb_end_of_path(path) == (path) ? "" : "...", tb_end_of_path(path)
+
+/* Refuses a public struct whose `size` is not this release's, and names its initialiser. */
+#define TB_CHECK_SIZE(given, name, initialiser, error)                                            \
+  ((given)->size == sizeof *(given)                                                               \
+       ? TOMBOLA_OK                                                                               \
+       : TB_INVALID(error, name ".size is %zu, not %zu; start from " #initialiser, (given)->size, \
+                    sizeof *(given)))
+
 static inline bool tb_is_failure(tombola_status status) { return status > TOMBOLA_FINISHED; }
 
 #endif

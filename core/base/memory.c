@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 
 static atomic_size_t in_use, limit = SIZE_MAX;
 static _Thread_local size_t taken_here;
@@ -56,4 +57,17 @@ void tb_free(void *memory) {
   if (!memory) return;
   tb_memory_credit(malloc_usable_size(memory));
   free(memory);
+}
+
+bool tb_grow(void *array, size_t *capacity, size_t count, size_t item_size) {
+  const size_t doubled = 2 * *capacity + 16, grown = count > doubled ? count : doubled;
+  size_t bytes;
+  if (__builtin_mul_overflow(grown, item_size, &bytes)) return false;
+  void *items;
+  memcpy((void *)&items, array, sizeof items);
+  items = tb_realloc(items, bytes);
+  if (!items) return false;
+  memcpy(array, (const void *)&items, sizeof items);
+  *capacity = grown;
+  return true;
 }

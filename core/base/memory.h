@@ -12,6 +12,12 @@ void *tb_calloc(size_t count, size_t item_size);
 void *tb_realloc(void *memory, size_t bytes);
 void tb_free(void *memory);
 
+/* Makes room for `count` items in an array for tb_free, which starts as NULL with no capacity and
+ * grows by doubling. `array` is the address of its pointer. A failure changes nothing. */
+bool tb_grow(void *array, size_t *capacity, size_t count, size_t item_size);
+#define TB_RESERVE(array, capacity, count) \
+  ((count) <= (capacity) || tb_grow((void *)&(array), &(capacity), count, sizeof *(array)))
+
 /* For memory that comes from elsewhere. A charge that would pass the limit is refused. */
 bool tb_memory_charge(size_t bytes);
 void tb_memory_credit(size_t bytes);

@@ -2,14 +2,14 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <time.h>
 
+#include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/base/pace.h"
+#include "core/base/thread.h"
 
 enum {
   DEFAULT_MOST_THREADS = 16,
@@ -38,12 +38,6 @@ uint32_t tb_cpu_count(void) {
   return sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : (uint32_t)CPU_COUNT(&cpus);
 }
 
-static int64_t nanoseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void work(tb_pool *pool, tb_arena *scratch) {
   for (uint32_t index;
        !tb_is_due(pool->pace) && (index = atomic_fetch_add(&pool->next_task, 1)) < pool->count;)
@@ -60,11 +54,11 @@ static void sleep_until_needed(tb_pool *pool) {
 
 /* False when the pool closes. */
 static bool take_seat(tb_pool *pool) {
-  const int64_t deadline = nanoseconds_now() + SPIN_NANOSECONDS;
+  const int64_t deadline = tb_now_ns() + SPIN_NANOSECONDS;
   while (!pool->closing) {
     unsigned seats = pool->seats;
     if (seats && atomic_compare_exchange_weak(&pool->seats, &seats, seats - 1)) return true;
-    if (nanoseconds_now() < deadline)
+    if (tb_now_ns() < deadline)
       sched_yield();
     else
       sleep_until_needed(pool);
@@ -84,16 +78,11 @@ static void *help(void *argument) {
   return NULL;
 }
 
-/* Helpers block every signal, which belong to the host program. If the system grants fewer threads,
- * the work only takes longer. */
+/* If the system grants fewer threads, the work only takes longer. */
 static void start_helpers(tb_pool *pool, uint32_t wanted) {
-  sigset_t all, found;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &found);
-  while (pool->started < wanted && !pthread_create(&pool->helpers[pool->started], NULL, help, pool))
+  while (pool->started < wanted && tb_start_thread(&pool->helpers[pool->started], help, pool))
     pool->started++;
   if (pool->started < wanted) pool->most_helpers = pool->started;
-  pthread_sigmask(SIG_SETMASK, &found, NULL);
 }
 
 static void wake_helpers(tb_pool *pool, uint32_t count) {

@@ -10,6 +10,5 @@ uint64_t tb_random_seed(tb_seed_source *source) {
     (void)timespec_get(&now, TIME_UTC);
     source->state = tb_mix((uint64_t)now.tv_sec << 30 | (uint64_t)now.tv_nsec) ^ (uintptr_t)source;
   }
-  source->state += 0x9e3779b97f4a7c15U;
-  return tb_mix(source->state) >> 11;
+  return tb_next_mixed(&source->state) >> 11;
 }

@@ -19,6 +19,11 @@ static inline uint64_t tb_mix(uint64_t word) {
   return word ^ (word >> 31);
 }
 
+/* SplitMix64's next word. */
+static inline uint64_t tb_next_mixed(uint64_t *state) {
+  return tb_mix(*state += 0x9e3779b97f4a7c15U);
+}
+
 static inline bool tb_has_seed(const tombola_settings *settings) {
   return settings && (settings->seed != TOMBOLA_RANDOM_SEED || settings->seed_is_literal);
 }

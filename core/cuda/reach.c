@@ -1,5 +1,6 @@
 #include "core/cuda/reach.h"
 
+#include "core/base/dtype.h"
 #include "core/base/error.h"
 #include "core/cuda/views.h"
 
@@ -26,7 +27,7 @@ static tombola_status check_logits(const tb_device *device, const char *name,
   if (logits->memory != TOMBOLA_DEVICE) return TOMBOLA_OK;
   return check_extent(device,
                       (extent){name, logits->data, logits->rows, columns, logits->stride,
-                               tb_cuda_width(logits->dtype)},
+                               tb_dtype_bytes(logits->dtype)},
                       error);
 }
 

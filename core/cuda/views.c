@@ -1,4 +1,5 @@
 #include "core/cuda/views.h"
+#include "core/base/dtype.h"
 
 /* The last part of a spot's name. */
 enum { BYTES, BANNED, ALLOWED, OVERLAY };
@@ -33,7 +34,7 @@ static const void *pack_pieces(tb_packet *packet, const tb_pieces *pieces, size_
 }
 
 static const void *pack_logits(tb_packet *packet, const tb_row_plan *plan) {
-  const size_t bytes = tb_columns_in_memory(plan) * tb_cuda_width(plan->dtype);
+  const size_t bytes = tb_columns_in_memory(plan) * tb_dtype_bytes(plan->dtype);
   if (plan->pieces) return pack_pieces(packet, plan->pieces, plan->offset, bytes);
   if (plan->logits_memory == TOMBOLA_DEVICE) return plan->logits;
   return tb_pack_bytes(packet, plan->logits, bytes);

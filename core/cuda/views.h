@@ -4,8 +4,6 @@
 
 #include "core/cuda/pack.h"
 
-static inline size_t tb_cuda_width(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }
-
 static inline uint32_t tb_columns_in_memory(const tb_row_plan *plan) {
   return plan->ids ? plan->columns : plan->columns - plan->first_column;
 }

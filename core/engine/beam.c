@@ -85,7 +85,7 @@ static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
   if (!next->beam_count) {
     if (!tb_search_endings(row->sequence, next, arena, &outcome->endings))
       return TB_NO_MEMORY(error);
-    outcome->finish = TOMBOLA_SEARCH_DONE;
+    outcome->finish = TOMBOLA_FINISH_SEARCH_DONE;
     return TOMBOLA_OK;
   }
   outcome->slots = TB_ARENA_NEW(arena, tb_slot, next->beam_count);

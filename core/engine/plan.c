@@ -62,7 +62,7 @@ static bool allow_only(tb_row_plan *plan, tombola_tokens allowed, tb_arena *aren
 static bool follow_trie(const tb_branch *branch, tb_arena *arena, tb_row_plan *plan) {
   static const int32_t none[1];
   tombola_tokens children = {none, 0};
-  if (branch->node != TB_NO_NODE &&
+  if (branch->node != TOMBOLA_NO_NODE &&
       !tb_catalog_children(branch->sequence->catalog, branch->node, arena, &children))
     return false;
   const tombola_tokens listed = plan->rules->allowed;

@@ -127,9 +127,7 @@ static tombola_status count_scores(const tombola_step *step, size_t *count, tomb
 
 tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tombola_error *error) {
   if (!step) return TB_INVALID(error, "the step is NULL");
-  if (step->size != sizeof *step)
-    return TB_INVALID(error, "step.size is %zu, not %zu; start from TOMBOLA_STEP_INIT", step->size,
-                      sizeof *step);
+  TB_TRY(TB_CHECK_SIZE(step, "step", TOMBOLA_STEP_INIT, error));
   if (step->row_count > TOMBOLA_MAX_ROWS)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the step has %u rows; the limit is %d",
                    step->row_count, TOMBOLA_MAX_ROWS);

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_ENGINE_STEP_H
 #define TOMBOLA_CORE_ENGINE_STEP_H
 
+#include "core/base/dtype.h"
 #include "core/base/pieces.h"
 #include "core/draw/device_results.h"
 #include "tombola/types.h"
@@ -28,8 +29,6 @@ tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tomb
 static inline uint32_t tb_vocab_size(const tb_envelope *envelope) {
   return envelope->whole_vocab_size ? envelope->whole_vocab_size : envelope->step->vocab_size;
 }
-
-static inline size_t tb_dtype_bytes(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }
 
 static inline size_t tb_logits_stride(const tombola_step *step) {
   return step->logits.stride ? step->logits.stride : step->vocab_size;

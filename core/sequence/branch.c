@@ -6,10 +6,10 @@ void tb_branch_advance(tb_branch *branch, int32_t token) {
   const tb_sequence *sequence = branch->sequence;
   branch->finish = tb_finish_after(&sequence->config.settings, tb_branch_output(branch), token);
   sequence->history.tokens[sequence->history.length + branch->depth++] = token;
-  if (!sequence->catalog || branch->node == TB_NO_NODE) return;
+  if (!sequence->catalog || branch->node == TOMBOLA_NO_NODE) return;
   branch->node = tb_catalog_next(sequence->catalog, branch->node, token);
-  if (branch->node != TB_NO_NODE && tb_catalog_is_leaf(sequence->catalog, branch->node))
-    branch->finish = TOMBOLA_TRIE_LEAF;
+  if (branch->node != TOMBOLA_NO_NODE && tb_catalog_is_leaf(sequence->catalog, branch->node))
+    branch->finish = TOMBOLA_FINISH_TRIE_LEAF;
 }
 
 bool tb_branch_extend(tb_branch *branch, int32_t token, tb_arena *arena) {
@@ -22,6 +22,6 @@ bool tb_branch_ending(const tb_branch *branch, tb_arena *arena, tombola_ending *
   const tombola_tokens output = tb_branch_output(branch);
   int32_t *ids = tb_arena_copy(arena, output.ids, output.count, sizeof *ids);
   *ending = (tombola_ending){.tokens = {ids, output.count}, .finish = branch->finish};
-  return ids && (branch->finish != TOMBOLA_TRIE_LEAF ||
+  return ids && (branch->finish != TOMBOLA_FINISH_TRIE_LEAF ||
                  tb_catalog_items(branch->sequence->catalog, branch->node, arena, &ending->items));
 }

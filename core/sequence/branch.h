@@ -8,7 +8,7 @@
 typedef struct tb_branch {
   const tb_sequence *sequence;
   uint32_t depth;          /* tokens past the sequence's own */
-  tb_node node;            /* TB_NO_NODE once it has left the trie */
+  tb_node node;            /* TOMBOLA_NO_NODE once it has left the trie */
   tombola_finish finish;   /* of its last token */
   const tb_overlay *delta; /* as in tb_row_plan */
 } tb_branch;

@@ -18,19 +18,20 @@ static bool leads_up_to(tombola_tokens tokens, tombola_tokens phrase) {
 }
 
 static tombola_finish finish_at_length(const tombola_settings *settings, size_t length) {
-  return settings->max_tokens >= 0 && length >= (size_t)settings->max_tokens ? TOMBOLA_MAX_TOKENS
-                                                                             : TOMBOLA_RUNNING;
+  return settings->max_tokens >= 0 && length >= (size_t)settings->max_tokens
+             ? TOMBOLA_FINISH_MAX_TOKENS
+             : TOMBOLA_FINISH_RUNNING;
 }
 
 tombola_finish tb_finish_after(const tombola_settings *settings, tombola_tokens output,
                                int32_t token) {
   if (output.count >= (size_t)settings->min_tokens) {
     const tombola_tokens stops = settings->stop_tokens;
-    if (find_token(stops.ids, stops.count, token) < stops.count) return TOMBOLA_STOP_TOKEN;
+    if (find_token(stops.ids, stops.count, token) < stops.count) return TOMBOLA_FINISH_STOP_TOKEN;
     for (size_t i = 0; i < settings->stop_sequences.count; i++) {
       const tombola_tokens phrase = settings->stop_sequences.items[i];
       if (phrase.ids[phrase.count - 1] == token && leads_up_to(output, phrase))
-        return TOMBOLA_STOP_SEQUENCE;
+        return TOMBOLA_FINISH_STOP_SEQUENCE;
     }
   }
   return finish_at_length(settings, output.count + 1);

@@ -94,7 +94,8 @@ tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam) {
   const size_t count = sequence->config.look_back;
   if (search->depth && count)
     retrace(sequence, search->trail[link_of_beam(search, beam)], search->depth, count);
-  return (tb_branch){sequence, search->depth, search->now.nodes[beam], TOMBOLA_RUNNING, NULL};
+  return (tb_branch){sequence, search->depth, search->now.nodes[beam], TOMBOLA_FINISH_RUNNING,
+                     NULL};
 }
 
 /* length^power, the same on every system as the C library's is not. */
@@ -152,7 +153,7 @@ bool tb_search_decide(const tb_sequence *sequence, const tb_contest *contest, tb
       step->beams[next->beam_count] = *entrant;
       next->scores[next->beam_count] = entrant->score;
       next->nodes[next->beam_count++] = branch.node;
-    } else if (i < width && (!sequence->catalog || branch.finish == TOMBOLA_TRIE_LEAF)) {
+    } else if (i < width && (!sequence->catalog || branch.finish == TOMBOLA_FINISH_TRIE_LEAF)) {
       const tb_link last = {link_of_beam(search, entrant->beam), entrant->token};
       fresh[finished++] = (tb_finalist){
           entrant->score, entrant->score / divisor, branch.node, last, branch.depth, branch.finish};
@@ -194,5 +195,5 @@ void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
   memcpy(now->scores, next->scores, next->beam_count * sizeof *now->scores);
   memcpy(now->nodes, next->nodes, next->beam_count * sizeof *now->nodes);
   memcpy(now->finalists, next->finalists, next->finalist_count * sizeof *now->finalists);
-  if (!now->beam_count) sequence->finish = TOMBOLA_SEARCH_DONE;
+  if (!now->beam_count) sequence->finish = TOMBOLA_FINISH_SEARCH_DONE;
 }

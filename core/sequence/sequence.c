@@ -10,7 +10,7 @@
 static void settle_finish(tb_sequence *sequence) {
   sequence->finish =
       sequence->catalog && tb_catalog_is_leaf(sequence->catalog, sequence->node)
-          ? TOMBOLA_TRIE_LEAF
+          ? TOMBOLA_FINISH_TRIE_LEAF
           : tb_finish_of(&sequence->config.settings, tb_sequence_state(sequence).output);
 }
 
@@ -19,7 +19,7 @@ static tombola_status follow_trie(const tb_catalog *catalog, tombola_tokens toke
                                   tb_node *node, tombola_error *error) {
   for (size_t i = 0; catalog && i < tokens.count; i++) {
     *node = tb_catalog_next(catalog, *node, tokens.ids[i]);
-    if (*node == TB_NO_NODE)
+    if (*node == TOMBOLA_NO_NODE)
       return TB_INVALID(error, "output: token %d, at position %zu, leads to no item of the trie",
                         tokens.ids[i], position + i);
   }
@@ -181,9 +181,9 @@ tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
   uint32_t id_limit = 0;
   if (sequence->config.id_limit > vocab_size)
     return tb_settings_check(&sequence->config.settings, vocab_size, &id_limit, error);
-  if (sequence->catalog && tb_catalog_id_limit(sequence->catalog) > vocab_size)
+  if (sequence->catalog && tb_catalog_info(sequence->catalog)->id_limit > vocab_size)
     return TB_INVALID(error, "trie: token %u is outside the vocabulary of %u",
-                      tb_catalog_id_limit(sequence->catalog) - 1, vocab_size);
+                      tb_catalog_info(sequence->catalog)->id_limit - 1, vocab_size);
   if (sequence->id_limit <= vocab_size) return TOMBOLA_OK;
   const tombola_state state = tb_sequence_state(sequence);
   return check_history(&state, vocab_size, &sequence->id_limit, error);

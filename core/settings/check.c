@@ -14,9 +14,7 @@ static tombola_status check_pointer(const char *name, const void *items, size_t 
 }
 
 tombola_status tb_settings_check_readable(const tombola_settings *settings, tombola_error *error) {
-  if (settings->size != sizeof *settings)
-    return TB_INVALID(error, "settings.size is %zu, not %zu; start from tombola_default_settings()",
-                      settings->size, sizeof *settings);
+  TB_TRY(TB_CHECK_SIZE(settings, "settings", tombola_default_settings(), error));
   for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++) {
     if (!tb_is_list(which)) continue;
     const tb_list list = tb_list_in(settings, which);

@@ -87,7 +87,11 @@ const tombola_settings tb_default_settings = {
     SETTINGS(SCALAR_DEFAULT, SCALAR_DEFAULT, LIST_DEFAULT, OTHER_DEFAULT)};
 // clang-format on
 
-tombola_settings tombola_default_settings(void) { return tb_default_settings; }
+void tombola_settings_init(tombola_settings *settings, size_t size) {
+  tombola_settings defaults = tb_default_settings;
+  defaults.size = size;
+  memcpy(memset(settings, 0, size), &defaults, size < sizeof defaults ? size : sizeof defaults);
+}
 
 const tombola_setting_info *tombola_setting_at(size_t index) {
   return index < tb_setting_count ? &tb_settings[index].info : NULL;

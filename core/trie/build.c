@@ -40,13 +40,7 @@ static bool next_child(const tb_sorted *sorted, fork_point point, tb_rows *child
 static tombola_status add_point(outline *plan, fork_point point, tombola_error *error) {
   if (plan->count == INT32_MAX)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the trie would have over 2^31 branches");
-  if (plan->count == plan->capacity) {
-    const size_t capacity = 2 * plan->capacity + 64;
-    fork_point *points = realloc(plan->points, capacity * sizeof *points);
-    if (!points) return TB_NO_MEMORY(error);
-    plan->points = points;
-    plan->capacity = capacity;
-  }
+  if (!TB_RESERVE(plan->points, plan->capacity, plan->count + 1)) return TB_NO_MEMORY(error);
   plan->points[plan->count++] = point;
   return TOMBOLA_OK;
 }
@@ -165,13 +159,13 @@ tombola_status tombola_trie_build(const tombola_trie_source *source, tombola_tri
                                   tombola_error *error) {
   if (!trie) return TB_INVALID(error, "trie is NULL");
   *trie = NULL;
-  if (!source || source->size != sizeof *source)
-    return TB_INVALID(error, "source must start from TOMBOLA_TRIE_SOURCE_INIT");
+  if (!source) return TB_INVALID(error, "source is NULL");
+  TB_TRY(TB_CHECK_SIZE(source, "source", TOMBOLA_TRIE_SOURCE_INIT, error));
   tb_sorted sorted;
   outline plan = {0};
   const tombola_status status = build(source, &sorted, &plan, trie, error);
   tb_sorted_free(&sorted);
-  free(plan.points);
+  tb_free(plan.points);
   if (status) {
     tombola_trie_free(*trie);
     *trie = NULL;

@@ -92,12 +92,6 @@ const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog) {
   return &catalog->loan.trie->info;
 }
 
-const char *tb_catalog_hash(const tb_catalog *catalog) { return catalog->loan.trie->info.hash; }
-
-uint32_t tb_catalog_id_limit(const tb_catalog *catalog) {
-  return catalog->loan.trie->header.id_limit;
-}
-
 /* ---- Walking ------------------------------------------------------------------------------- */
 
 /* The part of `excluded` that lies among some rows. */
@@ -149,9 +143,9 @@ bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *aren
 
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token) {
   const tb_node next = tb_node_next(catalog->loan.trie, node, token);
-  if (next == TB_NO_NODE || !catalog->excluded_count) return next;
+  if (next == TOMBOLA_NO_NODE || !catalog->excluded_count) return next;
   const tb_rows rows = tb_node_rows(catalog->loan.trie, next);
-  return excluded_among(catalog, rows).count < rows.count ? next : TB_NO_NODE;
+  return excluded_among(catalog, rows).count < rows.count ? next : TOMBOLA_NO_NODE;
 }
 
 bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node) {

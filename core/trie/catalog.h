@@ -14,7 +14,6 @@ typedef struct tb_catalog tb_catalog;
 
 typedef uint64_t tb_node;
 #define TB_ROOT ((tb_node)0)
-#define TB_NO_NODE UINT64_MAX
 
 /* `name` is a name or a hash. An excluded id that the trie lacks is ignored.
  * Errors: UNKNOWN_TRIE (also when `shelf` is NULL), LIMIT_EXCEEDED, OUT_OF_MEMORY. */
@@ -26,21 +25,15 @@ void tb_catalog_release(tb_catalog *catalog); /* accepts NULL */
 /* Its own memory, without the trie's. */
 size_t tb_catalog_bytes(const tb_catalog *catalog);
 
-/* Of the whole trie. */
+/* Of the whole trie. tb_catalog_open finds it again by the hash. */
 const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog);
-
-/* The hash of the trie, by which tb_catalog_open finds it again. */
-const char *tb_catalog_hash(const tb_catalog *catalog);
-
-/* Above every token id in the trie. */
-uint32_t tb_catalog_id_limit(const tb_catalog *catalog);
 
 /* The tokens that lead on from a node, ascending; none at a leaf, or at the root if every item is
  * excluded. `ids` is never NULL, and points into the trie or `arena`. False if memory runs out. */
 bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *arena,
                          tombola_tokens *children);
 
-/* TB_NO_NODE if `token` is not among the node's children. */
+/* TOMBOLA_NO_NODE if `token` is not among the node's children. */
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token);
 bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node);
 

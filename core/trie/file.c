@@ -16,11 +16,7 @@
 /* Starts a failure's message with what could not be done to which file. */
 static tombola_status blame(tombola_status status, const char *verb, const char *path,
                             tombola_error *error) {
-  if (!status || !error) return status;
-  const tombola_error cause = *error;
-  const size_t length = strlen(path), skipped = length > 100 ? length - 100 : 0;
-  return TB_FAIL(error, status, "cannot %s %s%s: %s", verb, skipped ? "..." : "", path + skipped,
-                 cause.message);
+  return tb_locate(status, error, "cannot %s %s%s", verb, TB_SHOWN_PATH(path));
 }
 
 /* ---- Reading ------------------------------------------------------------------------------- */

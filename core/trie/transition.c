@@ -12,8 +12,8 @@ static tombola_status check_count(size_t count, tombola_error *error) {
 }
 
 tombola_status tb_transition_check(const tombola_transition *transition, tombola_error *error) {
-  if (!transition || transition->size != sizeof *transition)
-    return TB_INVALID(error, "transition must start from TOMBOLA_TRANSITION_INIT");
+  if (!transition) return TB_INVALID(error, "transition is NULL");
+  TB_TRY(TB_CHECK_SIZE(transition, "transition", TOMBOLA_TRANSITION_INIT, error));
   if (transition->count && !transition->nodes) return TB_INVALID(error, "nodes is NULL");
   return check_count(transition->count, error);
 }

@@ -31,10 +31,10 @@ static void walk(const tb_catalog *catalog, tb_arena *arena) {
     if (tb_catalog_is_leaf(catalog, node))
       TB_REQUIRE(tb_catalog_items(catalog, node, arena, &items));
     for (size_t i = 0; i < children.count; i++) {
-      TB_REQUIRE((uint32_t)children.ids[i] < tb_catalog_id_limit(catalog));
+      TB_REQUIRE((uint32_t)children.ids[i] < tb_catalog_info(catalog)->id_limit);
       TB_REQUIRE(!i || children.ids[i - 1] < children.ids[i]);
       const tb_node child = tb_catalog_next(catalog, node, children.ids[i]);
-      if (child != TB_NO_NODE && count < MOST_NODES) nodes[count++] = child;
+      if (child != TOMBOLA_NO_NODE && count < MOST_NODES) nodes[count++] = child;
     }
   }
 }

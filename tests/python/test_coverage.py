@@ -21,7 +21,8 @@ OFFERED_OTHERWISE = {
     "tombola_sample",
     "tombola_next",
     "tombola_apply",
-    # A Settings never changes, and frees its own lists.
+    # A Settings starts from the defaults, never changes, and frees its own lists.
+    "tombola_settings_init",
     "tombola_settings_copy",
     "tombola_settings_free",
 }
@@ -63,7 +64,7 @@ def test_every_field_of_a_step_and_its_results_is_offered():
 )
 def test_enums_have_the_headers_values(name, enum):
     declared = {
-        word: int(value) for word, value in re.findall(r"TOMBOLA_(\w+) = (\d+)", body_of(name))
+        word: int(value) for word, value in re.findall(r"TOMBOLA_(?:FINISH_)?(\w+) = (\d+)", body_of(name))
     }
     assert enum.__members__ == declared
 

@@ -21,6 +21,11 @@ c_test(
 )
 
 c_test(
+    name = "layout_test",
+    deps = DEPS,
+)
+
+c_test(
     name = "misuse_test",
     deps = DEPS,
 )

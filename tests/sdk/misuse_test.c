@@ -68,7 +68,7 @@ static void each_enum_value_has_a_name_of_its_own(const tb_fixture *fixture) {
       assert_string_not_equal(tombola_status_name((tombola_status)a),
                               tombola_status_name((tombola_status)b));
   assert_string_equal(tombola_status_name(TOMBOLA_INVALID_ARGUMENT), "invalid_argument");
-  assert_string_equal(tombola_finish_name(TOMBOLA_STOP_SEQUENCE), "stop_sequence");
+  assert_string_equal(tombola_finish_name(TOMBOLA_FINISH_STOP_SEQUENCE), "stop_sequence");
   assert_string_equal(tombola_backend_name(TOMBOLA_BACKEND_AVX512), "avx512");
 }
 

@@ -68,7 +68,7 @@ static void models_run_each_token_once_and_roll_back_the_refused(const tb_fixtur
     const tombola_speculation_report *report = &self->report;
     assert_int_equal(self->text.count, 198);
     assert_int_equal(report->tokens, 198);
-    assert_int_equal(report->finish, TOMBOLA_MAX_TOKENS);
+    assert_int_equal(report->finish, TOMBOLA_FINISH_MAX_TOKENS);
     assert_int_equal(self->target.calls, report->rounds);
     assert_int_equal(self->drafter.calls, report->drafted);
     assert_true(self->target.rolled_back > 0 && self->drafter.rolled_back > 0);
@@ -187,13 +187,13 @@ static void each_token_comes_with_its_logprobs_until_a_callback_stops(const tb_f
     self->speculation.on_token_context = &tokens;
     tb_assert_ok(run(fixture, self));
     assert_true(self->text.count == 10 && tokens.drafts == 8);
-    assert_int_equal(self->report.finish, TOMBOLA_RUNNING);
+    assert_int_equal(self->report.finish, TOMBOLA_FINISH_RUNNING);
   }
 }
 
 static tombola_status keep_item(void *item, const tombola_emitted *emitted, tombola_error *error) {
   (void)error;
-  assert_int_equal(emitted->items.count, emitted->finish == TOMBOLA_TRIE_LEAF);
+  assert_int_equal(emitted->items.count, emitted->finish == TOMBOLA_FINISH_TRIE_LEAF);
   if (emitted->items.count) *(char *)item = *emitted->items.ids[0];
   return TOMBOLA_OK;
 }
@@ -232,7 +232,7 @@ static void a_sequence_that_has_ended_runs_no_model(const tb_fixture *fixture) {
   rig *self = new_rig(fixture, TB_GOOD_DRAFTER, -1);
   self->settings.stop_tokens = self->speculation.state.output = TB_TOKENS(2);
   tb_assert_ok(run(fixture, self));
-  assert_int_equal(self->report.finish, TOMBOLA_STOP_TOKEN);
+  assert_int_equal(self->report.finish, TOMBOLA_FINISH_STOP_TOKEN);
   assert_int_equal(self->target.calls + self->drafter.calls, 0);
 }
 

@@ -62,7 +62,7 @@ static void draw(walker *self) {
   assert_true(tb_answers_agree(&expected, &actual));
   if (question.kind != TOMBOLA_DRAW || actual.token < 0) return;
   self->state.output = tb_extended(self->state.output, actual.token, fixture->pile);
-  self->leaves += actual.finish == TOMBOLA_TRIE_LEAF;
+  self->leaves += actual.finish == TOMBOLA_FINISH_TRIE_LEAF;
 }
 
 /* Appends a token, which is refused unless it leads to an item. */
@@ -175,7 +175,7 @@ static void draws_reach_every_item_and_drafts_change_none(const tb_fixture *fixt
       const tombola_ending plain = run_to_the_end(fixture->handle, &state, TOMBOLA_DRAW, wanted);
       tombola_tokens drawn = tb_extended(plain.tokens, 0, fixture->pile);
       drawn.count--;
-      assert_true(plain.items.count && plain.finish == TOMBOLA_TRIE_LEAF);
+      assert_true(plain.items.count && plain.finish == TOMBOLA_FINISH_TRIE_LEAF);
       tb_assert_ending(&listing, &plain, drawn);
       const tombola_tokens drafts = whole.items[settings.seed % whole.count].tokens;
       const tombola_ending drafted =

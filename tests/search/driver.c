@@ -27,7 +27,7 @@ tombola_step tb_beam_step(const float *logits, uint32_t vocab_size) {
 tombola_endings tb_search_over(tombola *handle, const tombola_state *state, const float *rows,
                                uint32_t vocab_size) {
   tb_start_search(handle, state);
-  tombola_finish finish = TOMBOLA_RUNNING;
+  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
   tombola_endings endings = {0};
   const tombola_results results = {sizeof results, .finishes = &finish, .endings = &endings};
   for (; !*results.finishes; rows += vocab_size) {

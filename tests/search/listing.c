@@ -134,7 +134,7 @@ tb_question tb_question_under(const tb_listing *listing, tb_question question, t
 tombola_finish tb_finish_under(const tb_listing *listing, const tombola_settings *settings,
                                tombola_tokens output) {
   for (size_t i = 0; listing && i < listing->count; i++)
-    if (tb_are_same(listing->items[i].tokens, output)) return TOMBOLA_TRIE_LEAF;
+    if (tb_are_same(listing->items[i].tokens, output)) return TOMBOLA_FINISH_TRIE_LEAF;
   return tb_reference_finish(settings, output);
 }
 

@@ -135,7 +135,7 @@ static tombola_results new_results(uint32_t count, uint32_t stride, tb_pile *pil
 static void compare(const tb_naive_search *naive, const tombola_results *results, uint32_t index,
                     tb_census *census) {
   assert_int_equal(results->token_counts[index], naive->beam_count);
-  assert_int_equal(results->finishes[index], naive->beam_count ? 0 : TOMBOLA_SEARCH_DONE);
+  assert_int_equal(results->finishes[index], naive->beam_count ? 0 : TOMBOLA_FINISH_SEARCH_DONE);
   for (uint32_t i = 0; i < naive->beam_count; i++) {
     const tb_naive_beam *beam = &naive->beams[i];
     const size_t slot = (size_t)index * results->token_stride + i;

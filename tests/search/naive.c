@@ -106,7 +106,7 @@ static void choose(tb_naive_search *search, field all, tb_pile *pile) {
                           .parent = next->parent};
     beam.ranked_score = beam.score / pow((double)beam.output.count, settings->length_penalty);
     beam.finish = tb_finish_under(search->listing, settings, beam.output);
-    const bool is_result = search->listing ? beam.finish == TOMBOLA_TRIE_LEAF : beam.finish;
+    const bool is_result = search->listing ? beam.finish == TOMBOLA_FINISH_TRIE_LEAF : beam.finish;
     if (!beam.finish && search->beam_count < width) search->beams[search->beam_count++] = beam;
     if (is_result && place < width) add_ending(search, beam);
   }

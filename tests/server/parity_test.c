@@ -137,7 +137,7 @@ static void every_kind_of_row_change_and_failure_matches(void **state) {
     compare(&r);
     close_run(&r);
     assert_int_equal(r.met.statuses, (2 << TOMBOLA_WRONG_POSITION) - 1);
-    assert_int_equal(r.met.finishes, (2 << TOMBOLA_MAX_TOKENS) - 1);
+    assert_int_equal(r.met.finishes, (2 << TOMBOLA_FINISH_MAX_TOKENS) - 1);
     assert_int_equal(r.met.row_kinds, (2 << TOMBOLA_VERIFY) - 1);
     assert_int_equal(r.met.accepted % 8, 7);
     assert_int_equal(r.met.change_kinds, (2 << TOMBOLA_DROP) - 2);

@@ -14,9 +14,7 @@ typedef struct tb_random {
   uint64_t state;
 } tb_random;
 
-static inline uint64_t tb_random_word(tb_random *random) {
-  return tb_mix(random->state += 0x9e3779b97f4a7c15U);
-}
+static inline uint64_t tb_random_word(tb_random *random) { return tb_next_mixed(&random->state); }
 
 static inline uint32_t tb_below(tb_random *random, uint64_t limit) {
   return (uint32_t)((tb_random_word(random) >> 32) * limit >> 32);

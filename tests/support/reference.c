@@ -241,14 +241,14 @@ static void report(tb_ranking ranking, const tb_question *question, tb_answer *a
 tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
   if (output.count > (size_t)settings->min_tokens) {
     for (size_t i = 0; i < settings->stop_tokens.count; i++)
-      if (ends_with(output, settings->stop_tokens.ids + i, 1)) return TOMBOLA_STOP_TOKEN;
+      if (ends_with(output, settings->stop_tokens.ids + i, 1)) return TOMBOLA_FINISH_STOP_TOKEN;
     for (size_t i = 0; i < settings->stop_sequences.count; i++) {
       const tombola_tokens phrase = settings->stop_sequences.items[i];
-      if (ends_with(output, phrase.ids, phrase.count)) return TOMBOLA_STOP_SEQUENCE;
+      if (ends_with(output, phrase.ids, phrase.count)) return TOMBOLA_FINISH_STOP_SEQUENCE;
     }
   }
   const bool full = settings->max_tokens >= 0 && output.count >= (size_t)settings->max_tokens;
-  return full ? TOMBOLA_MAX_TOKENS : TOMBOLA_RUNNING;
+  return full ? TOMBOLA_FINISH_MAX_TOKENS : TOMBOLA_FINISH_RUNNING;
 }
 
 static tombola_status work_out(const tb_question *question, tb_answer *answer, tb_pile *pile) {

@@ -156,10 +156,10 @@ static tb_node step_from(const tb_fixture *fixture, const tb_catalog *catalog, t
   assert_true(tb_catalog_children(catalog, node, arena, &children));
   for (size_t i = 0; i < children.count; i++)
     assert_true(children.ids[i] > (i ? children.ids[i - 1] : -1) &&
-                (uint32_t)children.ids[i] < tb_catalog_id_limit(catalog));
+                (uint32_t)children.ids[i] < tb_catalog_info(catalog)->id_limit);
   if (tb_catalog_is_leaf(catalog, node))
     assert_true(tb_catalog_items(catalog, node, arena, &items));
-  if (!children.count) return TB_NO_NODE;
+  if (!children.count) return TOMBOLA_NO_NODE;
   return tb_catalog_next(catalog, node, children.ids[tb_below(fixture->random, children.count)]);
 }
 
@@ -175,7 +175,7 @@ static void wander(const tb_fixture *fixture, tb_shelf *shelf, const tombola_tri
   tb_arena arena = {0};
   for (int walk = 0; walk < 12; walk++) {
     uint32_t depth = 0;
-    for (tb_node node = TB_ROOT; node != TB_NO_NODE; depth++) {
+    for (tb_node node = TB_ROOT; node != TOMBOLA_NO_NODE; depth++) {
       assert_true(depth <= loan.trie->info.max_length);
       const tombola_transition asked = {.size = sizeof asked, .nodes = &node, .count = 1};
       (void)tombola_trie_transition(loan.trie, &asked, NULL);

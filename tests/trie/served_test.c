@@ -157,14 +157,14 @@ static bool decodes_one_item(decoder *self) {
   tombola_change change = {.kind = TOMBOLA_ADD, .sequence = 1, .state.trie = "busy"};
   if (tombola_apply(self->handle, &change, NULL)) return false;
   int32_t tokens[LENGTH];
-  tombola_finish finish = TOMBOLA_RUNNING;
+  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
   for (int i = 0; i < LENGTH; i++)
     if (tombola_next(self->handle, 1, logits, VOCAB, &tokens[i], &finish, NULL) ||
         tokens[i] != tokens[0])
       return false;
   self->seen |= 1 << tokens[0];
   change.kind = TOMBOLA_DROP;
-  return finish == TOMBOLA_TRIE_LEAF && !tombola_apply(self->handle, &change, NULL);
+  return finish == TOMBOLA_FINISH_TRIE_LEAF && !tombola_apply(self->handle, &change, NULL);
 }
 
 static void *decode_on(void *context) {

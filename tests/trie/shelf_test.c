@@ -35,11 +35,11 @@ static tb_shelf *shelf_for(uint64_t tries, uint64_t *each) {
 static int32_t token_of(tb_shelf *shelf, const char *name) {
   tb_catalog *catalog;
   if (tb_catalog_open(shelf, name, (tombola_items){0}, &catalog, NULL)) return -1;
-  const int32_t token = (int32_t)tb_catalog_id_limit(catalog) - 1;
+  const int32_t token = (int32_t)tb_catalog_info(catalog)->id_limit - 1;
   tb_node node = TB_ROOT;
-  for (int depth = 0; depth < 3 && node != TB_NO_NODE; depth++)
+  for (int depth = 0; depth < 3 && node != TOMBOLA_NO_NODE; depth++)
     node = tb_catalog_next(catalog, node, token);
-  const bool whole = node != TB_NO_NODE && tb_catalog_is_leaf(catalog, node);
+  const bool whole = node != TOMBOLA_NO_NODE && tb_catalog_is_leaf(catalog, node);
   tb_catalog_release(catalog);
   return whole ? token : -2;
 }
@@ -56,7 +56,7 @@ static void a_replaced_trie_counts_until_its_last_holder_leaves(const tb_fixture
   tb_catalog *running;
   tb_assert_ok(tb_catalog_open(shelf, "a", (tombola_items){0}, &running, NULL));
   tombola_trie_info old;
-  memcpy(old.hash, tb_catalog_hash(running), sizeof old.hash);
+  memcpy(old.hash, tb_catalog_info(running)->hash, sizeof old.hash);
   tb_assert_ok(put(shelf, "a", 5, NULL));
   assert_int_equal(token_of(shelf, "a"), 5);
   assert_int_equal(token_of(shelf, old.hash), 4);

@@ -87,17 +87,17 @@ static void check_node(walk *at, group here) {
     for (; end < here.count && here.items[end].tokens[here.depth] == token; end++)
       alive |= !here.items[end].excluded;
     const tb_node next = tb_catalog_next(at->catalog, here.node, token);
-    assert_int_equal(next != TB_NO_NODE, alive);
+    assert_int_equal(next != TOMBOLA_NO_NODE, alive);
     if (end == here.count || here.items[end].tokens[here.depth] != token + 1)
-      assert_int_equal(tb_catalog_next(at->catalog, here.node, token + 1), TB_NO_NODE);
+      assert_int_equal(tb_catalog_next(at->catalog, here.node, token + 1), TOMBOLA_NO_NODE);
     if (!alive) continue;
     assert_true(count < children.count);
     assert_int_equal(children.ids[count++], token);
-    assert_true((uint32_t)token < tb_catalog_id_limit(at->catalog));
+    assert_true((uint32_t)token < tb_catalog_info(at->catalog)->id_limit);
     at->groups[at->group_count++] = (group){next, here.items + first, end - first, here.depth + 1};
   }
   assert_int_equal(children.count, count);
-  assert_int_equal(tb_catalog_next(at->catalog, here.node, -1), TB_NO_NODE);
+  assert_int_equal(tb_catalog_next(at->catalog, here.node, -1), TOMBOLA_NO_NODE);
   tombola_trie_level *level = &at->levels[here.depth];
   level->nodes++;
   if (count > level->max_fan_out) level->max_fan_out = count;

@@ -2,22 +2,10 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
-
-tombola_status tb_locate(tombola_status status, tombola_error *error, const char *format, ...) {
-  if (!status) return status;
-  const tombola_error cause = *error;
-  char place[80];
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vsnprintf(place, sizeof place, format, arguments);
-  va_end(arguments);
-  return TB_FAIL(error, status, "%s: %s", place, cause.message);
-}
 
 void tb_note_progress(const tb_reader *reader, size_t done, size_t whole) {
   const tb_catalog_options *options = reader->options;

@@ -28,11 +28,6 @@ tombola_status tb_end_item(tb_reader *reader, tb_span id, tombola_error *error);
 /* Now and then, reports that so much of the file is read. */
 void tb_note_progress(const tb_reader *reader, size_t done, size_t whole);
 
-/* Starts a failure's message with where in the file it is. */
-__attribute__((format(printf, 3, 4))) tombola_status tb_locate(tombola_status status,
-                                                               tombola_error *error,
-                                                               const char *format, ...);
-
 /* Whether a column's or a key's name is `wanted`, or if that is NULL a usual one for its purpose.
  * Case, spaces and punctuation do not matter. */
 bool tb_names_tokens(tb_span name, const char *wanted);

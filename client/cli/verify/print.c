@@ -77,7 +77,7 @@ static void print_plain_round(const tb_rounds *rounds) {
   putchar('\n');
   /* Each token prints as a row of its own, which has not finished. */
   tombola_results slots = *results;
-  slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_RUNNING};
+  slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_FINISH_RUNNING};
   slots.endings = (tombola_endings[TOMBOLA_MAX_DRAFTS + 1]){0};
   for (uint32_t i = 0; i < *results->token_counts; i++) {
     const int32_t origin = results->origins[i];

@@ -48,7 +48,7 @@ typedef struct tombola_emitted {
   int32_t token;
   uint32_t position;
   bool was_draft;
-  tombola_finish finish; /* TOMBOLA_RUNNING but for the sequence's last token */
+  tombola_finish finish; /* TOMBOLA_FINISH_RUNNING but for the sequence's last token */
   tombola_items items;   /* at a trie's leaf */
 
   /* If the `logprobs` setting is on; otherwise NaN, 0 and no entries. */
@@ -91,7 +91,7 @@ typedef struct tombola_speculation {
 typedef struct tombola_speculation_report {
   size_t size;
 
-  tombola_finish finish; /* TOMBOLA_RUNNING if the loop was stopped first, or failed */
+  tombola_finish finish; /* TOMBOLA_FINISH_RUNNING if the loop was stopped first, or failed */
   tombola_rule rule;
   uint64_t seed;
 

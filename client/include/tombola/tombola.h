@@ -45,8 +45,7 @@ typedef struct tombola_options {
   /* "HOST:PORT" or "unix:PATH" of a tombolad, or several with commas between them; NULL draws in
    * this process. Of several, or of a name's several addresses, one is taken at random. */
   const char *address;
-  /* How long connecting, or waiting for a step, may take; 0 means 5 s to connect and 60 s a step.
-   */
+  /* How long connecting, or a step, may take; 0 means 5 s to connect and 60 s a step. */
   uint32_t timeout_ms;
   tombola_transport transport;
 
@@ -60,8 +59,7 @@ typedef struct tombola_options {
    * They start with the first batch that is large enough to need them. */
   uint32_t threads;
 
-  /* For a server that asks for them; docs/server.md has the details. Files are read on connecting.
-   */
+  /* For a server that asks for them (see docs/server.md). Files are read on connecting. */
   bool tls;                /* implied by any of the next four */
   const char *tls_ca_file; /* PEM certificates that may sign the server's; NULL is the system's */
   const char *tls_certificate_file, *tls_key_file; /* this client's, in PEM */
@@ -71,8 +69,8 @@ typedef struct tombola_options {
 
   /* When its server dies, drains or times out, a handle moves to another or reconnects, and goes on
    * with the same tokens; docs/replicas.md has the details. */
-  uint32_t failover_ms; /* how long it may search; 0 is as long as connecting may take */
   bool no_failover;     /* in place of that, every later call fails with UNAVAILABLE */
+  uint32_t failover_ms; /* how long it may search; 0 is as long as connecting may take */
 } tombola_options;
 
 #define TOMBOLA_OPTIONS_INIT TOMBOLA_SIZED(tombola_options)

@@ -1,7 +1,10 @@
 /* Tombola's plain types: statuses, settings, steps and results. Include <tombola/tombola.h>.
  *
  * A struct whose first field is `size` starts from its initialiser; zero the others, as designated
- * initialisers do. Unless a field says otherwise, a NULL array means the default for every row. */
+ * initialisers do. Unless a field says otherwise, a NULL array means the default for every row.
+ *
+ * Later releases may add fields at the end of a struct that has a `size`, and values to an enum.
+ * They still take the sizes of earlier releases. No other struct changes. */
 #ifndef TOMBOLA_TYPES_H
 #define TOMBOLA_TYPES_H
 
@@ -187,7 +190,15 @@ typedef struct tombola_settings {
   void *storage; /* private: the lists that tombola_settings_set made */
 } tombola_settings;
 
-TOMBOLA_API tombola_settings tombola_default_settings(void);
+/* Writes the defaults. `size` is the caller's sizeof(tombola_settings), and no more is written. */
+TOMBOLA_API void tombola_settings_init(tombola_settings *settings, size_t size);
+
+/* Inline, since a later library would return a larger struct than its caller has room for. */
+static inline tombola_settings tombola_default_settings(void) {
+  tombola_settings settings;
+  tombola_settings_init(&settings, sizeof settings);
+  return settings;
+}
 
 /* Sets one setting from text, such as ("top_p", "0.9") or ("logit_bias", "5:-2,9:1.5"), whatever
  * the locale. A list replaces the one before, in memory that tombola_settings_free releases.
@@ -299,12 +310,12 @@ typedef struct tombola_change {
 } tombola_change;
 
 typedef enum tombola_finish {
-  TOMBOLA_RUNNING = 0,
-  TOMBOLA_STOP_TOKEN = 1,
-  TOMBOLA_STOP_SEQUENCE = 2,
-  TOMBOLA_MAX_TOKENS = 3,
-  TOMBOLA_TRIE_LEAF = 4,
-  TOMBOLA_SEARCH_DONE = 5 /* a beam search as a whole */
+  TOMBOLA_FINISH_RUNNING = 0,
+  TOMBOLA_FINISH_STOP_TOKEN = 1,
+  TOMBOLA_FINISH_STOP_SEQUENCE = 2,
+  TOMBOLA_FINISH_MAX_TOKENS = 3,
+  TOMBOLA_FINISH_TRIE_LEAF = 4,
+  TOMBOLA_FINISH_SEARCH_DONE = 5 /* a beam search as a whole */
 } tombola_finish;
 
 /* "running", "stop_token", ...; never NULL. */

@@ -32,9 +32,9 @@ static void a_stop_token_is_returned_and_later_rows_are_finished(const tb_fixtur
   question.settings.stop_tokens = TB_TOKENS(3, 2);
   question.prompt = TB_TOKENS(2);
   tb_add_sequence(fixture->handle, ID, &question);
-  assert_next(fixture, 1, 1, TOMBOLA_RUNNING);
-  assert_next(fixture, 2, 2, TOMBOLA_STOP_TOKEN);
-  assert_next(fixture, 1, -1, TOMBOLA_STOP_TOKEN);
+  assert_next(fixture, 1, 1, TOMBOLA_FINISH_RUNNING);
+  assert_next(fixture, 2, 2, TOMBOLA_FINISH_STOP_TOKEN);
+  assert_next(fixture, 1, -1, TOMBOLA_FINISH_STOP_TOKEN);
   tb_assert_status(tb_ask_sequence(fixture->handle, ID, &question, fixture->pile).status,
                    TOMBOLA_FINISHED);
 }
@@ -44,9 +44,9 @@ static void a_stop_token_is_forbidden_within_min_tokens(const tb_fixture *fixtur
   question.settings.stop_tokens = TB_TOKENS(2);
   question.settings.min_tokens = 2;
   tb_add_sequence(fixture->handle, ID, &question);
-  assert_next(fixture, 2, 0, TOMBOLA_RUNNING);
-  assert_next(fixture, 2, 0, TOMBOLA_RUNNING);
-  assert_next(fixture, 2, 2, TOMBOLA_STOP_TOKEN);
+  assert_next(fixture, 2, 0, TOMBOLA_FINISH_RUNNING);
+  assert_next(fixture, 2, 0, TOMBOLA_FINISH_RUNNING);
+  assert_next(fixture, 2, 2, TOMBOLA_FINISH_STOP_TOKEN);
 }
 
 static void a_stop_sequence_lies_in_the_output_and_ends_past_min_tokens(const tb_fixture *fixture) {
@@ -57,8 +57,8 @@ static void a_stop_sequence_lies_in_the_output_and_ends_past_min_tokens(const tb
   for (int32_t least = 0; least < 4; least++) {
     question.settings.min_tokens = least;
     tb_add_sequence(fixture->handle, ID, &question);
-    for (int32_t i = 0; i < least || i < 1; i++) assert_next(fixture, 1, 1, TOMBOLA_RUNNING);
-    assert_next(fixture, 1, 1, TOMBOLA_STOP_SEQUENCE);
+    for (int32_t i = 0; i < least || i < 1; i++) assert_next(fixture, 1, 1, TOMBOLA_FINISH_RUNNING);
+    assert_next(fixture, 1, 1, TOMBOLA_FINISH_STOP_SEQUENCE);
     tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_DROP));
   }
 }
@@ -70,9 +70,9 @@ static void bad_words_and_repeats_reach_back_into_the_prompt(const tb_fixture *f
   question.settings.no_repeat_ngram = 2;
   question.prompt = TB_TOKENS(0, 1, 2);
   tb_add_sequence(fixture->handle, ID, &question);
-  assert_next(fixture, 3, 0, TOMBOLA_RUNNING);
-  assert_next(fixture, 1, 0, TOMBOLA_RUNNING);
-  assert_next(fixture, 1, 2, TOMBOLA_RUNNING);
+  assert_next(fixture, 3, 0, TOMBOLA_FINISH_RUNNING);
+  assert_next(fixture, 1, 0, TOMBOLA_FINISH_RUNNING);
+  assert_next(fixture, 1, 2, TOMBOLA_FINISH_RUNNING);
 }
 
 static void max_tokens_counts_earlier_output_and_changes_can_reopen_a_sequence(
@@ -82,21 +82,21 @@ static void max_tokens_counts_earlier_output_and_changes_can_reopen_a_sequence(
   question.prompt = TB_TOKENS(0, 0, 0);
   question.output = TB_TOKENS(0);
   tb_add_sequence(fixture->handle, ID, &question);
-  assert_next(fixture, 1, 1, TOMBOLA_MAX_TOKENS);
+  assert_next(fixture, 1, 1, TOMBOLA_FINISH_MAX_TOKENS);
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_TRUNCATE, .position = 0));
-  assert_next(fixture, 1, 1, TOMBOLA_RUNNING);
+  assert_next(fixture, 1, 1, TOMBOLA_FINISH_RUNNING);
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_APPEND, .state.output = TB_TOKENS(3)));
-  assert_next(fixture, 1, -1, TOMBOLA_MAX_TOKENS);
+  assert_next(fixture, 1, -1, TOMBOLA_FINISH_MAX_TOKENS);
   question.settings.max_tokens = 3;
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_UPDATE, .state.settings = &question.settings));
-  assert_next(fixture, 1, 1, TOMBOLA_MAX_TOKENS);
+  assert_next(fixture, 1, 1, TOMBOLA_FINISH_MAX_TOKENS);
 }
 
 static void max_tokens_0_ends_a_sequence_before_it_draws(const tb_fixture *fixture) {
   tb_question question = greedy();
   question.settings.max_tokens = 0;
   tb_add_sequence(fixture->handle, ID, &question);
-  assert_next(fixture, 1, -1, TOMBOLA_MAX_TOKENS);
+  assert_next(fixture, 1, -1, TOMBOLA_FINISH_MAX_TOKENS);
 }
 
 static uint64_t seed_in_use(const tb_fixture *fixture) {
@@ -128,7 +128,7 @@ static void a_sequence_keeps_its_own_copy_of_its_lists(const tb_fixture *fixture
   tb_add_sequence(fixture->handle, ID, &question);
   tombola_settings_free(&question.settings);
   word[0] = 2;
-  assert_next(fixture, 1, 2, TOMBOLA_RUNNING);
+  assert_next(fixture, 1, 2, TOMBOLA_FINISH_RUNNING);
 }
 
 static void a_refused_change_names_its_cause_and_changes_nothing(const tb_fixture *fixture) {
@@ -166,7 +166,7 @@ static void a_refused_change_names_its_cause_and_changes_nothing(const tb_fixtur
     tb_assert_refused(tombola_apply(fixture->handle, &cases[i].change, &error), cases[i].status,
                       &error, cases[i].cause);
   }
-  assert_next(fixture, 3, 3, TOMBOLA_MAX_TOKENS);
+  assert_next(fixture, 3, 3, TOMBOLA_FINISH_MAX_TOKENS);
 }
 
 static void a_token_outside_the_vocabulary_fails_rows_until_it_is_truncated(
@@ -179,7 +179,7 @@ static void a_token_outside_the_vocabulary_fails_rows_until_it_is_truncated(
   tb_assert_status(answer.status, TOMBOLA_INVALID_ARGUMENT);
   tb_assert_contains(answer.error.message, "token 4");
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_TRUNCATE, .position = 1));
-  assert_next(fixture, 3, 3, TOMBOLA_RUNNING);
+  assert_next(fixture, 3, 3, TOMBOLA_FINISH_RUNNING);
 }
 
 static void thousands_of_sequences_keep_their_ids_through_drops(const tb_fixture *fixture) {

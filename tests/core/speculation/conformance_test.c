@@ -152,7 +152,7 @@ static void close_calls_are_settled_exactly(const tb_fixture *fixture) {
 static void cases_reach_every_outcome(const tb_fixture *fixture) {
   (void)fixture;
   if (case_count < LOT) skip();
-  int statuses[TOMBOLA_NOTHING_LEFT + 1] = {0}, endings[TOMBOLA_TRIE_LEAF + 1] = {0};
+  int statuses[TOMBOLA_NOTHING_LEFT + 1] = {0}, endings[TOMBOLA_FINISH_TRIE_LEAF + 1] = {0};
   int whole[3] = {0}, partial[3] = {0}, side_branches = 0;
   for (const trial *one = trials; one < trials + LOT; one++) {
     const tombola_step *step = &one->rounds.step;

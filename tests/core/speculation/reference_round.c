@@ -26,7 +26,7 @@ static bool fail_with(progress *self, tombola_status status, const tombola_error
 static bool emit(progress *self, const tb_question *question, int32_t origin) {
   tb_answer slot = tb_reference(question, self->at.pile);
   if (slot.status) return fail_with(self, slot.status, &slot.error);
-  slot.finish = TOMBOLA_RUNNING;
+  slot.finish = TOMBOLA_FINISH_RUNNING;
   tb_round_answer *answer = &self->answer;
   answer->origins[answer->token_count] = origin;
   answer->slots[answer->token_count++] = slot;

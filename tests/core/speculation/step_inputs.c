@@ -24,7 +24,8 @@ tombola_finish tb_finish_at(const tb_stand *at) {
   const tb_item_list trie = trie_of(at);
   const tombola_tokens output = output_at(at);
   for (uint32_t item = 0; item < trie.count; item++)
-    if (output.count == trie.length && starts_with(trie, item, output)) return TOMBOLA_TRIE_LEAF;
+    if (output.count == trie.length && starts_with(trie, item, output))
+      return TOMBOLA_FINISH_TRIE_LEAF;
   return tb_reference_finish(at->rounds->step.states[at->row].settings, output);
 }
 
