@@ -2,8 +2,8 @@ load("//tools/rules:c.bzl", "c_binary", "c_library")
 
 c_library(
     name = "latencies",
-    srcs = ["load/latencies.c"],
-    hdrs = ["load/latencies.h"],
+    srcs = ["commands/load/latencies.c"],
+    hdrs = ["commands/load/latencies.h"],
     linkopts = ["-lm"],
     visibility = ["//tests/cli:__pkg__"],
 )
@@ -12,14 +12,10 @@ c_library(
     name = "main",
     srcs = glob(
         [
-            "*.c",
-            "*.h",
-            "load/*.c",
-            "load/*.h",
-            "verify/*.c",
-            "verify/*.h",
+            "**/*.c",
+            "**/*.h",
         ],
-        exclude = ["load/latencies.*"],
+        exclude = ["commands/load/latencies.*"],
     ),
     linkopts = ["-lm"],
     visibility = ["//tests:__subpackages__"],

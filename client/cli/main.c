@@ -1,7 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "client/cli/job.h"
+#include "client/cli/job/job.h"
 #include "proto/tuning.h"
 
 static const tb_command *const commands[] = {

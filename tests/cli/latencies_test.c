@@ -1,4 +1,4 @@
-#include "client/cli/load/latencies.h"
+#include "client/cli/commands/load/latencies.h"
 
 #include "tests/support/testing.h"
 

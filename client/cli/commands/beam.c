@@ -1,0 +1,107 @@
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/flags/flags.h"
+#include "client/cli/print/report.h"
+
+/* A token that the tokenizer lacks adds nothing. */
+static json_t *text_of(const tb_job *job, tombola_tokens tokens, tb_text_style style) {
+  char *text = NULL;
+  size_t size = 0;
+  FILE *out = tb_must(open_memstream(&text, &size));
+  tb_text_stream stream = {0};
+  for (size_t i = 0; i < tokens.count; i++)
+    tb_text_feed(&stream, tb_token_bytes(&job->tokenizer, tokens.ids[i]), style, out);
+  tb_text_end(&stream, style, out);
+  json_t *string = fclose(out) ? NULL : json_stringn(text, size);
+  free(text);
+  return tb_must(string);
+}
+
+static void print_json(const tb_job *job, const tombola_ending *ending) {
+  json_t *tokens = tb_must(json_array());
+  for (size_t i = 0; i < ending->tokens.count; i++)
+    if (json_array_append_new(tokens, json_integer(ending->tokens.ids[i]))) tb_must(NULL);
+  json_t *line =
+      tb_must(json_pack("{s:o, s:f, s:o, s:f, s:s}", "tokens", tokens, "score", ending->score,
+                        "items", tb_json_items(ending->items), "ranked_score", ending->ranked_score,
+                        "finish", tombola_finish_name(ending->finish)));
+  if (job->arguments->tokenizer)
+    tb_json_set(line, "text", text_of(job, ending->tokens, TB_TEXT_VALID));
+  tb_json_print(job, line);
+}
+
+static void print_plain(const tb_job *job, size_t place, const tombola_ending *ending) {
+  printf("%zu: score %.4f, tokens", place + 1, ending->score);
+  for (size_t i = 0; i < ending->tokens.count; i++) printf(" %" PRId32, ending->tokens.ids[i]);
+  if (job->arguments->tokenizer) {
+    json_t *text = text_of(job, ending->tokens, TB_TEXT_QUOTED);
+    printf(" \"%s\"", json_string_value(text));
+    json_decref(text);
+  }
+  tb_report_items(ending->items);
+  putchar('\n');
+}
+
+/* The search ends with the file at the latest. */
+static tb_exit fit_to_file(tb_job *job) {
+  tombola_settings *settings = &job->settings;
+  const uint32_t rows = job->file.logits.rows;
+  if (!settings->beam_width) return TB_MISUSED("give the number of beams: --width N");
+  if ((uint32_t)settings->max_tokens > rows) settings->max_tokens = (int32_t)rows;
+  if (!settings->max_tokens) return TB_MISUSED("max_tokens is 0, so there is nothing to search");
+  if (settings->min_tokens > settings->max_tokens) settings->min_tokens = settings->max_tokens;
+  const tombola_trie *trie = job->constraint.trie;
+  if (trie && tombola_trie_describe(trie)->max_length > (uint32_t)settings->max_tokens)
+    tb_note("items have up to %" PRIu32 " tokens, but the search has only %" PRId32 " steps",
+            tombola_trie_describe(trie)->max_length, settings->max_tokens);
+  return TB_EXIT_OK;
+}
+
+static tb_exit search(tb_job *job) {
+  job->seed_was_picked = false; /* nothing is drawn */
+  TB_OR_EXIT(fit_to_file(job));
+  TB_OR_EXIT(tb_job_add_sequence(job));
+  tombola_status status = TOMBOLA_OK;
+  tombola_error error;
+  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
+  tombola_endings endings = {0};
+  const tombola_results results = {sizeof results, .statuses = &status, .errors = &error,
+                                   .finishes = &finish, .endings = &endings};
+  for (uint32_t row = 0; !finish && row < job->file.logits.rows; row++) {
+    tombola_step step = tb_job_step(job, row, 1);
+    step.sequences = &tb_job_sequence;
+    step.kinds = &(const tombola_row_kind){TOMBOLA_BEAM};
+    step.logits_counts = &(const uint32_t){1};
+    TB_OR_EXIT(tb_job_run(job, &step, &results));
+    if (!tb_is_row_failure(status)) continue;
+    tb_report_failure(job, (tb_place){"step", row}, &error);
+    return TB_EXIT_FAILED;
+  }
+  for (size_t i = 0; i < endings.count; i++) {
+    if (job->arguments->json)
+      print_json(job, &endings.items[i]);
+    else
+      print_plain(job, i, &endings.items[i]);
+  }
+  return endings.count ? TB_EXIT_OK : TB_FAILED("every beam ended before it reached an item");
+}
+
+static tb_exit take_width(tb_flag_target *target, tb_flag *flag, const char *value) {
+  for (flag = target->flags; strcmp(flag->name, "beam-width") != 0;) flag++;
+  return flag->take(target, flag, value);
+}
+
+const tb_command tb_beam_command = {
+    .name = "beam",
+    .summary = "Run a beam search, whose steps are the rows of a logits file",
+    .description =
+        "Takes row i as the logits of every beam at step i, and prints the results, best first.\n"
+        "With --trie they are items of its catalog.",
+    .flags = (const tb_flag[]){{"width", "N", "The number of beams, and the most results",
+                                .take = take_width},
+                               {.help = NULL}},
+    .takes = TB_TAKES_SEARCH,
+    .draw = search,
+};

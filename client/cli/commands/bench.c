@@ -1,0 +1,127 @@
+/* Times one sequence's step. Between steps, and off the clock, the sequence gets a new seed. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "client/cli/print/report.h"
+#include "core/cpu/floor.h"
+
+/* Steps and passes of the floor take turns, so that both meet the same noise. */
+enum { TURN = 8 };
+
+typedef struct timing {
+  double step_us, floor_us; /* sums */
+  uint64_t count;
+} timing;
+
+static double now_us(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
+}
+
+static tb_exit next_seed(const tb_job *job, tombola_settings *settings) {
+  settings->seed++;
+  settings->seed_is_literal = true;
+  const tombola_change update = {
+      .kind = TOMBOLA_UPDATE, .sequence = tb_job_sequence, .state.settings = settings};
+  tombola_error error;
+  return tombola_apply(job->handle, &update, &error) ? TB_FAILED("%s", error.message) : TB_EXIT_OK;
+}
+
+static double time_floor(const tb_job *job, const tombola_step *step) {
+  const tombola_backend backend = tombola_backend_in_use(job->handle);
+  const double start = now_us();
+  for (int i = 0; i < TURN; i++) {
+    volatile float maximum =
+        tb_read_floor(backend, step->logits.data, step->logits.dtype, step->vocab_size);
+    (void)maximum;
+  }
+  return now_us() - start;
+}
+
+static tb_exit time_turn(const tb_job *job, const tombola_step *step, tombola_settings *settings,
+                         const tombola_results *results, timing *sums) {
+  for (int i = 0; i < TURN; i++) {
+    TB_OR_EXIT(next_seed(job, settings));
+    const double start = now_us();
+    TB_OR_EXIT(tb_job_run(job, step, results));
+    sums->step_us += now_us() - start;
+  }
+  sums->floor_us += time_floor(job, step);
+  sums->count += TURN;
+  return TB_EXIT_OK;
+}
+
+/* Adds the row's means to `rows`, so that slow rows weigh as much as quick ones. */
+static tb_exit time_row(tb_job *job, uint32_t row, tombola_settings *settings,
+                        const tombola_results *results, timing *rows) {
+  const tombola_row_kind peek = TOMBOLA_PEEK;
+  tombola_step step = tb_job_step(job, row, 1);
+  step.sequences = &tb_job_sequence;
+  step.kinds = &peek;
+  TB_OR_EXIT(tb_job_run(job, &step, results)); /* warms the row */
+  if (results->statuses[0] == TOMBOLA_FINISHED) {
+    return TB_MISUSED("max_tokens is 0, so there is no step to time");
+  }
+  if (results->statuses[0]) {
+    tb_note("row %" PRIu32 ": %s", row, results->errors->message);
+    job->any_row_failed = true;
+    return TB_EXIT_OK;
+  }
+  timing sums = {0};
+  const double end = now_us() + job->arguments->duration_s * 1e6 / job->file.logits.rows;
+  do {
+    TB_OR_EXIT(time_turn(job, &step, settings, results, &sums));
+  } while (now_us() < end);
+  rows->step_us += sums.step_us / (double)sums.count;
+  rows->floor_us += sums.floor_us / (double)sums.count;
+  rows->count++;
+  return TB_EXIT_OK;
+}
+
+static void print_timing(const tb_job *job, const timing *rows) {
+  static const char *const dtypes[] = {
+      [TOMBOLA_F32] = "f32", [TOMBOLA_F16] = "f16", [TOMBOLA_BF16] = "bf16"};
+  const char *dtype = dtypes[job->file.logits.dtype];
+  const tombola_backend backend = tombola_backend_in_use(job->handle);
+  const char *where = backend ? tombola_backend_name(backend) : "served";
+  const double step_us = rows->step_us / (double)rows->count;
+  const double floor_us = rows->floor_us / (double)rows->count;
+  if (job->arguments->json) {
+    json_t *line =
+        json_pack("{s:f, s:f, s:I, s:i, s:s, s:s}", "us_per_row", step_us, "read_floor_us",
+                  floor_us, "rows", (json_int_t)rows->count, "vocab_size",
+                  (int)job->file.vocab_size, "dtype", dtype, "backend", where);
+    tb_json_print(job, tb_must(line));
+    return;
+  }
+  printf("%" PRIu64 " row%s of %" PRIu32 " %s logits, %s\n", rows->count,
+         rows->count == 1 ? "" : "s", job->file.vocab_size, dtype, where);
+  printf("step       %9.2f us a row (%.1f x the floor)\n", step_us, step_us / floor_us);
+  printf("read floor %9.2f us a row\n", floor_us);
+}
+
+static tb_exit bench(tb_job *job) {
+  tb_report_seed(job);
+  TB_OR_EXIT(tb_job_add_sequence(job));
+  tombola_settings settings = job->settings;
+  tombola_results results = tb_report_results_new(job, 1);
+  timing rows = {0};
+  tb_exit status = TB_EXIT_OK;
+  for (uint32_t row = 0; row < job->file.logits.rows && !status; row++) {
+    status = time_row(job, row, &settings, &results, &rows);
+  }
+  tb_report_results_free(&results);
+  if (!status && rows.count) print_timing(job, &rows);
+  return status ? status : tb_job_exit(job);
+}
+
+const tb_command tb_bench_command = {
+    .name = "bench",
+    .summary = "Time a step on your own rows and settings",
+    .description =
+        "Times one sequence's step on each row, warm in cache and with a new seed each time, and\n"
+        "prints the mean beside the read floor: the time to take the row's maximum.",
+    .takes = TB_TAKES_DURATION,
+    .draw = bench,
+};

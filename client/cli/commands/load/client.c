@@ -1,0 +1,160 @@
+#include "client/cli/commands/load/client.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "core/base/error.h"
+#include "core/cuda/device/device.h"
+
+int64_t tb_now_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+tb_load_client tb_load_client_new(const tb_job *job, const tb_load_rows *rows, uint32_t number) {
+  tb_workload *workload = tb_workload_new(job, rows, number);
+  return (tb_load_client){.job = job,
+                          .rows = rows,
+                          .workload = workload,
+                          .results = tb_workload_results_new(workload),
+                          .expected = tb_workload_results_new(workload)};
+}
+
+static void disconnect(tb_load_client *client) {
+  tombola_close(client->handle);
+  tombola_close(client->twin);
+  client->handle = client->twin = NULL;
+  tb_workload_restart(client->workload);
+}
+
+void tb_load_client_free(tb_load_client *client) {
+  disconnect(client);
+  tb_workload_results_free(&client->results);
+  tb_workload_results_free(&client->expected);
+  tb_workload_free(client->workload);
+}
+
+static tombola_memory memory_of(const tb_job *job) {
+  const bool on_gpu = job->options.transport == TOMBOLA_TRANSPORT_CUDA ||
+                      job->options.backend == TOMBOLA_BACKEND_CUDA;
+  return on_gpu ? TOMBOLA_DEVICE : TOMBOLA_HOST;
+}
+
+bool tb_needs_buffers(const tb_job *job) {
+  return job->options.transport != TOMBOLA_TRANSPORT_INLINE || memory_of(job) == TOMBOLA_DEVICE;
+}
+
+static tombola_status fill_buffer(tb_load_client *client, tombola_error *error) {
+  const tb_load_rows *rows = client->rows;
+  const tombola_memory memory = memory_of(client->job);
+  TB_TRY(tombola_buffer_create(client->handle, memory, rows->size, &client->buffer, error));
+  if (memory == TOMBOLA_HOST) {
+    memcpy(client->buffer, rows->data, rows->size);
+    return TOMBOLA_OK;
+  }
+  tb_device device;
+  TB_TRY(tb_device_open(client->job->options.device, &device, error));
+  TB_TRY(tb_device_copy(&device, client->buffer, rows->data, rows->size, NULL, error));
+  return tb_cuda_stream_wait(&device, NULL, error);
+}
+
+static void point_at_buffer(const tb_load_client *client, tombola_logits *logits) {
+  if (!client->buffer || !logits->data) return;
+  logits->data = (uint8_t *)client->buffer + ((const uint8_t *)logits->data - client->rows->data);
+  logits->memory = memory_of(client->job);
+}
+
+static tombola_status open_handles(tb_load_client *client, tombola_error *error) {
+  static const tombola_options one_thread = {.size = sizeof one_thread, .threads = 1};
+  TB_TRY(tombola_open(&client->job->options, &client->handle, error));
+  TB_TRY(tb_constraint_share(&client->job->constraint, client->handle, error));
+  if (tb_needs_buffers(client->job)) TB_TRY(fill_buffer(client, error));
+  if (!client->job->arguments->load.check) return TOMBOLA_OK;
+  TB_TRY(tombola_open(&one_thread, &client->twin, error));
+  return tb_constraint_share(&client->job->constraint, client->twin, error);
+}
+
+tombola_status tb_load_client_connect(tb_load_client *client, tombola_error *error) {
+  const tombola_status status = open_handles(client, error);
+  if (status) disconnect(client);
+  return status;
+}
+
+/* ---- Checking ------------------------------------------------------------------------------ */
+
+static bool same_endings(tombola_endings got, tombola_endings expected) {
+  if (got.count != expected.count) return false;
+  for (size_t i = 0; i < got.count; i++) {
+    const tombola_tokens one = got.items[i].tokens, other = expected.items[i].tokens;
+    if (one.count != other.count || got.items[i].score != expected.items[i].score ||
+        (one.count && memcmp(one.ids, other.ids, one.count * sizeof *one.ids) != 0))
+      return false;
+  }
+  return true;
+}
+
+static bool row_agrees(const tombola_results *got, const tombola_results *expected, uint32_t row,
+                       tombola_error *error) {
+  const size_t first = (size_t)row * got->token_stride;
+  bool same_origins = true;
+  for (size_t slot = first; slot < first + got->token_stride; slot++) {
+    same_origins &= got->origins[slot] == expected->origins[slot];
+    if (got->tokens[slot] == expected->tokens[slot]) continue;
+    tb_describe(error, "row %u has token %d, and the embedded engine %d", row, got->tokens[slot],
+                expected->tokens[slot]);
+    return false;
+  }
+  if (same_origins && got->finishes[row] == expected->finishes[row] &&
+      same_endings(got->endings[row], expected->endings[row]))
+    return true;
+  tb_describe(error, "row %u has other origins or ends otherwise than the embedded engine's", row);
+  return false;
+}
+
+/* A row that failed has been counted already. */
+static bool twin_agrees(tb_load_client *client, const tombola_step *step, tombola_error *error) {
+  (void)tombola_run(client->twin, step, &client->expected, NULL);
+  for (uint32_t row = 0; row < step->row_count; row++)
+    if (!tb_is_failure(client->results.statuses[row]) &&
+        !row_agrees(&client->results, &client->expected, row, error))
+      return false;
+  return true;
+}
+
+/* ---- Stepping ------------------------------------------------------------------------------ */
+
+static bool only_rows_failed(const tombola_step *step, const tombola_results *results,
+                             tombola_status status) {
+  for (uint32_t i = 0; i < step->change_count; i++)
+    if (results->change_statuses[i]) return false;
+  return status != TOMBOLA_UNAVAILABLE && status != TOMBOLA_DEVICE_FAILED;
+}
+
+static void conclude(tb_step_record *record, tombola_status status) {
+  record->done_ns = tb_now_ns();
+  if (status) record->cause = tombola_status_name(status);
+}
+
+void tb_load_client_step(tb_load_client *client, tb_step_record *record) {
+  tombola_status status =
+      client->handle ? TOMBOLA_OK : tb_load_client_connect(client, &record->error);
+  if (status) {
+    conclude(record, status);
+    return;
+  }
+  const tombola_step step = tb_workload_plan(client->workload, record->due_ns);
+  tombola_step placed = step;
+  point_at_buffer(client, &placed.logits);
+  point_at_buffer(client, &placed.draft_logits);
+  status = tombola_run(client->handle, &placed, &client->results, &record->error);
+  conclude(record, status);
+  if (status && !only_rows_failed(&step, &client->results, status)) {
+    disconnect(client);
+  } else if (client->twin && !twin_agrees(client, &step, &record->error)) {
+    record->cause = TB_WRONG_TOKEN;
+    disconnect(client);
+  } else {
+    tb_workload_advance(client->workload, &client->results, record);
+  }
+}

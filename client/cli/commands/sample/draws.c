@@ -1,0 +1,83 @@
+#include "client/cli/commands/sample/draws.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/print/report.h"
+
+/* A batch is large enough to hide a round trip, and reads few enough logits to end in seconds. */
+enum { BATCH_ROWS = 4096, BATCH_LOGITS = 1 << 29 };
+
+typedef struct tally {
+  uint32_t batch;
+  uint64_t seeds[BATCH_ROWS];
+  uint32_t logits_rows[BATCH_ROWS]; /* all 0 */
+  tombola_results results;
+  uint64_t counts[]; /* by token */
+} tally;
+
+/* A row that fails, or has finished, does so with every seed. So the first result speaks for all,
+ * and a token of -1 there means that nothing was counted. */
+static tb_exit count_row(const tb_job *job, uint32_t row, tally *work) {
+  const tombola_state state = tb_job_state(job, &job->settings);
+  tombola_step step = tb_job_step(job, row, 1);
+  step.states = &state;
+  step.state_count = 1;
+  step.seeds = work->seeds;
+  step.logits_rows = work->logits_rows;
+  memset(work->counts, 0, job->file.vocab_size * sizeof *work->counts);
+  uint64_t seed = job->settings.seed;
+  for (uint64_t left = job->arguments->draws; left; left -= step.row_count) {
+    step.row_count = left < work->batch ? (uint32_t)left : work->batch;
+    for (uint32_t i = 0; i < step.row_count; i++) work->seeds[i] = seed++;
+    TB_OR_EXIT(tb_job_run(job, &step, &work->results));
+    if (work->results.tokens[0] < 0) break;
+    for (uint32_t i = 0; i < step.row_count; i++) {
+      const uint32_t token = (uint32_t)work->results.tokens[i];
+      if (token >= job->file.vocab_size) return TB_FAILED("row %" PRIu32 " changed in use", row);
+      work->counts[token]++;
+    }
+  }
+  return TB_EXIT_OK;
+}
+
+static void print_counts(const tb_job *job, tb_place place, const uint64_t *counts) {
+  json_t *by_token = tb_must(json_object());
+  for (uint32_t token = 0; token < job->file.vocab_size; token++) {
+    if (!counts[token]) continue;
+    char key[sizeof "4294967295"];
+    (void)snprintf(key, sizeof key, "%" PRIu32, token);
+    tb_json_set(by_token, key, json_integer((json_int_t)counts[token]));
+  }
+  json_t *line = tb_json_line(place);
+  tb_json_set(line, "counts", by_token);
+  tb_json_print(job, line);
+}
+
+static tb_exit count_rows(tb_job *job, tally *work) {
+  for (uint32_t row = 0; row < job->file.logits.rows && !ferror(stdout); row++) {
+    const tb_place place = {"row", row};
+    TB_OR_EXIT(count_row(job, row, work));
+    if (work->results.tokens[0] < 0) {
+      tb_report_draw(job, place, &work->results, 0, NULL);
+    } else if (job->arguments->json) {
+      print_counts(job, place, work->counts);
+    } else {
+      TB_OR_EXIT(tb_print_histogram(job, row, work->counts));
+    }
+  }
+  return tb_job_exit(job);
+}
+
+tb_exit tb_count_draws(tb_job *job) {
+  tb_drop_logprobs(job);
+  tally *work = tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
+  const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
+  work->batch = tb_job_batch(job, fitting < BATCH_ROWS ? fitting : BATCH_ROWS);
+  work->results = tb_report_results_new(job, work->batch);
+  const tb_exit status = count_rows(job, work);
+  tb_report_results_free(&work->results);
+  free(work);
+  return status;
+}

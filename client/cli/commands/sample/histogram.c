@@ -1,0 +1,86 @@
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "client/cli/commands/sample/draws.h"
+#include "client/cli/print/report.h"
+
+enum { MOST_LINES = 20, BAR_WIDTH = 30 };
+
+typedef struct bar {
+  int32_t token;
+  uint64_t count;
+  double expected;
+} bar;
+
+static int most_drawn_first(const void *left, const void *right) {
+  const bar *a = left, *b = right;
+  if (a->count != b->count) return a->count > b->count ? -1 : 1;
+  if (a->expected != b->expected) return a->expected > b->expected ? -1 : 1;
+  return a->token - b->token;
+}
+
+static tb_exit score(const tb_job *job, uint32_t row, float *logprobs) {
+  tombola_settings settings = job->settings;
+  settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  const tombola_state state = tb_job_state(job, &settings);
+  const tombola_row_kind kind = TOMBOLA_SCORE_ALL;
+  tombola_step step = tb_job_step(job, row, 1);
+  step.states = &state;
+  step.state_count = 1;
+  step.kinds = &kind;
+  tombola_results results = TOMBOLA_RESULTS_INIT;
+  results.scores = logprobs;
+  results.scores_capacity = job->file.vocab_size;
+  return tb_job_run(job, &step, &results);
+}
+
+static void print_shares(const bar *line, uint64_t draws) {
+  printf(" %10" PRIu64 " %7.2f%% %7.2f%%", line->count, 100 * (double)line->count / (double)draws,
+         100 * line->expected);
+}
+
+static void print_bars(const tb_job *job, const bar *bars, size_t count) {
+  const uint64_t draws = job->arguments->draws;
+  printf("%9s %10s %8s %8s\n", "token", "count", "drawn", "expected");
+  for (size_t i = 0; i < count && i < MOST_LINES; i++) {
+    printf("%9" PRId32, bars[i].token);
+    print_shares(&bars[i], draws);
+    const long length = lround(BAR_WIDTH * (double)bars[i].count / (double)bars[0].count);
+    const long width = job->arguments->tokenizer ? BAR_WIDTH : length;
+    fputs("  ", stdout);
+    for (long column = 0; column < width; column++) putchar(column < length ? '#' : ' ');
+    tb_report_quoted(job, bars[i].token);
+    putchar('\n');
+  }
+  if (count <= MOST_LINES) return;
+  bar rest = {0};
+  for (size_t i = MOST_LINES; i < count; i++) {
+    rest.count += bars[i].count;
+    rest.expected += bars[i].expected;
+  }
+  printf("%9s", "others");
+  print_shares(&rest, draws);
+  putchar('\n');
+}
+
+tb_exit tb_print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts) {
+  const uint32_t vocab_size = job->file.vocab_size;
+  float *logprobs = tb_must(calloc(vocab_size, sizeof *logprobs));
+  bar *bars = tb_must(calloc(vocab_size, sizeof *bars));
+  const tb_exit status = score(job, row, logprobs);
+  if (!status) {
+    size_t kept = 0;
+    for (uint32_t token = 0; token < vocab_size; token++) {
+      if (logprobs[token] == -INFINITY && !counts[token]) continue;
+      bars[kept++] = (bar){(int32_t)token, counts[token], exp((double)logprobs[token])};
+    }
+    qsort(bars, kept, sizeof *bars, most_drawn_first);
+    printf("%srow %" PRIu32 ": %" PRIu64 " draws from %zu possible token%s\n", row ? "\n" : "", row,
+           job->arguments->draws, kept, kept == 1 ? "" : "s");
+    print_bars(job, bars, kept);
+  }
+  free(bars);
+  free(logprobs);
+  return status;
+}

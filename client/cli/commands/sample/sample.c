@@ -1,0 +1,43 @@
+#include "client/cli/commands/sample/draws.h"
+#include "client/cli/print/report.h"
+
+/* A batch bounds the size of a message and of the results. */
+enum { BATCH_BYTES = 4 << 20, BATCH_ROWS = 1024 };
+
+static tb_exit sample_batch(tb_job *job, uint32_t first, uint32_t count,
+                            const tombola_results *results) {
+  const tombola_state state = tb_job_state(job, &job->settings);
+  tombola_step step = tb_job_step(job, first, count);
+  step.states = &state;
+  step.state_count = 1;
+  TB_OR_EXIT(tb_job_run(job, &step, results));
+  for (uint32_t i = 0; i < count; i++) {
+    json_t *text = tb_json_token_text(job, results->tokens[i]);
+    tb_report_draw(job, (tb_place){"row", first + i}, results, i, text);
+  }
+  return ferror(stdout) ? TB_EXIT_FAILED : TB_EXIT_OK;
+}
+
+static tb_exit sample(tb_job *job) {
+  tb_report_seed(job);
+  if (job->arguments->draws) return tb_count_draws(job);
+  const size_t fitting = 1 + BATCH_BYTES / tb_logits_file_row_bytes(&job->file);
+  const uint32_t batch = tb_job_batch(job, fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS);
+  tombola_results results = tb_report_results_new(job, batch);
+  tb_exit status = TB_EXIT_OK;
+  for (uint32_t left = job->file.logits.rows; left && !status;) {
+    const uint32_t count = left < batch ? left : batch;
+    status = sample_batch(job, job->file.logits.rows - left, count, &results);
+    left -= count;
+  }
+  tb_report_results_free(&results);
+  return status ? status : tb_job_exit(job);
+}
+
+const tb_command tb_sample_command = {
+    .name = "sample",
+    .summary = "Draw a token from each row of a logits file",
+    .description = "Draws a token from each row. Every row is a new sequence, with the same seed.",
+    .takes = TB_TAKES_DRAWS | TB_TAKES_SHARDS,
+    .draw = sample,
+};

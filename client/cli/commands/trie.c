@@ -1,0 +1,239 @@
+/* `tombola trie ...`: builds and describes tries, and manages a server's. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "client/cli/print/report.h"
+
+/* ---- Printing ------------------------------------------------------------------------------ */
+
+static json_t *json_of(const tombola_trie_info *info) {
+  return tb_must(json_pack("{sIsIsIsssIsIsIsI}", "items", (json_int_t)info->items, "sequences",
+                           (json_int_t)info->sequences, "bytes", (json_int_t)info->bytes, "hash",
+                           info->hash, "id_limit", (json_int_t)info->id_limit, "min_length",
+                           (json_int_t)info->min_length, "max_length", (json_int_t)info->max_length,
+                           "max_fan_out", (json_int_t)info->max_fan_out));
+}
+
+static void print_json(json_t *line) {
+  json_dumpf(line, stdout, JSON_COMPACT);
+  putchar('\n');
+  json_decref(line);
+}
+
+static void print_summary(const tb_arguments *arguments, const char *name,
+                          const tombola_trie_info *info) {
+  if (arguments->json) {
+    json_t *line = json_of(info);
+    if (name)
+      tb_json_set(line, "name",
+                  tb_json_text(&(tb_text_stream){0}, (tb_span){name, strlen(name)}, true));
+    print_json(line);
+    return;
+  }
+  if (name) tb_text_write((tb_span){name, strlen(name)}, TB_TEXT_PROSE, stdout);
+  printf("%s%" PRIu64 " items, %" PRIu64 " sequences, %" PRIu64 " bytes, hash %s\n",
+         name ? ": " : "", info->items, info->sequences, info->bytes, info->hash);
+}
+
+static tb_exit failed(tombola_status status, const tombola_error *error) {
+  if (status == TOMBOLA_INVALID_ARGUMENT) return TB_MISUSED("%s", error->message);
+  return status ? TB_FAILED("%s", error->message) : TB_EXIT_OK;
+}
+
+/* ---- Files --------------------------------------------------------------------------------- */
+
+typedef struct progress {
+  const char *stage;
+  time_t next_report;
+} progress;
+
+static time_t seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec;
+}
+
+/* A short build says nothing. */
+static void show_progress(void *context, double done) {
+  progress *shown = context;
+  if (seconds_now() < shown->next_report) return;
+  shown->next_report = seconds_now() + 2;
+  tb_note("%s: %.0f%%", shown->stage, 100 * done);
+}
+
+static bool is_same_file(const char *one, const char *other) {
+  struct stat first, second;
+  return !stat(one, &first) && !stat(other, &second) && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
+}
+
+static tb_exit build_from_file(const tb_arguments *arguments, tombola_trie **trie) {
+  progress shown = {"reading", seconds_now() + 2};
+  tb_catalog_options options = arguments->catalog;
+  options.progress = show_progress;
+  options.progress_context = &shown;
+  tb_catalog_file catalog;
+  tombola_error error;
+  tombola_status status = tb_catalog_file_open(arguments->path, &options, &catalog, &error);
+  if (*catalog.reading && (status || !arguments->json)) tb_note("%s", catalog.reading);
+  shown.stage = "building";
+  catalog.source.has_end_token = arguments->has_end_token;
+  catalog.source.end_token = arguments->end_token;
+  catalog.source.progress = show_progress;
+  catalog.source.progress_context = &shown;
+  if (!status) status = tombola_trie_build(&catalog.source, trie, &error);
+  tb_catalog_file_close(&catalog);
+  if (!status) return TB_EXIT_OK;
+  const bool lacks_end = strstr(error.message, "an end token");
+  return TB_FAILED("%s: %s%s", arguments->path, error.message, lacks_end ? " (--end-token)" : "");
+}
+
+static tb_exit build(const tb_arguments *arguments) {
+  if (!arguments->output) return TB_MISUSED("give the file to write, with -o");
+  bool overwrites = is_same_file(arguments->output, arguments->path);
+  for (size_t i = 0; i < arguments->catalog.vocab_count; i++)
+    overwrites |= is_same_file(arguments->output, arguments->catalog.vocab[i]);
+  if (overwrites) return TB_MISUSED("-o %s would overwrite an input", arguments->output);
+  tombola_trie *trie = NULL;
+  TB_OR_EXIT(build_from_file(arguments, &trie));
+  tombola_error error;
+  const tombola_status status = tombola_trie_save(trie, arguments->output, &error);
+  if (!status) print_summary(arguments, NULL, tombola_trie_describe(trie));
+  tombola_trie_free(trie);
+  return failed(status, &error);
+}
+
+static void print_levels(const tombola_trie *trie) {
+  const tombola_trie_info *info = tombola_trie_describe(trie);
+  printf("%.1f bytes an item; %" PRIu32 " to %" PRIu32 " tokens an item; token ids below %" PRIu32
+         "\n\n%5s %12s %12s %12s\n",
+         (double)info->bytes / (double)info->items, info->min_length, info->max_length,
+         info->id_limit, "depth", "nodes", "mean fan-out", "max fan-out");
+  for (uint32_t depth = 0; depth <= info->max_length; depth++) {
+    const tombola_trie_level level = tombola_trie_level_at(trie, depth);
+    printf("%5" PRIu32 " %12" PRIu32 " %12.2f %12" PRIu32 "\n", depth, level.nodes,
+           (double)tombola_trie_level_at(trie, depth + 1).nodes / level.nodes, level.max_fan_out);
+  }
+}
+
+static void print_json_with_levels(const tombola_trie *trie) {
+  json_t *line = json_of(tombola_trie_describe(trie)), *levels = tb_must(json_array());
+  for (uint32_t depth = 0; depth <= tombola_trie_describe(trie)->max_length; depth++) {
+    const tombola_trie_level level = tombola_trie_level_at(trie, depth);
+    json_array_append_new(levels, tb_must(json_pack("{sIsI}", "nodes", (json_int_t)level.nodes,
+                                                    "max_fan_out", (json_int_t)level.max_fan_out)));
+  }
+  tb_json_set(line, "levels", levels);
+  print_json(line);
+}
+
+static tb_exit info(const tb_arguments *arguments) {
+  tombola_trie *trie;
+  tombola_error error;
+  TB_OR_EXIT(failed(tombola_trie_open(arguments->path, TOMBOLA_TRIE_MAP, &trie, &error), &error));
+  if (arguments->json) {
+    print_json_with_levels(trie);
+  } else {
+    print_summary(arguments, NULL, tombola_trie_describe(trie));
+    print_levels(trie);
+  }
+  tombola_trie_free(trie);
+  return TB_EXIT_OK;
+}
+
+/* ---- A server's tries ---------------------------------------------------------------------- */
+
+static tb_exit on_server(const tb_arguments *arguments,
+                         tombola_status (*act)(const tb_arguments *, tombola *, tombola_error *)) {
+  if (!arguments->options.address) return TB_MISUSED("give the server's address, with --server");
+  tombola *handle;
+  tombola_error error;
+  tombola_status status = tombola_open(&arguments->options, &handle, &error);
+  if (!status) status = act(arguments, handle, &error);
+  tombola_close(handle);
+  return failed(status, &error);
+}
+
+static tombola_status put_there(const tb_arguments *arguments, tombola *handle,
+                                tombola_error *error) {
+  char *stem = tb_must(strdup(basename(arguments->path))), *dot = strrchr(stem, '.');
+  if (dot) *dot = '\0';
+  const char *name = arguments->name ? arguments->name : stem;
+  tombola_trie *trie;
+  tombola_status status = tombola_trie_open(arguments->path, TOMBOLA_TRIE_MAP, &trie, error);
+  if (!status) status = tombola_put_trie(handle, name, trie, error);
+  if (!status) print_summary(arguments, name, tombola_trie_describe(trie));
+  tombola_trie_free(trie);
+  free(stem);
+  return status;
+}
+
+static tombola_status list_there(const tb_arguments *arguments, tombola *handle,
+                                 tombola_error *error) {
+  tombola_trie_entry *entries = tb_must(calloc(TOMBOLA_MAX_TRIES, sizeof *entries));
+  tombola_trie_totals totals;
+  const tombola_status status =
+      tombola_list_tries(handle, entries, TOMBOLA_MAX_TRIES, &totals, error);
+  for (size_t i = 0; !status && i < totals.count && i < TOMBOLA_MAX_TRIES; i++)
+    print_summary(arguments, entries[i].name, &entries[i].info);
+  if (!status && !arguments->json)
+    printf("%zu in all, in %" PRIu64 " of %" PRIu64 " bytes\n", totals.count, totals.memory_used,
+           totals.memory_limit);
+  free(entries);
+  return status;
+}
+
+static tombola_status drop_there(const tb_arguments *arguments, tombola *handle,
+                                 tombola_error *error) {
+  return tombola_drop_trie(handle, arguments->path, error);
+}
+
+static tb_exit put(const tb_arguments *arguments) { return on_server(arguments, put_there); }
+static tb_exit list(const tb_arguments *arguments) { return on_server(arguments, list_there); }
+static tb_exit drop(const tb_arguments *arguments) { return on_server(arguments, drop_there); }
+
+static const tb_command subcommands[] = {
+    {.name = "trie build",
+     .summary = "Build a trie from a catalog of items",
+     .operand = "ITEMS",
+     .description =
+         "Builds a trie. ITEMS is .npy, CSV, TSV, JSON or JSON Lines, with token ids or token\n"
+         "names; - is standard input. docs/tries.md shows the forms.",
+     .takes = TB_TAKES_CATALOG,
+     .act = build},
+    {.name = "trie info",
+     .summary = "Check a trie, and show its size, hash and levels",
+     .operand = "FILE",
+     .description = "Checks a trie, and shows its size, its hash and the nodes at each depth.",
+     .act = info},
+    {.name = "trie put",
+     .summary = "Send a trie to a server",
+     .operand = "FILE",
+     .description =
+         "Sends a trie to a server, in place of any of the same name. Running sequences\n"
+         "keep the old one.",
+     .takes = TB_TAKES_SERVER | TB_TAKES_NAME,
+     .act = put},
+    {.name = "trie list",
+     .summary = "List a server's tries",
+     .description = "Lists a server's tries, and the memory that they hold.",
+     .takes = TB_TAKES_SERVER,
+     .act = list},
+    {.name = "trie drop",
+     .summary = "Remove a trie from a server",
+     .operand = "NAME",
+     .description = "Removes a trie from a server. Running sequences keep it until they end.",
+     .takes = TB_TAKES_SERVER,
+     .act = drop},
+    {0},
+};
+
+const tb_command tb_trie_command = {
+    .name = "trie",
+    .summary = "Build, describe and serve tries: build, info, put, list, drop",
+    .subcommands = subcommands,
+};

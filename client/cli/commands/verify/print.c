@@ -1,0 +1,173 @@
+#include "client/cli/commands/verify/print.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "client/cli/print/report.h"
+
+enum { MOST_LINES = 20, LIST_BYTES = (TOMBOLA_MAX_DRAFTS + 1) * sizeof "4194303," };
+
+static const char *rule_name(const tb_job *job) {
+  static const char *const names[] = {[TOMBOLA_RULE_MATCH] = "match",
+                                      [TOMBOLA_RULE_TOKEN] = "token",
+                                      [TOMBOLA_RULE_BLOCK] = "block"};
+  return names[job->settings.rule];
+}
+
+/* As "4,2". */
+static const char *spell(tombola_tokens tokens, char text[LIST_BYTES]) {
+  *text = '\0';
+  for (size_t i = 0, end = 0; i < tokens.count; i++)
+    end +=
+        (size_t)snprintf(text + end, LIST_BYTES - end, "%s%" PRId32, i ? "," : "", tokens.ids[i]);
+  return text;
+}
+
+static tombola_tokens tokens_of(const tombola_results *results, size_t row) {
+  return (tombola_tokens){results->tokens + row * results->token_stride,
+                          results->token_counts[row]};
+}
+
+/* ---- One round ---- */
+
+static void append(json_t *array, json_t *value) {
+  if (json_array_append_new(array, value)) tb_must(NULL);
+}
+
+static json_t *json_list(tombola_tokens numbers) {
+  json_t *array = tb_must(json_array());
+  for (size_t i = 0; i < numbers.count; i++) append(array, json_integer(numbers.ids[i]));
+  return array;
+}
+
+static void print_json_round(const tb_rounds *rounds) {
+  const tb_job *job = rounds->job;
+  const tombola_results *results = &rounds->results;
+  const tombola_tokens tokens = tokens_of(results, 0);
+  json_t *line = tb_must(json_pack(
+      "{s:o, s:i, s:o, s:o, s:s}", "tokens", json_list(tokens), "accepted", (int)*results->accepted,
+      "draft_tokens", json_list(rounds->drafts->tokens), "path",
+      json_list((tombola_tokens){results->origins, *results->accepted}), "rule", rule_name(job)));
+  json_t *texts = tb_must(json_array()), *logprobs = tb_must(json_array());
+  for (uint32_t i = 0; i < tokens.count; i++) {
+    json_t *text = tb_json_token_text(job, tokens.ids[i]), *entry = tb_must(json_object());
+    append(texts, text ? text : json_null());
+    if (results->logprobs) tb_json_add_logprobs(job, results, i, entry);
+    append(logprobs, entry);
+  }
+  if (job->arguments->tokenizer) tb_json_set(line, "texts", json_incref(texts));
+  if (results->logprobs) tb_json_set(line, "logprobs", json_incref(logprobs));
+  json_decref(texts);
+  json_decref(logprobs);
+  if (*results->finishes)
+    tb_json_set(line, "finish", json_string(tombola_finish_name(*results->finishes)));
+  const tombola_items items = tb_items_reached(results, 0);
+  if (items.count) tb_json_set(line, "items", tb_json_items(items));
+  tb_json_print(job, line);
+}
+
+static void print_plain_round(const tb_rounds *rounds) {
+  const tombola_results *results = &rounds->results;
+  char text[LIST_BYTES];
+  printf("%s accepts %" PRIu32 " of the drafts [%s]", rule_name(rounds->job), *results->accepted,
+         spell(rounds->drafts->tokens, text));
+  if (*results->finishes) printf(", finished: %s", tombola_finish_name(*results->finishes));
+  tb_report_items(tb_items_reached(results, 0));
+  putchar('\n');
+  /* Each token prints as a row of its own, which has not finished. */
+  tombola_results slots = *results;
+  slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_FINISH_RUNNING};
+  slots.endings = (tombola_endings[TOMBOLA_MAX_DRAFTS + 1]){0};
+  for (uint32_t i = 0; i < *results->token_counts; i++) {
+    const int32_t origin = results->origins[i];
+    const int32_t last = i ? results->origins[i - 1] : -1;
+    const tb_place place = origin < 0 ? (tb_place){"target row", (uint32_t)(last + 1)}
+                                      : (tb_place){"draft", (uint32_t)origin};
+    tb_report_draw(rounds->job, place, &slots, i, NULL);
+  }
+}
+
+tb_exit tb_print_round(tb_rounds *rounds) {
+  TB_OR_EXIT(tb_rounds_run(rounds, 0, 1));
+  (rounds->job->arguments->json ? print_json_round : print_plain_round)(rounds);
+  return TB_EXIT_OK;
+}
+
+/* ---- Many ---- */
+
+typedef struct tally {
+  json_t *counts; /* by the spelling of the tokens */
+  uint64_t accepted, tokens;
+} tally;
+
+static tb_exit count_rounds(tb_rounds *rounds, tally *found) {
+  const uint64_t draws = rounds->job->arguments->draws;
+  for (uint64_t done = 0; done < draws; done += rounds->capacity) {
+    const uint32_t count =
+        draws - done < rounds->capacity ? (uint32_t)(draws - done) : rounds->capacity;
+    TB_OR_EXIT(tb_rounds_run(rounds, done, count));
+    for (uint32_t row = 0; row < count; row++) {
+      char key[LIST_BYTES];
+      const json_t *before =
+          json_object_get(found->counts, spell(tokens_of(&rounds->results, row), key));
+      tb_json_set(found->counts, key, json_integer(json_integer_value(before) + 1));
+      found->accepted += rounds->results.accepted[row];
+      found->tokens += rounds->results.token_counts[row];
+    }
+  }
+  return TB_EXIT_OK;
+}
+
+typedef struct outcome {
+  const char *tokens;
+  json_int_t count;
+} outcome;
+
+static int most_frequent_first(const void *left, const void *right) {
+  const outcome *a = left, *b = right;
+  if (a->count != b->count) return a->count > b->count ? -1 : 1;
+  return strcmp(a->tokens, b->tokens);
+}
+
+static void print_share(const tb_job *job, json_int_t count, const char *tokens) {
+  printf("%10" JSON_INTEGER_FORMAT " %7.2f%%  %s", count,
+         100 * (double)count / (double)job->arguments->draws, tokens);
+}
+
+static void print_outcomes(const tb_job *job, json_t *counts) {
+  const size_t count = json_object_size(counts);
+  outcome *outcomes = tb_must(calloc(count, sizeof *outcomes)), *next = outcomes;
+  for (void *at = json_object_iter(counts); at; at = json_object_iter_next(counts, at))
+    *next++ = (outcome){json_object_iter_key(at), json_integer_value(json_object_iter_value(at))};
+  qsort(outcomes, count, sizeof *outcomes, most_frequent_first);
+  printf("%10s %8s  %s\n", "count", "drawn", "tokens");
+  json_int_t rest = (json_int_t)job->arguments->draws;
+  for (size_t i = 0; i < count && i < MOST_LINES; rest -= outcomes[i++].count) {
+    print_share(job, outcomes[i].count, outcomes[i].tokens);
+    for (char *at = (char *)outcomes[i].tokens; *at; at += *at == ',')
+      tb_report_quoted(job, (int32_t)strtol(at, &at, 10));
+    putchar('\n');
+  }
+  if (rest) print_share(job, rest, "others\n");
+  free(outcomes);
+}
+
+tb_exit tb_print_round_counts(tb_rounds *rounds) {
+  const tb_job *job = rounds->job;
+  tally found = {.counts = tb_must(json_object())};
+  const tb_exit status = count_rounds(rounds, &found);
+  const double draws = (double)job->arguments->draws;
+  const double accepted = (double)found.accepted / draws, tokens = (double)found.tokens / draws;
+  if (!status && job->arguments->json) {
+    tb_json_print(job,
+                  tb_must(json_pack("{s:O, s:f, s:f, s:s}", "counts", found.counts, "mean_accepted",
+                                    accepted, "mean_tokens", tokens, "rule", rule_name(job))));
+  } else if (!status) {
+    printf("%" PRIu64 " rounds: %s accepts %.3f drafts, and gives %.3f tokens, a round\n",
+           job->arguments->draws, rule_name(job), accepted, tokens);
+    print_outcomes(job, found.counts);
+  }
+  json_decref(found.counts);
+  return status;
+}

@@ -1,0 +1,112 @@
+/* The command: whether its files and flags make a round, and under which rule. */
+#include "client/cli/commands/verify/print.h"
+#include "client/cli/flags/flags.h"
+#include "client/cli/print/report.h"
+#include "core/settings/check.h"
+
+static tb_exit choose_rule(tb_job *job) {
+  const tb_verify_options *given = &job->arguments->verify;
+  tombola_settings *settings = &job->settings;
+  if (given->draft && !given->rule_is_given) settings->rule = TOMBOLA_RULE_BLOCK;
+  const bool matches = settings->rule == TOMBOLA_RULE_MATCH;
+  if (!matches && !given->draft && given->tokens.count)
+    return TB_MISUSED("this --rule needs the drafter's logits: give --draft");
+  if (!matches && given->parents.is_given) return TB_MISUSED("--draft-parents needs --rule match");
+  if (matches && given->draft && given->tokens.is_given)
+    tb_note("--draft has no effect with --draft-tokens under --rule match");
+  return TB_EXIT_OK;
+}
+
+static tb_exit check_drafts(const tb_job *job) {
+  const tb_draft_list *tokens = &job->arguments->verify.tokens;
+  const tb_draft_list *parents = &job->arguments->verify.parents;
+  if (parents->is_given && (!tokens->is_given || parents->count != tokens->count))
+    return TB_MISUSED("--draft-parents needs one entry for each of --draft-tokens");
+  tombola_error error;
+  uint32_t id_limit = 0;
+  if (tb_tokens_check("--draft-tokens", (tombola_tokens){tokens->items, tokens->count},
+                      job->file.vocab_size, &id_limit, &error))
+    return TB_MISUSED("%s", error.message);
+  return TB_EXIT_OK;
+}
+
+static tb_exit open_drafter(tb_rounds *rounds, tb_logits_file *file) {
+  const tb_verify_options *given = &rounds->job->arguments->verify;
+  tombola_error error;
+  if (tb_logits_file_open(given->draft, given->draft_tensor, file, &error))
+    return TB_FAILED("%s: %s", given->draft, error.message);
+  const uint32_t vocab_size = rounds->job->file.vocab_size;
+  if (file->vocab_size > vocab_size)
+    tb_note("%s: the tokens past the target's %u are left out", given->draft, vocab_size);
+  rounds->draft_vocab_size = file->vocab_size < vocab_size ? file->vocab_size : vocab_size;
+  rounds->draft_logits = file->logits;
+  rounds->draft_logits.stride = file->vocab_size;
+  return TB_EXIT_OK;
+}
+
+static tb_exit count_drafts(tb_rounds *rounds) {
+  const tb_arguments *arguments = rounds->job->arguments;
+  const tb_verify_options *given = &arguments->verify;
+  const uint32_t rows = rounds->job->file.logits.rows, draft_rows = rounds->draft_logits.rows;
+  const uint32_t count = given->tokens.is_given ? given->tokens.count : draft_rows;
+  if (!given->draft && !given->tokens.is_given && rows > 1)
+    return TB_MISUSED("no drafts given: give --draft, --draft-tokens or both");
+  if (count > TOMBOLA_MAX_DRAFTS)
+    return TB_MISUSED("%s has %u rows; a round has at most %d drafts", given->draft, count,
+                      TOMBOLA_MAX_DRAFTS);
+  if (rows != count + 1 && (rows != count || given->parents.is_given))
+    return TB_MISUSED("%u drafts need %u target rows, but %s has %u", count, count + 1,
+                      arguments->path, rows);
+  /* A drafter may have been run over the last draft too, as the target is. */
+  if (given->draft && draft_rows != count && draft_rows != count + 1)
+    return TB_MISUSED("%u drafts need as many draft rows, but %s has %u", count, given->draft,
+                      draft_rows);
+  rounds->draft_count = count;
+  return TB_EXIT_OK;
+}
+
+static tb_exit run(tb_rounds *rounds, tb_logits_file *draft_file) {
+  tb_job *job = rounds->job;
+  const uint64_t draws = job->arguments->draws;
+  TB_OR_EXIT(choose_rule(job));
+  TB_OR_EXIT(check_drafts(job));
+  if (job->arguments->verify.draft) TB_OR_EXIT(open_drafter(rounds, draft_file));
+  TB_OR_EXIT(count_drafts(rounds));
+  tb_report_seed(job);
+  if (draws) tb_drop_logprobs(job);
+  tb_rounds_start(rounds, draws ? draws : 1);
+  return (draws ? tb_print_round_counts : tb_print_round)(rounds);
+}
+
+static tb_exit verify(tb_job *job) {
+  tb_rounds rounds = {.job = job};
+  tb_logits_file draft_file = {0};
+  const tb_exit status = run(&rounds, &draft_file);
+  tb_rounds_free(&rounds);
+  tb_logits_file_close(&draft_file);
+  return status;
+}
+
+static const tb_flag flags[] = {
+    {"draft", "FILE", "The drafter's logits, a row for each draft; the default rule is then block",
+     TB_FLAG_INTO(verify.draft, text)},
+    {"draft-tokens", "ID,ID,...", "The drafts (default drawn from --draft)",
+     TB_FLAG_INTO(verify.tokens, drafts)},
+    {"draft-parents", "N,N,...",
+     "Makes them a tree, under --rule match: each one's parent among them from 0, or -1",
+     TB_FLAG_INTO(verify.parents, drafts)},
+    {"draft-tensor", "NAME", "As --tensor, for --draft", TB_FLAG_INTO(verify.draft_tensor, text)},
+    {"draws", "N", "Run N rounds, with seeds S, S+1, ..., and count their outcomes",
+     TB_FLAG_COUNT(draws, 1, UINT32_MAX)},
+    {.help = NULL},
+};
+
+const tb_command tb_verify_command = {
+    .name = "verify",
+    .summary = "Verify one round of speculative drafts",
+    .description =
+        "Verifies drafts against the target's logits in FILE: its first row is before any draft,\n"
+        "and row 1 + j follows draft j. Prints the accepted drafts and one more token.",
+    .flags = flags,
+    .draw = verify,
+};

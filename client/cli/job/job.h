@@ -1,0 +1,52 @@
+/* All that a command needs in order to draw, opened and checked. */
+#ifndef TOMBOLA_CLIENT_CLI_JOB_JOB_H
+#define TOMBOLA_CLIENT_CLI_JOB_JOB_H
+
+#include "client/cli/files/logits_file.h"
+#include "client/cli/job/ranks.h"
+#include "client/cli/text/tokenizer.h"
+
+typedef struct tb_job {
+  const tb_arguments *arguments;
+  tb_logits_file file;
+  tb_tokenizer tokenizer;
+  tb_constraint constraint;
+  tombola_settings settings; /* the arguments', always with a seed */
+  bool seed_was_picked;
+  tombola_options options; /* the arguments', with a private server's address */
+  tombola *handle;
+  tb_ranks ranks;
+  bool any_row_failed;
+} tb_job;
+
+/* Close the job whether or not this succeeds. */
+tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb_job *job);
+void tb_job_close(tb_job *job);
+
+/* A new sequence with the job's prompt and trie. */
+tombola_state tb_job_state(const tb_job *job, const tombola_settings *settings);
+
+/* A step with one row for each of the file's rows [first, first + count), and no other logits. */
+tombola_step tb_job_step(const tb_job *job, uint32_t first, uint32_t count);
+
+/* Lowers a number of rows to what one step should draw at once, which is at least 1. */
+uint32_t tb_job_batch(const tb_job *job, uint32_t rows);
+
+/* The id of the one sequence of a command that keeps one, and the call that adds it. */
+extern const uint64_t tb_job_sequence;
+tb_exit tb_job_add_sequence(const tb_job *job);
+
+/* Whether a failure is about one row's logits, so that other rows may do better. */
+static inline bool tb_is_row_failure(tombola_status status) {
+  return status == TOMBOLA_BAD_LOGITS || status == TOMBOLA_NOTHING_LEFT;
+}
+
+/* Runs a step. Rows that fail for their logits are left to the caller; any other failure ends the
+ * command. */
+tb_exit tb_job_run(const tb_job *job, const tombola_step *step, const tombola_results *results);
+
+static inline tb_exit tb_job_exit(const tb_job *job) {
+  return job->any_row_failed ? TB_EXIT_FAILED : TB_EXIT_OK;
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* Runs the tombolad that lies beside this program. */
+#ifndef TOMBOLA_CLIENT_CLI_JOB_TOMBOLAD_H
+#define TOMBOLA_CLIENT_CLI_JOB_TOMBOLAD_H
+
+#include "client/cli/command.h"
+#include "tombola/tombola.h"
+
+/* Becomes tombolad, and overwrites argv[0]. Returns only if that fails. */
+tb_exit tb_tombolad_exec(char **argv);
+
+/* Starts a private server with the options' back end and threads, waits until it listens, and sets
+ * the options' address. However this process ends, the server and its socket go too. It forks, so
+ * call it before any thread starts, and once. */
+tb_exit tb_tombolad_start(tombola_options *options);
+
+/* Returns once the server, if one was started, and its socket are gone. */
+void tb_tombolad_stop(void);
+
+#endif
