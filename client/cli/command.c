@@ -1,8 +1,6 @@
 #include "client/cli/command.h"
 
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "client/cli/text/utf8.h"
 
@@ -14,8 +12,13 @@ void tb_note(const char *format, ...) {
   va_end(arguments);
   fflush(stdout); /* keeps the order where both streams go to one place */
   fputs("tombola: ", stderr);
-  tb_text_write((tb_span){line, strlen(line)}, TB_TEXT_PROSE, stderr);
+  tb_text_write(tb_span_of(line), TB_TEXT_PROSE, stderr);
   fputc('\n', stderr);
+}
+
+tb_exit tb_exit_for(tombola_status status, const tombola_error *error) {
+  if (status == TOMBOLA_INVALID_ARGUMENT) return TB_MISUSED("%s", error->message);
+  return status ? TB_FAILED("%s", error->message) : TB_EXIT_OK;
 }
 
 void *tb_must(void *allocated) {

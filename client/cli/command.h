@@ -2,6 +2,11 @@
 #ifndef TOMBOLA_CLIENT_CLI_COMMAND_H
 #define TOMBOLA_CLIENT_CLI_COMMAND_H
 
+#include <stdlib.h>
+
+#include "core/base/memory.h"
+#include "tombola/types.h"
+
 typedef enum tb_exit {
   TB_EXIT_OK = 0,
   TB_EXIT_FAILED = 1, /* a row, a file or the work */
@@ -53,9 +58,7 @@ typedef struct tb_command {
 } tb_command;
 
 extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command,
-    tb_trie_command;
-
-extern const tb_command tb_beam_command, tb_load_command, tb_verify_command;
+    tb_trie_command, tb_beam_command, tb_load_command, tb_verify_command;
 
 /* Prints a line on standard error. It may quote any bytes: control characters are escaped. */
 __attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);
@@ -63,7 +66,17 @@ __attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);
 #define TB_FAILED(...) (tb_note(__VA_ARGS__), TB_EXIT_FAILED)
 #define TB_MISUSED(...) (tb_note(__VA_ARGS__), TB_EXIT_USAGE)
 
+/* Reports a failure of the SDK, in which an invalid argument is wrong usage. */
+tb_exit tb_exit_for(tombola_status status, const tombola_error *error);
+
 /* Gives back what an allocation returned, or ends the program if that is NULL. */
 __attribute__((returns_nonnull)) void *tb_must(void *allocated);
+#define TB_ZEROED(type, count) ((type *)tb_must(calloc(count, sizeof(type))))
+/* Adds to an array for tb_free. */
+#define TB_PUSH(array, count, capacity, item)                     \
+  do {                                                            \
+    if (!TB_RESERVE(array, capacity, (count) + 1)) tb_must(NULL); \
+    (array)[(count)++] = (item);                                  \
+  } while (0)
 
 #endif

@@ -92,7 +92,6 @@ TB_TEST(the_other_commands_follow_a_trie_and_name_the_items_reached) {
 }
 
 TB_TEST(wrong_usage_and_failed_searches_name_the_cause) {
-  tb_write_file("wide.txt", "\xFF\xFEl\0a\0", 6);
   static const struct {
     const char *command;
     int status;
@@ -107,7 +106,6 @@ TB_TEST(wrong_usage_and_failed_searches_name_the_cause) {
       {"tombola decode steps.npy --beam-width 2", 2, "'tombola beam'"},
       {"tombola beam steps.npy --width 2 --trie items.json", 1, "items.json"},
       {BEAM "--width 2 --exclude-file absent.txt", 1, "absent.txt"},
-      {BEAM "--width 2 --exclude-file wide.txt", 1, "not UTF-8"},
       {BEAM "--width 2 --ban 0:4", 1, "step 0: nothing left"},
       {"tombola beam nan.npy --width 3 --trie items.trie", 1, "token 1 is NaN"},
       {"tombola beam step.npy --width 3 --trie items.trie", 1, "items have up to 2 tokens"},
@@ -159,6 +157,39 @@ TB_TEST(phrases_see_each_beams_own_tokens) {
   json_decref(lines);
 }
 
+TB_TEST(a_killed_command_leaves_no_trie_on_the_server) {
+  static const float zeros[4 * 20000];
+  tb_write_logits("long.npy", TB_COUNT(zeros) / 4, 4, zeros);
+  tb_process server = tb_start("tombolad --listen unix:socket");
+  /* Its output overfills a pipe, so it runs until it is killed. */
+  tb_process client =
+      tb_start("tombola sample long.npy --trie items.trie --server unix:socket --seed 1");
+  tb_assert_contains(tb_shell("tombola trie list --server unix:socket").out, "0 in all");
+  tb_expect("tombola trie list --server unix:socket | grep -c 'in 0 of'", 1, "0\n");
+  assert_int_equal(tb_stop(&client, SIGKILL), 128 + SIGKILL);
+  tb_expect(
+      "timeout 60 sh -c 'until tombola trie list --server unix:socket | grep -q \"in 0 of\"; do "
+      "sleep 0.05; done'",
+      0, "");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+}
+
+TB_TEST(every_text_file_may_be_utf16) {
+  assert_int_equal(
+      tb_shell("echo lamp > seen.txt && for file in seen.txt items.json vocab.json; do "
+               "(printf '\\377\\376'; iconv -f UTF-8 -t UTF-16LE $file) > wide-$file; done")
+          .status,
+      0);
+  tb_expect(
+      "tombola trie build wide-items.json -o wide.trie > /dev/null && cmp wide.trie items.trie", 0,
+      "");
+  tb_expect(BEAM "--width 1 --exclude-file wide-seen.txt", 0, "1: " PENS);
+  tb_assert_contains(tb_shell(BEAM "--width 1 --tokenizer wide-vocab.json --json").out,
+                     "\"text\":\" caf\\u00E9\"");
+  tb_expect_error("tail -c +3 wide-seen.txt | " BEAM "--width 1 --exclude-file -", 1,
+                  "save it as UTF-8");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(results_are_items_best_first_and_no_more_than_there_are),
@@ -170,6 +201,8 @@ int main(void) {
       cmocka_unit_test(a_server_is_lent_the_trie_and_gives_the_same_results),
       cmocka_unit_test(a_server_that_has_the_trie_need_not_allow_changes),
       cmocka_unit_test(phrases_see_each_beams_own_tokens),
+      cmocka_unit_test(a_killed_command_leaves_no_trie_on_the_server),
+      cmocka_unit_test(every_text_file_may_be_utf16),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);
 }

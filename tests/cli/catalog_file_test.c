@@ -142,10 +142,6 @@ TB_TEST(an_ambiguous_file_is_refused_with_the_way_out) {
   FAILS("{\"sku\": \"x\", \"tokens\": [4, 8]}", "name the key with --id", 0);
   FAILS("id,tokens\n", "no line has token ids", 0);
   FAILS("[]", "no tokens", 0);
-  FAILS(
-      "\xFF\xFE"
-      "4",
-      "UTF-16", 0);
 }
 
 static const char *read_array(const char *type, const char *order, const char *shape,
@@ -172,6 +168,37 @@ TB_TEST(an_array_may_hold_any_kind_of_integer) {
   tb_assert_contains(read_array("<f4", "False", "(1,1)", (float[]){4}, 4), "save integers");
 }
 
+TB_TEST(utf16_is_read_in_either_byte_order) {
+  uint16_t text[] = u"\uFEFFid\ttokens\r\ncaf\u00E9\U0001F600\t4 8\r\n";
+  const size_t size = sizeof text - sizeof *text;
+  for (int order = 0; order < 2; order++) {
+    tb_write_file("items.txt", text, size);
+    assert_string_equal(read_file("items.txt", OPTIONS(0)), "caf\u00E9\U0001F600=4 8;");
+    for (size_t i = 0; i < TB_COUNT(text); i++) text[i] = __builtin_bswap16(text[i]);
+  }
+  tb_write_file("items.txt", text, size - 1);
+  tb_assert_contains(read_file("items.txt", OPTIONS(0)), "UTF-16, but is broken at byte 46");
+  tb_write_file("items.txt", text + 1, size - 2);
+  tb_assert_contains(read_file("items.txt", OPTIONS(0)), "save it as UTF-8");
+  FAILS("\xFF\xFE", "no line has token ids", 0);
+}
+
+TB_TEST(options_that_do_not_fit_and_items_past_a_limit_are_named) {
+  FAILS("id,c0\nx,4\n", "--tokens: the table has no column 'codes'", .tokens = "codes");
+  FAILS("id,key,tokens\nx,y,4 8\n", "columns 1 and 2 could both hold the ids; choose with --id", 0);
+  FAILS("{\"tokens\": [4], \"codes\": [5]}", "it has both \"tokens\" and \"codes\"", 0);
+  FAILS("{\"id\": 1, \"tokens\": 4}", "must be a list or a string", 0);
+  FAILS("version https://git-lfs.github.com/spec/v1\n", "git lfs pull", 0);
+  GIVES("exported today\n[4, 8]\n", "4 8;", .skip = 1);
+  GIVES("\u00A0x\u00A0,4,8\n", "x=4 8;", 0);
+  char text[4 * TOMBOLA_MAX_ITEM_LENGTH];
+  (void)snprintf(text, sizeof text, "{\"%0*d\": [4]}", TOMBOLA_MAX_ITEM_ID + 1, 0);
+  FAILS(text, "id is over 4096 bytes", 0);
+  char *end = text;
+  for (int i = 0; i <= TOMBOLA_MAX_ITEM_LENGTH; i++) end = stpcpy(end, "4 ");
+  FAILS(text, "the item has over 4096 tokens", 0);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(every_way_of_saving_one_catalog_gives_the_same_items),
@@ -182,6 +209,8 @@ int main(void) {
       cmocka_unit_test(a_bad_line_is_named_and_never_skipped),
       cmocka_unit_test(an_ambiguous_file_is_refused_with_the_way_out),
       cmocka_unit_test(an_array_may_hold_any_kind_of_integer),
+      cmocka_unit_test(utf16_is_read_in_either_byte_order),
+      cmocka_unit_test(options_that_do_not_fit_and_items_past_a_limit_are_named),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);
 }

@@ -88,7 +88,7 @@ TB_TEST(failed_work_exits_1_and_names_the_cause) {
   tb_expect_error("tombola sample none.npy", 1, "none.npy: No such file");
   tb_expect_error("tombola sample \"$(printf '\\033x')\"", 1, "\\x1bx: No such file");
   tb_expect_error("head -c 80 ramps.npy | tombola sample /dev/stdin", 1, "truncated");
-  tb_expect_error("tombola sample ramp.npy --tokenizer ramp.npy", 1, "not a tokenizer.json");
+  tb_expect_error("tombola sample ramp.npy --tokenizer ramp.npy", 1, "ramp.npy: it has zero bytes");
   tb_expect_error("CUDA_VISIBLE_DEVICES= tombola sample ramp.npy --backend cuda", 1,
                   "no GPU can be used");
   tb_expect_error("tombola sample ramp.npy --ban 0:9", 1, "row 0: ");

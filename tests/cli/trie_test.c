@@ -92,12 +92,30 @@ TB_TEST(sighup_reloads_the_folder_and_a_bad_file_leaves_the_old_trie) {
   tb_expect_error("tombolad --listen unix:tries.sock --tries absent", 1, "cannot read --tries");
 }
 
+TB_TEST(flags_say_how_to_read_a_catalog) {
+  tb_write_text("names.json", "{\"<a>\": 4, \"<b>\": 5}");
+  tb_write_text("odd.txt", "1 2 3\nx:<a>:8:-1\ny:<b>:9:-1\nz:<a>:8:-1\n");
+  tb_expect(
+      "tombola trie build odd.txt -o odd.trie --vocab names.json --skip 1 --delimiter : "
+      "--pad-token -1 --tokens 2- --id 1 > /dev/null && cmp odd.trie three.trie",
+      0, "");
+  tb_expect_error("tombola trie build odd.txt -o names.json --vocab names.json", 2,
+                  "would overwrite an input");
+  tb_expect_error("tombola trie build odd.txt -o odd.trie --pad-token x", 2, "--pad-token: 'x'");
+  tb_expect_error("tombola trie build - -o odd.trie < /dev/zero", 1, "not text");
+  tb_expect_error("tombola trie", 2, "trie build");
+  tb_assert_contains(tb_shell("tombola trie --help").out, "trie drop");
+  tb_expect_error("tombola trie list --server unix:absent --timeout 0", 2, "--timeout: '0'");
+  tb_expect_error("tombola trie list --server unix:absent --timeout 0.5", 1, "unix:absent");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(build_and_info_describe_the_trie),
       cmocka_unit_test(a_failed_build_names_the_cause_and_writes_nothing),
       cmocka_unit_test(a_server_takes_lists_and_drops_tries),
       cmocka_unit_test(sighup_reloads_the_folder_and_a_bad_file_leaves_the_old_trie),
+      cmocka_unit_test(flags_say_how_to_read_a_catalog),
   };
   return cmocka_run_group_tests(tests, set_up, NULL);
 }

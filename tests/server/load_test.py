@@ -104,7 +104,7 @@ class LoadTest(Case):
         self.assertEqual(figures_of(result)["vocab_size"], 50257)
         self.assertGreater(server.metrics()["request_bytes_total"], 2 * 2 * 50257)
 
-    def test_a_trie_is_lent_for_the_run_and_taken_back_even_after_ctrl_c(self):
+    def test_a_trie_is_lent_for_the_run_under_no_name(self):
         server = self.serve()
         flags = ["--trie=tests/trie/version1.trie", "--vocab-size=128256", "--check"]
         for workload in WORKLOADS:
@@ -112,9 +112,9 @@ class LoadTest(Case):
             self.assertEqual(result.returncode, 0, result.stderr)
         running = RunningLoad(self, server.address, *flags)
         running.await_steps(1)
-        self.assertEqual(server.metrics()["tries"], 1)
-        self.assertEqual(running.interrupt()["errors"], 0)
+        self.assertGreater(server.metrics()["trie_memory_bytes"], 0)
         self.assertEqual(server.metrics()["tries"], 0)
+        self.assertEqual(running.interrupt()["errors"], 0)
 
     def test_hundreds_of_streams_are_open_at_once_and_one_too_many_is_named(self):
         server = self.serve("--max-streams=200")

@@ -1,39 +1,30 @@
 #include "client/cli/catalog/catalog_file.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "client/cli/catalog/reader.h"
 #include "client/cli/files/tensor.h"
+#include "client/cli/text/encoding.h"
 #include "client/cli/text/tokenizer.h"
 #include "core/base/error.h"
 
-static bool is_binary(const tb_bytes *bytes) {
-  return memchr(bytes->data, '\0', bytes->size < 1024 ? bytes->size : 1024) != NULL;
-}
-
 static bool could_be_a_catalog(const tb_bytes *start) {
-  return tb_is_npy(start) || !is_binary(start);
+  return tb_is_npy(start) || tb_could_be_text(start);
 }
 
 static tombola_status refuse_other_formats(const tb_bytes *bytes, tombola_error *error) {
   static const struct {
     const char *start, *advice;
   } others[] = {
-      {"\xFF\xFE", "it is UTF-16; save it as UTF-8"},
-      {"\xFE\xFF", "it is UTF-16; save it as UTF-8"},
       {"\x89TBTRIE", "it is a trie already"},
       {"PK\x03\x04", "it is a zip archive (.xlsx or .npz); save it as CSV, or with numpy.save"},
       {"PAR1", "it is Parquet; save it as CSV or JSON Lines"},
-      {"\x1f\x8b", "it is compressed; pipe it through gunzip"},
-      {"version https://git-lfs", "it is a Git LFS pointer; run git lfs pull"},
   };
   for (size_t i = 0; i < sizeof others / sizeof *others; i++)
     if (tb_bytes_start_with(bytes, others[i].start))
       return TB_INVALID(error, "%s", others[i].advice);
-  return is_binary(bytes) ? TB_INVALID(error, "it is neither a .npy file nor UTF-8 text")
-                          : TOMBOLA_OK;
+  return TOMBOLA_OK;
 }
 
 static bool is_json(const char *path, const tb_reader *reader) {
@@ -42,9 +33,8 @@ static bool is_json(const char *path, const tb_reader *reader) {
       !strcasecmp(extension, ".tsv"))
     return false;
   if (!strncasecmp(extension, ".json", 5) || !strcasecmp(extension, ".ndjson")) return true;
-  const char *at = reader->text.data, *end = at + reader->text.size;
-  while (at < end && strchr(" \t\r\n", *at)) at++;
-  return at < end && (*at == '{' || *at == '[');
+  const tb_span text = tb_unskipped_text(reader);
+  return text.size && (*text.data == '{' || *text.data == '[');
 }
 
 static tombola_status read_items(const char *path, tb_reader *reader, tombola_error *error) {
@@ -59,8 +49,7 @@ static tombola_status read_items(const char *path, tb_reader *reader, tombola_er
   TB_TRY(tb_bytes_open(path, could_be_a_catalog, bytes, error));
   if (tb_is_npy(bytes)) return tb_read_array(reader, error);
   TB_TRY(refuse_other_formats(bytes, error));
-  const size_t mark = tb_bytes_start_with(bytes, "\xEF\xBB\xBF") ? 3 : 0;
-  reader->text = (tb_span){(const char *)bytes->data + mark, bytes->size - mark};
+  TB_TRY(tb_text_of(bytes, &reader->text, error));
   return is_json(path, reader) ? tb_read_json(reader, error) : tb_read_table(reader, error);
 }
 
@@ -77,7 +66,7 @@ tombola_status tb_catalog_file_open(const char *path, const tb_catalog_options *
   /* The build needs the room. */
   tb_bytes_close(&catalog->bytes);
   if (catalog->source.length) {
-    free(catalog->starts);
+    tb_free(catalog->starts);
     catalog->starts = NULL;
   }
   catalog->source.tokens = catalog->tokens;
@@ -88,9 +77,9 @@ tombola_status tb_catalog_file_open(const char *path, const tb_catalog_options *
 
 void tb_catalog_file_close(tb_catalog_file *catalog) {
   tb_bytes_close(&catalog->bytes);
-  free(catalog->tokens);
-  free(catalog->starts);
-  free((void *)catalog->ids);
+  tb_free(catalog->tokens);
+  tb_free(catalog->starts);
+  tb_free((void *)catalog->ids);
   tb_arena_free(&catalog->id_text);
   *catalog = (tb_catalog_file){0};
 }

@@ -30,7 +30,7 @@ typedef struct tb_catalog_file {
   int32_t *tokens;
   uint64_t *starts;
   const char **ids;
-  size_t token_count, token_capacity, item_capacity;
+  size_t token_count, token_capacity, start_capacity, id_capacity;
   tb_arena id_text;
 } tb_catalog_file;
 

@@ -151,10 +151,7 @@ static size_t line_at(const tb_reader *reader, const char *place) {
 }
 
 tombola_status tb_read_json(tb_reader *reader, tombola_error *error) {
-  tb_span rest = reader->text;
-  for (uint64_t skip = reader->options->skip; skip && rest.size; rest.size--)
-    skip -= *rest.data++ == '\n';
-  for (rest = tb_trimmed(rest); rest.size; rest = tb_trimmed(rest)) {
+  for (tb_span rest = tb_unskipped_text(reader); rest.size; rest = tb_trimmed(rest)) {
     tb_note_progress(reader, reader->text.size - rest.size, reader->text.size);
     json_error_t why;
     json_t *value = json_loadb(rest.data, rest.size < INT_MAX ? rest.size : INT_MAX,

@@ -2,10 +2,17 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/catalog/lines.h"
+#include "client/cli/catalog/words.h"
 #include "core/base/error.h"
+
+tb_span tb_unskipped_text(const tb_reader *reader) {
+  tb_lines lines = {.rest = reader->text};
+  tb_skip_lines(&lines, reader->options->skip);
+  return tb_trimmed(lines.rest);
+}
 
 void tb_note_progress(const tb_reader *reader, size_t done, size_t whole) {
   const tb_catalog_options *options = reader->options;
@@ -25,13 +32,8 @@ tombola_status tb_add_token(tb_reader *reader, int64_t token, tombola_error *err
     return TB_INVALID(error, "token %" PRId64 " is not from 0 to %d%s", token,
                       TOMBOLA_MAX_VOCAB_SIZE - 1,
                       token < 0 ? "; if it pads short items, give it as --pad-token" : "");
-  if (catalog->token_count == catalog->token_capacity) {
-    const size_t capacity = 2 * catalog->token_capacity + 1024;
-    int32_t *tokens = reallocarray(catalog->tokens, capacity, sizeof *tokens);
-    if (!tokens) return TB_NO_MEMORY(error);
-    catalog->tokens = tokens;
-    catalog->token_capacity = capacity;
-  }
+  if (!TB_RESERVE(catalog->tokens, catalog->token_capacity, catalog->token_count + 1))
+    return TB_NO_MEMORY(error);
   catalog->tokens[catalog->token_count++] = (int32_t)token;
   return TOMBOLA_OK;
 }
@@ -44,21 +46,6 @@ tombola_status tb_add_named_token(tb_reader *reader, tb_span name, tombola_error
   return tb_add_token(reader, json_integer_value(id), error);
 }
 
-static bool grow_items(tb_catalog_file *catalog, bool has_ids) {
-  const size_t capacity = 2 * catalog->item_capacity + 256;
-  uint64_t *starts = reallocarray(catalog->starts, capacity + 1, sizeof *starts);
-  if (!starts) return false;
-  starts[0] = 0;
-  catalog->starts = starts;
-  if (has_ids) {
-    const char **ids = reallocarray(catalog->ids, capacity, sizeof *ids);
-    if (!ids) return false;
-    catalog->ids = ids;
-  }
-  catalog->item_capacity = capacity;
-  return true;
-}
-
 static tombola_status keep_id(tb_catalog_file *catalog, tb_span id, tombola_error *error) {
   if (!id.size) return TB_INVALID(error, "the item's id is empty");
   if (id.size > TOMBOLA_MAX_ITEM_ID)
@@ -68,7 +55,8 @@ static tombola_status keep_id(tb_catalog_file *catalog, tb_span id, tombola_erro
   json_decref(as_text);
   if (!is_text) return TB_INVALID(error, "the item's id is not UTF-8; save the file as UTF-8");
   char *copy = TB_ARENA_NEW(&catalog->id_text, char, id.size + 1);
-  if (!copy) return TB_NO_MEMORY(error);
+  if (!copy || !TB_RESERVE(catalog->ids, catalog->id_capacity, catalog->source.count + 1))
+    return TB_NO_MEMORY(error);
   *(char *)mempcpy(copy, id.data, id.size) = '\0';
   catalog->ids[catalog->source.count] = copy;
   return TOMBOLA_OK;
@@ -80,7 +68,8 @@ tombola_status tb_end_item(tb_reader *reader, tb_span id, tombola_error *error) 
   const bool has_id = id.data && !tb_wants_no_ids(reader->options);
   if (count && has_id != (catalog->ids != NULL))
     return TB_INVALID(error, "this item has %s id, unlike those before it", has_id ? "an" : "no");
-  if (count == catalog->item_capacity && !grow_items(catalog, has_id)) return TB_NO_MEMORY(error);
+  if (!TB_RESERVE(catalog->starts, catalog->start_capacity, count + 2)) return TB_NO_MEMORY(error);
+  catalog->starts[0] = 0;
 
   const size_t start = catalog->starts[count];
   while (catalog->token_count > start &&

@@ -11,12 +11,15 @@ typedef struct tb_reader {
   const tb_catalog_options *options;
   tb_catalog_file *catalog;
   json_t *names; /* token names to ids; NULL without a vocabulary */
-  tb_span text;  /* of a text file, after any byte-order mark */
+  tb_span text;  /* of a text file, as UTF-8 */
 } tb_reader;
 
 tombola_status tb_read_array(tb_reader *reader, tombola_error *error);
 tombola_status tb_read_json(tb_reader *reader, tombola_error *error);
 tombola_status tb_read_table(tb_reader *reader, tombola_error *error);
+
+/* The text from the first character that is neither skipped by the options nor white space. */
+tb_span tb_unskipped_text(const tb_reader *reader);
 
 /* These add to the item that is being read. */
 tombola_status tb_add_token(tb_reader *reader, int64_t token, tombola_error *error);

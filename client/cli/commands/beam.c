@@ -1,6 +1,5 @@
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "client/cli/flags/flags.h"
 #include "client/cli/print/report.h"
@@ -20,13 +19,10 @@ static json_t *text_of(const tb_job *job, tombola_tokens tokens, tb_text_style s
 }
 
 static void print_json(const tb_job *job, const tombola_ending *ending) {
-  json_t *tokens = tb_must(json_array());
-  for (size_t i = 0; i < ending->tokens.count; i++)
-    if (json_array_append_new(tokens, json_integer(ending->tokens.ids[i]))) tb_must(NULL);
-  json_t *line =
-      tb_must(json_pack("{s:o, s:f, s:o, s:f, s:s}", "tokens", tokens, "score", ending->score,
-                        "items", tb_json_items(ending->items), "ranked_score", ending->ranked_score,
-                        "finish", tombola_finish_name(ending->finish)));
+  json_t *line = tb_must(
+      json_pack("{s:o, s:f, s:o, s:f, s:s}", "tokens", tb_json_tokens(ending->tokens), "score",
+                ending->score, "items", tb_json_items(ending->items), "ranked_score",
+                ending->ranked_score, "finish", tombola_finish_name(ending->finish)));
   if (job->arguments->tokenizer)
     tb_json_set(line, "text", text_of(job, ending->tokens, TB_TEXT_VALID));
   tb_json_print(job, line);
@@ -76,7 +72,7 @@ static tb_exit search(tb_job *job) {
     step.logits_counts = &(const uint32_t){1};
     TB_OR_EXIT(tb_job_run(job, &step, &results));
     if (!tb_is_row_failure(status)) continue;
-    tb_report_failure(job, (tb_place){"step", row}, &error);
+    tb_report_failure(job, (tb_row_label){"step", row}, &error);
     return TB_EXIT_FAILED;
   }
   for (size_t i = 0; i < endings.count; i++) {
@@ -89,7 +85,7 @@ static tb_exit search(tb_job *job) {
 }
 
 static tb_exit take_width(tb_flag_target *target, tb_flag *flag, const char *value) {
-  for (flag = target->flags; strcmp(flag->name, "beam-width") != 0;) flag++;
+  flag = tb_flag_named(target, "beam-width");
   return flag->take(target, flag, value);
 }
 

@@ -1,8 +1,9 @@
 /* Times one sequence's step. Between steps, and off the clock, the sequence gets a new seed. */
 #include <inttypes.h>
-#include <time.h>
 
+#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
+#include "core/base/clock.h"
 #include "core/cpu/floor.h"
 
 /* Steps and passes of the floor take turns, so that both meet the same noise. */
@@ -13,11 +14,7 @@ typedef struct timing {
   uint64_t count;
 } timing;
 
-static double now_us(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
-}
+static double now_us(void) { return (double)tb_now_ns() * 1e-3; }
 
 static tb_exit next_seed(const tb_job *job, tombola_settings *settings) {
   settings->seed++;
@@ -105,13 +102,13 @@ static tb_exit bench(tb_job *job) {
   tb_report_seed(job);
   TB_OR_EXIT(tb_job_add_sequence(job));
   tombola_settings settings = job->settings;
-  tombola_results results = tb_report_results_new(job, 1);
+  tombola_results results = tb_job_results_new(job, 1);
   timing rows = {0};
   tb_exit status = TB_EXIT_OK;
   for (uint32_t row = 0; row < job->file.logits.rows && !status; row++) {
     status = time_row(job, row, &settings, &results, &rows);
   }
-  tb_report_results_free(&results);
+  tb_results_free(&results);
   if (!status && rows.count) print_timing(job, &rows);
   return status ? status : tb_job_exit(job);
 }

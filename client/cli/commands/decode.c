@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 
 typedef struct decoder {
@@ -29,7 +30,7 @@ static void print_prose(decoder *self, int32_t token) {
 
 static void print_step(decoder *self, uint32_t number, bool is_last) {
   tb_job *job = self->job;
-  const tb_place place = {"step", number};
+  const tb_row_label place = {"step", number};
   if (tb_is_row_failure(self->results.statuses[0])) {
     close_line(self);
     tb_report_failure(job, place, self->results.errors);
@@ -61,7 +62,7 @@ static tb_exit decode(tb_job *job) {
   const tb_arguments *arguments = job->arguments;
   decoder self = {
       .job = job,
-      .results = tb_report_results_new(job, 1),
+      .results = tb_job_results_new(job, 1),
       .is_prose = arguments->tokenizer && !arguments->json && job->settings.logprobs < 0,
   };
   tb_report_seed(job);
@@ -74,7 +75,7 @@ static tb_exit decode(tb_job *job) {
     const tombola_items items = tb_items_reached(&self.results, 0);
     for (size_t i = 0; i < items.count; i++) tb_note("item: %s", items.ids[i]);
   }
-  tb_report_results_free(&self.results);
+  tb_results_free(&self.results);
   return status;
 }
 

@@ -3,10 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "client/cli/print/report.h"
+#include "client/cli/flags/arguments.h"
+#include "client/cli/print/json.h"
+#include "core/base/clock.h"
 
 /* ---- Printing ------------------------------------------------------------------------------ */
 
@@ -18,50 +19,33 @@ static json_t *json_of(const tombola_trie_info *info) {
                            "max_fan_out", (json_int_t)info->max_fan_out));
 }
 
-static void print_json(json_t *line) {
-  json_dumpf(line, stdout, JSON_COMPACT);
-  putchar('\n');
-  json_decref(line);
-}
-
 static void print_summary(const tb_arguments *arguments, const char *name,
                           const tombola_trie_info *info) {
   if (arguments->json) {
     json_t *line = json_of(info);
-    if (name)
-      tb_json_set(line, "name",
-                  tb_json_text(&(tb_text_stream){0}, (tb_span){name, strlen(name)}, true));
-    print_json(line);
+    if (name) tb_json_set(line, "name", tb_json_string(name));
+    tb_json_write(line);
     return;
   }
-  if (name) tb_text_write((tb_span){name, strlen(name)}, TB_TEXT_PROSE, stdout);
+  if (name) tb_text_write(tb_span_of(name), TB_TEXT_PROSE, stdout);
   printf("%s%" PRIu64 " items, %" PRIu64 " sequences, %" PRIu64 " bytes, hash %s\n",
          name ? ": " : "", info->items, info->sequences, info->bytes, info->hash);
 }
 
-static tb_exit failed(tombola_status status, const tombola_error *error) {
-  if (status == TOMBOLA_INVALID_ARGUMENT) return TB_MISUSED("%s", error->message);
-  return status ? TB_FAILED("%s", error->message) : TB_EXIT_OK;
-}
-
 /* ---- Files --------------------------------------------------------------------------------- */
+
+enum { REPORT_EVERY_NS = 2000000000 };
 
 typedef struct progress {
   const char *stage;
-  time_t next_report;
+  int64_t reported_ns;
 } progress;
-
-static time_t seconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec;
-}
 
 /* A short build says nothing. */
 static void show_progress(void *context, double done) {
   progress *shown = context;
-  if (seconds_now() < shown->next_report) return;
-  shown->next_report = seconds_now() + 2;
+  if (tb_now_ns() - shown->reported_ns < REPORT_EVERY_NS) return;
+  shown->reported_ns = tb_now_ns();
   tb_note("%s: %.0f%%", shown->stage, 100 * done);
 }
 
@@ -72,7 +56,7 @@ static bool is_same_file(const char *one, const char *other) {
 }
 
 static tb_exit build_from_file(const tb_arguments *arguments, tombola_trie **trie) {
-  progress shown = {"reading", seconds_now() + 2};
+  progress shown = {"reading", tb_now_ns()};
   tb_catalog_options options = arguments->catalog;
   options.progress = show_progress;
   options.progress_context = &shown;
@@ -104,7 +88,7 @@ static tb_exit build(const tb_arguments *arguments) {
   const tombola_status status = tombola_trie_save(trie, arguments->output, &error);
   if (!status) print_summary(arguments, NULL, tombola_trie_describe(trie));
   tombola_trie_free(trie);
-  return failed(status, &error);
+  return tb_exit_for(status, &error);
 }
 
 static void print_levels(const tombola_trie *trie) {
@@ -124,17 +108,18 @@ static void print_json_with_levels(const tombola_trie *trie) {
   json_t *line = json_of(tombola_trie_describe(trie)), *levels = tb_must(json_array());
   for (uint32_t depth = 0; depth <= tombola_trie_describe(trie)->max_length; depth++) {
     const tombola_trie_level level = tombola_trie_level_at(trie, depth);
-    json_array_append_new(levels, tb_must(json_pack("{sIsI}", "nodes", (json_int_t)level.nodes,
-                                                    "max_fan_out", (json_int_t)level.max_fan_out)));
+    tb_json_append(levels, tb_must(json_pack("{sIsI}", "nodes", (json_int_t)level.nodes,
+                                             "max_fan_out", (json_int_t)level.max_fan_out)));
   }
   tb_json_set(line, "levels", levels);
-  print_json(line);
+  tb_json_write(line);
 }
 
 static tb_exit info(const tb_arguments *arguments) {
   tombola_trie *trie;
   tombola_error error;
-  TB_OR_EXIT(failed(tombola_trie_open(arguments->path, TOMBOLA_TRIE_MAP, &trie, &error), &error));
+  TB_OR_EXIT(
+      tb_exit_for(tombola_trie_open(arguments->path, TOMBOLA_TRIE_MAP, &trie, &error), &error));
   if (arguments->json) {
     print_json_with_levels(trie);
   } else {
@@ -155,7 +140,7 @@ static tb_exit on_server(const tb_arguments *arguments,
   tombola_status status = tombola_open(&arguments->options, &handle, &error);
   if (!status) status = act(arguments, handle, &error);
   tombola_close(handle);
-  return failed(status, &error);
+  return tb_exit_for(status, &error);
 }
 
 static tombola_status put_there(const tb_arguments *arguments, tombola *handle,

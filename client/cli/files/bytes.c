@@ -73,3 +73,10 @@ bool tb_bytes_start_with(const tb_bytes *bytes, const char *prefix) {
   const size_t length = strlen(prefix);
   return bytes->size >= length && !memcmp(bytes->data, prefix, length);
 }
+
+const char *tb_unwrapping_advice(const tb_bytes *bytes) {
+  if (tb_bytes_start_with(bytes, "\x1f\x8b")) return "it is compressed; pipe it through gunzip";
+  if (tb_bytes_start_with(bytes, "version https://git-lfs"))
+    return "it is a Git LFS pointer; run git lfs pull";
+  return NULL;
+}

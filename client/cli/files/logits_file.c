@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "client/cli/files/tensor.h"
+#include "core/base/dtype.h"
 #include "core/base/error.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "little-endian files are used in place");
@@ -20,24 +21,16 @@ static const struct {
                 [TB_ELEMENT_F32] = {4, TOMBOLA_F32},
                 [TB_ELEMENT_F64] = {8, TOMBOLA_F32}};
 
-static size_t value_size(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }
-
 static bool is_tensor_file(const tb_bytes *bytes) {
   return tb_is_npy(bytes) || tb_is_safetensors(bytes);
 }
 
 static const char *advice_for(const tb_bytes *bytes) {
-  static const struct {
-    const char *start, *advice;
-  } others[] = {
-      {"PK\x03\x04", "it is a zip archive (.npz, or torch.save); save one array with numpy.save"},
-      {"\x80", "it looks like a Python pickle; save the array with numpy.save"},
-      {"\x1f\x8b", "it is compressed; pipe it through gunzip"},
-      {"version https://git-lfs", "it is a Git LFS pointer; run git lfs pull"},
-  };
-  for (size_t i = 0; i < sizeof others / sizeof *others; i++) {
-    if (tb_bytes_start_with(bytes, others[i].start)) return others[i].advice;
-  }
+  if (tb_unwrapping_advice(bytes)) return tb_unwrapping_advice(bytes);
+  if (tb_bytes_start_with(bytes, "PK\x03\x04"))
+    return "it is a zip archive (.npz, or torch.save); save one array with numpy.save";
+  if (tb_bytes_start_with(bytes, "\x80"))
+    return "it looks like a Python pickle; save the array with numpy.save";
   return bytes->size <= 8 ? "it is too short, perhaps truncated" : "it starts as neither does";
 }
 
@@ -113,7 +106,8 @@ static uint64_t narrow(uint64_t bits) {
 /* Replaces the storage by a row-major, little-endian copy with no f64. */
 static tombola_status convert(const tb_tensor *tensor, tb_logits_file *file, tombola_error *error) {
   const size_t rows = file->logits.rows, columns = file->vocab_size;
-  const size_t from_size = elements[tensor->element].size, to_size = value_size(file->logits.dtype);
+  const size_t from_size = elements[tensor->element].size,
+               to_size = tb_dtype_bytes(file->logits.dtype);
   tb_bytes copy = {.size = rows * columns * to_size};
   copy.data = malloc(copy.size);
   if (!copy.data) return TB_NO_MEMORY(error);
@@ -164,7 +158,7 @@ void tb_logits_file_close(tb_logits_file *file) {
 }
 
 size_t tb_logits_file_row_bytes(const tb_logits_file *file) {
-  return file->vocab_size * value_size(file->logits.dtype);
+  return file->vocab_size * tb_dtype_bytes(file->logits.dtype);
 }
 
 tombola_logits tb_logits_file_rows(const tb_logits_file *file, uint32_t first, uint32_t count) {

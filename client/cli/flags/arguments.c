@@ -1,7 +1,6 @@
 #include "client/cli/flags/arguments.h"
 
 #include <getopt.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,7 +8,6 @@
 
 /* What getopt_long returns: for an argument that is no flag, and for flag number 0. */
 enum { OPERAND = 1, FIRST_FLAG = 256 };
-enum { HELP_INDENT = 30, HELP_WIDTH = 100 };
 
 static struct option *options_for(const tb_flag *flags) {
   int count = 0;
@@ -115,52 +113,6 @@ tb_exit tb_arguments_parse(const tb_command *command, int argc, char **argv,
 
 void tb_arguments_free(tb_arguments *arguments) {
   tombola_settings_free(&arguments->settings);
-  free(arguments->prompt);
-  free((void *)arguments->excluded);
-}
-
-/* Goes on from `column`, wraps within the column of descriptions, and returns where it ends. */
-static int print_words(const char *text, int column) {
-  while (*text) {
-    const int length = (int)strcspn(text, " ");
-    if (column + 1 + length > HELP_WIDTH) column = printf("\n%*s", HELP_INDENT, "") - 1;
-    column += printf(" %.*s", length, text);
-    text += length;
-    text += strspn(text, " ");
-  }
-  return column;
-}
-
-static void print_flag(const tb_flag *flag) {
-  int column = printf(tb_flag_is_boolean(flag) ? "  --%s [%s]" : "  --%s %s", flag->name,
-                      flag->syntax ? flag->syntax : "");
-  if (column >= HELP_INDENT) column = printf("\n") - 1;
-  printf("%*s", HELP_INDENT - column, "");
-  column = print_words(flag->help, HELP_INDENT);
-  const char *fallback = flag->setting ? flag->setting->default_text : flag->fallback;
-  if (fallback) {
-    char text[64];
-    (void)snprintf(text, sizeof text, "(default %s)", fallback);
-    print_words(text, column);
-  }
-  putchar('\n');
-}
-
-void tb_arguments_help(const tb_command *command) {
-  printf("Usage: tombola %s ", command->name);
-  const char *operand = command->draw ? "FILE" : command->operand;
-  if (operand) printf(command->invent_logits ? "[%s] " : "%s ", operand);
-  printf("[FLAGS]\n\n%s\n", command->description);
-  if (command->draw) {
-    puts(
-        "FILE is a .npy or .safetensors file of logits, [vocab] or [rows, vocab]; - is standard "
-        "input.");
-  }
-  puts("\nFlags:");
-  tb_flag *flags = tb_flags_new(command);
-  for (const tb_flag *flag = flags; flag->help; flag++) {
-    if (flag->setting == tombola_setting_at(0)) puts("\nSettings, in the order that they apply:");
-    print_flag(flag);
-  }
-  tb_flags_free(flags);
+  tb_free(arguments->prompt);
+  tb_free((void *)arguments->excluded);
 }

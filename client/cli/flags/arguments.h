@@ -15,9 +15,9 @@ typedef struct tb_arguments {
 
   tombola_settings settings;
   int32_t *prompt;
-  size_t prompt_count;
+  size_t prompt_count, prompt_capacity;
   const char *trie, *exclude_file, **excluded;
-  size_t excluded_count;
+  size_t excluded_count, excluded_capacity;
 
   tombola_options options;
   bool spawn_server;

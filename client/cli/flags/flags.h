@@ -13,12 +13,14 @@ typedef struct tb_flag_target {
   tb_flag *flags; /* ends with one that has no `help` */
 } tb_flag_target;
 
+typedef tb_exit tb_taker(tb_flag_target *target, tb_flag *flag, const char *value);
+
 struct tb_flag {
   char name[32];      /* without the dashes */
   const char *syntax; /* NULL if it takes no value */
   const char *help;
-  tb_exit (*take)(tb_flag_target *target, tb_flag *flag, const char *value);
-  size_t offset; /* in tb_arguments, for the takers below */
+  tb_taker *take;
+  size_t offset; /* in tb_arguments, for the takers of values.h */
   uint64_t lowest, highest;
   const char *fallback; /* taken before any argument, if it is not NULL */
   unsigned only_for;    /* TB_TAKES_...; 0 is TB_TAKES_SETTINGS */
@@ -27,25 +29,12 @@ struct tb_flag {
   char *given;                         /* a setting's text so far */
 };
 
-typedef tb_exit tb_taker(tb_flag_target *target, tb_flag *flag, const char *value);
-/* These fill a bool, a string, a uint64_t and a tb_levels. */
-tb_taker tb_take_switch, tb_take_text, tb_take_count, tb_take_levels;
-/* A tb_draft_list, of numbers from -1. */
-tb_taker tb_take_drafts;
-/* A double, which may be 0 only if `lowest` is. */
-tb_taker tb_take_seconds;
-/* An enum, whose names the syntax lists in order. */
-tb_taker tb_take_choice;
-
-#define TB_FLAG_INTO(field, kind) .take = tb_take_##kind, .offset = offsetof(tb_arguments, field)
-#define TB_FLAG_COUNT(field, least, most) \
-  TB_FLAG_INTO(field, count), .lowest = (least), .highest = (most)
-#define TB_FLAG_SECONDS(field, positive, most) \
-  TB_FLAG_INTO(field, seconds), .lowest = (positive), .highest = (most)
-
 /* The command's own flags, then the settings. */
 tb_flag *tb_flags_new(const tb_command *command);
 void tb_flags_free(tb_flag *flags);
+
+/* The flag of this name, which the command has. */
+tb_flag *tb_flag_named(const tb_flag_target *target, const char *name);
 
 /* Whether the value is true or false, and true when left out. */
 bool tb_flag_is_boolean(const tb_flag *flag);

@@ -9,18 +9,17 @@ typedef struct tb_constraint {
   tombola_trie *trie;
   char **excluded;
   size_t excluded_count, excluded_capacity;
-  char lent_as[32]; /* the name to drop at the end, if a handle was lent the trie */
 } tb_constraint;
 
-/* Close it whether or not this succeeds, with the handle that it was lent to, or NULL. */
+/* Close it whether or not this succeeds. */
 tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
                            tb_constraint *constraint);
-void tb_constraint_close(tb_constraint *constraint, tombola *handle);
+void tb_constraint_close(tb_constraint *constraint);
 
-/* Makes the trie known to a handle until the end, unless its server already has it. */
-tb_exit tb_constraint_lend(tb_constraint *constraint, tombola *handle);
-/* Drops it there, if it was lent. Closing does so too. */
-void tb_constraint_take_back(tb_constraint *constraint, tombola *handle);
+/* Has the handle, or its server, hold the trie until the handle closes or this process dies. That
+ * takes one sequence. A server that already has the trie is not sent it. */
+enum { TB_ANCHOR_SEQUENCE = 0 };
+tb_exit tb_constraint_lend(const tb_constraint *constraint, tombola *handle);
 
 /* Makes it known to a further handle, if that is embedded. */
 tombola_status tb_constraint_share(const tb_constraint *constraint, tombola *handle,

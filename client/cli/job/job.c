@@ -4,7 +4,7 @@
 #include "core/base/seeds.h"
 #include "core/settings/check.h"
 
-const uint64_t tb_job_sequence = 1;
+const uint64_t tb_job_sequence = TB_ANCHOR_SEQUENCE + 1;
 
 static tombola_tokens prompt_of(const tb_job *job) {
   return (tombola_tokens){job->arguments->prompt, job->arguments->prompt_count};
@@ -35,9 +35,7 @@ static tb_exit open_handle(tb_job *job) {
   if (job->arguments->spawn_server) TB_OR_EXIT(tb_tombolad_start(&options));
   job->options = options;
   tombola_error error;
-  const tombola_status status = tombola_open(&options, &job->handle, &error);
-  if (status == TOMBOLA_INVALID_ARGUMENT) return TB_MISUSED("%s", error.message);
-  return status ? TB_FAILED("%s", error.message) : TB_EXIT_OK;
+  return tb_exit_for(tombola_open(&options, &job->handle, &error), &error);
 }
 
 tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb_job *job) {
@@ -67,7 +65,7 @@ tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb
 
 void tb_job_close(tb_job *job) {
   tb_ranks_close(&job->ranks);
-  tb_constraint_close(&job->constraint, job->handle);
+  tb_constraint_close(&job->constraint);
   tombola_close(job->handle);
   tb_tombolad_stop();
   tb_tokenizer_close(&job->tokenizer);

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/dtype.h"
+
 tb_exit tb_ranks_open(const tb_arguments *arguments, const tb_constraint *constraint,
                       tombola *first, tb_ranks *ranks) {
   tombola_options options = arguments->options;
@@ -27,7 +29,7 @@ static tombola_status start(const tb_ranks *ranks, uint32_t rank, tombola_step s
   const uint64_t vocab_size = step.vocab_size;
   const tombola_slice slice = {(uint32_t)(vocab_size * rank / ranks->count),
                                (uint32_t)(vocab_size * (rank + 1) / ranks->count)};
-  const size_t value_bytes = step.logits.dtype == TOMBOLA_F32 ? 4 : 2;
+  const size_t value_bytes = tb_dtype_bytes(step.logits.dtype);
   if (step.logits.rows)
     step.logits.data = (const char *)step.logits.data + slice.begin * value_bytes;
   if (!step.logits.stride) step.logits.stride = vocab_size;

@@ -3,12 +3,14 @@ load("//tools/rules:c.bzl", "c_library")
 c_library(
     name = "text",
     srcs = [
+        "encoding.c",
         "spelling.c",
         "spelling.h",
         "tokenizer.c",
         "utf8.c",
     ],
     hdrs = [
+        "encoding.h",
         "tokenizer.h",
         "utf8.h",
     ],

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/files/bytes.h"
+#include "client/cli/text/encoding.h"
 #include "client/cli/text/spelling.h"
 #include "core/base/error.h"
 
@@ -34,30 +34,27 @@ static size_t restore_nuls(char *bytes, size_t size) {
   return kept;
 }
 
-static size_t mark_size(const tb_bytes *file) {
-  return tb_bytes_start_with(file, "\xEF\xBB\xBF") ? 3 : 0;
+static bool starts_an_object(tb_span text) {
+  size_t at = 0;
+  while (at < text.size && strchr(" \t\r\n", text.data[at])) at++;
+  return at < text.size && text.data[at] == '{';
 }
 
-static bool starts_an_object(const tb_bytes *file) {
-  size_t at = mark_size(file);
-  while (at < file->size && file->data[at] && strchr(" \t\r\n", file->data[at])) at++;
-  return at < file->size && file->data[at] == '{';
+static bool could_be_an_object(const tb_bytes *start) {
+  return tb_could_be_text(start) && memchr(start->data, '{', start->size);
 }
 
-static tombola_status parse(const tb_bytes *file, json_t **root, tombola_error *error) {
-  if (memchr(file->data, '\0', file->size < 4 ? file->size : 4)) {
-    return TB_INVALID(error, "the file is not UTF-8 (UTF-16, perhaps); save it as UTF-8");
-  }
-  if (!starts_an_object(file)) {
+static tombola_status parse(tb_bytes *file, json_t **root, tombola_error *error) {
+  tb_span whole;
+  TB_TRY(tb_text_of(file, &whole, error));
+  if (!starts_an_object(whole)) {
     return TB_INVALID(error, "not a tokenizer.json or vocab.json: it is no JSON object");
   }
-  const size_t size = file->size - mark_size(file);
-  char *text = malloc(file->size);
+  char *text = strndup(whole.data, whole.size);
   if (!text) return TB_NO_MEMORY(error);
-  memcpy(text, file->data + mark_size(file), size);
-  hide_nuls(text, size);
+  hide_nuls(text, whole.size);
   json_error_t why;
-  *root = json_loadb(text, size, 0, &why);
+  *root = json_loadb(text, whole.size, 0, &why);
   free(text);
   if (*root) return TOMBOLA_OK;
   return TB_INVALID(error, "bad JSON at line %d, column %d: %s", why.line, why.column, why.text);
@@ -86,7 +83,7 @@ static tb_spelling spelling_of_entries(json_t *vocab) {
   if (!json_is_object(vocab)) return TB_SPELLING_SENTENCEPIECE;
   long lead = 0;
   for (void *at = json_object_iter(vocab); at; at = json_object_iter_next(vocab, at)) {
-    const tb_span piece = {json_object_iter_key(at), strlen(json_object_iter_key(at))};
+    const tb_span piece = tb_span_of(json_object_iter_key(at));
     lead += tb_starts_with(piece, TB_BYTE_LEVEL_SPACE);
     lead -= tb_starts_with(piece, TB_SENTENCEPIECE_SPACE) || tb_is_byte_piece(piece);
   }
@@ -113,14 +110,8 @@ static tombola_status put(tb_tokenizer *tokenizer, size_t id, tb_span piece, tb_
                                                json_integer((json_int_t)id))) {
     return TB_NO_MEMORY(error);
   }
-  if (id >= tokenizer->capacity) {
-    const size_t capacity = 2 * id + 1;
-    tb_span *tokens = realloc(tokenizer->tokens, capacity * sizeof *tokens);
-    if (!tokens) return TB_NO_MEMORY(error);
-    memset(tokens + tokenizer->capacity, 0, (capacity - tokenizer->capacity) * sizeof *tokens);
-    tokenizer->tokens = tokens;
-    tokenizer->capacity = capacity;
-  }
+  if (!TB_RESERVE(tokenizer->tokens, tokenizer->capacity, id + 1)) return TB_NO_MEMORY(error);
+  while (tokenizer->count <= id) tokenizer->tokens[tokenizer->count++] = (tb_span){0};
   char *bytes = TB_ARENA_NEW(&tokenizer->storage, char, piece.size + 1);
   if (!bytes) return TB_NO_MEMORY(error);
   tokenizer->tokens[id] = (tb_span){bytes, restore_nuls(bytes, tb_unspell(spelling, piece, bytes))};
@@ -142,14 +133,14 @@ static tombola_status put_numbered(tb_tokenizer *tokenizer, const json_t *id, tb
 static tombola_status put_vocab(tb_tokenizer *tokenizer, json_t *vocab, tb_spelling spelling,
                                 tombola_error *error) {
   for (void *at = json_object_iter(vocab); at; at = json_object_iter_next(vocab, at)) {
-    const tb_span piece = {json_object_iter_key(at), strlen(json_object_iter_key(at))};
+    const tb_span piece = tb_span_of(json_object_iter_key(at));
     TB_TRY(put_numbered(tokenizer, json_object_iter_value(at), piece, spelling, error));
   }
   for (size_t id = 0; id < json_array_size(vocab); id++) {
     const tb_span piece = span_of(json_array_get(json_array_get(vocab, id), 0));
     TB_TRY(put(tokenizer, id, piece, spelling, error));
   }
-  return tokenizer->capacity ? TOMBOLA_OK : TB_INVALID(error, "the file has no vocabulary");
+  return tokenizer->count ? TOMBOLA_OK : TB_INVALID(error, "the file has no vocabulary");
 }
 
 static tombola_status load(json_t *root, tb_tokenizer *tokenizer, tombola_error *error) {
@@ -171,7 +162,7 @@ static tombola_status load(json_t *root, tb_tokenizer *tokenizer, tombola_error 
 
 static tombola_status read_file(const char *path, tb_tokenizer *tokenizer, tombola_error *error) {
   tb_bytes file;
-  TB_TRY(tb_bytes_open(path, starts_an_object, &file, error));
+  TB_TRY(tb_bytes_open(path, could_be_an_object, &file, error));
   json_t *root = NULL;
   tombola_status status = parse(&file, &root, error);
   tb_bytes_close(&file);
@@ -194,11 +185,11 @@ tombola_status tb_token_names_add(const char *path, json_t *names, tombola_error
 }
 
 void tb_tokenizer_close(tb_tokenizer *tokenizer) {
-  free(tokenizer->tokens);
+  tb_free(tokenizer->tokens);
   tb_arena_free(&tokenizer->storage);
   *tokenizer = (tb_tokenizer){0};
 }
 
 tb_span tb_token_bytes(const tb_tokenizer *tokenizer, int32_t token) {
-  return (size_t)token < tokenizer->capacity ? tokenizer->tokens[token] : (tb_span){0};
+  return (size_t)token < tokenizer->count ? tokenizer->tokens[token] : (tb_span){0};
 }

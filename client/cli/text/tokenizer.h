@@ -9,7 +9,7 @@
 /* Zeroed, it knows no token. */
 typedef struct tb_tokenizer {
   tb_span *tokens; /* by id */
-  size_t capacity;
+  size_t count, capacity;
   tb_arena storage;
   struct json_t *names; /* borrowed; if there is one, each entry goes there too, as it is spelt */
 } tb_tokenizer;

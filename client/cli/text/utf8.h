@@ -5,11 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct tb_span {
   const char *data;
   size_t size;
 } tb_span;
+
+static inline tb_span tb_span_of(const char *text) { return (tb_span){text, strlen(text)}; }
 
 typedef enum tb_text_style {
   /* Stray bytes become U+FFFD; all else stays, for a JSON writer to escape. */

@@ -1,16 +1,11 @@
 #include "client/cli/commands/load/client.h"
 
 #include <string.h>
-#include <time.h>
 
+#include "client/cli/job/results.h"
+#include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/cuda/device/device.h"
-
-int64_t tb_now_ns(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 tb_load_client tb_load_client_new(const tb_job *job, const tb_load_rows *rows, uint32_t number) {
   tb_workload *workload = tb_workload_new(job, rows, number);
@@ -30,8 +25,8 @@ static void disconnect(tb_load_client *client) {
 
 void tb_load_client_free(tb_load_client *client) {
   disconnect(client);
-  tb_workload_results_free(&client->results);
-  tb_workload_results_free(&client->expected);
+  tb_results_free(&client->results);
+  tb_results_free(&client->expected);
   tb_workload_free(client->workload);
 }
 

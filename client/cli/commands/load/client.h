@@ -25,6 +25,4 @@ tombola_status tb_load_client_connect(tb_load_client *client, tombola_error *err
  * in doubt disconnects the client, and its next step connects again. */
 void tb_load_client_step(tb_load_client *client, tb_step_record *record);
 
-int64_t tb_now_ns(void);
-
 #endif

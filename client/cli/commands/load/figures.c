@@ -1,10 +1,10 @@
 #include "client/cli/commands/load/figures.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
+#include "core/base/pool.h"
 
 /* Waking from a sleep takes some of this on any machine. */
 enum { USUAL_WAKING_NS = 250000 };
@@ -64,10 +64,9 @@ double tb_per_second(const tb_figures *figures, uint64_t count) {
 
 bool tb_generator_limits(const tb_figures *figures, tombola_error *how) {
   if (!figures->steps) return false;
-  cpu_set_t allowed;
-  const int cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? 0 : CPU_COUNT(&allowed);
-  if (cpus && figures->cpu_seconds > 0.85 * cpus * figures->seconds) {
-    tb_describe(how, "it kept all of its %d CPUs busy", cpus);
+  const uint32_t cpus = tb_cpu_count();
+  if (figures->cpu_seconds > 0.85 * cpus * figures->seconds) {
+    tb_describe(how, "it kept all of its %u CPUs busy", cpus);
     return true;
   }
   const double idle_ns = figures->idle_sum_ns / (double)figures->steps;

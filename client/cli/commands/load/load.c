@@ -72,9 +72,8 @@ static tb_exit load(tb_job *job) {
   const char *svg_path = job->arguments->load.svg_path;
   FILE *svg = svg_path ? fopen(svg_path, "we") : NULL;
   if (svg_path && !svg) return cannot_write(svg_path);
-  /* The job's own handle would be one stream more than was asked for, but it has to
-   * take back a trie that it has lent. */
-  if (!*job->constraint.lent_as) {
+  /* The job's own handle would be one stream more than was asked for, but it holds any trie. */
+  if (!job->constraint.trie) {
     tombola_close(job->handle);
     job->handle = NULL;
   }
@@ -86,8 +85,7 @@ static tb_exit load(tb_job *job) {
   tb_exit status = sweep(job, levels, &done);
   if (svg && done) tb_draw_chart(levels, done, svg);
   if (svg && fclose(svg)) status = cannot_write(svg_path);
-  fflush(stdout); /* first, since a stalled server would hold up what follows */
-  tb_constraint_take_back(&job->constraint, job->handle);
+  fflush(stdout); /* which an end by signal would not do */
   tb_heed_interruption();
   while (done) tb_figures_free(&levels[--done]);
   free(levels);

@@ -2,12 +2,8 @@
 #ifndef TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_LOAD_H
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_LOAD_H
 
-#include <stdlib.h>
-
-#include "client/cli/flags/flags.h"
+#include "client/cli/flags/values.h"
 #include "client/cli/job/job.h"
-
-#define TB_ZEROED(type, count) ((type *)tb_must(calloc(count, sizeof(type))))
 
 extern const tb_flag tb_load_flags[];
 

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 #include "client/cli/print/report.h"
 
@@ -65,9 +64,8 @@ static json_t *json_bars(const tb_latencies *times) {
   const bars all = bars_of(times);
   json_t *list = tb_must(json_array());
   for (unsigned bar = all.first; bar < all.end; bar++)
-    if (json_array_append_new(list, json_pack("{s:f, s:I}", "up_to_us", bar_end_us(bar), "count",
-                                              (json_int_t)all.counts[bar])))
-      tb_must(NULL);
+    tb_json_append(list, json_pack("{s:f, s:I}", "up_to_us", bar_end_us(bar), "count",
+                                   (json_int_t)all.counts[bar]));
   return list;
 }
 
@@ -75,10 +73,9 @@ static json_t *json_causes(const tb_figures *figures) {
   json_t *causes = tb_must(json_object());
   for (size_t i = 0; i < figures->cause_count; i++) {
     const tb_cause *cause = &figures->causes[i];
-    const tb_span first = {cause->first.message, strlen(cause->first.message)};
     tb_json_set(causes, cause->name,
                 json_pack("{s:o, s:o}", "count", json_count(cause->count), "first",
-                          tb_json_text(&(tb_text_stream){0}, first, true)));
+                          tb_json_string(cause->first.message)));
   }
   return causes;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "client/cli/commands/load/client.h"
+#include "core/base/clock.h"
 
 enum { SECOND = 1000000000, GLANCE_NS = 20000000, RECONNECT_PAUSE_NS = 100000000 };
 /* A stream's unsent steps are recorded in at most this many lots. */

@@ -33,9 +33,7 @@ struct tb_workload {
   int64_t *first_token_waits;
 };
 
-static uint64_t next_random(tb_workload *self) {
-  return tb_mix(self->random += 0x9e3779b97f4a7c15U);
-}
+static uint64_t next_random(tb_workload *self) { return tb_next_mixed(&self->random); }
 
 tb_workload *tb_workload_new(const tb_job *job, const tb_load_rows *rows, uint32_t number) {
   const tb_load_options *options = &job->arguments->load;
@@ -64,16 +62,12 @@ tb_workload *tb_workload_new(const tb_job *job, const tb_load_rows *rows, uint32
   return self;
 }
 
-static void free_all(void *const *blocks, size_t count) {
-  for (size_t i = 0; i < count; i++) free(blocks[i]);
-}
-
 void tb_workload_free(tb_workload *self) {
   void *const blocks[] = {self->prompts,           self->seats,  self->changes,
                           self->sequences,         self->kinds,  self->logits_rows,
                           self->logits_counts,     self->drafts, self->draft_tokens,
                           self->first_token_waits, self};
-  free_all(blocks, sizeof blocks / sizeof *blocks);
+  for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
 }
 
 tombola_results tb_workload_results_new(const tb_workload *self) {
@@ -88,13 +82,6 @@ tombola_results tb_workload_results_new(const tb_workload *self) {
                            .tokens = TB_ZEROED(int32_t, slots),
                            .origins = TB_ZEROED(int32_t, slots),
                            .change_statuses = TB_ZEROED(tombola_status, 2 * batch)};
-}
-
-void tb_workload_results_free(const tombola_results *results) {
-  void *const blocks[] = {results->statuses, results->finishes,       results->token_counts,
-                          results->accepted, results->endings,        results->tokens,
-                          results->origins,  results->change_statuses};
-  free_all(blocks, sizeof blocks / sizeof *blocks);
 }
 
 /* ---- Planning ------------------------------------------------------------------------------ */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 
 /* A batch is large enough to hide a round trip, and reads few enough logits to end in seconds. */
@@ -42,7 +43,7 @@ static tb_exit count_row(const tb_job *job, uint32_t row, tally *work) {
   return TB_EXIT_OK;
 }
 
-static void print_counts(const tb_job *job, tb_place place, const uint64_t *counts) {
+static void print_counts(const tb_job *job, tb_row_label place, const uint64_t *counts) {
   json_t *by_token = tb_must(json_object());
   for (uint32_t token = 0; token < job->file.vocab_size; token++) {
     if (!counts[token]) continue;
@@ -57,7 +58,7 @@ static void print_counts(const tb_job *job, tb_place place, const uint64_t *coun
 
 static tb_exit count_rows(tb_job *job, tally *work) {
   for (uint32_t row = 0; row < job->file.logits.rows && !ferror(stdout); row++) {
-    const tb_place place = {"row", row};
+    const tb_row_label place = {"row", row};
     TB_OR_EXIT(count_row(job, row, work));
     if (work->results.tokens[0] < 0) {
       tb_report_draw(job, place, &work->results, 0, NULL);
@@ -75,9 +76,9 @@ tb_exit tb_count_draws(tb_job *job) {
   tally *work = tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
   const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
   work->batch = tb_job_batch(job, fitting < BATCH_ROWS ? fitting : BATCH_ROWS);
-  work->results = tb_report_results_new(job, work->batch);
+  work->results = tb_job_results_new(job, work->batch);
   const tb_exit status = count_rows(job, work);
-  tb_report_results_free(&work->results);
+  tb_results_free(&work->results);
   free(work);
   return status;
 }

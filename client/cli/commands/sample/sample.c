@@ -1,4 +1,5 @@
 #include "client/cli/commands/sample/draws.h"
+#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 
 /* A batch bounds the size of a message and of the results. */
@@ -13,7 +14,7 @@ static tb_exit sample_batch(tb_job *job, uint32_t first, uint32_t count,
   TB_OR_EXIT(tb_job_run(job, &step, results));
   for (uint32_t i = 0; i < count; i++) {
     json_t *text = tb_json_token_text(job, results->tokens[i]);
-    tb_report_draw(job, (tb_place){"row", first + i}, results, i, text);
+    tb_report_draw(job, (tb_row_label){"row", first + i}, results, i, text);
   }
   return ferror(stdout) ? TB_EXIT_FAILED : TB_EXIT_OK;
 }
@@ -23,14 +24,14 @@ static tb_exit sample(tb_job *job) {
   if (job->arguments->draws) return tb_count_draws(job);
   const size_t fitting = 1 + BATCH_BYTES / tb_logits_file_row_bytes(&job->file);
   const uint32_t batch = tb_job_batch(job, fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS);
-  tombola_results results = tb_report_results_new(job, batch);
+  tombola_results results = tb_job_results_new(job, batch);
   tb_exit status = TB_EXIT_OK;
   for (uint32_t left = job->file.logits.rows; left && !status;) {
     const uint32_t count = left < batch ? left : batch;
     status = sample_batch(job, job->file.logits.rows - left, count, &results);
     left -= count;
   }
-  tb_report_results_free(&results);
+  tb_results_free(&results);
   return status ? status : tb_job_exit(job);
 }
 

@@ -31,30 +31,21 @@ static tombola_tokens tokens_of(const tombola_results *results, size_t row) {
 
 /* ---- One round ---- */
 
-static void append(json_t *array, json_t *value) {
-  if (json_array_append_new(array, value)) tb_must(NULL);
-}
-
-static json_t *json_list(tombola_tokens numbers) {
-  json_t *array = tb_must(json_array());
-  for (size_t i = 0; i < numbers.count; i++) append(array, json_integer(numbers.ids[i]));
-  return array;
-}
-
 static void print_json_round(const tb_rounds *rounds) {
   const tb_job *job = rounds->job;
   const tombola_results *results = &rounds->results;
   const tombola_tokens tokens = tokens_of(results, 0);
-  json_t *line = tb_must(json_pack(
-      "{s:o, s:i, s:o, s:o, s:s}", "tokens", json_list(tokens), "accepted", (int)*results->accepted,
-      "draft_tokens", json_list(rounds->drafts->tokens), "path",
-      json_list((tombola_tokens){results->origins, *results->accepted}), "rule", rule_name(job)));
+  json_t *line = tb_must(
+      json_pack("{s:o, s:i, s:o, s:o, s:s}", "tokens", tb_json_tokens(tokens), "accepted",
+                (int)*results->accepted, "draft_tokens", tb_json_tokens(rounds->drafts->tokens),
+                "path", tb_json_tokens((tombola_tokens){results->origins, *results->accepted}),
+                "rule", rule_name(job)));
   json_t *texts = tb_must(json_array()), *logprobs = tb_must(json_array());
   for (uint32_t i = 0; i < tokens.count; i++) {
     json_t *text = tb_json_token_text(job, tokens.ids[i]), *entry = tb_must(json_object());
-    append(texts, text ? text : json_null());
+    tb_json_append(texts, text ? text : json_null());
     if (results->logprobs) tb_json_add_logprobs(job, results, i, entry);
-    append(logprobs, entry);
+    tb_json_append(logprobs, entry);
   }
   if (job->arguments->tokenizer) tb_json_set(line, "texts", json_incref(texts));
   if (results->logprobs) tb_json_set(line, "logprobs", json_incref(logprobs));
@@ -82,8 +73,8 @@ static void print_plain_round(const tb_rounds *rounds) {
   for (uint32_t i = 0; i < *results->token_counts; i++) {
     const int32_t origin = results->origins[i];
     const int32_t last = i ? results->origins[i - 1] : -1;
-    const tb_place place = origin < 0 ? (tb_place){"target row", (uint32_t)(last + 1)}
-                                      : (tb_place){"draft", (uint32_t)origin};
+    const tb_row_label place = origin < 0 ? (tb_row_label){"target row", (uint32_t)(last + 1)}
+                                          : (tb_row_label){"draft", (uint32_t)origin};
     tb_report_draw(rounds->job, place, &slots, i, NULL);
   }
 }

@@ -1,6 +1,8 @@
 #include "client/cli/commands/verify/rounds.h"
 
+#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
+#include "core/base/error.h"
 
 /* A batch is large enough to hide a round trip, and reads few enough logits to end in seconds. */
 enum { BATCH_SLOTS = 1 << 14, BATCH_LOGITS = 1 << 28 };
@@ -13,11 +15,11 @@ void tb_rounds_start(tb_rounds *rounds, uint64_t wanted) {
   uint32_t rows = 1 + (fitting < BATCH_SLOTS ? fitting : BATCH_SLOTS) / stride;
   if (rows > wanted) rows = (uint32_t)wanted;
   rounds->capacity = rows;
-  rounds->results = tb_report_results_new(rounds->job, rows * stride);
+  rounds->results = tb_job_results_new(rounds->job, rows * stride);
   rounds->results.token_stride = stride;
-  rounds->results.origins = NEW(rounds, int32_t, (size_t)rows *stride);
-  rounds->results.token_counts = NEW(rounds, uint32_t, rows);
-  rounds->results.accepted = NEW(rounds, uint32_t, rows);
+  rounds->results.origins = TB_ZEROED(int32_t, (size_t)rows *stride);
+  rounds->results.token_counts = TB_ZEROED(uint32_t, rows);
+  rounds->results.accepted = TB_ZEROED(uint32_t, rows);
   rounds->drafts = NEW(rounds, tombola_drafts, rows);
   rounds->seeds = NEW(rounds, uint64_t, rows);
   rounds->kinds = NEW(rounds, tombola_row_kind, rows);
@@ -27,13 +29,13 @@ void tb_rounds_start(tb_rounds *rounds, uint64_t wanted) {
 }
 
 void tb_rounds_free(tb_rounds *rounds) {
-  tb_report_results_free(&rounds->results);
+  tb_results_free(&rounds->results);
   tb_arena_free(&rounds->memory);
 }
 
 /* All that is allowed may lie past a smaller drafter's vocabulary, which only ends its drafts. */
 static bool fails_round(tombola_row_kind kind, tombola_status status) {
-  return status > TOMBOLA_FINISHED && (kind != TOMBOLA_DRAFT || status != TOMBOLA_NOTHING_LEFT);
+  return tb_is_failure(status) && (kind != TOMBOLA_DRAFT || status != TOMBOLA_NOTHING_LEFT);
 }
 
 /* The step has its logits and its row count. */
@@ -58,7 +60,8 @@ static tb_exit run_rows(tb_rounds *rounds, tombola_step step, tombola_row_kind k
   uint32_t row = 0;
   while (row < step.row_count && !fails_round(kind, rounds->results.statuses[row])) row++;
   if (row == step.row_count) return TB_EXIT_OK;
-  tb_report_failure(job, (tb_place){"round", (uint32_t)first + row}, &rounds->results.errors[row]);
+  tb_report_failure(job, (tb_row_label){"round", (uint32_t)first + row},
+                    &rounds->results.errors[row]);
   return TB_EXIT_FAILED;
 }
 

@@ -1,6 +1,6 @@
 /* The command: whether its files and flags make a round, and under which rule. */
 #include "client/cli/commands/verify/print.h"
-#include "client/cli/flags/flags.h"
+#include "client/cli/flags/values.h"
 #include "client/cli/print/report.h"
 #include "core/settings/check.h"
 
