@@ -42,6 +42,7 @@ c_library(
     deps = [
         ":server",
         "//core/base",
+        "//core/engine",
         "//proto:tuning",
     ],
     alwayslink = True,

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
+#include "core/engine/version.h"
 #include "proto/tuning.h"
 #include "server/host.h"
 #include "server/server.h"
@@ -100,7 +101,7 @@ int main(int argc, char **argv) {
   if (!status && options.wants_help)
     print_help();
   else if (!status && options.wants_version)
-    (void)printf("tombolad %s (draw version %d)\n", TOMBOLA_VERSION, TOMBOLA_DRAW_VERSION);
+    (void)printf("tombolad %s\n", tb_describe_version().text);
   else if (!status)
     status = serve(&options, &error);
   if (!status) return EXIT_SUCCESS;

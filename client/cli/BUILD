@@ -29,6 +29,7 @@ c_library(
         "//core/base",
         "//core/cpu",
         "//core/cuda/device",
+        "//core/engine",
         "//core/settings",
         "//core/trie",
         "//proto:tuning",

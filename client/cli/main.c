@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "client/cli/job/job.h"
+#include "core/engine/version.h"
 #include "proto/tuning.h"
 
 static const tb_command *const commands[] = {
@@ -70,7 +71,7 @@ static tb_exit dispatch(int argc, char **argv) {
   if (asks_for_help(argv[0])) {
     print_help(stdout);
   } else if (!strcmp(argv[0], "--version")) {
-    printf("tombola %s (draw version %d)\n", TOMBOLA_VERSION, TOMBOLA_DRAW_VERSION);
+    printf("tombola %s\n", tb_describe_version().text);
   } else {
     return TB_MISUSED("unknown command '%s'; see 'tombola --help'", argv[0]);
   }

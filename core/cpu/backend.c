@@ -39,6 +39,13 @@ static const tb_kernel *kernel_of(tombola_backend kind) {
   return kind == TOMBOLA_BACKEND_PORTABLE ? &tb_portable_kernel : NULL;
 }
 
+bool tb_cpu_is_built(tombola_backend kind) {
+#ifdef __x86_64__
+  if (kind == TOMBOLA_BACKEND_AVX2 || kind == TOMBOLA_BACKEND_AVX512) return true;
+#endif
+  return kind == TOMBOLA_BACKEND_PORTABLE;
+}
+
 static tombola_backend resolve(tombola_backend kind) {
   if (kind != TOMBOLA_BACKEND_AUTO) return kind;
   if (kernel_of(TOMBOLA_BACKEND_AVX512)) return TOMBOLA_BACKEND_AVX512;

@@ -9,4 +9,7 @@
 tombola_status tb_cpu_open(tombola_backend kind, tb_pool *pool, tb_backend **backend,
                            tombola_error *error);
 
+/* Whether this build has the code, which this CPU may still be unable to run. */
+bool tb_cpu_is_built(tombola_backend kind);
+
 #endif

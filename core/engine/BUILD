@@ -4,6 +4,7 @@ PUBLIC = [
     "engine.h",
     "outcome.h",
     "step.h",
+    "version.h",
 ]
 
 c_library(
@@ -22,6 +23,7 @@ c_library(
         "//core/base",
         "//core/cpu",
         "//core/cuda",
+        "//core/cuda/device",
         "//core/draw",
         "//core/sequence",
         "//core/settings",

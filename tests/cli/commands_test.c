@@ -51,7 +51,16 @@ TB_TEST(help_lists_every_command_and_every_setting) {
   for (size_t i = 0; tombola_setting_at(i); i++) {
     tb_assert_contains(tb_shell("tombola sample -h | tr - _").out, tombola_setting_at(i)->name);
   }
-  tb_assert_contains(tb_shell("tombola --version").out, "tombola " TOMBOLA_VERSION);
+}
+
+TB_TEST(the_version_lists_as_usable_just_the_back_ends_that_draw) {
+  tb_assert_contains(tb_shell("tombola --version").out,
+                     "tombola " TOMBOLA_VERSION " (draw version 1)\nback ends built in: portable");
+  for (tombola_backend kind = TOMBOLA_BACKEND_PORTABLE; tombola_backend_name(kind); kind++) {
+    const char *name = tombola_backend_name(kind);
+    const int listed = tb_shell("tombola --version | grep 'usable here:.* %s'", name).status;
+    assert_int_equal(listed, tb_shell("tombola sample gpt2.npy --backend %s", name).status);
+  }
 }
 
 TB_TEST(wrong_usage_and_settings_exit_2_and_name_the_cause) {

@@ -12,6 +12,7 @@ static tombola_status absent(tombola_error *error) {
                  "(12.5 or later) in CUDA_HOME or on PATH");
 }
 
+bool tb_cuda_is_built(void) { return false; }
 tombola_status tb_device_open(int ordinal, tb_device *device, tombola_error *error) {
   return absent(error);
 }

@@ -43,6 +43,8 @@ static tombola_status attach(tb_device *device, tombola_error *error) {
   return tb_cuda_check((cudaError_t)code, "open the GPU", error);
 }
 
+bool tb_cuda_is_built(void) { return true; }
+
 tombola_status tb_device_open(int ordinal, tb_device *device, tombola_error *error) {
   int count;
   TB_TRY(count_devices(&count, error));

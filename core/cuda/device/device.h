@@ -31,6 +31,8 @@ typedef struct tb_device {
   int l2_bytes;
 } tb_device;
 
+bool tb_cuda_is_built(void);
+
 /* UNSUPPORTED, with the reason, in a build without CUDA, with no driver or with no such GPU. */
 tombola_status tb_device_open(int ordinal, tb_device *device, tombola_error *error);
 
