@@ -59,7 +59,7 @@ TB_TEST(the_version_lists_as_usable_just_the_back_ends_that_draw) {
   for (tombola_backend kind = TOMBOLA_BACKEND_PORTABLE; tombola_backend_name(kind); kind++) {
     const char *name = tombola_backend_name(kind);
     const int listed = tb_shell("tombola --version | grep 'usable here:.* %s'", name).status;
-    assert_int_equal(listed, tb_shell("tombola sample gpt2.npy --backend %s", name).status);
+    assert_int_equal(listed, tb_shell("tombola sample ramp.npy --backend %s", name).status);
   }
 }
 
@@ -303,6 +303,7 @@ TB_TEST(shards_take_many_draws_with_a_large_top_k) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(help_lists_every_command_and_every_setting),
+      cmocka_unit_test(the_version_lists_as_usable_just_the_back_ends_that_draw),
       cmocka_unit_test(wrong_usage_and_settings_exit_2_and_name_the_cause),
       cmocka_unit_test(failed_work_exits_1_and_names_the_cause),
       cmocka_unit_test(flags_reach_the_draw),

@@ -1,0 +1,121 @@
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from user import (
+    BARE,
+    CACHE,
+    CALLER,
+    CHECKOUT,
+    GPT2,
+    MADE,
+    PINNED,
+    RELEASE,
+    assert_has_licences,
+    assert_programs_work,
+    assert_stands_alone,
+    block,
+    run,
+    serving,
+    shell,
+)
+
+DECODE = Path("tests/install/decode.py").absolute()
+NEIGHBOURS = Path("tests/python/neighbours.py").absolute()
+PINS = Path("tests/install/requirements.txt").absolute()
+
+
+@pytest.fixture(scope="module")
+def env(new_folder):
+    folder = new_folder()
+    assert shell(block("install", ".whl"), folder).endswith(f"\n{RELEASE}\n")
+    shell(f"env/bin/pip install --constraint {PINS} grpcio", folder)
+    return folder / "env"
+
+
+def site_of(env):
+    (site,) = env.glob("lib/python3*/site-packages")
+    return site
+
+
+def assert_installed(env):
+    site = site_of(env)
+    assert (site / f"tombola-{RELEASE}.dist-info").is_dir()
+    assert_programs_work(env / "bin")
+    assert_stands_alone(site / "tombola", site / "tombola.libs", site / "tombola_programs")
+    assert_has_licences(site / "tombola.libs/licenses")
+    with serving(env / "bin/tombolad", "--listen=127.0.0.1:0") as server:
+        for address in ([], [server.address]):
+            tokens, _, maps = run(env / "bin/python", DECODE, GPT2, *address).partition("\n")
+            assert json.loads(tokens) == PINNED
+            assert ("/libgrpc-" in maps) == bool(address)
+            assert str(CACHE) not in maps
+
+
+def test_the_wheel_gives_the_package_and_both_commands(env):
+    assert_installed(env)
+
+
+def test_the_tag_is_the_newest_glibc_that_any_file_asks_for(env):
+    files = [*site_of(env).glob("tombola*/*.so*"), *site_of(env).glob("tombola_programs/tombola*")]
+    newest = max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", run("readelf", "-V", *files))))
+    (wheel,) = MADE.glob("dist/*.whl")
+    assert f"-cp311-abi3-manylinux_2_{newest}_" in wheel.name
+
+
+def test_a_command_ends_quietly_when_its_reader_has_gone(env):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        done = subprocess.run([env / "bin/tombola", "--help"], stdout=pipe, check=False)
+    assert done.returncode == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["tombola", "grpcio"])), ids="-".join)
+def test_it_works_beside_pips_grpcio(env, address, order):
+    assert run(env / "bin/python", NEIGHBOURS, address, *order).split() == [*order] * 2
+
+
+@pytest.mark.parametrize("order", ["tombola torch grpcio", "grpcio torch tombola"])
+def test_it_works_in_another_python_beside_torch_and_a_shared_grpc(env, folder, address, order):
+    for part in site_of(env).glob("tombola*"):
+        (folder / part.name).symlink_to(part)
+    command = [os.environ["TORCH_PYTHON"], "-B", NEIGHBOURS, address, *order.split()]
+    assert run(*command, env={**BARE, "PYTHONPATH": str(folder)}).split() == order.split() * 2
+
+
+def processes_naming(text):
+    return subprocess.run(
+        ["grep", "-lsFf", "-", *Path("/proc").glob("[0-9]*/cmdline")],
+        input=text,
+        capture_output=True,
+        text=True,
+        check=False,
+    ).stdout
+
+
+def test_pip_builds_from_a_git_url_and_leaves_nothing_behind(folder):
+    """The clone has the work in progress. The build is the quickest, since it starts cold."""
+    clone, scratch = folder / "clone", folder / "scratch"
+    scratch.mkdir()
+    shell(
+        f"""git init --quiet {clone}
+        git ls-files -z --cached --others --exclude-standard |
+          tar -c --null --ignore-failed-read -T - | tar -xC {clone}
+        git -C {clone} add --all
+        git -C {clone} -c user.name=test -c user.email= commit --quiet --no-gpg-sign -m test""",
+        CHECKOUT,
+    )
+    flags = "--config=no_cuda --compilation_mode=fastbuild"
+    env = {**CALLER, "CHECKOUT": str(clone), "TMPDIR": str(scratch), "TOMBOLA_BAZEL_FLAGS": flags}
+    shell(block("install", "git+file"), folder, env)
+    assert processes_naming(str(scratch)) == ""
+    assert list(scratch.iterdir()) == []
+    assert_installed(folder / "env")
+    assert "cuda" not in run(folder / "env/bin/tombolad", "--version")

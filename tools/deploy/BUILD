@@ -1,0 +1,7 @@
+exports_files(
+    [
+        "Dockerfile",
+        "kubernetes.yaml",
+    ],
+    visibility = ["//tests:__subpackages__"],
+)
