@@ -15,6 +15,12 @@ enum {
   TB_DECODE_DRAFT_LOGITS_FIELD = 20
 };
 
+/* Past this size, a server wants to know of a request before it reads it. */
+enum { TB_LARGE_REQUEST_BYTES = 1 << 20 };
+
+/* The DecodeRequest that tells it so. */
+grpc_byte_buffer *tb_pack_announcement(size_t next_request_bytes);
+
 /* Packs a step that has passed tb_step_check as a DecodeRequest, with seeds for the new sequences
  * and stateless rows that have none. The buffer does not depend on `arena`, but it may borrow the
  * logits and masks; see tb_pack_with_bulk. */
@@ -37,6 +43,7 @@ typedef struct tb_request {
   tb_pieces logits, draft_logits;
   tb_placement placement; /* the step has no data for what this places */
   bool opens_regions;
+  uint64_t next_request_bytes;
 } tb_request;
 
 /* These read a DecodeRequest or a SampleRequest. The result points into `buffer` and `arena`. */

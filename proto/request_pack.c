@@ -180,3 +180,11 @@ tombola_status tb_pack_placed_step(const tb_envelope *envelope, const tb_placeme
   return tb_pack_with_bulk(&request.base, bulks, sizeof bulks / sizeof *bulks, loans, buffer,
                            error);
 }
+
+grpc_byte_buffer *tb_pack_announcement(size_t next_request_bytes) {
+  Tombola__V1__DecodeRequest request = TOMBOLA__V1__DECODE_REQUEST__INIT;
+  request.next_request_bytes = next_request_bytes;
+  grpc_byte_buffer *buffer = NULL;
+  (void)tb_pack(&request.base, &buffer, NULL); /* only a large message fails */
+  return buffer;
+}

@@ -220,6 +220,7 @@ tombola_status tb_unpack_decode_request(const grpc_byte_buffer *buffer, tb_arena
   if (request->logits_region) out->envelope.logits = NULL;
   if (request->draft_logits_region) out->envelope.draft_logits = NULL;
   out->opens_regions = request->open_regions;
+  out->next_request_bytes = request->next_request_bytes;
   TB_TRY(get_rows(request, arena, step, error));
   TB_TRY(get_drafts(request, arena, step, error));
   out->envelope.slot_limit = request->max_row_tokens;

@@ -1,8 +1,9 @@
-/* A call has one batch of operations pending at any time: "send this reply and read the next
- * request". So its steps run in order, it buffers one reply at most, and HTTP/2's flow control
- * holds back a client that does not read. A call that is cancelled fails its batch, and ends.
+/* A call does one thing at a time: "send this reply and read the next request", wait for room or
+ * for a turn, or answer. So its steps run in order, it buffers one reply at most, and HTTP/2's flow
+ * control holds back a client that does not read.
  *
- * Only a watch has two: one waits for its client to leave, and one says that the server does. */
+ * Beside that it waits for its own end, which tells of a cancellation or a deadline at once. */
+#include "proto/request.h"
 #include "server/call.h"
 
 #include <grpc/support/alloc.h>
@@ -13,20 +14,25 @@
 
 #include "core/base/error.h"
 #include "core/base/memory.h"
+#include "server/room.h"
 #include "server/standard.h"
+#include "server/turns.h"
 
 #define DRAINING_MESSAGE "the server is shutting down"
 /* --max-streams bounds the shorter replies well enough, and counting costs a shared cache line. */
 enum { SHORTEST_COUNTED_REPLY = 16 << 10 };
 
 typedef struct call {
-  tb_waiter waiter;
+  tb_waiter waiter, closing;
   tb_service *service;
-  grpc_call *handle;
   const tb_method *method;
   tb_holdings holdings;
   bool admitted, greeted;
   grpc_status_code code;
+  tb_activity activity;
+  tb_ticket ticket;
+  tb_claim claim;
+  bool has_claimed; /* since its last answer */
 
   /* What the pending batch uses. */
   grpc_metadata version;
@@ -36,14 +42,13 @@ typedef struct call {
   grpc_slice details;
   int cancelled;
 
-  tb_number turn; /* odd while it waits for a request */
+  tb_number reads; /* odd while it waits for a request */
 
   /* The list's lock guards these. */
   LIST_ENTRY(call) link;
-  uint64_t seen_turn;
-  bool watching, was_idle;
+  uint64_t seen_reads;
+  bool watching, was_idle, is_closed;
   unsigned batches_left; /* before it can be freed */
-  tb_waiter farewell;
 } call;
 
 struct tb_calls {
@@ -62,7 +67,7 @@ static size_t length_of(const grpc_byte_buffer *buffer) {
 
 static void log_call(const call *self, tb_log_level level, const char *message, const char *cause) {
   if (!tb_logs(level)) return;
-  char *peer = grpc_call_get_peer(self->handle);
+  char *peer = grpc_call_get_peer(self->waiter.call);
   tb_log_event(level, message, "peer", peer, "method", self->method ? self->method->path : "?",
                "code", tb_code_name(self->code), cause ? "cause" : NULL, cause);
   gpr_free(peer);
@@ -79,7 +84,7 @@ static void drop_reply(call *self) {
 static void give_up_place(call *self) {
   if (!self->admitted) return;
   tb_calls *calls = self->service->calls;
-  if (may_bring_steps(self)) tb_workers_remove_call(self->service->workers);
+  if (may_bring_steps(self)) tb_workers_remove_call(self->service->workers, self->activity);
   pthread_mutex_lock(&calls->lock);
   calls->admitted[is_probe(self)]--;
   self->admitted = false;
@@ -89,7 +94,6 @@ static void give_up_place(call *self) {
 static void end_batch(call *self, tb_workspace *workspace) {
   tb_calls *calls = self->service->calls;
   pthread_mutex_lock(&calls->lock);
-  self->watching = false;
   const bool is_last = --self->batches_left == 0;
   if (is_last) LIST_REMOVE(self, link);
   pthread_mutex_unlock(&calls->lock);
@@ -101,7 +105,7 @@ static void end_batch(call *self, tb_workspace *workspace) {
   give_up_place(self);
   drop_reply(self);
   grpc_slice_unref(self->details);
-  grpc_call_unref(self->handle);
+  grpc_call_unref(self->waiter.call);
   free(self);
 }
 
@@ -110,10 +114,34 @@ static void on_end(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   end_batch((call *)waiter, workspace);
 }
 
-/* Adds what is waiting to be sent to at most two operations, and starts them. From then on the
+static void on_closed(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)succeeded;
+  call *self = (call *)((char *)waiter - offsetof(call, closing));
+  tb_service *service = self->service;
+  if (self->cancelled) {
+    tb_ticket_cancel(service->turns, &self->ticket);
+    tb_claim_cancel(service->room, &self->claim);
+  }
+  pthread_mutex_lock(&service->calls->lock);
+  self->is_closed = true;
+  self->watching = false;
+  pthread_mutex_unlock(&service->calls->lock);
+  end_batch(self, workspace);
+}
+
+static void await_close(call *self) {
+  const grpc_op closing = {.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
+                           .data.recv_close_on_server.cancelled = &self->cancelled};
+  grpc_call *handle = self->waiter.call;
+  if (grpc_call_start_batch(handle, &closing, 1, tb_then(&self->closing, on_closed), NULL)) abort();
+}
+
+/* Adds what is waiting to be sent to at most one operation, and starts them. From then on the
  * call may belong to another thread. gRPC refuses a batch only if the code here is wrong. */
-static void start(call *self, grpc_op operations[4], size_t count, tb_waiter *waiter,
-                  tb_resume *resume) {
+static void start(call *self, const grpc_op *own, tb_resume *resume) {
+  grpc_op operations[3];
+  size_t count = 0;
+  if (own) operations[count++] = *own;
   if (!self->greeted)
     operations[count++] = (grpc_op){
         .op = GRPC_OP_SEND_INITIAL_METADATA,
@@ -122,58 +150,46 @@ static void start(call *self, grpc_op operations[4], size_t count, tb_waiter *wa
   if (self->reply)
     operations[count++] =
         (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = self->reply};
-  grpc_call *handle = self->handle;
-  if (grpc_call_start_batch(handle, operations, count, tb_then(waiter, resume), NULL)) abort();
+  grpc_call *handle = self->waiter.call;
+  if (grpc_call_start_batch(handle, operations, count, tb_then(&self->waiter, resume), NULL)) abort();
 }
 
-static grpc_op send_status(call *self, grpc_status_code code, const char *message) {
+static void send_status(call *self, grpc_status_code code, const char *message) {
   self->code = code;
   self->details = grpc_slice_from_copied_string(message);
-  return (grpc_op){
+  const grpc_op status = {
       .op = GRPC_OP_SEND_STATUS_FROM_SERVER,
       .data.send_status_from_server = {.status = code, .status_details = &self->details}};
-}
-
-static grpc_op await_close(call *self) {
-  return (grpc_op){.op = GRPC_OP_RECV_CLOSE_ON_SERVER,
-                   .data.recv_close_on_server.cancelled = &self->cancelled};
+  start(self, &status, on_end);
 }
 
 static void end(call *self, tb_workspace *workspace, grpc_status_code code, const char *message) {
   tb_holdings_free(workspace, &self->holdings);
   /* A reply can wait for its client without end, so it keeps the place. */
   if (!self->reply) give_up_place(self);
-  grpc_op operations[4] = {send_status(self, code, message), await_close(self)};
-  start(self, operations, 2, &self->waiter, on_end);
+  send_status(self, code, message);
 }
 
 /* ---- Watching health ----------------------------------------------------------------------- */
-
-static void on_farewell(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
-  (void)succeeded;
-  end_batch((call *)((char *)waiter - offsetof(call, farewell)), workspace);
-}
 
 /* With the list's lock held. */
 static void end_watch(call *self) {
   self->watching = false;
   self->batches_left++;
   self->reply = tb_pack_not_serving();
-  grpc_op operations[4] = {send_status(self, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE)};
-  start(self, operations, 1, &self->farewell, on_farewell);
+  send_status(self, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE);
 }
 
 static void on_health_sent(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
-  (void)workspace, (void)succeeded;
+  (void)succeeded;
   call *self = (call *)waiter;
   tb_calls *calls = self->service->calls;
   drop_reply(self);
   pthread_mutex_lock(&calls->lock);
-  self->watching = true;
-  grpc_op operations[4] = {await_close(self)};
-  start(self, operations, 1, &self->waiter, on_end);
-  if (self->service->phase != TB_SERVING) end_watch(self);
+  self->watching = !self->is_closed;
+  if (self->watching && self->service->phase != TB_SERVING) end_watch(self);
   pthread_mutex_unlock(&calls->lock);
+  end_batch(self, workspace);
 }
 
 /* ---- Requests ------------------------------------------------------------------------------ */
@@ -197,62 +213,100 @@ static grpc_status_code code_of(tombola_status status) {
 
 static tb_resume on_request;
 
-static void read_request(call *self) {
-  tb_add(&self->turn, 1);
-  grpc_op operations[4] = {
-      {.op = GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &self->request},
-  };
-  start(self, operations, 1, &self->waiter, on_request);
+static void on_room(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)workspace, (void)succeeded;
+  call *self = (call *)waiter;
+  const grpc_op read = {.op = GRPC_OP_RECV_MESSAGE,
+                        .data.recv_message.recv_message = &self->request};
+  start(self, &read, on_request);
 }
 
-static tombola_status make_reply(call *self, tb_workspace *workspace,
-                                 const grpc_byte_buffer *request, tombola_error *error) {
-  const size_t in = length_of(request);
-  tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, in);
-  const tombola_status status =
-      self->method->answer(workspace, &self->holdings, request, &self->reply, error);
-  const size_t out = length_of(self->reply);
-  if (in + out > workspace->largest_message) workspace->largest_message = in + out;
+static void await_room(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)workspace, (void)succeeded;
+  call *self = (call *)waiter;
+  const uint64_t expected = self->holdings.next_bytes;
+  const uint64_t most = self->service->options.limits.message_bytes;
+  drop_reply(self);
+  self->has_claimed = true;
+  tb_claim_await(self->service->room, &self->claim, expected < most ? expected : most,
+                 tb_then(waiter, on_room));
+}
+
+static void read_request(call *self) {
+  tb_add(&self->reads, 1);
+  if (self->holdings.next_bytes > TB_LARGE_REQUEST_BYTES)
+    start(self, NULL, await_room);
+  else
+    on_room(&self->waiter, NULL, true);
+}
+
+static tombola_status count_reply(call *self, tb_workspace *workspace, tombola_error *error) {
+  const size_t out = length_of(self->reply), both = length_of(self->request) + out;
+  if (both > workspace->largest_message) workspace->largest_message = both;
   tb_count(&workspace->metrics, TB_METRIC_REPLY_BYTES, out);
-  if (out < SHORTEST_COUNTED_REPLY) return status;
+  if (out < SHORTEST_COUNTED_REPLY) return TOMBOLA_OK;
   if (!tb_memory_charge(out)) {
     drop_reply(self);
     return TB_NO_MEMORY(error);
   }
   self->reply_charge = out;
-  return status;
+  return TOMBOLA_OK;
 }
 
-static void answer(call *self, tb_workspace *workspace, const grpc_byte_buffer *request) {
-  tombola_error error;
-  const tombola_status status = make_reply(self, workspace, request, &error);
-  if (status)
-    end(self, workspace, code_of(status), error.message);
+/* Ends the call or goes on, as an answer with this status requires. */
+static void proceed(call *self, tb_workspace *workspace, tombola_status status, const char *cause) {
+  grpc_byte_buffer *request = self->request;
+  self->request = NULL;
+  if (self->has_claimed) tb_claim_settle(self->service->room, &self->claim, 0);
+  self->has_claimed = false;
+  if (self->ticket.cancelled)
+    end(self, workspace, GRPC_STATUS_CANCELLED, "the call broke");
+  else if (status)
+    end(self, workspace, code_of(status), cause);
   else if (self->method->shape == TB_UNARY || !request)
     end(self, workspace, GRPC_STATUS_OK, "");
   else if (self->method->shape == TB_WATCH)
-    start(self, (grpc_op[4]){0}, 0, &self->waiter, on_health_sent);
+    start(self, NULL, on_health_sent);
   else if (self->service->phase == TB_DRAINING)
     end(self, workspace, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE);
   else
     read_request(self);
+  grpc_byte_buffer_destroy(request); /* last, so that the reply does not wait for it */
+}
+
+static void answer(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
+  (void)succeeded;
+  call *self = (call *)waiter;
+  tombola_error error;
+  tombola_status status = TOMBOLA_OK;
+  if (may_bring_steps(self)) tb_workers_note_request(self->service->workers, &self->activity);
+  tb_attempt_begin(workspace, &self->ticket);
+  if (!self->ticket.cancelled)
+    status = self->method->answer(workspace, &self->holdings, self->request, &self->reply, &error);
+  if (status == TB_LATER) {
+    tb_attempt_put_off(workspace, tb_then(waiter, answer));
+    return;
+  }
+  tb_attempt_end(workspace);
+  if (!status) status = count_reply(self, workspace, &error);
+  proceed(self, workspace, status, error.message);
 }
 
 static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   call *self = (call *)waiter;
-  grpc_byte_buffer *request = self->request;
-  self->request = NULL;
-  tb_add(&self->turn, 1);
+  const size_t bytes = length_of(self->request);
+  tb_add(&self->reads, 1);
   drop_reply(self);
-  if (!succeeded)
-    end(self, workspace, GRPC_STATUS_CANCELLED, "the call broke");
-  else if (request || self->method->shape == TB_UPLOAD)
-    answer(self, workspace, request);
-  else if (self->method->shape == TB_STREAM)
-    end(self, workspace, GRPC_STATUS_OK, "");
+  tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, bytes);
+  self->holdings.next_bytes = self->holdings.announces ? 0 : bytes;
+  self->has_claimed |= bytes > TB_LARGE_REQUEST_BYTES;
+  if (self->has_claimed) tb_claim_settle(self->service->room, &self->claim, bytes);
+  if (!succeeded) tb_ticket_cancel(self->service->turns, &self->ticket);
+  if (self->request || self->method->shape == TB_UPLOAD)
+    answer(waiter, workspace, true);
   else
-    end(self, workspace, GRPC_STATUS_INVALID_ARGUMENT, "the call has no request");
-  grpc_byte_buffer_destroy(request); /* last, so that the reply does not wait for it */
+    proceed(self, workspace, self->method->shape == TB_STREAM ? TOMBOLA_OK : TOMBOLA_INVALID_ARGUMENT,
+            "the call has no request");
 }
 
 /* ---- Admitting ----------------------------------------------------------------------------- */
@@ -302,14 +356,15 @@ void tb_serve_call(tb_workspace *workspace, grpc_call *handle, grpc_slice path,
     return;
   }
   *self = (call){.service = workspace->service,
-                 .handle = handle,
+                 .waiter.call = handle,
                  .method = tb_method_at(path),
                  .version = tb_draw_version_header(),
                  .version_count = 1,
-                 .batches_left = 1};
+                 .batches_left = 2};
   tombola_error error;
   self->code = check_caller(self, path, headers, &error);
   enlist(self, &error);
+  await_close(self);
   if (!self->code) {
     read_request(self);
     return;
@@ -359,12 +414,12 @@ void tb_calls_end_watches(tb_calls *calls) {
 void tb_calls_end_idle_streams(tb_calls *calls) {
   pthread_mutex_lock(&calls->lock);
   for (call *each = LIST_FIRST(&calls->all); each; each = LIST_NEXT(each, link)) {
-    const uint64_t turn = each->turn;
-    if (turn % 2 && turn == each->seen_turn && each->method->shape == TB_STREAM) {
+    const uint64_t reads = each->reads;
+    if (reads % 2 && reads == each->seen_reads && each->method->shape == TB_STREAM) {
       each->was_idle = true;
-      grpc_call_cancel_with_status(each->handle, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE, NULL);
+      grpc_call_cancel_with_status(each->waiter.call, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE, NULL);
     }
-    each->seen_turn = turn;
+    each->seen_reads = reads;
   }
   pthread_mutex_unlock(&calls->lock);
 }

@@ -10,6 +10,8 @@
 #include "proto/address.h"
 #include "server/call.h"
 #include "server/host.h"
+#include "server/room.h"
+#include "server/turns.h"
 
 enum { MOST_CONNECTIONS = 64, IDLE_SECONDS = 10 };
 
@@ -23,8 +25,12 @@ static void print_page(tb_service *service, FILE *out) {
   tb_print_gauge(out, "streams", "Calls under way, health aside.",
                  tb_calls_count(service->calls, false));
   tb_print_gauge(out, "streams_limit", "The value of --max-streams.", limits->streams);
-  tb_print_gauge(out, "long_steps", "Steps that have run for over 10 ms and still do.",
+  tb_print_gauge(out, "long_steps", "Steps of over 10 ms that have started and not ended.",
                  tb_workers_long_steps(service->workers));
+  tb_print_gauge(out, "waiting_steps", "Steps that wait for a turn.",
+                 tb_turns_waiting(service->turns));
+  tb_print_gauge(out, "waiting_streams", "Streams that wait for room for a large request.",
+                 tb_room_waiting(service->room));
   tb_print_gauge(out, "memory_bytes", "Memory counted against its limit.", tb_memory_in_use());
   tb_print_gauge(out, "memory_limit_bytes", "--max-memory, less the share of requests.",
                  limits->memory_bytes - tb_request_memory(limits));

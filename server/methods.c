@@ -1,7 +1,7 @@
+#include "server/clock.h"
 #include "server/methods.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 #include "core/base/error.h"
 #include "core/engine/step.h"
@@ -11,37 +11,56 @@
 #include "server/regions/registrar.h"
 #include "server/standard.h"
 #include "server/tries.h"
-
-static uint64_t nanoseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
+#include "server/turns.h"
 
 /* Many rows may name one row of logits, so a request's size says little of its work. */
-static tombola_status check_work(const tombola_step *step, uint64_t limit, tombola_error *error) {
-  if (!step->logits.rows && !step->draft_logits.rows) return TOMBOLA_OK;
+static uint64_t reads_of(const tombola_step *step) {
   uint64_t reads = 0;
   for (uint32_t row = 0; row < step->row_count; row++) {
     const uint32_t count = tb_row_logits_count(step, row);
     reads += count < TOMBOLA_MAX_BEAM_WIDTH ? count : TOMBOLA_MAX_BEAM_WIDTH; /* none reads more */
   }
-  if (reads * step->vocab_size <= limit) return TOMBOLA_OK;
-  return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
-                 "the step reads %" PRIu64
-                 " logits, over the server's --max-step-logits of %" PRIu64,
-                 reads * step->vocab_size, limit);
+  return reads;
+}
+
+static bool is_dense(const tombola_step *step) {
+  return step->logits.rows || step->draft_logits.rows;
+}
+
+/* Nanoseconds, for the cheapest settings on a fast core. Only the order of magnitude matters. */
+static uint64_t estimate(const tombola_step *step, uint64_t reads, size_t score_count) {
+  enum { COLUMNS_A_NANOSECOND = 16, FIXED = 1000, FOR_A_SCORE = 2 };
+  uint32_t columns = is_dense(step) ? step->vocab_size : 0;
+  for (uint32_t i = 0; i < step->sparse_count; i++)
+    if (step->sparse[i].count > columns) columns = step->sparse[i].count;
+  return (1 + step->change_count + reads) * FIXED + reads * columns / COLUMNS_A_NANOSECOND +
+         score_count * FOR_A_SCORE;
+}
+
+static tombola_status admit(tb_workspace *workspace, const tombola_step *step,
+                            tombola_error *error) {
+  size_t score_count;
+  TB_TRY(tb_step_check(step, &score_count, error));
+  const uint64_t reads = reads_of(step), limit = workspace->service->options.limits.step_logits;
+  if (is_dense(step) && reads * step->vocab_size > limit)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                   "the step reads %" PRIu64
+                   " logits, over the server's --max-step-logits of %" PRIu64,
+                   reads * step->vocab_size, limit);
+  return tb_may_start(workspace, estimate(step, reads, score_count)) ? TOMBOLA_OK : TB_LATER;
+}
+
+static void count_end(tb_workspace *workspace, tombola_status status, int64_t start) {
+  tb_count_error(&workspace->metrics, TB_SCOPE_STEP, status);
+  tb_count_step_time(&workspace->metrics, (uint64_t)(tb_nanoseconds_now() - start));
 }
 
 static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
                           tb_outcome *outcome, tombola_error *error) {
-  size_t score_count;
-  TB_TRY(tb_step_check(&request->step, &score_count, error));
-  const tb_limits *limits = &workspace->service->options.limits;
-  TB_TRY(check_work(&request->step, limits->step_logits, error));
+  TB_TRY(admit(workspace, &request->step, error));
   tb_sequences *sequences = &holdings->sequences;
   sequences->shelf = workspace->service->shelf;
-  sequences->account.allowance = &limits->stream;
+  sequences->account.allowance = &workspace->service->options.limits.stream;
   const size_t before = sequences->count;
   const tombola_status status =
       tb_engine_step(workspace->engine, sequences, &request->envelope, outcome, error);
@@ -50,6 +69,7 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   for (uint32_t i = 0; i < request->step.row_count; i++)
     tb_exit_if_device_failed(outcome->rows[i].status, outcome->rows[i].message);
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
+  TB_TRY(tb_go_on(error));
   tb_count_step(&workspace->metrics, &request->step, outcome);
   return TOMBOLA_OK;
 }
@@ -57,15 +77,15 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
 static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  const uint64_t start = nanoseconds_now();
+  const int64_t start = tb_nanoseconds_now();
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_sample_request(message, &workspace->arena, &request, error);
   if (!status) status = run(workspace, holdings, &request, &outcome, error);
+  if (status == TB_LATER) return status;
   if (!status)
     status = tb_pack_sample_response(&request.step, &outcome, &workspace->arena, reply, error);
-  tb_count_error(&workspace->metrics, TB_SCOPE_STEP, status);
-  tb_count_step_time(&workspace->metrics, nanoseconds_now() - start);
+  count_end(workspace, status, start);
   return status;
 }
 
@@ -75,7 +95,8 @@ static tombola_status run_placed(tb_workspace *workspace, tb_holdings *holdings,
     return run(workspace, holdings, request, outcome, error);
   if (!holdings->registrar) return TB_INVALID(error, "this stream has no regions");
   tb_region_table *table = tb_registrar_table(holdings->registrar);
-  TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step, error));
+  TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step,
+ workspace->ticket ? &workspace->ticket->cancelled : NULL, error));
   const tombola_status status = run(workspace, holdings, request, outcome, error);
   tb_regions_end_step(table, &request->step);
   return status;
@@ -89,26 +110,37 @@ static tombola_status open_regions(tb_workspace *workspace, tb_holdings *holding
   return tb_registrar_open(workspace->service, &holdings->registrar, reply, error);
 }
 
+/* No reply is awaited, so a mistake can only end the stream. */
+static tombola_status note_size(tb_holdings *holdings, const tb_request *request,
+                                tombola_error *error) {
+  if (request->opens_regions || request->step.change_count || request->step.row_count)
+    return TB_INVALID(error, "next_request_bytes comes in a request of its own");
+  holdings->announces = true;
+  holdings->next_bytes = request->next_request_bytes;
+  return TOMBOLA_OK;
+}
+
 /* A refusal promises that nothing changed. So an outcome that cannot be sent ends the stream. */
 static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  const uint64_t start = nanoseconds_now();
+  const int64_t start = tb_nanoseconds_now();
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_decode_request(message, &workspace->arena, &request, error);
+  if (!status && request.next_request_bytes) return note_size(holdings, &request, error);
   if (!status && request.opens_regions) {
     status = open_regions(workspace, holdings, &request.step, reply, error);
     if (!status) return TOMBOLA_OK;
   }
   if (!status) status = run_placed(workspace, holdings, &request, &outcome, error);
+  if (status == TB_LATER) return status;
   const bool refused = status;
   if (refused)
     *reply = tb_pack_refusal(status, error);
   else
     status = tb_pack_decode_response(&request.step, &outcome, &workspace->arena, reply, error);
-  tb_count_error(&workspace->metrics, TB_SCOPE_STEP, status);
-  tb_count_step_time(&workspace->metrics, nanoseconds_now() - start);
+  count_end(workspace, status, start);
   return refused ? TOMBOLA_OK : status;
 }
 

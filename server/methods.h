@@ -2,12 +2,15 @@
 #ifndef TOMBOLA_SERVER_METHODS_H
 #define TOMBOLA_SERVER_METHODS_H
 
+#include "core/base/pace.h"
 #include "core/engine/engine.h"
 #include "core/trie/intake.h"
 #include "server/service.h"
 
 /* What one thread works with. */
 typedef struct tb_workspace {
+  tb_pace pace;
+  struct tb_ticket *ticket; /* of the request that it is answering */
   tb_service *service;
   tb_engine *engine;
   tb_arena arena;
@@ -20,6 +23,8 @@ typedef struct tb_holdings {
   tb_sequences sequences;
   tb_intake *upload;
   struct tb_registrar *registrar; /* once it has opened regions */
+  bool announces;                 /* it has announced a request */
+  uint64_t next_bytes;            /* what its next request is expected to have */
 } tb_holdings;
 
 /* A failure ends the call. */
@@ -29,6 +34,8 @@ typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_holdings *h
 
 /* Reaches the client as NOT_FOUND. */
 #define TB_NOT_FOUND TOMBOLA_UNKNOWN_SEQUENCE
+/* No failure: the request must wait for a turn, and will be given again. */
+#define TB_LATER TOMBOLA_START_AGAIN
 
 typedef enum tb_method_shape {
   TB_UNARY,

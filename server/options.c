@@ -109,7 +109,7 @@ static const flag flags[] = {
      ")",
      .take = take_address},
     {"threads", "N", "0",
-     "Short steps that run at once, and threads on one batch; 0 is one a CPU, up to 16",
+     "Steps that run at once, and threads on one batch; 0 is one a CPU, up to 16",
      COUNT(threads, 0, MOST_THREADS)},
     {"backend", "auto|portable|avx2|avx512|cuda", "auto", "All give the same tokens",
      CHOICE(backend)},
@@ -144,8 +144,6 @@ static const flag flags[] = {
     {"max-message", "SIZE", NULL, "A request (default 1GiB, and at most an eighth of --max-memory)",
      SIZE(limits.message_bytes, 1 << 10, TB_MAX_MESSAGE_BYTES)},
     {"max-streams", "N", "4096", "Calls at once", COUNT(limits.streams, 1, 1 << 20)},
-    {"max-steps", "N", NULL, "Steps that run at once, long ones included (default --threads + 64)",
-     COUNT(limits.steps, 1, 4 * (uint64_t)MOST_THREADS)},
     {"max-step-logits", "N", "17179869184", "Dense logits that the rows of one step read",
      COUNT(limits.step_logits, 1, (uint64_t)TOMBOLA_MAX_READS *TOMBOLA_MAX_VOCAB_SIZE)},
     {"max-sequences", "N", "65536", "Sequences of one stream",
@@ -220,7 +218,6 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
   tb_limits *limits = &options->limits;
   if (!options->address_count) options->addresses[options->address_count++] = DEFAULT_ADDRESS;
   if (!options->threads) options->threads = least(tb_cpu_count(), MOST_DEFAULT_THREADS);
-  if (!limits->steps) limits->steps = options->threads + 64;
   if (!limits->memory_bytes) limits->memory_bytes = tb_host_memory() / 2;
   if (!limits->trie_bytes) limits->trie_bytes = tb_host_memory() / 4;
   if (!limits->stream.bytes) limits->stream.bytes = limits->memory_bytes / 4;

@@ -17,7 +17,7 @@ typedef enum tb_trie_changers {
 } tb_trie_changers;
 
 typedef struct tb_limits {
-  uint64_t message_bytes, streams, steps, step_logits, memory_bytes, trie_bytes;
+  uint64_t message_bytes, streams, step_logits, memory_bytes, trie_bytes;
   tb_allowance stream;
   uint64_t regions, region_bytes; /* of the server, and of one stream */
 } tb_limits;

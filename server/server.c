@@ -1,3 +1,4 @@
+#include "server/room.h"
 #include "server/server.h"
 
 #include <stdlib.h>
@@ -7,6 +8,7 @@
 #include "server/call.h"
 #include "server/exporter.h"
 #include "server/trie_folder.h"
+#include "server/turns.h"
 
 enum { FAILED_START_PATIENCE_MS = 5000 };
 
@@ -62,9 +64,8 @@ static void on_call(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) 
 
 /* ---- Starting ------------------------------------------------------------------------------ */
 
-static grpc_server *create_handle(const tb_limits *limits) {
-  grpc_resource_quota *quota = grpc_resource_quota_create("requests");
-  grpc_resource_quota_resize(quota, tb_request_memory(limits));
+static grpc_server *create_handle(const tb_service *service) {
+  const tb_limits *limits = &service->options.limits;
   const grpc_arg own[] = {
       TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)limits->message_bytes),
       /* Room for those that are to be refused by name, and for probes. */
@@ -72,16 +73,18 @@ static grpc_server *create_handle(const tb_limits *limits) {
       /* gRPC would inflate a compressed message with no bound. */
       TB_INTEGER_ARGUMENT(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET,
                           1 << GRPC_COMPRESS_NONE),
+      /* Left to itself, gRPC widens each stream's window until flow control holds nothing back. */
+      TB_INTEGER_ARGUMENT(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+      TB_INTEGER_ARGUMENT(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, tb_room_window(limits)),
+      TB_INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, tb_room_window(limits)),
       {.type = GRPC_ARG_POINTER,
        .key = GRPC_ARG_RESOURCE_QUOTA,
-       .value.pointer = {quota, grpc_resource_quota_arg_vtable()}},
+       .value.pointer = {tb_room_quota(service->room), grpc_resource_quota_arg_vtable()}},
   };
   tb_arguments_room room;
   const grpc_channel_args arguments =
       tb_arguments_with(&tb_server_arguments, own, sizeof own / sizeof *own, room);
-  grpc_server *handle = grpc_server_create(&arguments, NULL);
-  grpc_resource_quota_unref(quota);
-  return handle;
+  return grpc_server_create(&arguments, NULL);
 }
 
 static tombola_status open_service(tb_service *service, tombola_error *error) {
@@ -90,13 +93,17 @@ static tombola_status open_service(tb_service *service, tombola_error *error) {
   TB_TRY(tb_access_open(&service->options, &service->access, error));
   TB_TRY(tb_shelf_create(limits->trie_bytes, &service->shelf, error));
   service->calls = tb_calls_create();
-  if (!service->calls) return TB_NO_MEMORY(error);
+  service->turns = tb_turns_create((uint32_t)service->options.threads);
+  service->room = tb_room_create(limits);
+  if (!service->calls || !service->turns || !service->room) return TB_NO_MEMORY(error);
   return tb_workers_start(service, &service->workers, error);
 }
 
 static void free_server(tb_server *self) {
   tb_workers_stop(self->service.workers);
   tb_calls_destroy(self->service.calls);
+  tb_turns_destroy(self->service.turns);
+  tb_room_destroy(self->service.room);
   tb_trie_folder_free(&self->tries);
   tb_shelf_destroy(self->service.shelf);
   tb_access_close(&self->service.access);
@@ -127,7 +134,7 @@ tombola_status tb_server_start(const tb_server_options *options, tb_server_addre
     free_server(self);
     return status;
   }
-  self->handle = create_handle(&options->limits);
+  self->handle = create_handle(&self->service);
   grpc_server_register_completion_queue(self->handle, tb_workers_queue(self->service.workers),
                                         NULL);
   status = listen_everywhere(self, bound, error);

@@ -17,11 +17,13 @@ typedef struct tb_service {
   _Atomic tb_phase phase;
   struct tb_workers *workers;
   struct tb_calls *calls;
+  struct tb_turns *turns;
+  struct tb_room *room;
   struct tb_shelf *shelf;
   tb_metrics metrics; /* for threads other than workers, which change it with ++ and += */
 } tb_service;
 
-/* The share of --max-memory that gRPC has for requests, from their first byte to their answer. */
+/* The share of --max-memory that is kept for requests, from their first byte to their answer. */
 static inline uint64_t tb_request_memory(const tb_limits *limits) {
   return limits->memory_bytes / 4;
 }

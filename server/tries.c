@@ -4,6 +4,7 @@
 #include "core/trie/transition.h"
 #include "proto/message.h"
 #include "proto/trie_info.h"
+#include "server/turns.h"
 
 /* `message` is the address of a pointer to `type`. */
 static tombola_status unpack(const ProtobufCMessageDescriptor *type,
@@ -74,8 +75,8 @@ tombola_status tb_drop_trie(tb_workspace *workspace, tb_holdings *holdings,
 }
 
 /* For clients without the SDK, which pads for itself and so keeps masks off the wire. */
-static tombola_status pad(const Tombola__V1__TransitionRequest *asked,
-                          const tb_offspring *offspring, tb_arena *arena,
+static tombola_status pad(tb_workspace *workspace, const Tombola__V1__TransitionRequest *asked,
+ const tb_offspring *offspring,
                           Tombola__V1__PaddedTransition *padded, tombola_error *error) {
   const Tombola__V1__TransitionShape *shape = asked->shape;
   const size_t slots = asked->n_nodes * shape->width;
@@ -84,6 +85,9 @@ static tombola_status pad(const Tombola__V1__TransitionRequest *asked,
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
                    "a transition's shape is limited to %d entries and %d bytes of masks",
                    TOMBOLA_MAX_TRANSITION, TB_MAX_MESSAGE_BYTES / 2);
+  /* A short request can ask for a long reply: about a nanosecond for each byte. */
+  if (!tb_may_start(workspace, slots * 8 + (asked->n_nodes + 1) * mask)) return TB_LATER;
+  tb_arena *arena = &workspace->arena;
   tombola_transition out = {.nodes = asked->nodes,
                             .count = (uint32_t)asked->n_nodes,
                             .width = shape->width,
@@ -129,7 +133,7 @@ tombola_status tb_run_transition(tb_workspace *workspace, tb_holdings *holdings,
   response.next_nodes = offspring.next_nodes;
   Tombola__V1__PaddedTransition padded = TOMBOLA__V1__PADDED_TRANSITION__INIT;
   if (asked->shape) {
-    TB_TRY(pad(asked, &offspring, arena, &padded, error));
+    TB_TRY(pad(workspace, asked, &offspring, &padded, error));
     response.padded = &padded;
   }
   return tb_pack(&response.base, reply, error);

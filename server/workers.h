@@ -2,25 +2,13 @@
 #ifndef TOMBOLA_SERVER_WORKERS_H
 #define TOMBOLA_SERVER_WORKERS_H
 
-#include <stdatomic.h>
-
 #include "server/methods.h"
+#include "server/waiter.h"
 
 typedef struct tb_workers tb_workers;
 
-/* The first member of anything that waits for an operation. Whichever thread resumes a waiter owns
- * it until it waits again, so it needs no lock. */
-typedef struct tb_waiter tb_waiter;
-typedef void tb_resume(tb_waiter *waiter, tb_workspace *workspace, bool succeeded);
-struct tb_waiter {
-  tb_resume *_Atomic resume;
-};
-
-/* The tag for an operation after which a worker calls `resume`. */
-static inline void *tb_then(tb_waiter *waiter, tb_resume *resume) {
-  atomic_store_explicit(&waiter->resume, resume, memory_order_release);
-  return waiter;
-}
+/* Work that lasts for a tick is long. Its pace is due at each further one. */
+enum { TB_TICK_MS = 10 };
 
 tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombola_error *error);
 /* No operation may be pending. Accepts NULL. */
@@ -28,9 +16,19 @@ void tb_workers_stop(tb_workers *workers);
 
 grpc_completion_queue *tb_workers_queue(const tb_workers *workers);
 
-/* As many workers stay awake as there are calls that may bring steps, up to --threads. */
+/* As many workers stay awake as there are calls that have lately brought a request, up to
+ * --threads. A call keeps its mark, which starts at 0, for these. */
+typedef uint64_t tb_activity;
 void tb_workers_add_call(tb_workers *workers);
-void tb_workers_remove_call(tb_workers *workers);
+void tb_workers_note_request(tb_workers *workers, tb_activity *mark);
+void tb_workers_remove_call(tb_workers *workers, tb_activity mark);
+
+/* Says that every turn is taken, so that one more worker is needed for brief steps. */
+void tb_workers_note_crowd(tb_workers *workers);
+/* Says that what this worker is doing is long, so that another takes its place. */
+void tb_workers_step_aside(tb_workspace *workspace);
+/* Makes the pace of all long work due now. */
+void tb_workers_call_on_long_steps(tb_workers *workers);
 
 uint32_t tb_workers_long_steps(tb_workers *workers);
 void tb_workers_add_metrics(tb_workers *workers, tb_metrics *total);

@@ -33,6 +33,7 @@ static tombola_status stage_and_send(tb_served *self, tb_envelope envelope, tb_b
   grpc_byte_buffer *request;
   TB_TRY(tb_pack_placed_step(&envelope, &placement, &self->seeds, &self->arena, &loans, &request,
                              error));
+  tb_stream_announce(self->stream, request, self->timeout_ms);
   return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
 }
 

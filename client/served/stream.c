@@ -11,6 +11,7 @@
 #include "client/served/connection.h"
 #include "client/served/keeper.h"
 #include "core/base/error.h"
+#include "proto/request.h"
 #include "proto/rpc.h"
 #include "tombola/tombola.h"
 
@@ -142,6 +143,21 @@ tombola_status tb_stream_abandon(tb_stream *stream, const char *cause, tombola_e
 }
 
 /* ---- Requests and replies ------------------------------------------------------------------ */
+
+/* The hint lets it go out with the request, and so costs no write of its own. */
+void tb_stream_announce(tb_stream *stream, const grpc_byte_buffer *request, uint32_t timeout_ms) {
+  const size_t bytes = request->data.raw.slice_buffer.length;
+  if (bytes <= TB_LARGE_REQUEST_BYTES) return;
+  const gpr_timespec deadline = tb_deadline_in(timeout_ms);
+  const grpc_op write = {.op = GRPC_OP_SEND_MESSAGE,
+                         .flags = GRPC_WRITE_BUFFER_HINT,
+                         .data.send_message.send_message = tb_pack_announcement(bytes)};
+  pthread_mutex_lock(&stream->lock);
+  if (!stream->halted) start(stream, SEND, &write, 1);
+  if (!await(stream, SEND, deadline)) lose(stream, deadline, timeout_ms);
+  pthread_mutex_unlock(&stream->lock);
+  grpc_byte_buffer_destroy(write.data.send_message.send_message);
+}
 
 tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, const tb_loans *loans,
                               uint32_t timeout_ms, tombola_error *error) {

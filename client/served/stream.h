@@ -15,6 +15,10 @@ void tb_stream_close(tb_stream *stream);
 /* For other calls to the same server. */
 struct tb_connection *tb_stream_connection(tb_stream *stream);
 
+/* Tells the server of a DecodeRequest that is about to be sent, if it is large. A failure shows in
+ * the sending. */
+void tb_stream_announce(tb_stream *stream, const grpc_byte_buffer *request, uint32_t timeout_ms);
+
 /* Takes `request`, and returns once gRPC has let go of all of it, even on failure: *loans is 0.
  * At most TOMBOLA_MAX_IN_FLIGHT replies may be outstanding. */
 tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, const tb_loans *loans,

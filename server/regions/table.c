@@ -234,9 +234,10 @@ static tombola_status resolve(tb_region_table *table, tb_place place, tb_matrix_
 /* The event of a client that is killed may never pass. A stream that followed it could not be
  * called back, and would hold up every call that waits for the whole GPU, so the host polls. */
 static tombola_status await_event(const tb_region_table *table, tb_cuda_event *event,
-                                  tombola_error *error) {
+ const atomic_bool *cancelled, tombola_error *error) {
   struct pollfd hang_up = {table->client, POLLRDHUP, 0};
   for (; poll(&hang_up, 1, 0) <= 0; sched_yield()) {
+    if (cancelled && *cancelled) return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the step was cancelled");
     bool complete;
     TB_TRY(tb_cuda_event_poll(&table->device, event, &complete, error));
     if (complete) return TOMBOLA_OK;
@@ -244,28 +245,28 @@ static tombola_status await_event(const tb_region_table *table, tb_cuda_event *e
   return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the side socket closed before ready_event passed");
 }
 
-static tombola_status await_rows(tb_region_table *table, uint64_t id, tombola_error *error) {
+static tombola_status await_rows(tb_region_table *table, uint64_t id, const atomic_bool *cancelled, tombola_error *error) {
   region **link;
   if (!id) return TB_INVALID(error, "rows in device memory need a ready_event");
   TB_TRY(find(table, id, &link, error));
   if (!(*link)->event) return TB_INVALID(error, "ready_event %" PRIu64 " is not an event", id);
-  return await_event(table, (*link)->event, error);
+  return await_event(table, (*link)->event, cancelled, error);
 }
 
 static tombola_status resolve_all(tb_region_table *table, const tb_placement *placement,
-                                  tombola_step *step, tombola_error *error) {
+                                  tombola_step *step, const atomic_bool *cancelled, tombola_error *error) {
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++)
     if (placement->places[kind].region)
       TB_TRY(resolve(table, placement->places[kind], kind, step, error));
-  if (step->cuda_stream) return await_rows(table, placement->ready_event, error);
+  if (step->cuda_stream) return await_rows(table, placement->ready_event, cancelled, error);
   return placement->ready_event ? TB_INVALID(error, "ready_event is for rows in device memory")
                                 : TOMBOLA_OK;
 }
 
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
-                                     tombola_step *step, tombola_error *error) {
+                                     tombola_step *step, const atomic_bool *cancelled, tombola_error *error) {
   pthread_mutex_lock(&table->lock);
-  const tombola_status status = resolve_all(table, placement, step, error);
+  const tombola_status status = resolve_all(table, placement, step, cancelled, error);
   if (status) pthread_mutex_unlock(&table->lock);
   tb_exit_if_device_failed(status, error->message);
   return status;

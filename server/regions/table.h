@@ -36,7 +36,7 @@ void tb_region_release_all(tb_region_table *table);
 /* Checks each placed matrix's range and points the step at it. Waits for the client's event, or
  * until the client hangs up. After success, the regions stay until tb_regions_end_step. */
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
-                                     tombola_step *step, tombola_error *error);
+                                     tombola_step *step, const atomic_bool *cancelled, tombola_error *error);
 /* Returns once the GPU has finished reading too. */
 void tb_regions_end_step(tb_region_table *table, const tombola_step *step);
 
