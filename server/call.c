@@ -243,13 +243,13 @@ static void read_request(call *self) {
 static tombola_status count_reply(call *self, tb_workspace *workspace, tombola_error *error) {
   const size_t out = length_of(self->reply), both = length_of(self->request) + out;
   if (both > workspace->largest_message) workspace->largest_message = both;
-  tb_count(&workspace->metrics, TB_METRIC_REPLY_BYTES, out);
-  if (out < SHORTEST_COUNTED_REPLY) return TOMBOLA_OK;
-  if (!tb_memory_charge(out)) {
+  const size_t charge = out < SHORTEST_COUNTED_REPLY ? 0 : out;
+  if (charge && !tb_memory_charge(charge)) {
     drop_reply(self);
     return TB_NO_MEMORY(error);
   }
-  self->reply_charge = out;
+  self->reply_charge = charge;
+  tb_count(&workspace->metrics, TB_METRIC_REPLY_BYTES, out);
   return TOMBOLA_OK;
 }
 

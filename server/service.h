@@ -20,6 +20,7 @@ typedef struct tb_service {
   struct tb_turns *turns;
   struct tb_room *room;
   struct tb_shelf *shelf;
+  tb_number last_region_id;
   tb_metrics metrics; /* for threads other than workers, which change it with ++ and += */
 } tb_service;
 

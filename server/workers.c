@@ -315,12 +315,8 @@ void tb_workers_call_on_long_steps(tb_workers *workers) {
   pthread_mutex_unlock(&workers->lock);
 }
 
-uint32_t tb_workers_long_steps(tb_workers *workers) {
-  pthread_mutex_lock(&workers->lock);
-  const uint32_t count = workers->long_steps;
-  pthread_mutex_unlock(&workers->lock);
-  return count;
-}
+uint32_t tb_workers_wanted(const tb_workers *workers) { return workers->wanted; }
+uint32_t tb_workers_long_steps(const tb_workers *workers) { return workers->long_steps; }
 
 void tb_workers_add_metrics(tb_workers *workers, tb_metrics *total) {
   pthread_mutex_lock(&workers->lock);

@@ -30,7 +30,8 @@ void tb_workers_step_aside(tb_workspace *workspace);
 /* Makes the pace of all long work due now. */
 void tb_workers_call_on_long_steps(tb_workers *workers);
 
-uint32_t tb_workers_long_steps(tb_workers *workers);
+uint32_t tb_workers_wanted(const tb_workers *workers);
+uint32_t tb_workers_long_steps(const tb_workers *workers);
 void tb_workers_add_metrics(tb_workers *workers, tb_metrics *total);
 
 #endif

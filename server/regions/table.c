@@ -127,7 +127,6 @@ static tombola_status open_region(tb_region_table *table, const tb_region_offer 
 /* `others` is how many the whole server has. */
 static tombola_status add(tb_region_table *table, const tb_region_offer *offer, uint64_t others,
                           uint64_t *id, tombola_error *error) {
-  static _Atomic uint64_t last_id;
   const uint64_t limit = table->service->options.limits.regions;
   if (others >= limit)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
@@ -143,7 +142,7 @@ static tombola_status add(tb_region_table *table, const tb_region_offer *offer, 
     tb_free(added);
     return status;
   }
-  *id = added->id = ++last_id;
+  *id = added->id = ++table->service->last_region_id;
   table->regions = added;
   table->count++;
   table->bytes += added->memory.size;

@@ -34,7 +34,8 @@ tombola_status tb_region_release(tb_region_table *table, uint64_t id, tombola_er
 void tb_region_release_all(tb_region_table *table);
 
 /* Checks each placed matrix's range and points the step at it. Waits for the client's event, or
- * until the client hangs up. After success, the regions stay until tb_regions_end_step. */
+ * until the client hangs up or *cancelled (which may be NULL) is set. After success, the regions
+ * stay until tb_regions_end_step. */
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
                                      tombola_step *step, const atomic_bool *cancelled, tombola_error *error);
 /* Returns once the GPU has finished reading too. */

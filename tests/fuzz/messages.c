@@ -1,8 +1,10 @@
 /* What a server reads of a client, and a client of a server. */
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "core/base/memory.h"
 #include "core/trie/shelf.h"
+#include "proto/request.h"
 #include "proto/response.h"
 #include "proto/tombola/v1/service.pb-c.h"
 #include "tests/fuzz/targets.h"
@@ -11,9 +13,9 @@
 #include "tests/server/desk.h"
 
 enum { VOCAB = 70, HEAD = 3 };
-enum { DECODE, SAMPLE, PUT_TRIE, LIST_TRIES, DROP_TRIE, TRANSITION, HEALTH, REFLECT, METHODS };
+enum { DECODE, SAMPLE, PUT_TRIE, LIST_TRIES, DROP_TRIE, TRANSITION, HEALTH, REFLECT, SIDE, METHODS };
 
-static const char *const paths[METHODS] = {
+static const char *const paths[SIDE] = {
     TB_DECODE_METHOD,
     TB_SAMPLE_METHOD,
     TB_PUT_TRIE_METHOD,
@@ -32,6 +34,8 @@ static tb_server *the_server(void) {
                                         "--max-history=1000",
                                         "--max-stream-memory=1MiB",
                                         "--max-step-logits=1000000",
+ "--max-regions=4",
+ "--max-region-memory=32KiB",
                                         NULL};
   static tb_server *server;
   if (!server) server = tb_start_unheard_server(options);
@@ -43,7 +47,8 @@ static tb_server *the_server(void) {
 static bool ask(tb_desk *desk, int method, grpc_byte_buffer *request) {
   grpc_byte_buffer *reply;
   const tombola_status status = tb_desk_ask(desk, paths[method], request, &reply);
-  TB_REQUIRE(status || reply || (method == PUT_TRIE && request));
+  TB_REQUIRE(status || reply || (method == PUT_TRIE && request) || desk->holdings.announces);
+  if (reply) tb_desk_connect(desk, reply);
   grpc_byte_buffer_destroy(reply);
   if (method == PUT_TRIE && (status || !request)) {
     tb_intake_free(desk->holdings.upload);
@@ -52,13 +57,21 @@ static bool ask(tb_desk *desk, int method, grpc_byte_buffer *request) {
   return !status;
 }
 
-/* Each message is a byte for its method and the size of its slices, two for its length, and then
+/* `variant` picks the file that goes with the packet: none, one that could shrink, or a size. */
+static bool ask_side(const tb_desk *desk, tb_bytes packet, size_t variant) {
+  uint64_t region;
+  return !tb_desk_ask_side(desk, packet.data, packet.count, variant * variant * 41,
+                           variant == 1 ? 0 : F_SEAL_SHRINK, &region);
+}
+
+/* Each message is a byte for its method and the size of its slices or its file, two for its length, and then
  * itself. An empty one ends an upload. */
 static bool run_requests(const uint8_t *data, size_t size) {
   tb_service *service = tb_server_service(the_server());
   const size_t in_use = tb_memory_in_use();
   tb_shelf_destroy(service->shelf);
   TB_REQUIRE(!tb_shelf_create(service->options.limits.trie_bytes, &service->shelf, NULL));
+  service->last_region_id = 0;
   tb_desk desk;
   tb_desk_open(&desk, the_server());
   bool accepted = true;
@@ -68,12 +81,13 @@ static bool run_requests(const uint8_t *data, size_t size) {
     if (length > size - at - HEAD) length = size - at - HEAD;
     const tb_bytes message = {(uint8_t *)data + at + HEAD, length};
     const bool ends = method == PUT_TRIE && !length;
-    accepted &= ask(&desk, method, ends ? NULL : tb_slice_up(message, 1 + data[at] / METHODS * 29));
+    const size_t variant = data[at] / METHODS;
+    accepted &= method == SIDE ? ask_side(&desk, message, variant) : ask(&desk, method, ends ? NULL : tb_slice_up(message, 1 + variant * 29));
   }
   for (int status = 0; status < TB_STATUSES; status++)
     accepted &= !desk.workspace.metrics.errors[TB_SCOPE_STEP][status];
   tb_desk_close(&desk);
-  TB_REQUIRE(tb_memory_in_use() == in_use);
+  TB_REQUIRE(tb_memory_in_use() == in_use && !service->metrics.plain[TB_METRIC_REGIONS] && !service->metrics.plain[TB_METRIC_REGION_BYTES]);
   return accepted;
 }
 
@@ -129,11 +143,41 @@ static void add_trie_steps(void) {
 
 #define ADD_TEXT(method, text) add_bytes(method, text, sizeof(text) - 1)
 
+/* Logits, draft logits and masks in two regions, one of which is then released. */
+static void add_region_steps(void) {
+  tombola_settings settings = tombola_default_settings();
+  settings.seed = 1;
+  settings.rule = TOMBOLA_RULE_BLOCK;
+  const tombola_step step = {sizeof step,
+                             .vocab_size = VOCAB,
+                             .logits = {.rows = 2, .stride = VOCAB + 2},
+                             .draft_logits = {.dtype = TOMBOLA_BF16, .rows = 1},
+                             .masks = {.rows = 1, .words = 3},
+                             .row_count = 1,
+                             .mask_rows = (int32_t[]){-1},
+                             .kinds = (tombola_row_kind[]){TOMBOLA_VERIFY},
+                             .drafts = &(tombola_drafts){TB_TOKENS(5), .has_q = true},
+                             .states = &(tombola_state){.settings = &settings},
+                             .state_count = 1};
+  add(DECODE, tb_open_regions_request());
+  ADD_TEXT(SIDE, TB_SHARE_PACKET);
+  ADD_TEXT(SIDE, TB_SHARE_PACKET);
+  add(DECODE, tb_pack_announcement(99));
+  for (uint64_t other = 2; other; other--) {
+    const tb_placement placement = {
+        .places = {[TB_LOGITS] = {1, 2700}, [TB_MASKS] = {other, 8}, [TB_DRAFT_LOGITS] = {other}}};
+    add(DECODE, tb_placed_request_of(&step, &placement));
+    if (other == 2) ADD_TEXT(SIDE, "\50\2");
+  }
+}
+
 static void give_requests(tb_take_example *take) {
   for (uint64_t seed = 0; seed < 60; seed++) {
     add(DECODE, tb_scenario_request(seed, VOCAB));
     if (seed % 3 == 2) give_script(take);
   }
+  add_region_steps();
+  give_script(take);
   tb_give_trie(add_upload);
   add_trie_steps();
   ADD_TEXT(TRANSITION, "\12\1t\22\1\0\32\4\10\2\20\100"); /* node 0, padded to 2, masks of 64 */

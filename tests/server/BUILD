@@ -125,6 +125,7 @@ PYTHON_SUITES = {
         "@deps//:bin/openssl",
         "@deps//:test_programs",
     ],
+    "fairness_test": ["//:programs"],
     "faults_test": [],
     "limits_test": [],
     "load_test": [

@@ -1,5 +1,6 @@
 /* What a served step allocates, and what happens when it cannot. The linker sends the server's
  * calls here. gRPC's own allocations abort when they fail, and are not seen. */
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "core/base/memory.h"
@@ -10,8 +11,8 @@
 
 enum { VOCAB = 300, STEPS = 60 };
 
-/* The compiler takes it that malloc leaves other variables alone. */
-static _Thread_local volatile size_t calls, failing_call;
+/* A stream's regions are added on a thread of their own. */
+static atomic_size_t calls, failing_call;
 static tb_server *server;
 
 /* The linker chooses these names. */
@@ -67,19 +68,25 @@ static void read_reply(const grpc_byte_buffer *reply, const tombola_step *step, 
 }
 
 /* Fails allocation number `failing` of the step, counted from 1; 0 is none. */
-static answer ask(tb_desk *desk, const tombola_step *step, size_t failing) {
-  grpc_byte_buffer *request = tb_request_of(step), *reply;
+static answer ask_with(tb_desk *desk, const tombola_step *step, grpc_byte_buffer *request, size_t failing) {
+  grpc_byte_buffer *reply;
   calls = 0;
   failing_call = failing;
   const tombola_status status = tb_desk_ask(desk, TB_DECODE_METHOD, request, &reply);
   failing_call = 0;
   answer got = {.allocations = calls, .told = status ? ENDED_THE_CALL : UNTOLD};
-  if (status)
+  if (status) {
     tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
-  else
+  } else {
     read_reply(reply, step, &got);
+    tb_desk_connect(desk, reply);
+  }
   grpc_byte_buffer_destroy(reply);
   return got;
+}
+
+static answer ask(tb_desk *desk, const tombola_step *step, size_t failing) {
+  return ask_with(desk, step, tb_request_of(step), failing);
 }
 
 static answer ask_step(tb_desk *desk, uint64_t seed, size_t failing) {
@@ -135,6 +142,63 @@ static void each_allocation_of_a_step_can_fail_and_nothing_leaks(void **state) {
   assert_true(seen[ENDED_THE_CALL] && seen[REFUSED_THE_STEP] && seen[FAILED_A_PART]);
 }
 
+enum { OPENING, ADDING, DRAWING, STAGES };
+
+static answer add_region(const tb_desk *desk, size_t failing, uint64_t *region) {
+  calls = 0;
+  failing_call = failing;
+  const tombola_status status = tb_desk_ask_side(desk, TB_SHARE_PACKET, strlen(TB_SHARE_PACKET),
+                                                 sizeof(float[VOCAB]), F_SEAL_SHRINK, region);
+  failing_call = 0;
+  if (status) tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
+  return (answer){calls, status ? REFUSED_THE_STEP : UNTOLD, 0};
+}
+
+static answer run_stage(tb_desk *desk, int stage, size_t failing, uint64_t *region) {
+  if (stage == OPENING) return ask_with(desk, &(tombola_step){0}, tb_open_regions_request(), failing);
+  if (stage == ADDING) return add_region(desk, failing, region);
+  const tombola_step step = {sizeof step, .vocab_size = VOCAB, .logits.rows = 1, .row_count = 1,
+                             .seeds = (uint64_t[]){7}};
+  const tb_placement placement = {.places[TB_LOGITS].region = *region};
+  return ask_with(desk, &step, tb_placed_request_of(&step, &placement), failing);
+}
+
+/* Takes a new stream through the stages, and gives one that fails a second try. */
+static answer use_a_region(int failing_stage, size_t failing, uint64_t *drawn) {
+  tb_desk desk;
+  tb_desk_open(&desk, server);
+  answer spoiled = {0};
+  uint64_t region = 0;
+  for (int stage = 0; stage < STAGES && spoiled.told != ENDED_THE_CALL; stage++) {
+    answer got = run_stage(&desk, stage, stage == failing_stage ? failing : 0, &region);
+    if (stage == failing_stage) spoiled = got;
+    if (got.told == ENDED_THE_CALL) continue;
+    if (got.told) got = run_stage(&desk, stage, 0, &region);
+    assert_int_equal(got.told, UNTOLD);
+    if (stage == DRAWING) *drawn = got.digest;
+  }
+  tb_desk_close(&desk);
+  return spoiled;
+}
+
+static void each_allocation_for_a_region_can_fail_and_nothing_leaks(void **state) {
+  (void)state;
+  const size_t in_use = tb_memory_in_use();
+  for (int stage = 0; stage < STAGES; stage++) {
+    uint64_t expected = 0;
+    size_t told = 0;
+    const answer whole = use_a_region(stage, 0, &expected);
+    for (size_t failing = 1; failing <= whole.allocations; failing++) {
+      uint64_t drawn = expected;
+      told += use_a_region(stage, failing, &drawn).told != UNTOLD;
+      assert_int_equal(drawn, expected);
+      assert_int_equal(tb_memory_in_use(), in_use);
+      assert_int_equal(tb_server_service(server)->metrics.plain[TB_METRIC_REGIONS], 0);
+    }
+    assert_true(told > 0 && expected != 0);
+  }
+}
+
 static void a_steady_step_allocates_nothing_outside_grpc(void **state) {
   (void)state;
   static const float logits[VOCAB];
@@ -160,6 +224,7 @@ int main(void) {
   server = tb_start_unheard_server((const char *[]){"--threads=1", NULL});
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_allocation_of_a_step_can_fail_and_nothing_leaks),
+      cmocka_unit_test(each_allocation_for_a_region_can_fail_and_nothing_leaks),
       cmocka_unit_test(a_steady_step_allocates_nothing_outside_grpc),
   };
   const int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #include "proto/rpc.h"
 #include "proto/tuning.h"
 #include "server/server.h"
+#include "server/workers.h"
 #include "tests/server/fixture.h"
 
 enum { VOCAB = 262144, PATIENCE_MS = 30000 };
@@ -51,6 +52,17 @@ static void closed_handles_leave_no_call(void **state) {
   for (size_t i = 0; i < TB_COUNT(handles); i++)
     handles[i] = open_busy_handle(address, i % 10 ? 0 : 3);
   await_calls(TB_COUNT(handles));
+  for (size_t i = 0; i < TB_COUNT(handles); i++) tombola_close(handles[i]);
+  await_calls(0);
+}
+
+static void idle_streams_keep_no_worker_awake(void **state) {
+  (void)state;
+  tombola *handles[] = {open_busy_handle(address, 0), open_busy_handle(address, 0)};
+  const tb_workers *workers = tb_server_service(server)->workers;
+  for (int waited = 0; tb_workers_wanted(workers) > 1; usleep(1000))
+    assert_true(++waited < PATIENCE_MS);
+  assert_int_equal(tb_server_call_count(server), 2);
   for (size_t i = 0; i < TB_COUNT(handles); i++) tombola_close(handles[i]);
   await_calls(0);
 }
@@ -122,6 +134,7 @@ int main(int argc, char **argv) {
   if (argc > 1) return be_a_client_until_killed(argv[1]);
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(closed_handles_leave_no_call),
+      cmocka_unit_test(idle_streams_keep_no_worker_awake),
       cmocka_unit_test(a_killed_client_leaves_no_call),
       cmocka_unit_test(a_client_that_does_not_read_is_held_back_and_can_cancel),
   };

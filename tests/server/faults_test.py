@@ -1,4 +1,4 @@
-"""Clients that stall, die, cancel or bring the costliest steps harm only themselves."""
+"""Clients that stall, die or cancel harm only themselves."""
 
 import contextlib
 import random
@@ -9,7 +9,7 @@ import unittest
 
 import grpc
 
-from harness import PATIENCE, Case, Code, add, draw, endless_step, over_one_flat_row, pb, rpc, until
+from harness import PATIENCE, Case, Code, add, draw, over_one_flat_row, pb, rpc, until
 
 
 def large_reply(rows=1):
@@ -29,23 +29,13 @@ class Faults(Case):
         self.assertEqual(server.metrics()["sequences"], 0)
         self.assert_serves(server)
 
-    def test_short_steps_pass_more_endless_ones_than_there_are_threads(self):
-        server = self.serve("--threads=1", "--drain-timeout=0")
-        for _ in range(3):
-            self.stream_within(server, endless_step())
-        stream = self.stream(server)
-        stream.step(draw(changes=[add(1)]))
-        for position in range(20):
-            self.assertEqual(stream.step(draw(1)).positions, [position])
-        self.assertEqual(server.metrics()["steps_total"], 21)
-
     def test_clients_that_do_not_read_get_one_step_each(self):
         server = self.serve("--threads=1")
         clients = [self.bare_client(server) for _ in range(4)]
         for client in clients:
             for _ in range(50):
                 client.send_request(large_reply())
-        until(lambda: server.metrics()["steps_total"] >= 4)
+        until(lambda: server.metrics()["reply_bytes_total"] >= 4 << 20)
         self.assert_serves(server)
         self.assertEqual(server.metrics()["steps_total"], 5)
         held = server.metrics()["memory_bytes"]

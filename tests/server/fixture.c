@@ -16,21 +16,24 @@ int tb_stop_tombolad(void **state) {
   return status;
 }
 
-static tombola *open_with(tombola_options options) {
+/* A short timeout_ms is meant for a step, and a busy machine can take longer to open. */
+tombola *tb_open_with(tombola_options options) {
+  enum { ATTEMPTS = 30 };
   options.size = sizeof options;
   tombola *handle;
   tombola_error error;
-  if (tombola_open(&options, &handle, &error)) fail_msg("%s", error.message);
+  for (int attempt = 1; tombola_open(&options, &handle, &error); attempt++)
+    if (attempt == ATTEMPTS || !strstr(error.message, "no answer in")) fail_msg("%s", error.message);
   return handle;
 }
 
 tombola *tb_open_at(const char *address, uint32_t timeout_ms) {
-  return open_with(
+  return tb_open_with(
       (tombola_options){.address = address, .timeout_ms = timeout_ms, .failover_ms = 100});
 }
 
 tombola *tb_open_over(const char *address, tombola_transport transport) {
-  return open_with(
+  return tb_open_with(
       (tombola_options){.address = address, .transport = transport, .failover_ms = 100});
 }
 

@@ -15,6 +15,9 @@ int tb_stop_tombolad(void **state);
 #define TB_SERVED_TEST(name) \
   cmocka_unit_test_setup_teardown(name, tb_start_tombolad, tb_stop_tombolad)
 
+/* Fails the test if it cannot. */
+tombola *tb_open_with(tombola_options options);
+
 /* A NULL address is embedded. */
 tombola *tb_open_at(const char *address, uint32_t timeout_ms);
 tombola *tb_open_over(const char *address, tombola_transport transport);

@@ -76,12 +76,10 @@ class Limits(Case):
         self.assert_serves(server)
 
     def test_steps_at_once(self):
-        server = self.serve("--max-steps=2", "--threads=1", "--drain-timeout=0")
+        server = self.serve("--threads=2", "--drain-timeout=0")
         for stream in [self.stream(server) for _ in range(20)]:
             stream.requests.put(endless_step())
-        most = []
-        until(lambda: most.append(server.metrics()["long_steps"]) or most.count(2) > 10)
-        self.assertEqual(max(most), 2)
+        server.await_metric("waiting_steps", 18)
 
     def test_logits_of_a_step(self):
         stream = self.stream(self.capped("--max-step-logits=10000"))

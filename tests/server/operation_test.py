@@ -142,6 +142,20 @@ class Metrics(Case):
         names = ["rounds_total", "draft_tokens_total", "accepted_tokens_total", "tokens_total"]
         self.assertEqual([server.metrics()[name] for name in names], [1, 3, 2, 3])
 
+    @needs("promtool")
+    def test_promtool_finds_nothing_wrong(self):
+        server = self.serve()
+        self.stream(server).step(draw(1, 2, changes=[add(1)]))
+        page = server.get("/metrics")[1]
+
+        def check(text):
+            command = ["promtool", "check", "metrics"]
+            return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+
+        result = check(page)
+        self.assertEqual((result.returncode, result.stdout + result.stderr), (0, ""))
+        self.assertNotEqual(check(page.replace("steps_total", "steps")).returncode, 0)
+
     def test_each_metric_and_option_is_documented(self):
         manual = pathlib.Path("docs/server.md").read_text()
         names = re.findall(r"# TYPE (\S+)", self.serve().get("/metrics")[1])
@@ -247,8 +261,11 @@ class Waiting(Case):
         job = {"job_name": "tombola", "static_configs": [{"targets": [server.metrics_address]}]}
         config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
         (folder / "prometheus.yml").write_text(json.dumps(config))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            address = f"127.0.0.1:{free.getsockname()[1]}"
+        # Nobody else is given a port that is held, and Prometheus can share one that is not listening.
+        held = self.enterContext(socket.socket())
+        held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        held.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{held.getsockname()[1]}"
         prometheus = subprocess.Popen(
             ["prometheus", f"--web.listen-address={address}", "--log.level=error"], cwd=folder
         )

@@ -224,7 +224,7 @@ static void a_release_waits_for_the_step_that_reads_and_refuses_later_ones(void 
   close(offer.file);
   const tb_placement placement = {.places[TB_LOGITS] = {other.id, 512}};
   tombola_step step = {sizeof step, .vocab_size = 2, .logits.rows = 1};
-  tb_assert_ok(tb_regions_begin_step(other.table, &placement, &step, &error));
+  tb_assert_ok(tb_regions_begin_step(other.table, &placement, &step, NULL, &error));
   pthread_t thread;
   assert_int_equal(pthread_create(&thread, NULL, release, &other), 0);
   usleep(20000);
@@ -233,7 +233,7 @@ static void a_release_waits_for_the_step_that_reads_and_refuses_later_ones(void 
   tb_regions_end_step(other.table, &step);
   pthread_join(thread, NULL);
   assert_true(other.done);
-  tb_assert_status(tb_regions_begin_step(other.table, &placement, &step, &error),
+  tb_assert_status(tb_regions_begin_step(other.table, &placement, &step, NULL, &error),
                    TOMBOLA_INVALID_ARGUMENT);
   assert_int_equal(service.metrics.plain[TB_METRIC_REGIONS], 0);
   assert_int_equal(service.metrics.plain[TB_METRIC_REGION_BYTES], 0);

@@ -56,10 +56,9 @@ fleet *connect_with(void **state, tombola_options options) {
   fleet *self = *state;
   char list[160];
   (void)snprintf(list, sizeof list, "%.63s, %.63s", self->addresses[0], self->addresses[1]);
-  options.size = sizeof options;
   if (!options.address) options.address = list;
   if (!options.timeout_ms) options.timeout_ms = PATIENCE_MS;
-  tb_assert_ok(tombola_open(&options, &self->served, NULL));
+  self->served = tb_open_with(options);
   memset(list, 0, sizeof list);
   return self;
 }

@@ -1,0 +1,176 @@
+"""Costly steps and large requests wait for each other, and can be cancelled at any moment."""
+
+import json
+import re
+import unittest
+from concurrent import futures
+
+from harness import (
+    MIB,
+    PATIENCE,
+    Case,
+    Code,
+    Settings,
+    add,
+    draw,
+    endless_step,
+    over_one_flat_row,
+    pb,
+    run,
+    until,
+)
+
+
+def threads_of(server):
+    return int(re.search(r"Threads:\s*(\d+)", server.proc("status"))[1])
+
+
+def middling_step(rows=64):
+    """Too long to run without a turn."""
+    return over_one_flat_row(1 << 16, rows, seeds=range(rows))
+
+
+def endless_changes():
+    """Each copies a history of a million tokens, which no estimate shows."""
+    fork = pb.Change(kind=pb.CHANGE_KIND_FORK, sequence=2, source=1, state={"sample_index": 1})
+    drop = pb.Change(kind=pb.CHANGE_KIND_DROP, sequence=2)
+    first = add(1, Settings(repetition_penalty=2), prompt=[1] * 1000000)
+    return pb.DecodeRequest(changes=[first, *[fork, drop] * 32000])
+
+
+def endless_plan():
+    """Each row searches a history of a million tokens, and reads one logit."""
+    state = pb.State(settings=Settings(no_repeat_ngram=2), prompt=[1] * 1000000)
+    return over_one_flat_row(2, 65536, states=[state])
+
+
+class Turns(Case):
+    def test_other_steps_pass_any_number_of_endless_ones_which_hold_no_threads(self):
+        server = self.serve("--threads=2", "--drain-timeout=0")
+        stream, step = self.stream(server), endless_step()
+        expected = stream.step(middling_step()).tokens
+        for _ in range(100):
+            self.stream(server).requests.put(step)
+        until(lambda: server.metrics()["waiting_steps"] >= 98)
+        stream.step(draw(changes=[add(1)]))
+        for position in range(10):
+            self.assertEqual(stream.step(draw(1)).positions, [position])
+            self.assertEqual(stream.step(middling_step()).tokens, expected)
+        self.assertEqual(server.metrics()["steps_total"], 22)
+        until(lambda: server.metrics()["long_steps"] <= 2)
+        until(lambda: threads_of(server) < 70)
+
+    def test_steps_that_are_paused_give_the_same_tokens(self):
+        server = self.serve("--threads=2")
+        steps = [middling_step(rows) for rows in (1024, 1024, 256, 64, 64)]
+        for step in steps:
+            step.states.add(settings=Settings(logprobs=0))
+        expected = self.stream(server).step(steps[0]).tokens
+        streams = [self.stream(server) for _ in steps]
+        for stream, step in zip(streams, steps, strict=True):
+            stream.requests.put(step)
+        for stream, step in zip(streams, steps, strict=True):
+            self.assertEqual(next(stream.call).tokens, expected[: step.row_count])
+
+    def assert_stops(self, server):
+        """None of them has run to its end."""
+        for name in ("streams", "long_steps", "waiting_steps", "sequences"):
+            server.await_metric(name, 0)
+        self.assertEqual(server.metrics()["steps_total"], 0)
+        self.assert_serves(server)
+
+    def test_a_cancelled_step_stops_whatever_makes_it_long_and_whether_or_not_it_runs(self):
+        server = self.serve("--threads=1")
+        steps = [endless_step(), endless_changes(), endless_plan()] * 2
+        streams = [self.stream_within(server, step) for step in steps]
+        server.await_metric("waiting_steps", len(steps) - 1)
+        for stream in streams:
+            stream.close()
+        self.assert_stops(server)
+
+    def test_a_step_stops_at_its_deadline(self):
+        server = self.serve("--threads=2")
+        step, timeout = endless_step(), 0.1
+        # On a slow machine, a deadline can pass before the step has started.
+        while 'errors_total{scope="step",status="unavailable"}' not in server.metrics():
+            call = server.stub.Decode(iter([step]), timeout=timeout)
+            self.assertIn(call.code(), (Code.DEADLINE_EXCEEDED, Code.CANCELLED))
+            server.await_metric("streams", 0)
+            timeout *= 2
+        self.assert_stops(server)
+
+    def test_a_cancelled_step_does_not_hold_up_the_drain(self):
+        server = self.serve("--threads=1", "--drain-timeout=3600")
+        self.stream_within(server, endless_step()).close()
+        server.process.terminate()
+        self.assertEqual(server.process.wait(PATIENCE), 0)
+        self.assertEqual(server.log(), "")
+
+
+def announcement(size):
+    return pb.DecodeRequest(next_request_bytes=size)
+
+
+class Room(Case):
+    """Claims have a little under 32 MiB, and a message 8."""
+
+    def tight(self):
+        return self.serve("--max-memory=64MiB", "--threads=2")
+
+    def test_workers_of_the_sdk_with_twice_the_memory_in_flight_all_get_through(self):
+        server = self.tight()
+        flags = "--concurrency=32 --batch=16 --vocab-size=65536 --duration=1 --check --json"
+        result = run("bin/tombola", "load", f"--server={server.address}", *flags.split())
+        self.assertEqual(result.returncode, 0, result.stderr)
+        self.assertEqual(json.loads(result.stdout)["errors"], 0)
+        self.assertEqual(server.metrics()['calls_total{code="RESOURCE_EXHAUSTED"}'], 0)
+
+    def test_a_stream_that_announces_nothing_is_expected_to_repeat_its_last_size(self):
+        server = self.tight()
+        step = over_one_flat_row(3 * MIB, 1, seeds=[1])
+        streams = [self.stream(server) for _ in range(6)]
+        tokens = [stream.step(step).tokens for stream in streams]
+        until(lambda: server.metrics()["waiting_streams"] or self.go_round(streams, step, tokens))
+        self.go_round(streams, step, tokens)
+
+    def go_round(self, streams, step, tokens):
+        with futures.ThreadPoolExecutor(len(streams)) as pool:
+            self.assertEqual(list(pool.map(lambda each: each.step(step).tokens, streams)), tokens)
+
+    def crowd(self, server, count):
+        """Streams that announce a request and do not send it."""
+        streams = [self.stream(server) for _ in range(count)]
+        for stream in streams:
+            stream.requests.put(announcement(7 * MIB))
+        server.await_metric("request_bytes_total", count * announcement(7 * MIB).ByteSize())
+        return streams
+
+    def test_small_steps_go_on_while_streams_wait_and_those_can_cancel(self):
+        server = self.tight()
+        streams = self.crowd(server, 200)
+        until(lambda: server.metrics()["waiting_streams"] > 0)
+        self.assertEqual(self.stream(server).step(draw(1, changes=[add(1)])).tokens, [1])
+        self.assertGreater(server.metrics()["waiting_streams"], 0)
+        for stream in reversed(streams):
+            stream.close()
+        server.await_metric("streams", 1)
+        self.assertEqual(server.metrics()["waiting_streams"], 0)
+
+    def test_room_that_is_not_used_passes_to_the_next(self):
+        server = self.tight()
+        self.crowd(server, 4)
+        stream = self.stream(server)
+        stream.requests.put(announcement(7 * MIB))
+        self.assertEqual(len(stream.step(over_one_flat_row(3 * MIB, 1)).tokens), 1)
+
+    def test_an_announcement_has_no_response_and_nothing_else_in_it(self):
+        stream = self.stream(self.tight())
+        stream.requests.put(announcement(2**64 - 1))
+        self.assertEqual(stream.step(draw(1, changes=[add(1)])).tokens, [1])
+        mixed = draw(1)
+        mixed.next_request_bytes = 1
+        self.assert_fails(Code.INVALID_ARGUMENT, "a request of its own", stream.step, mixed)
+
+
+if __name__ == "__main__":
+    unittest.main()
