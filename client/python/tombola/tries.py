@@ -1,5 +1,6 @@
 """Catalogs of the token sequences that a model may produce. docs/tries.md walks through them."""
 
+import array
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -88,7 +89,7 @@ def _end_to_end(items: Iterable[Sequence[int]]) -> tuple[NDArray[np.int32], NDAr
     starts = np.cumsum([0, *map(len, rows)], dtype=np.uint64)
     tokens = map(operator.index, itertools.chain.from_iterable(rows))
     try:
-        return np.fromiter(tokens, np.int32, int(starts[-1])), starts
+        return np.frombuffer(array.array("i", tokens), np.int32), starts  # numpy 1 would wrap
     except OverflowError as error:
         raise InvalidArgumentError(f"items: {error}") from None
 
