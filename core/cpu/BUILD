@@ -15,6 +15,13 @@ AVX512 = AVX2 + [
     "-mavx512vl",
 ]
 
+c_library(
+    name = "lanes",
+    textual_hdrs = glob(["lanes/*.h"]),
+    visibility = ["//tests/ports:__pkg__"],
+    deps = ["//core/draw"],
+)
+
 # One body for every instruction set. Only x86-64 builds the last two.
 [
     c_library(
@@ -24,10 +31,11 @@ AVX512 = AVX2 + [
         copts = copts + ["-ftree-vectorize"],
         tags = ["manual"],
         textual_hdrs = glob(
-            ["*/*.h"],
+            ["kernel/*.h"],
             exclude = ["kernel/kernel.h"],
         ),
         deps = [
+            ":lanes",
             "//core/base",
             "//core/draw",
         ],

@@ -3,3 +3,9 @@ config_setting(
     define_values = {"cuda": "off"},
     visibility = ["//visibility:public"],
 )
+
+config_setting(
+    name = "fastbuild",
+    values = {"compilation_mode": "fastbuild"},
+    visibility = ["//visibility:public"],
+)

@@ -19,7 +19,11 @@ _COPTS = [
     "-Wstrict-prototypes",
     "-Wmissing-prototypes",
     "-Wvla",
-]
+] + select({
+    # A workspace that depends on this one may be in Bazel's default mode, which does not optimise.
+    "//tools/rules:fastbuild": ["-O2"],
+    "//conditions:default": [],
+})
 
 def c_library(name, copts = [], deps = [], **kwargs):
     if DEBIAN_BAZEL:  # which lacks this attribute

@@ -48,23 +48,24 @@ TB_INLINE lanes_f32 scan_any_tile(tombola_dtype dtype, const char *data, const u
 /* A sum of products spots NaN without the units that comparisons and maxima share. Infinities can
  * raise its alarm too, so that sets *suspect only. */
 TB_INLINE lanes_f32 scan_f32_tile(const char *data, bool *suspect) {
-  lanes_f32 twos[LANES / 2], sums[PARTS / 2];
-  UNROLLED for (size_t i = 0; i < PARTS / 2; i++) sums[i] = lanes_of(1);
+  enum { SUMS = LANES == 16 ? 2 : 4 }; /* more would not stay in registers */
+  lanes_f32 twos[LANES / 2], sums[SUMS];
+  UNROLLED for (size_t i = 0; i < SUMS; i++) sums[i] = lanes_of(1);
   EACH_TWO_GROUPS(first) {
     lanes_f32 folded[2];
     UNROLLED for (size_t i = 0; i < 2; i++) {
       lanes_f32 logits[PARTS];
       UNROLLED for (size_t part = 0; part < PARTS; part++) {
         logits[part] = lanes_hold(load_as(TOMBOLA_F32, data, (first + i) * PARTS + part));
-        if (part % 2)
-          sums[part / 2] = lanes_rough_fma(logits[part - 1], logits[part], sums[part / 2]);
+        lanes_f32 *sum = &sums[part / 2 % SUMS];
+        if (part % 2) *sum = lanes_rough_fma(logits[part - 1], logits[part], *sum);
       }
       folded[i] = fold_group(logits);
     }
     twos[first / 2] = lanes_fold_two(folded[0], folded[1]);
   }
   lanes_mask nan = {0};
-  UNROLLED for (size_t i = 0; i < PARTS / 2; i += 2) nan |= lanes_either_nan(sums[i], sums[i + 1]);
+  UNROLLED for (size_t i = 0; i < SUMS; i += 2) nan |= lanes_either_nan(sums[i], sums[i + 1]);
   *suspect = lanes_mask_bits(nan);
   return lanes_fold_rest(twos);
 }

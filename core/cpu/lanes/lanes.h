@@ -7,6 +7,8 @@
 #include "core/cpu/lanes/avx512.h"
 #elif defined(TB_LANES_AVX2)
 #include "core/cpu/lanes/avx2.h"
+#elif defined(__aarch64__) && !defined(TB_LANES_PLAIN)
+#include "core/cpu/lanes/neon.h"
 #else
 #include "core/cpu/lanes/portable.h"
 #endif

@@ -1,4 +1,4 @@
-/* Four lanes in plain C, which the compiler maps to NEON, SSE2 or whatever the target has. */
+/* Four lanes in plain C, for any CPU, and the description of every layer's operations. */
 #ifndef TOMBOLA_CORE_CPU_LANES_PORTABLE_H
 #define TOMBOLA_CORE_CPU_LANES_PORTABLE_H
 
@@ -14,15 +14,11 @@ TB_INLINE lanes_mask lanes_above(lanes_f32 a, lanes_f32 b) { return a > b; }
 TB_INLINE lanes_mask lanes_at_least(lanes_f32 a, lanes_f32 b) { return a >= b; }
 TB_INLINE lanes_mask lanes_equal(lanes_f32 a, lanes_f32 b) { return a == b; }
 TB_INLINE lanes_mask lanes_same_word(lanes_u32 a, lanes_u32 b) { return a == b; }
-TB_INLINE lanes_mask lanes_either_nan(lanes_f32 a, lanes_f32 b) { return ~((a <= b) | (a > b)); }
 
-/* A bit for each lane; and the mask of vector number `part`, from a bit for each of 64 values. */
-TB_INLINE uint32_t lanes_mask_bits(lanes_mask mask) {
-  const lanes_i32 bits = mask & (lanes_i32){1, 2, 4, 8};
-  return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
-}
+/* The mask of vector number `part`, from a bit for each of 64 values. */
 TB_INLINE lanes_mask lanes_mask_of(uint64_t bits, uint32_t part) {
-  return ((uint32_t)(bits >> part / 8 * 32) & (lanes_u32){1, 2, 4, 8} << part % 8 * 4) != 0;
+  const lanes_u32 own = (lanes_u32){1, 2, 4, 8} << part % 8 * 4;
+  return ((uint32_t)(bits >> part / 8 * 32) & own) == own;
 }
 
 TB_INLINE lanes_f32 lanes_select(lanes_mask mask, lanes_f32 yes, lanes_f32 no) {
@@ -36,6 +32,18 @@ TB_INLINE lanes_f32 lanes_add_where(lanes_mask mask, lanes_f32 sum, lanes_f32 va
   return sum + lanes_or_zero(mask, value);
 }
 
+#if defined(__SSE2__) && !defined(TB_LANES_PLAIN)
+#include "core/cpu/lanes/sse2.h"
+#else
+TB_INLINE lanes_mask lanes_either_nan(lanes_f32 a, lanes_f32 b) { return ~((a <= b) | (a > b)); }
+
+/* A bit for each lane. */
+TB_INLINE uint32_t lanes_mask_bits(lanes_mask mask) {
+  const lanes_i32 bits = mask & (lanes_i32){1, 2, 4, 8};
+  return (uint32_t)(bits[0] | bits[1] | bits[2] | bits[3]);
+}
+
+/* Of two zeros, or with a NaN on either side, a layer may give either operand. */
 TB_INLINE lanes_f32 lanes_max(lanes_f32 a, lanes_f32 b) { return lanes_select(a > b, a, b); }
 TB_INLINE lanes_f32 lanes_min(lanes_f32 a, lanes_f32 b) { return lanes_select(a < b, a, b); }
 
@@ -44,11 +52,31 @@ TB_INLINE lanes_f32 lanes_fma(lanes_f32 a, lanes_f32 b, lanes_f32 c) {
                      fmaf(a[3], b[3], c[3])};
 }
 
-/* a * b + c, fused or not, whichever is quicker: for bounds and alarms only. */
-TB_INLINE lanes_f32 lanes_rough_fma(lanes_f32 a, lanes_f32 b, lanes_f32 c) { return a * b + c; }
-
 /* The 64-bit products of the lanes' low halves. */
 TB_INLINE lanes_u64 lanes_multiply_low(lanes_u64 a, uint32_t b) { return (a & UINT32_MAX) * b; }
+
+TB_INLINE lanes_u32 load_halves(const void *from) {
+  uint16_t __attribute__((vector_size(2 * LANES))) halves;
+  memcpy(&halves, from, sizeof halves);
+  return __builtin_convertvector(halves, lanes_u32);
+}
+
+/* On 16-bit lanes. */
+TB_INLINE lanes_i16 pick_i16(lanes_i16 mask, lanes_i16 a, lanes_i16 b) {
+  return (mask & a) | (~mask & b);
+}
+TB_INLINE lanes_i16 lanes_max_i16(lanes_i16 a, lanes_i16 b) { return pick_i16(a > b, a, b); }
+TB_INLINE lanes_i16 lanes_min_i16(lanes_i16 a, lanes_i16 b) { return pick_i16(a < b, a, b); }
+TB_INLINE lanes_u16 lanes_max_u16(lanes_u16 a, lanes_u16 b) {
+  return (lanes_u16)pick_i16(a > b, (lanes_i16)a, (lanes_i16)b);
+}
+TB_INLINE lanes_u16 lanes_min_u16(lanes_u16 a, lanes_u16 b) {
+  return (lanes_u16)pick_i16(a < b, (lanes_i16)a, (lanes_i16)b);
+}
+#endif
+
+/* a * b + c, fused or not, whichever is quicker: for bounds and alarms only. */
+TB_INLINE lanes_f32 lanes_rough_fma(lanes_f32 a, lanes_f32 b, lanes_f32 c) { return a * b + c; }
 
 /* Across the lanes. */
 TB_INLINE float lanes_sum(lanes_f32 value) { return (value[0] + value[1]) + (value[2] + value[3]); }
@@ -84,12 +112,6 @@ TB_INLINE lanes_f32 lanes_load_chosen(const float *from, uint32_t bits, lanes_f3
   return rest;
 }
 
-TB_INLINE lanes_u32 load_halves(const void *from) {
-  uint16_t __attribute__((vector_size(2 * LANES))) halves;
-  memcpy(&halves, from, sizeof halves);
-  return __builtin_convertvector(halves, lanes_u32);
-}
-
 TB_INLINE lanes_f32 lanes_load_bf16(const void *from) {
   return (lanes_f32)(load_halves(from) << 16);
 }
@@ -107,18 +129,5 @@ TB_INLINE lanes_f32 lanes_load_f16(const void *from) { return lanes_widen_f16(lo
 
 /* Keeps a loaded value in its register, where the compiler would load it again for each use. */
 TB_INLINE lanes_f32 lanes_hold(lanes_f32 value) { return value; }
-
-/* On 16-bit lanes. */
-TB_INLINE lanes_i16 pick_i16(lanes_i16 mask, lanes_i16 a, lanes_i16 b) {
-  return (mask & a) | (~mask & b);
-}
-TB_INLINE lanes_i16 lanes_max_i16(lanes_i16 a, lanes_i16 b) { return pick_i16(a > b, a, b); }
-TB_INLINE lanes_i16 lanes_min_i16(lanes_i16 a, lanes_i16 b) { return pick_i16(a < b, a, b); }
-TB_INLINE lanes_u16 lanes_max_u16(lanes_u16 a, lanes_u16 b) {
-  return (lanes_u16)pick_i16(a > b, (lanes_i16)a, (lanes_i16)b);
-}
-TB_INLINE lanes_u16 lanes_min_u16(lanes_u16 a, lanes_u16 b) {
-  return (lanes_u16)pick_i16(a < b, (lanes_i16)a, (lanes_i16)b);
-}
 
 #endif
