@@ -39,12 +39,7 @@ void tb_matrix_move(tombola_step *step, tb_matrix_kind kind, const void *data,
 }
 
 size_t tb_matrix_span(const tb_matrix *matrix) {
-  if (!matrix->rows || !matrix->width) return 0;
-  size_t span;
-  const bool overflows = __builtin_mul_overflow(matrix->rows - 1, matrix->stride, &span) ||
-                         __builtin_add_overflow(span, matrix->width, &span) ||
-                         __builtin_mul_overflow(span, matrix->value_bytes, &span);
-  return overflows ? SIZE_MAX : span;
+  return tb_rows_span(matrix->rows, matrix->width, matrix->stride, matrix->value_bytes);
 }
 
 bool tb_placement_to_wire(const tb_placement *placement, const tombola_step *step,

@@ -17,6 +17,9 @@ tombola_status tb_pack_sample_response(const tombola_step *step, const tb_outcom
                                        tb_arena *arena, grpc_byte_buffer **buffer,
                                        tombola_error *error);
 
+/* A status that a later release has added is a failure, and reads as TOMBOLA_UNSUPPORTED. */
+tombola_status tb_status_from_wire(int status);
+
 /* Reads the DecodeResponse to a step into `arena`. If the server refused the step whole, *refusal
  * is its status and `error` its cause. The call itself fails if the response cannot be read or
  * does not fit the step. */

@@ -15,16 +15,13 @@ static tombola_status misfit(const char *field, tombola_error *error) {
   return TB_INVALID(error, "malformed DecodeResponse: `%s` does not fit the step", field);
 }
 
-static bool is_status(Tombola__V1__Status status) {
-  return (uint32_t)status < tombola__v1__status__descriptor.n_values;
+tombola_status tb_status_from_wire(int status) {
+  const bool is_known = (unsigned)status < tombola__v1__status__descriptor.n_values;
+  return is_known ? (tombola_status)status : TOMBOLA_UNSUPPORTED;
 }
 
 static bool is_finish(Tombola__V1__Finish finish) {
   return (uint32_t)finish < tombola__v1__finish__descriptor.n_values;
-}
-
-static bool is_failure(Tombola__V1__Status status) {
-  return is_status(status) && tb_is_failure((tombola_status)status);
 }
 
 static tombola_status check_lengths(const response *sent, const tombola_step *step,
@@ -50,10 +47,10 @@ static tombola_status get_changes(const response *sent, uint32_t count, tb_chang
   for (uint32_t i = 0; i < count; i++) changes[i] = (tb_change_outcome){0};
   for (size_t i = 0; i < sent->n_change_failures; i++) {
     const Tombola__V1__Failure *failure = sent->change_failures[i];
-    if (failure->index >= count || !is_failure(failure->status))
+    if (failure->index >= count || !tb_is_failure(tb_status_from_wire(failure->status)))
       return misfit("change_failures", error);
     changes[failure->index] =
-        (tb_change_outcome){(tombola_status)failure->status, .message = failure->message};
+        (tb_change_outcome){tb_status_from_wire(failure->status), .message = failure->message};
   }
   return TOMBOLA_OK;
 }
@@ -76,9 +73,8 @@ static tombola_status get_rows(const response *sent, const tombola_step *step, t
                                tombola_error *error) {
   size_t failures = 0;
   for (uint32_t i = 0; i < step->row_count; i++) {
-    if (!is_status(sent->statuses[i])) return misfit("statuses", error);
     if (!is_finish(sent->finishes[i])) return misfit("finishes", error);
-    rows[i] = (tb_row_outcome){.status = (tombola_status)sent->statuses[i],
+    rows[i] = (tb_row_outcome){.status = tb_status_from_wire(sent->statuses[i]),
                                .finish = (tombola_finish)sent->finishes[i],
                                .seed = sent->seeds[i],
                                .position = sent->positions[i]};
@@ -176,8 +172,9 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer,
       tb_unpack(&tombola__v1__decode_response__descriptor, buffer, NULL, arena, &message, error));
   const response *sent = (const response *)message;
   if (sent->failure) {
-    if (!is_failure(sent->failure->status)) return misfit("failure", error);
-    *refusal = TB_FAIL(error, sent->failure->status, "%s", sent->failure->message);
+    const tombola_status status = tb_status_from_wire(sent->failure->status);
+    if (!tb_is_failure(status)) return misfit("failure", error);
+    *refusal = TB_FAIL(error, status, "%s", sent->failure->message);
     return TOMBOLA_OK;
   }
   TB_TRY(check_lengths(sent, step, error));

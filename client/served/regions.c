@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
+#include "proto/response.h"
 #include "proto/side_socket.h"
 #include "tombola/v1/service.pb-c.h"
 
@@ -19,7 +20,7 @@ void tb_side_close(tb_side *side) {
 }
 
 static tombola_status failure_of(const Tombola__V1__Failure *failure, tombola_error *error) {
-  const tombola_status status = (tombola_status)failure->status;
+  const tombola_status status = tb_status_from_wire(failure->status);
   return TB_FAIL(error, tb_is_failure(status) ? status : TOMBOLA_UNAVAILABLE, "%s",
                  failure->message);
 }

@@ -14,9 +14,9 @@ typedef struct cuda_backend {
   tb_cuda_kernels kernels;
   tb_cuda_event *ended;
   tb_packet packet;
-  /* All that a captured graph names, so that the packet is free to move: the order that it is to
-   * carry out, which is zeros unless a step is prepared, and that order's grid on the device. */
-  tb_buffer standing_order, fetched_grid;
+  /* All that a captured graph names, so that the packet is free to move: the errand that it is to
+   * carry out, which is zeros unless a step is prepared, and that errand's grid on the device. */
+  tb_buffer standing_errand, fetched_grid;
   bool has_graph;
   /* Of the batch under way. */
   enum { IDLE, ENQUEUED, PREPARED } state;
@@ -34,15 +34,15 @@ static tombola_status launch_step(const cuda_backend *self, const tb_cuda_step *
   return tb_device_launch(&self->device, &launch, stream, error);
 }
 
-static tombola_status enqueue(cuda_backend *self, const tb_cuda_order *order,
+static tombola_status enqueue(cuda_backend *self, const tb_cuda_errand *errand,
                               tombola_error *error) {
-  for (const tb_cuda_upload *upload = order->uploads; upload < order->uploads + TB_CUDA_UPLOADS;
+  for (const tb_cuda_upload *upload = errand->uploads; upload < errand->uploads + TB_CUDA_UPLOADS;
        upload++)
     if (upload->bytes)
       TB_TRY(tb_device_copy(&self->device, upload->to, upload->from, upload->bytes, self->stream,
                             error));
-  const uint32_t blocks = order->grid.view_count * order->grid.slices;
-  TB_TRY(launch_step(self, &(tb_cuda_step){order->grid, NULL}, blocks ? blocks : 1, self->stream,
+  const uint32_t blocks = errand->grid.view_count * errand->grid.slices;
+  TB_TRY(launch_step(self, &(tb_cuda_step){errand->grid, NULL}, blocks ? blocks : 1, self->stream,
                      error));
   return tb_cuda_event_record(&self->device, self->ended, self->stream, error);
 }
@@ -53,7 +53,7 @@ static tombola_status wait_for_batch(cuda_backend *self, tombola_error *error) {
   if (self->state == ENQUEUED) status = tb_cuda_event_wait(&self->device, self->ended, error);
   if (self->state == PREPARED) {
     status = tb_cuda_stream_wait(&self->device, self->stream, error);
-    memset(self->standing_order.data, 0, sizeof(tb_cuda_order));
+    memset(self->standing_errand.data, 0, sizeof(tb_cuda_errand));
   }
   self->state = IDLE;
   return status;
@@ -72,23 +72,23 @@ static tombola_status admit(tb_backend *backend, const tb_batch *batch, tombola_
 
 static tombola_status start(tb_backend *backend, tb_batch *batch, tombola_error *error) {
   cuda_backend *self = (cuda_backend *)backend;
-  tb_cuda_order order;
-  TB_TRY(tb_packet_write(&self->packet, &self->device, batch, &order, error));
+  tb_cuda_errand errand;
+  TB_TRY(tb_packet_write(&self->packet, &self->device, batch, &errand, error));
   self->stream = batch->step->cuda_stream;
   if (batch->replayed) {
-    memcpy(self->standing_order.data, &order, sizeof order);
+    memcpy(self->standing_errand.data, &errand, sizeof errand);
     self->state = PREPARED;
     return TOMBOLA_OK;
   }
-  if (!order.grid.view_count && !order.grid.row_count) return TOMBOLA_OK;
-  const tombola_status status = enqueue(self, &order, error);
+  if (!errand.grid.view_count && !errand.grid.row_count) return TOMBOLA_OK;
+  const tombola_status status = enqueue(self, &errand, error);
   if (!status) {
     self->state = ENQUEUED;
     return TOMBOLA_OK;
   }
   /* What was enqueued must not outlive the packet. */
   (void)tb_cuda_stream_wait(&self->device, self->stream, NULL);
-  tb_region_clear(&self->packet.kept);
+  tb_zone_clear(&self->packet.kept);
   return status;
 }
 
@@ -96,7 +96,7 @@ static tombola_status finish(tb_backend *backend, tb_batch *batch, tombola_error
   cuda_backend *self = (cuda_backend *)backend;
   const tombola_status status = wait_for_batch(self, error);
   if (!status && tb_packet_read(&self->packet, batch)) return TOMBOLA_OK;
-  tb_region_clear(&self->packet.kept);
+  tb_zone_clear(&self->packet.kept);
   if (status) return status;
   if (batch->replayed)
     return TB_INVALID(
@@ -119,8 +119,8 @@ static tombola_status capture(tb_backend *backend, const tb_batch *batch, uint32
   if (!capturing) return TB_INVALID(error, "cuda_stream is not being captured");
   TB_TRY(tb_cuda_check_reach(&self->device, batch, error));
   TB_TRY(tb_packet_reserve(&self->packet, &self->device, batch->step, overlay_capacity, error));
-  memset(self->standing_order.data, 0, sizeof(tb_cuda_order));
-  const tb_cuda_fetch fetch = {self->standing_order.data, self->fetched_grid.data};
+  memset(self->standing_errand.data, 0, sizeof(tb_cuda_errand));
+  const tb_cuda_fetch fetch = {self->standing_errand.data, self->fetched_grid.data};
   const tb_launch launch = {.kernel = self->kernels.fetch,
                             .blocks_x = FETCH_BLOCKS,
                             .blocks_y = 1,
@@ -137,7 +137,7 @@ static void close_backend(tb_backend *backend) {
   cuda_backend *self = (cuda_backend *)backend;
   (void)wait_for_batch(self, NULL);
   tb_packet_free(&self->packet, &self->device);
-  tb_buffer_free(&self->device, &self->standing_order);
+  tb_buffer_free(&self->device, &self->standing_errand);
   tb_buffer_free(&self->device, &self->fetched_grid);
   tb_cuda_event_destroy(&self->device, self->ended);
   free(self);
@@ -150,7 +150,7 @@ static tombola_status set_up(cuda_backend *self, tombola_error *error) {
   TB_TRY(tb_device_load(device, self->kernels.fetch, 0, error));
   TB_TRY(tb_cuda_event_create(device, &self->ended, error));
   TB_TRY(tb_buffer_reserve(device, &self->fetched_grid, sizeof(tb_cuda_grid), error));
-  TB_TRY(tb_buffer_reserve(device, &self->standing_order, sizeof(tb_cuda_order), error));
+  TB_TRY(tb_buffer_reserve(device, &self->standing_errand, sizeof(tb_cuda_errand), error));
   tb_cuda_stream *stream;
   TB_TRY(tb_cuda_stream_create(device, &stream, error));
   const tombola_status status = tb_cuda_self_check(&self->backend, device, stream, error);
@@ -172,7 +172,7 @@ tombola_status tb_cuda_open(int device, tb_backend **backend, tombola_error *err
                          .device = opened,
                          .kernels = tb_cuda_find_kernels(),
                          .packet = TB_PACKET_INIT,
-                         .standing_order.kind = TB_BUFFER_PINNED};
+                         .standing_errand.kind = TB_BUFFER_PINNED};
   const tombola_status status = set_up(self, error);
   if (status)
     close_backend(&self->backend);

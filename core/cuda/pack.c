@@ -18,7 +18,7 @@ typedef struct packer {
 } packer;
 
 static table table_of(tb_packet *packet, size_t capacity, size_t item_bytes) {
-  return (table){tb_region_take(&packet->plans, capacity * item_bytes), item_bytes, 0};
+  return (table){tb_zone_take(&packet->plans, capacity * item_bytes), item_bytes, 0};
 }
 
 /* Where the device will find the next item. */
@@ -35,7 +35,7 @@ static void *append(table *items, const void *item) {
 }
 
 static void *take_results(const packer *to, size_t count, size_t item_bytes) {
-  return tb_region_take(&to->packet->results, count * item_bytes).host;
+  return tb_zone_take(&to->packet->results, count * item_bytes).host;
 }
 
 /* ---- Tasks ---- */
@@ -106,12 +106,12 @@ static void ask_for_bounds(const packer *to, const tb_task_cursor *at, const tb_
   if (!races || task->temperature == 0 || !view->group_limit) return;
   const size_t bytes = view->group_limit * sizeof(float);
   if (!task->top_k || task->top_k > TB_CUDA_THREADS / 2)
-    view->group_clocks = tb_region_take(&to->packet->work, bytes).device;
+    view->group_clocks = tb_zone_take(&to->packet->work, bytes).device;
   const bool shares_whole_row = !task->top_k && (task->min_p_last || task->log_min_p == -INFINITY);
   const bool needs_no_rescaling =
       task->cut_temperature > 0x1p-60F && task->cut_temperature < 0x1p60F;
   if (task->top_p == 1 || task->needs_cut || !shares_whole_row || !needs_no_rescaling) return;
-  view->group_sums = tb_region_take(&to->packet->work, bytes).device;
+  view->group_sums = tb_zone_take(&to->packet->work, bytes).device;
   view->estimate_rate = (float)(TB_LOG2_E / task->cut_temperature);
 }
 
@@ -212,9 +212,9 @@ static packer packer_for(tb_packet *packet, const tb_device *device, const tb_ba
 }
 
 static tb_cuda_grid lay_out(tb_packet *packet, const tb_device *device, const tb_batch *batch) {
-  tb_region_clear(&packet->plans);
-  tb_region_clear(&packet->work);
-  tb_region_clear(&packet->results);
+  tb_zone_clear(&packet->plans);
+  tb_zone_clear(&packet->work);
+  tb_zone_clear(&packet->results);
   packer to = packer_for(packet, device, batch);
   for (uint32_t i = 0; i < batch->job_count; i++) pack_job(&to, &batch->jobs[i]);
   packet->jobs = to.jobs.spot.host;
@@ -230,14 +230,14 @@ static tb_cuda_grid lay_out(tb_packet *packet, const tb_device *device, const tb
 
 /* ---- Room ---- */
 
-/* Kept lists are never freed one by one: when their region is nearly full it is cleared, and those
+/* Kept lists are never freed one by one: when their zone is nearly full it is cleared, and those
  * in use are uploaded again. Room for several times as many makes that rare. */
-enum { KEPT_ROOM = 4, SMALLEST_REGION = 1 << 16 };
+enum { KEPT_ROOM = 4, SMALLEST_ZONE = 1 << 16 };
 
-static tombola_status grow(const tb_device *device, tb_region *region, size_t bytes,
+static tombola_status grow(const tb_device *device, tb_zone *zone, size_t bytes,
                            tombola_error *error) {
-  if (bytes <= region->size) return tb_region_reserve(device, region, 0, error);
-  return tb_region_reserve(device, region, bytes + bytes / 4 + SMALLEST_REGION, error);
+  if (bytes <= zone->size) return tb_zone_reserve(device, zone, 0, error);
+  return tb_zone_reserve(device, zone, bytes + bytes / 4 + SMALLEST_ZONE, error);
 }
 
 static tombola_status make_room(tb_packet *packet, const tb_device *device, size_t kept_bytes,
@@ -249,19 +249,19 @@ static tombola_status make_room(tb_packet *packet, const tb_device *device, size
 }
 
 tombola_status tb_packet_write(tb_packet *packet, const tb_device *device, const tb_batch *batch,
-                               tb_cuda_order *order, tombola_error *error) {
-  tb_region *kept = &packet->kept;
-  if (kept->used > kept->size - kept->size / KEPT_ROOM) tb_region_clear(kept);
+                               tb_cuda_errand *errand, tombola_error *error) {
+  tb_zone *kept = &packet->kept;
+  if (kept->used > kept->size - kept->size / KEPT_ROOM) tb_zone_clear(kept);
   for (;;) {
     const bool is_fresh = !kept->used;
-    order->grid = lay_out(packet, device, batch);
-    if (tb_region_fits(&packet->plans) && tb_region_fits(&packet->work) &&
-        tb_region_fits(&packet->results) && kept->used <= (is_fresh ? kept->size / 2 : kept->size))
+    errand->grid = lay_out(packet, device, batch);
+    if (tb_zone_fits(&packet->plans) && tb_zone_fits(&packet->work) &&
+        tb_zone_fits(&packet->results) && kept->used <= (is_fresh ? kept->size / 2 : kept->size))
       break;
     TB_TRY(make_room(packet, device, is_fresh ? kept->used : 0, error));
   }
-  order->uploads[0] = tb_region_next_upload(kept);
-  order->uploads[1] = tb_region_next_upload(&packet->plans);
+  errand->uploads[0] = tb_zone_next_upload(kept);
+  errand->uploads[1] = tb_zone_next_upload(&packet->plans);
   return TOMBOLA_OK;
 }
 
@@ -283,9 +283,9 @@ tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,
 }
 
 void tb_packet_free(tb_packet *packet, const tb_device *device) {
-  tb_region_free(device, &packet->plans);
-  tb_region_free(device, &packet->kept);
-  tb_region_free(device, &packet->work);
-  tb_region_free(device, &packet->results);
+  tb_zone_free(device, &packet->plans);
+  tb_zone_free(device, &packet->kept);
+  tb_zone_free(device, &packet->work);
+  tb_zone_free(device, &packet->results);
   tb_arena_free(&packet->scratch);
 }

@@ -2,25 +2,25 @@
 #ifndef TOMBOLA_CORE_CUDA_PACK_H
 #define TOMBOLA_CORE_CUDA_PACK_H
 
-#include "core/cuda/region.h"
+#include "core/cuda/zone.h"
 
 typedef struct tb_packet {
-  tb_region plans;   /* jobs, tasks and views, with host rows and short-lived lists */
-  tb_region kept;    /* lists that have a version, which later batches use again */
-  tb_region work;    /* what the scan writes */
-  tb_region results; /* what the host reads */
+  tb_zone plans;   /* jobs, tasks and views, with host rows and short-lived lists */
+  tb_zone kept;    /* lists that have a version, which later batches use again */
+  tb_zone work;    /* what the scan writes */
+  tb_zone results; /* what the host reads */
   /* The host's copies, one job after another and in the order of their tasks. */
   const tb_cuda_job *jobs;
   const tb_cuda_operation *operations;
   tb_arena scratch;
 } tb_packet;
 
-#define TB_PACKET_INIT {.work.kind = TB_REGION_DEVICE, .results.kind = TB_REGION_PINNED}
+#define TB_PACKET_INIT {.work.kind = TB_ZONE_DEVICE, .results.kind = TB_ZONE_PINNED}
 
-/* Replaces the batch before, which the device must be done with. If the order is not carried out,
+/* Replaces the batch before, which the device must be done with. If the errand is not carried out,
  * clear `kept`. Allocates only for a batch that is larger than those before it. */
 tombola_status tb_packet_write(tb_packet *packet, const tb_device *device, const tb_batch *batch,
-                               tb_cuda_order *order, tombola_error *error);
+                               tb_cuda_errand *errand, tombola_error *error);
 
 /* Makes room for plain draws of this step's shape. */
 tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,

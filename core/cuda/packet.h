@@ -154,10 +154,10 @@ typedef struct tb_cuda_upload {
 enum { TB_CUDA_UPLOADS = 2 };
 
 /* All that the device is to do for a batch. Zeros do nothing. */
-typedef struct tb_cuda_order {
+typedef struct tb_cuda_errand {
   tb_cuda_upload uploads[TB_CUDA_UPLOADS];
   tb_cuda_grid grid;
-} tb_cuda_order;
+} tb_cuda_errand;
 
 /* The step kernel's parameter. Any number of blocks can run any grid. */
 typedef struct tb_cuda_step {
@@ -166,9 +166,9 @@ typedef struct tb_cuda_step {
 } tb_cuda_step;
 
 /* The fetch kernel's parameter. A graph cannot change its parameters or the sizes of its copies, so
- * this kernel does a pinned order's uploads, and leaves its grid for the step kernel. */
+ * this kernel does a pinned errand's uploads, and leaves its grid for the step kernel. */
 typedef struct tb_cuda_fetch {
-  const tb_cuda_order *order;
+  const tb_cuda_errand *errand;
   tb_cuda_grid *fetched;
 } tb_cuda_fetch;
 

@@ -12,11 +12,8 @@ typedef struct extent {
 } extent;
 
 static tombola_status check_extent(const tb_device *device, extent of, tombola_error *error) {
-  if (!of.rows || !of.length) return TOMBOLA_OK;
-  size_t size;
-  if (__builtin_mul_overflow(of.rows - 1, of.stride ? of.stride : of.length, &size) ||
-      __builtin_add_overflow(size, of.length, &size) ||
-      __builtin_mul_overflow(size, of.width, &size))
+  const size_t size = tb_rows_span(of.rows, of.length, of.stride ? of.stride : of.length, of.width);
+  if (size == SIZE_MAX)
     return TB_INVALID(error, "the rows of %s span more bytes than there are addresses", of.name);
   return tb_device_locate(device, of.data, size, of.name, error);
 }

@@ -1,12 +1,13 @@
 #include "core/cuda/views.h"
+
 #include "core/base/dtype.h"
 
 /* The last part of a spot's name. */
 enum { BYTES, BANNED, ALLOWED, OVERLAY };
 
-static const void *copy_once(tb_region *region, tb_spot_name name, const void *data, size_t bytes) {
+static const void *copy_once(tb_zone *zone, tb_spot_name name, const void *data, size_t bytes) {
   bool is_new;
-  const tb_spot spot = tb_region_share(region, name, bytes, &is_new);
+  const tb_spot spot = tb_zone_share(zone, name, bytes, &is_new);
   if (is_new && spot.host && bytes) memcpy(spot.host, data, bytes);
   return spot.device;
 }
@@ -20,7 +21,7 @@ static const void *pack_pieces(tb_packet *packet, const tb_pieces *pieces, size_
                                size_t bytes) {
   bool is_new;
   const tb_spot_name name = {{offset, bytes, (uintptr_t)pieces}};
-  const tb_spot spot = tb_region_share(&packet->plans, name, bytes, &is_new);
+  const tb_spot spot = tb_zone_share(&packet->plans, name, bytes, &is_new);
   if (!is_new || !spot.host) return spot.device;
   const size_t end = offset + bytes;
   size_t at = offset;
@@ -47,13 +48,13 @@ static tb_cuda_view view_as_given(tb_packet *packet, const tb_row_plan *plan, fl
     view.ids = tb_pack_bytes(packet, plan->ids, plan->columns * sizeof *plan->ids);
     view.token_limit = plan->vocab_size;
     view.listed_count = plan->columns;
-    view.listed = tb_region_take(&packet->work, plan->columns * sizeof *view.listed).device;
+    view.listed = tb_zone_take(&packet->work, plan->columns * sizeof *view.listed).device;
   } else {
     view.first_token = plan->first_column;
     view.token_limit = plan->columns;
     view.group_limit = (plan->columns + TB_GROUP - 1) / TB_GROUP;
     view.group_keys =
-        tb_region_take(&packet->work, view.group_limit * sizeof *view.group_keys).device;
+        tb_zone_take(&packet->work, view.group_limit * sizeof *view.group_keys).device;
   }
   return view;
 }
@@ -73,7 +74,7 @@ static const void *pack_rule_list(tb_packet *packet, uint64_t version, uint64_t 
 static void pack_forbidden(tb_packet *packet, const tb_row_plan *plan, tb_cuda_view *view) {
   const tb_rules *rules = plan->rules;
   const uint32_t words = (view->token_limit + 31) / 32;
-  view->open = tb_region_take(&packet->work, words * sizeof *view->open).device;
+  view->open = tb_zone_take(&packet->work, words * sizeof *view->open).device;
   view->has_mask = plan->mask;
   view->mask_words = plan->mask_words < words ? plan->mask_words : words;
   view->mask = plan->mask;
@@ -118,8 +119,8 @@ static void pack_base(tb_packet *packet, const tb_row_plan *plan, tb_cuda_view *
   const uint64_t version = plan->overlay_version;
   const tb_spot_name name = {{version ? version : (uintptr_t)plan->overlay, 0, OVERLAY}};
   bool is_new;
-  const tb_spot spot = tb_region_share(version ? &packet->kept : &packet->plans, name,
-                                       plan->overlay->count * sizeof *view->base, &is_new);
+  const tb_spot spot = tb_zone_share(version ? &packet->kept : &packet->plans, name,
+                                     plan->overlay->count * sizeof *view->base, &is_new);
   if (is_new && spot.host) merge(plan->overlay, NULL, spot.host);
   view->base = spot.device;
   view->base_count = (uint32_t)(spot.bytes / sizeof *view->base);
@@ -130,13 +131,13 @@ static void pack_overlay(tb_packet *packet, const tb_row_plan *plan, tb_cuda_vie
   if (has_base) pack_base(packet, plan, view);
   const tb_overlay *recent = has_base && plan->overlay_version ? plan->recent : NULL;
   const size_t most = count_of(recent) + count_of(plan->delta);
-  const tb_spot changes = tb_region_take(&packet->plans, most * sizeof *view->changes);
+  const tb_spot changes = tb_zone_take(&packet->plans, most * sizeof *view->changes);
   view->changes = changes.device;
   view->change_count = merge(recent, plan->delta, changes.host);
   view->penalties = plan->rules->penalties;
   if (plan->ids) return;
   view->listed_count = view->change_count + view->base_count;
-  view->listed = tb_region_take(&packet->work, view->listed_count * sizeof *view->listed).device;
+  view->listed = tb_zone_take(&packet->work, view->listed_count * sizeof *view->listed).device;
 }
 
 bool tb_plan_shapes_row(const tb_row_plan *plan) {

@@ -10,13 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/settings/check.h"
-
-/* One list that tombola_settings_set made. A phrase list's ids follow its items. */
-typedef struct storage {
-  struct storage *next;
-  const tb_setting *owner;
-  max_align_t items[];
-} storage;
+#include "core/settings/storage.h"
 
 typedef struct reader {
   const char *at;
@@ -146,26 +140,12 @@ static bool read_list(reader *in, const tb_setting *which, char *items, size_t r
   return true;
 }
 
-/* Frees the list that `which` had, or all of them if it is NULL. */
-static storage *release(storage *lists, const tb_setting *which) {
-  for (storage **link = &lists; *link;) {
-    storage *list = *link;
-    if (which && list->owner != which) {
-      link = &list->next;
-      continue;
-    }
-    *link = list->next;
-    free(list);
-  }
-  return lists;
-}
-
 __attribute__((noinline)) static tombola_status set(tombola_settings *settings,
                                                     const tb_setting *which, reader in,
                                                     tombola_error *error) {
   const char *text = in.at;
   const size_t room = strlen(text) / 2 + 1; /* an item takes a digit and a separator */
-  storage *list = NULL;
+  tb_stored_list *list = NULL;
   if (tb_is_list(which)) {
     list = malloc(sizeof *list + room * (tb_list_item_size(which) + sizeof(int32_t)));
     if (!list) return TB_NO_MEMORY(error);
@@ -184,11 +164,7 @@ __attribute__((noinline)) static tombola_status set(tombola_settings *settings,
     free(list);
     return status;
   }
-  if (list) {
-    list->next = release(settings->storage, which);
-    list->owner = which;
-    changed.storage = list;
-  }
+  if (list) tb_store_list(&changed, which, list);
   *settings = changed;
   return TOMBOLA_OK;
 }
@@ -212,48 +188,4 @@ tombola_status tombola_settings_set(tombola_settings *settings, const char *name
   tb_float_mode_leave(&mode);
   freelocale(in.locale);
   return status;
-}
-
-static storage *copy_list(const tb_setting *which, tb_list list) {
-  const size_t bytes = list.count * tb_list_item_size(which);
-  const tombola_tokens *phrases = which->type == TB_SETTING_PHRASES ? list.items : NULL;
-  size_t ids = 0;
-  for (size_t i = 0; phrases && i < list.count; i++) ids += phrases[i].count;
-  storage *own = malloc(sizeof *own + bytes + ids * sizeof(int32_t));
-  if (!own) return NULL;
-  int32_t *next = mempcpy(own->items, list.items, bytes);
-  for (size_t i = 0; phrases && i < list.count; i++) {
-    ((tombola_tokens *)own->items)[i].ids = next;
-    if (phrases[i].count) next = mempcpy(next, phrases[i].ids, phrases[i].count * sizeof *next);
-  }
-  return own;
-}
-
-tombola_status tombola_settings_copy(const tombola_settings *settings, tombola_settings *copy,
-                                     tombola_error *error) {
-  if (!settings || !copy) return TB_INVALID(error, "settings or copy is NULL");
-  TB_TRY(tb_settings_check_readable(settings, error));
-  tombola_settings made = *settings;
-  made.storage = NULL;
-  for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++) {
-    const tb_list list = tb_is_list(which) ? tb_list_in(settings, which) : (tb_list){0};
-    if (!list.items) continue;
-    storage *own = copy_list(which, list);
-    if (!own) {
-      release(made.storage, NULL);
-      return TB_NO_MEMORY(error);
-    }
-    own->next = made.storage;
-    own->owner = which;
-    made.storage = own;
-    tb_set_list(&made, which, (tb_list){own->items, list.count});
-  }
-  *copy = made;
-  return TOMBOLA_OK;
-}
-
-void tombola_settings_free(tombola_settings *settings) {
-  if (!settings) return;
-  release(settings->storage, NULL);
-  *settings = tb_default_settings;
 }

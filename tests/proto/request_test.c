@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "proto/response.h"
 #include "tests/proto/wire.h"
 #include "tombola/v1/service.pb-c.h"
 
@@ -54,6 +55,10 @@ static void impossible_shapes_are_refused_by_name(void **state) {
   row.n_ids = 1;
   row.ids = (int32_t[]){0};
   INVALID(REQUEST(.n_sparse_rows = 1, .sparse_rows = &rows), "sparse row 0 has 1 ids and 0 logits");
+  /* draft_probabilities { ids: 0 } */
+  INVALID(BYTES("\xb2\x01\x05\x0d\0\0\0\0"), "draft_probabilities 0 has 1 ids and 0 probabilities");
+  /* row_count: 1, drafts { parents: 0 } */
+  INVALID(BYTES("\x40\x01\x92\x01\x02\x10\0"), "row 0 has 0 draft tokens and 1 parents");
 }
 
 static void unknown_fields_are_refused_at_any_depth(void **state) {
@@ -144,6 +149,21 @@ static void the_sender_seeds_what_is_new_and_unseeded(void **state) {
   grpc_byte_buffer_destroy(buffer);
 }
 
+static void a_status_from_a_later_server_is_a_failure_with_its_message(void **state) {
+  (void)state;
+  /* failure { status: 99, message: "new" } */
+  grpc_byte_buffer *reply = BYTES("\x0a\x07\x08\x63\x12\x03new");
+  const tombola_step step = TOMBOLA_STEP_INIT;
+  tb_outcome outcome;
+  tombola_status refusal;
+  tombola_error error;
+  tb_assert_ok(tb_unpack_decode_response(reply, &(tb_envelope){.step = &step}, &arena, &outcome,
+                                         &refusal, &error));
+  tb_assert_status(refusal, TOMBOLA_UNSUPPORTED);
+  assert_string_equal(error.message, "new");
+  grpc_byte_buffer_destroy(reply);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(broken_bytes_are_refused),
@@ -153,6 +173,7 @@ int main(void) {
       cmocka_unit_test(long_rows_are_lent_without_their_padding),
       cmocka_unit_test(a_step_over_the_message_limit_is_refused_unread),
       cmocka_unit_test(the_sender_seeds_what_is_new_and_unseeded),
+      cmocka_unit_test(a_status_from_a_later_server_is_a_failure_with_its_message),
   };
   return cmocka_run_group_tests(tests, NULL, free_arena);
 }

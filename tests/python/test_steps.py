@@ -180,6 +180,12 @@ def test_steps_in_flight_can_be_waited_for_in_any_order(sampler, logits):
         ({"kinds": 5, "drafts": [[1]], "draft_parents": [[]]}, ValueError, "0 draft_parents"),
         ({"kinds": [77]}, ValueError, "77"),
         ({"sparse": tombola.Sparse([[1, 2]], [[0.0]])}, ValueError, "2 ids and 1 logits"),
+        ({"sparse": tombola.Sparse([[1], [2]], [[0.0]])}, ValueError, "2 rows of ids and 1 of"),
+        ({"sparse": tombola.Sparse([[1]], [[0.0]], [0, 0])}, ValueError, "2 log_normalizers for 1"),
+        ({"states": 3}, TypeError, "a state must be a State or a Settings"),
+        ({"settings": Settings()}, TypeError, "a Settings goes in `states`"),
+        ({"seeds": np.zeros((8, 1), int)}, ValueError, "seeds must have 1 axis, not 2"),
+        ({"changes": [Drop(None)]}, TypeError, "sequence must be an integer"),
         ({"changes": [State()]}, TypeError, "a change must be an Add"),
         ({"changes": [Add(1, {"top_k": 1})]}, TypeError, "settings must be a Settings, not dict"),
         ({"changes": [Add(1, trie="a\0b")]}, ValueError, "trie holds a null byte"),
@@ -191,3 +197,12 @@ def test_steps_in_flight_can_be_waited_for_in_any_order(sampler, logits):
 def test_a_malformed_step_is_refused_by_name(embedded, logits, parts, kind, cause):
     with pytest.raises(kind, match=cause):
         embedded.step(logits, **parts)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_token_ids_may_have_any_integer_type(dtype):
+    largest = min(np.iinfo(dtype).max, 2**22 - 1)
+    assert Settings(stop_tokens=np.array([3, largest], dtype)).stop_tokens == [3, largest]
+    if dtype not in ("u1", "u2"):
+        with pytest.raises(ValueError, match="stop_tokens"):
+            Settings(stop_tokens=np.array([-1]).astype(dtype))

@@ -1,18 +1,38 @@
-load("//tools/rules:c.bzl", "c_test")
+load("//tools/rules:c.bzl", "c_library", "c_test")
 
 DEPS = [
     "//client:tombola",
     "//tests/support",
 ]
 
-c_test(
-    name = "allocation_test",
-    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--wrap=pthread_create"],
-    deps = DEPS + [
-        "//tests/core/speculation:rounds",
+c_library(
+    name = "busy",
+    testonly = True,
+    srcs = ["busy.c"],
+    hdrs = ["busy.h"],
+    deps = [
         "//tests/search:support",
-        "//tests/trie:catalogs",
+        "//tests/support",
     ],
+)
+
+MEMORY_DEPS = DEPS + [
+    ":busy",
+    "//tests/core/speculation:rounds",
+    "//tests/search:support",
+    "//tests/support/heap",
+    "//tests/trie:catalogs",
+]
+
+c_test(
+    name = "steady_memory_test",
+    deps = MEMORY_DEPS,
+)
+
+c_test(
+    name = "out_of_memory_test",
+    linkopts = ["-Wl,--wrap=pthread_create"],
+    deps = MEMORY_DEPS,
 )
 
 c_test(

@@ -110,7 +110,7 @@ static void a_step_of_impossible_shape_is_refused_whole(const tb_fixture *fixtur
   (void)fixture;
   const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
   const int32_t words[2] = {0};
-  const tombola_state states[3] = {0}, no_prompt = {.prompt.count = 1};
+  const tombola_state states[3] = {0}, no_prompt = {.prompt.count = 1}, unnamed_trie = {.trie = ""};
   const tombola_sparse_row no_logits = {.ids = words, .count = 1};
   const uint64_t ids[2] = {1, 1};
   CHECK_STEP(invalid, "vocab_size", step.vocab_size = 0);
@@ -122,6 +122,9 @@ static void a_step_of_impossible_shape_is_refused_whole(const tb_fixture *fixtur
   CHECK_STEP(invalid, "stride", step.logits.rows = UINT32_MAX, step.logits.stride = 1U << 30);
   CHECK_STEP(invalid, "masks", step.masks = (tombola_masks){NULL, 2, 1, 0, TOMBOLA_HOST});
   CHECK_STEP(invalid, "masks", step.masks = (tombola_masks){words, 1, 2, 1, TOMBOLA_HOST});
+  CHECK_STEP(invalid, "masks.rows is 0", step.masks.data = words);
+  CHECK_STEP(invalid, "kind of memory", memset(&step.logits.memory, 7, sizeof(tombola_memory)));
+  CHECK_STEP(invalid, "trie's name is empty", step.states = &unnamed_trie, step.state_count = 1);
   CHECK_STEP(invalid, "sparse", step.sparse_count = 1);
   CHECK_STEP(invalid, "sparse", step.sparse = &no_logits, step.sparse_count = 1);
   CHECK_STEP(invalid, "changes", step.changes = NULL);
@@ -203,6 +206,24 @@ static void a_history_can_reach_its_limit_but_not_pass_it(const tb_fixture *fixt
   tb_assert_status(tombola_apply(fixture->handle, &append, NULL), TOMBOLA_LIMIT_EXCEEDED);
 }
 
+static void shards_and_compaction_refuse_what_they_cannot_take(const tb_fixture *fixture) {
+  tombola *handle = fixture->handle;
+  tombola_step step = tb_step_over(logits, 4, 1, fixture->pile);
+  const tombola_slice all = {0, 4};
+  const tombola_results on_device = {.size = sizeof on_device, .device_tokens = &(int32_t){0}};
+  tombola_digest digest;
+  tombola_error error;
+  tb_assert_refused(tombola_digest_slice(handle, &step, all, &on_device, &digest, &error),
+                    TOMBOLA_UNSUPPORTED, &error, "no device results");
+  tb_assert_refused(tombola_compact(handle, &step, 0, NULL, NULL, NULL, &error),
+                    TOMBOLA_INVALID_ARGUMENT, &error, "a count above 0");
+  step.sparse = &(const tombola_sparse_row){.ids = TB_TOKENS(1).ids, .logits = logits, .count = 1};
+  step.sparse_count = 1;
+  tb_assert_refused(tombola_digest_slice(handle, &step, all, NULL, &digest, &error),
+                    TOMBOLA_UNSUPPORTED, &error, "not sparse ones");
+  tb_assert_ok(tombola_run(handle, &step, NULL, NULL));
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(a_failed_open_leaves_no_handle),
@@ -215,6 +236,7 @@ int main(void) {
       TB_TEST(input_past_a_limit_is_refused_unread),
       TB_TEST(the_most_rows_that_a_step_may_have_all_draw),
       TB_TEST(a_history_can_reach_its_limit_but_not_pass_it),
+      TB_TEST(shards_and_compaction_refuse_what_they_cannot_take),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }

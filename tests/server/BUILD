@@ -40,10 +40,10 @@ c_library(
 
 c_test(
     name = "allocation_test",
-    linkopts = ["-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc"],
     deps = [
         ":desk",
         "//client:tombola",
+        "//tests/support/heap",
     ],
 )
 

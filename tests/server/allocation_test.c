@@ -8,32 +8,11 @@
 #include "tests/proto/scenario.h"
 #include "tests/proto/wire.h"
 #include "tests/server/desk.h"
+#include "tests/support/heap/heap.h"
 
 enum { VOCAB = 300, STEPS = 60 };
 
-/* A stream's regions are added on a thread of their own. */
-static atomic_size_t calls, failing_call;
 static tb_server *server;
-
-/* The linker chooses these names. */
-// NOLINTBEGIN(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-void *__wrap_malloc(size_t size);
-void *__wrap_calloc(size_t count, size_t size);
-void *__wrap_realloc(void *memory, size_t size);
-
-void *__wrap_malloc(size_t size) { return ++calls == failing_call ? NULL : __real_malloc(size); }
-
-void *__wrap_calloc(size_t count, size_t size) {
-  return ++calls == failing_call ? NULL : __real_calloc(count, size);
-}
-
-void *__wrap_realloc(void *memory, size_t size) {
-  return ++calls == failing_call ? NULL : __real_realloc(memory, size);
-}
-// NOLINTEND(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
 
 typedef enum shortage { UNTOLD, ENDED_THE_CALL, REFUSED_THE_STEP, FAILED_A_PART } shortage;
 
@@ -68,13 +47,14 @@ static void read_reply(const grpc_byte_buffer *reply, const tombola_step *step, 
 }
 
 /* Fails allocation number `failing` of the step, counted from 1; 0 is none. */
-static answer ask_with(tb_desk *desk, const tombola_step *step, grpc_byte_buffer *request, size_t failing) {
+static answer ask_with(tb_desk *desk, const tombola_step *step, grpc_byte_buffer *request,
+                       size_t failing) {
   grpc_byte_buffer *reply;
-  calls = 0;
-  failing_call = failing;
+  tb_heap.calls = 0;
+  tb_heap.failing_call = failing;
   const tombola_status status = tb_desk_ask(desk, TB_DECODE_METHOD, request, &reply);
-  failing_call = 0;
-  answer got = {.allocations = calls, .told = status ? ENDED_THE_CALL : UNTOLD};
+  tb_heap.failing_call = 0;
+  answer got = {.allocations = tb_heap.calls, .told = status ? ENDED_THE_CALL : UNTOLD};
   if (status) {
     tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
   } else {
@@ -145,17 +125,18 @@ static void each_allocation_of_a_step_can_fail_and_nothing_leaks(void **state) {
 enum { OPENING, ADDING, DRAWING, STAGES };
 
 static answer add_region(const tb_desk *desk, size_t failing, uint64_t *region) {
-  calls = 0;
-  failing_call = failing;
+  tb_heap.calls = 0;
+  tb_heap.failing_call = failing;
   const tombola_status status = tb_desk_ask_side(desk, TB_SHARE_PACKET, strlen(TB_SHARE_PACKET),
                                                  sizeof(float[VOCAB]), F_SEAL_SHRINK, region);
-  failing_call = 0;
+  tb_heap.failing_call = 0;
   if (status) tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
-  return (answer){calls, status ? REFUSED_THE_STEP : UNTOLD, 0};
+  return (answer){tb_heap.calls, status ? REFUSED_THE_STEP : UNTOLD, 0};
 }
 
 static answer run_stage(tb_desk *desk, int stage, size_t failing, uint64_t *region) {
-  if (stage == OPENING) return ask_with(desk, &(tombola_step){0}, tb_open_regions_request(), failing);
+  if (stage == OPENING)
+    return ask_with(desk, &(tombola_step){0}, tb_open_regions_request(), failing);
   if (stage == ADDING) return add_region(desk, failing, region);
   const tombola_step step = {sizeof step, .vocab_size = VOCAB, .logits.rows = 1, .row_count = 1,
                              .seeds = (uint64_t[]){7}};

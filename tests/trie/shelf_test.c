@@ -1,5 +1,6 @@
 /* Tries by name: sharing, replacement and the limit on their memory. */
 #include <pthread.h>
+#include <stdio.h>
 
 #include "core/trie/catalog.h"
 #include "core/trie/file.h"
@@ -167,6 +168,34 @@ static void replacement_under_load_disturbs_no_walk(const tb_fixture *fixture) {
   tb_shelf_destroy(shelf);
 }
 
+static void names_exclusions_and_nodes_past_their_limits_are_refused(const tb_fixture *fixture) {
+  tombola *handle = fixture->handle;
+  tombola_trie *trie = trie_of(4);
+  const tombola_status exceeded = TOMBOLA_LIMIT_EXCEEDED;
+  tombola_error error;
+  for (int i = 0; i < TOMBOLA_MAX_TRIES; i++) {
+    char name[16];
+    (void)snprintf(name, sizeof name, "%04d", i);
+    tb_assert_ok(tombola_put_trie(handle, name, trie, NULL));
+  }
+  tb_assert_refused(tombola_put_trie(handle, "more", trie, &error), exceeded, &error, "4096 tries");
+  tb_assert_ok(tombola_put_trie(handle, "0000", trie, NULL));
+
+  tombola_change add = {TOMBOLA_ADD,
+                        .state = {.trie = "0000", .excluded.count = TOMBOLA_MAX_EXCLUDED + 1}};
+  const char **ids = TB_NEW(fixture->pile, const char *, add.state.excluded.count);
+  for (size_t i = 0; i < add.state.excluded.count; i++) ids[i] = "0";
+  add.state.excluded.ids = ids;
+  tb_assert_refused(tombola_apply(handle, &add, &error), exceeded, &error, "excluded");
+
+  const tombola_transition transition = {
+      .size = sizeof transition, .nodes = &(uint64_t){0}, .count = TOMBOLA_MAX_ROWS + 1};
+  tb_assert_refused(tombola_trie_transition(trie, &transition, &error), exceeded, &error, "nodes");
+  tb_assert_refused(tombola_trie_transition(trie, &(tombola_transition){0}, &error),
+                    TOMBOLA_INVALID_ARGUMENT, &error, "TOMBOLA_TRANSITION_INIT");
+  tombola_trie_free(trie);
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(a_replaced_trie_counts_until_its_last_holder_leaves),
@@ -174,6 +203,7 @@ int main(void) {
       TB_TEST(an_unchanged_file_loads_again_on_a_full_shelf),
       TB_TEST(a_handle_lists_its_names_in_order_and_refuses_odd_ones),
       TB_TEST(replacement_under_load_disturbs_no_walk),
+      TB_TEST(names_exclusions_and_nodes_past_their_limits_are_refused),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }

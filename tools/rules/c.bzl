@@ -25,12 +25,30 @@ _COPTS = [
     "//conditions:default": [],
 })
 
+# What each top folder may use. Visibility cannot say it, since the SDK's targets are public.
+_LAYERS = {
+    "client": ["client", "core", "proto"],
+    "core": ["core"],
+    "proto": ["core", "proto"],
+    "server": ["core", "proto", "server"],
+}
+
+def _check_layers(name, deps):
+    allowed = _LAYERS.get(native.package_name().split("/")[0])
+    if not allowed or type(deps) != "list":
+        return
+    for dep in deps:
+        if dep.startswith("//") and dep[2:].replace(":", "/").split("/")[0] not in allowed:
+            fail("%s may use only %s, not %s" % (name, ", ".join(allowed), dep))
+
 def c_library(name, copts = [], deps = [], **kwargs):
+    _check_layers(name, deps)
     if DEBIAN_BAZEL:  # which lacks this attribute
         deps = deps + kwargs.pop("implementation_deps", [])
     cc_library(name = name, copts = _COPTS + copts, deps = deps, linkstatic = True, **kwargs)
 
 def c_binary(name, copts = [], **kwargs):
+    _check_layers(name, kwargs.get("deps", []))
     cc_binary(name = name, copts = _COPTS + copts, **kwargs)
 
 def c_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):

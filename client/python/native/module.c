@@ -14,14 +14,7 @@ static PyObject *describe_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNU
   return Py_NewRef(list);
 }
 
-static PyObject *names_of(PyObject *Py_UNUSED(module), PyObject *argument) {
-  int value;
-  TB_NEED(PyArg_Parse(argument, "i", &value));
-  return Py_BuildValue("ss", tombola_status_name(value), tombola_finish_name(value));
-}
-
 static PyMethodDef functions[] = {{"describe_settings", describe_settings, METH_NOARGS, NULL},
-                                  {"status_and_finish_names", names_of, METH_O, NULL},
                                   {"build_trie", tb_build_trie, METH_VARARGS, NULL},
                                   {"open_trie", tb_open_trie, METH_VARARGS, NULL},
                                   {0}};

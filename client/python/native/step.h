@@ -67,7 +67,7 @@ bool tb_make_results(tb_python_step *self, const tb_parts *parts);
 /* Copies the endings, which the handle's next call would take away. */
 bool tb_keep_endings(tb_python_step *self);
 
-/* The bytearray of this name, or None. */
+/* The bytearray of this name, which is empty if the step has no such results. */
 PyObject *tb_result_array(PyObject *self, PyObject *name);
 
 #endif

@@ -75,8 +75,8 @@ static __global__ void __launch_bounds__(THREADS, 1)
 
 static __global__ void __launch_bounds__(THREADS) tombola_fetch_kernel(const tb_cuda_fetch fetch) {
   const size_t first = blockIdx.x * THREADS + threadIdx.x;
-  if (!first) *fetch.fetched = fetch.order->grid;
-  for (const tb_cuda_upload upload : fetch.order->uploads)
+  if (!first) *fetch.fetched = fetch.errand->grid;
+  for (const tb_cuda_upload upload : fetch.errand->uploads)
     for (size_t i = first; i < upload.bytes / sizeof(uint4); i += gridDim.x * THREADS)
       static_cast<uint4 *>(upload.to)[i] = static_cast<const uint4 *>(upload.from)[i];
 }

@@ -197,6 +197,41 @@ static void any_text_is_taken_or_refused_by_name(const tb_fixture *fixture) {
   assert_true(taken > 5000);
 }
 
+static void a_copy_has_lists_of_its_own(const tb_fixture *fixture) {
+  (void)fixture;
+  const char *const pairs[][2] = {
+      {"bad_words", "1,2;3"}, {"logit_bias", "4:0.5"}, {"allowed_tokens", ""}, {"top_k", "7"}};
+  tombola_settings original = settings_from(pairs, TB_COUNT(pairs)), copy;
+  tb_assert_ok(tombola_settings_copy(&original, &copy, NULL));
+  assert_ptr_not_equal(copy.bad_words.items[1].ids, original.bad_words.items[1].ids);
+  tombola_settings_free(&original);
+  assert_true(copy.bad_words.count == 2 && copy.bad_words.items[0].ids[1] == 2 &&
+              copy.bad_words.items[1].ids[0] == 3);
+  assert_true(copy.logit_bias.items->bias == 0.5 && copy.top_k == 7);
+  assert_true(copy.allowed_tokens.ids && !copy.allowed_tokens.count && !copy.banned_tokens.ids);
+  tb_assert_ok(tombola_settings_set(&copy, "bad_words", "9", NULL));
+  tb_assert_status(tombola_settings_copy(&(tombola_settings){0}, &copy, NULL),
+                   TOMBOLA_INVALID_ARGUMENT);
+  assert_int_equal(copy.bad_words.items->ids[0], 9);
+  tombola_settings_free(&copy);
+}
+
+static void what_a_search_or_a_rule_cannot_honour_is_refused(const tb_fixture *fixture) {
+  (void)fixture;
+  const char *const cases[][2] = {
+      {"temperature", "0"},       {"min_p", "0.1"},          {"top_k", "5"},
+      {"top_p", "0.9"},           {"logprobs", "0"},         {"repetition_penalty", "1.1"},
+      {"frequency_penalty", "1"}, {"presence_penalty", "1"}, {"acceptance_threshold", "0.1"}};
+  for (size_t i = 0; i < TB_COUNT(cases); i++) {
+    tombola_settings settings = tombola_default_settings();
+    tb_assert_ok(tombola_settings_set(&settings, cases[i][0], cases[i][1], NULL));
+    settings.beam_width = 2;
+    tombola_error error;
+    tb_assert_refused(tombola_settings_check(&settings, &error), TOMBOLA_INVALID_ARGUMENT, &error,
+                      cases[i][0]);
+  }
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(each_default_text_sets_the_default),
@@ -206,6 +241,8 @@ int main(void) {
       TB_TEST(a_refusal_names_the_setting_and_changes_nothing),
       TB_TEST(the_check_sees_what_no_single_value_shows),
       TB_TEST(any_text_is_taken_or_refused_by_name),
+      TB_TEST(a_copy_has_lists_of_its_own),
+      TB_TEST(what_a_search_or_a_rule_cannot_honour_is_refused),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }

@@ -21,6 +21,9 @@ OFFERED_OTHERWISE = {
     "tombola_sample",
     "tombola_next",
     "tombola_apply",
+    # Status and Finish are enums, with names.
+    "tombola_status_name",
+    "tombola_finish_name",
     # A Settings starts from the defaults, never changes, and frees its own lists.
     "tombola_settings_init",
     "tombola_settings_copy",

@@ -1,139 +1,33 @@
-/* What the library allocates, and what happens when it cannot. The linker sends its calls here. */
+/* Each allocation is failed in turn, and the call then made again. */
 #include <errno.h>
 #include <pthread.h>
 
 #include "tests/core/speculation/models.h"
 #include "tests/core/speculation/rounds.h"
+#include "tests/sdk/busy.h"
 #include "tests/search/driver.h"
 #include "tests/support/batch.h"
 #include "tests/support/generate.h"
+#include "tests/support/heap/heap.h"
 #include "tests/support/testing.h"
 #include "tests/trie/catalogs.h"
 
-enum { VOCAB = 3000 };
+enum { VOCAB = TB_BUSY_VOCAB };
 
-/* Only one thread runs here. The compiler takes it that malloc leaves other variables alone. */
-static volatile struct {
-  size_t calls, bytes;
-  size_t failing_call; /* counted from 1; 0 is none */
-  ptrdiff_t live;
-  size_t threads_refused;
-} heap;
+static size_t threads_refused;
 
-static bool is_granted(size_t bytes) {
-  heap.bytes += bytes;
-  return ++heap.calls != heap.failing_call;
-}
-
-static void *counted(void *memory) {
-  heap.live += memory != NULL;
-  return memory;
-}
-
-/* The linker chooses these names. */
+/* The linker chooses this name. */
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-void __real_free(void *memory);
-void *__wrap_malloc(size_t size);
-void *__wrap_calloc(size_t count, size_t size);
-void *__wrap_realloc(void *memory, size_t size);
-void __wrap_free(void *memory);
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                           void *argument);
-
-void *__wrap_malloc(size_t size) { return is_granted(size) ? counted(__real_malloc(size)) : NULL; }
-
-void *__wrap_calloc(size_t count, size_t size) {
-  return is_granted(count * size) ? counted(__real_calloc(count, size)) : NULL;
-}
-
-void *__wrap_realloc(void *memory, size_t size) {
-  if (!memory) return __wrap_malloc(size);
-  return is_granted(size) ? __real_realloc(memory, size) : NULL;
-}
-
-void __wrap_free(void *memory) {
-  heap.live -= memory != NULL;
-  __real_free(memory);
-}
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*run)(void *),
                           void *argument) {
   (void)thread, (void)attributes, (void)run, (void)argument;
-  heap.threads_refused++;
+  threads_refused++;
   return EAGAIN;
 }
 // NOLINTEND(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
-
-static size_t calls_in_steady_steps(tombola *handle, const tombola_step *step,
-                                    const tombola_results *results) {
-  for (int warming = 0; warming < 6; warming++) (void)tombola_run(handle, step, results, NULL);
-  const size_t before = heap.calls;
-  for (int turn = 0; turn < 12; turn++) (void)tombola_run(handle, step, results, NULL);
-  return heap.calls - before;
-}
-
-static void a_steady_stateless_step_allocates_nothing(const tb_fixture *fixture) {
-  const size_t at_first = heap.calls;
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 80, fixture->pile);
-  assert_true(heap.calls > at_first);
-  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
-  const tombola_results results = tb_results_for(&step, fixture->pile);
-  assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
-  assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
-}
-
-/* Every list, penalty and truncation at once. */
-static tb_question busy_question(const tb_fixture *fixture, uint32_t prompt_length) {
-  static const int32_t ids[] = {5, 6};
-  static const tombola_tokens phrase = {ids, 2};
-  static const tombola_bias bias = {7, 1};
-  static const tombola_range range = {100, 200};
-  int32_t *prompt = TB_NEW(fixture->pile, int32_t, prompt_length);
-  for (uint32_t i = 0; i < prompt_length; i++) prompt[i] = (int32_t)(i * 7 % VOCAB);
-  tb_question question =
-      tb_question_of(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
-  question.prompt = (tombola_tokens){prompt, prompt_length};
-  tombola_settings *settings = &question.settings;
-  settings->banned_tokens = settings->stop_tokens = phrase;
-  settings->bad_words = settings->stop_sequences = (tombola_phrases){&phrase, 1};
-  settings->banned_ranges = (tombola_ranges){&range, 1};
-  settings->logit_bias = (tombola_biases){&bias, 1};
-  settings->no_repeat_ngram = 2;
-  settings->min_tokens = 10000;
-  settings->repetition_penalty = 1.2;
-  settings->frequency_penalty = 0.1;
-  settings->top_k = 50;
-  settings->top_p = 0.9;
-  settings->logprobs = 5;
-  return question;
-}
-
-/* A history that doubles does allocate, so this one stays between two powers of two. */
-static void a_steady_step_of_a_sequence_allocates_nothing(const tb_fixture *fixture) {
-  const tb_question question = busy_question(fixture, 600);
-  tb_add_sequence(fixture->handle, 0, &question);
-  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
-  step.sequences = (const uint64_t[]){0};
-  const tombola_results results = tb_results_for(&step, fixture->pile);
-  for (int round = 0; round < 10; round++)
-    assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
-  assert_int_equal(results.positions[0], 179);
-}
-
-static void a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary(
-    const tb_fixture *fixture) {
-  enum { SEQUENCES = 100 };
-  tb_question question = busy_question(fixture, 10);
-  question.output = TB_TOKENS(TOMBOLA_MAX_VOCAB_SIZE - 1);
-  const size_t before = heap.bytes;
-  for (uint64_t i = 0; i < SEQUENCES; i++) tb_add_sequence(fixture->handle, i, &question);
-  assert_true(heap.bytes - before < (size_t)SEQUENCES * 8192);
-}
-
-/* ---- Each allocation failed in turn ---- */
 
 enum { MOST_STEPS = 16 };
 
@@ -158,8 +52,8 @@ static script *write_script(const tb_fixture *fixture) {
   tb_pile *pile = fixture->pile;
   script *plan = TB_NEW(pile, script, 1);
   tb_question *busy = TB_NEW(pile, tb_question, 2);
-  busy[0] = busy_question(fixture, 64);
-  busy[1] = busy_question(fixture, 2000);
+  busy[0] = tb_busy_question(fixture, 64);
+  busy[1] = tb_busy_question(fixture, 2000);
   busy[1].settings.penalize_prompt = true;
   busy[1].settings.penalty_window = 700;
   busy[1].settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
@@ -181,12 +75,13 @@ static script *write_script(const tb_fixture *fixture) {
 /* False if the call has to be made again, which only the failed allocation may cause. */
 static bool went_through(tombola_status status, size_t calls_before) {
   if (status != TOMBOLA_OUT_OF_MEMORY) return true;
-  assert_true(calls_before < heap.failing_call && heap.failing_call <= heap.calls);
+  assert_true(calls_before < tb_heap.failing_call && tb_heap.failing_call <= tb_heap.calls);
   return false;
 }
 
-#define UNTIL_IT_GOES_THROUGH(status, call) \
-  for (size_t before = heap.calls; !went_through((status) = (call), before);) before = heap.calls
+#define UNTIL_IT_GOES_THROUGH(status, call)                                      \
+  for (size_t before = tb_heap.calls; !went_through((status) = (call), before);) \
+  before = tb_heap.calls
 
 /* A digest of all that the steps return. */
 static uint64_t play(const tb_fixture *fixture, const script *plan) {
@@ -212,16 +107,16 @@ static uint64_t play(const tb_fixture *fixture, const script *plan) {
 
 /* Returns how many allocations the script makes. */
 static size_t fail_each_in_turn(const tb_fixture *fixture, const script *plan) {
-  const ptrdiff_t live = heap.live;
-  heap.calls = 0;
+  const ptrdiff_t live = tb_heap.live;
+  tb_heap.calls = 0;
   const uint64_t expected = play(fixture, plan);
-  const size_t calls = heap.calls;
+  const size_t calls = tb_heap.calls;
   for (size_t call = 1; call <= calls; call++) {
-    heap.calls = 0;
-    heap.failing_call = call;
+    tb_heap.calls = 0;
+    tb_heap.failing_call = call;
     const uint64_t digest = play(fixture, plan);
-    heap.failing_call = 0;
-    if (digest != expected || heap.live != live)
+    tb_heap.failing_call = 0;
+    if (digest != expected || tb_heap.live != live)
       fail_msg("failing allocation %zu of %zu changes a result, or leaks", call, calls);
   }
   return calls;
@@ -243,40 +138,6 @@ static void a_failed_allocation_in_any_kind_of_row_is_reported(const tb_fixture 
     plan->steps[0] = tb_step_of(&question, 1, fixture->pile);
     plan->results = tb_results_for(plan->steps, fixture->pile);
     assert_true(fail_each_in_turn(fixture, plan) > 5);
-  }
-}
-
-static void a_steady_step_of_rounds_allocates_nothing(const tb_fixture *fixture) {
-  tb_rounds rounds = tb_random_rounds(fixture->random, 300, 60, fixture->pile);
-  for (uint32_t row = 0; row < rounds.step.row_count; row++)
-    ((tombola_state *)rounds.step.states)[row].trie = NULL;
-  const tombola_results results = tb_round_results_for(&rounds.step, fixture->pile);
-  assert_int_equal(calls_in_steady_steps(fixture->handle, &rounds.step, &results), 0);
-}
-
-/* Notes how many allocations there have been at positions 150 and 250. */
-static tombola_status note_calls(void *calls, const tombola_emitted *emitted,
-                                 tombola_error *error) {
-  (void)error;
-  if (emitted->position % 100 == 50) ((size_t *)calls)[emitted->position / 100] = heap.calls;
-  return TOMBOLA_OK;
-}
-
-/* Between those positions the history does not double. */
-static void a_steady_round_of_the_loop_allocates_nothing(const tb_fixture *fixture) {
-  tb_toy_model target = {TB_THE_TARGET, VOCAB}, drafter = {TB_GOOD_DRAFTER, VOCAB};
-  for (tombola_rule rule = 0; rule <= TOMBOLA_RULE_BLOCK; rule++) {
-    tb_question question = busy_question(fixture, 600);
-    question.settings.rule = rule;
-    question.settings.min_tokens = question.settings.max_tokens = 251;
-    size_t calls[3] = {0};
-    tombola_speculation speculation =
-        tb_toy_speculation(&question.settings, &target, &drafter, &(tb_text){0});
-    speculation.state.prompt = question.prompt;
-    speculation.on_token = note_calls;
-    speculation.on_token_context = calls;
-    tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
-    assert_true(calls[1] > 0 && calls[2] == calls[1]);
   }
 }
 
@@ -303,7 +164,7 @@ static void a_failed_allocation_in_a_round_moves_no_sequence(const tb_fixture *f
 /* The loop is run again on the same handle, which shows that it dropped its sequence. */
 static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture) {
   tb_toy_model target = {TB_THE_TARGET, VOCAB}, drafter = {TB_GOOD_DRAFTER, VOCAB};
-  tb_question question = busy_question(fixture, 0);
+  tb_question question = tb_busy_question(fixture, 0);
   question.settings.rule = TOMBOLA_RULE_BLOCK;
   question.settings.min_tokens = question.settings.max_tokens = 20;
   tb_text expected, text;
@@ -311,21 +172,21 @@ static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture)
       tb_toy_speculation(&question.settings, &target, &drafter, &expected);
   tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
   speculation.on_token_context = &text;
-  const ptrdiff_t live = heap.live;
+  const ptrdiff_t live = tb_heap.live;
   size_t call = 0;
   do {
     tombola *handle = tb_open_handle(fixture, 1);
-    heap.calls = 0;
-    heap.failing_call = ++call;
+    tb_heap.calls = 0;
+    tb_heap.failing_call = ++call;
     tombola_status status;
     UNTIL_IT_GOES_THROUGH(status,
                           (text.count = 0, tombola_speculate(handle, &speculation, NULL, NULL)));
-    heap.failing_call = 0;
+    tb_heap.failing_call = 0;
     tombola_close(handle);
     tb_assert_ok(status);
     tb_assert_same_text(&text, &expected);
-    assert_int_equal(heap.live, live);
-  } while (heap.calls >= call);
+    assert_int_equal(tb_heap.live, live);
+  } while (tb_heap.calls >= call);
   assert_true(call > 10);
 }
 
@@ -369,41 +230,16 @@ static void a_failed_allocation_for_a_trie_changes_nothing(const tb_fixture *fix
   const tombola_trie_source source = {
       .size = sizeof source, .count = ITEMS, .tokens = tokens, .length = 1, .ids = ids};
   const char *path = tb_scratch_path(fixture, "a.trie");
-  const ptrdiff_t live = heap.live;
+  const ptrdiff_t live = tb_heap.live;
   size_t call = 0;
   do {
-    heap.calls = 0;
-    heap.failing_call = ++call;
+    tb_heap.calls = 0;
+    tb_heap.failing_call = ++call;
     use_a_trie(&source, path);
-    heap.failing_call = 0;
-    assert_int_equal(heap.live, live);
-  } while (heap.calls >= call);
+    tb_heap.failing_call = 0;
+    assert_int_equal(tb_heap.live, live);
+  } while (tb_heap.calls >= call);
   assert_true(call > 20);
-}
-
-/* Bad words make each beam's plan allocate too. */
-static tombola_state busy_search(const tb_fixture *fixture) {
-  tombola_settings *settings = TB_NEW(fixture->pile, tombola_settings, 1);
-  *settings = tb_search_settings(30);
-  settings->bad_words = busy_question(fixture, 0).settings.bad_words;
-  static const char *const excluded[] = {"7", "8"};
-  return (tombola_state){settings, .trie = "catalog", .excluded = {excluded, 2}};
-}
-
-/* The record of its beams doubles at steps 32 and 64. */
-static void a_steady_step_of_a_search_allocates_nothing(const tb_fixture *fixture) {
-  const tombola_trie_source source = tb_even_catalog(fixture, 5000, 60, 40);
-  tb_put_catalog(fixture->handle, "catalog", &source);
-  const tombola_state state = busy_search(fixture);
-  tb_start_search(fixture->handle, &state);
-  const tombola_step step =
-      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
-  uint32_t beams = 0;
-  const tombola_results results = {sizeof results, .token_counts = &beams};
-  (void)calls_in_steady_steps(fixture->handle, &step, &results);
-  (void)calls_in_steady_steps(fixture->handle, &step, &results);
-  assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
-  assert_true(beams > 20);
 }
 
 /* The sum of the scores of a whole search, on a new handle. */
@@ -430,19 +266,19 @@ static double search_through_failures(const tb_fixture *fixture, tombola_trie *t
 static void a_failed_allocation_moves_no_search_and_leaks_nothing(const tb_fixture *fixture) {
   const tombola_trie_source source = tb_even_catalog(fixture, 500, 10, 40);
   tombola_trie *trie = tb_built(&source);
-  const tombola_state state = busy_search(fixture);
+  const tombola_state state = tb_busy_search(fixture);
   const tombola_step step =
       tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
   const double expected = search_through_failures(fixture, trie, &state, &step);
-  const ptrdiff_t live = heap.live;
+  const ptrdiff_t live = tb_heap.live;
   size_t call = 0;
   do {
-    heap.calls = 0;
-    heap.failing_call = ++call;
+    tb_heap.calls = 0;
+    tb_heap.failing_call = ++call;
     tb_assert_near(search_through_failures(fixture, trie, &state, &step), expected, 0);
-    heap.failing_call = 0;
-    assert_int_equal(heap.live, live);
-  } while (heap.calls >= call);
+    tb_heap.failing_call = 0;
+    assert_int_equal(tb_heap.live, live);
+  } while (tb_heap.calls >= call);
   tombola_trie_free(trie);
   assert_true(call > 20);
 }
@@ -450,17 +286,22 @@ static void a_failed_allocation_moves_no_search_and_leaks_nothing(const tb_fixtu
 static void a_failed_allocation_leaves_the_settings_as_they_were(const tb_fixture *fixture) {
   (void)fixture;
   tombola_settings settings = tombola_default_settings();
-  const ptrdiff_t live = heap.live;
+  const ptrdiff_t live = tb_heap.live;
   tb_assert_ok(tombola_settings_set(&settings, "stop_tokens", "1,2", NULL));
-  heap.failing_call = heap.calls + 1;
+  tb_heap.failing_call = tb_heap.calls + 1;
   tb_assert_status(tombola_settings_set(&settings, "stop_tokens", "3", NULL),
                    TOMBOLA_OUT_OF_MEMORY);
-  heap.failing_call = heap.calls + 1;
+  tb_heap.failing_call = tb_heap.calls + 1;
   tb_assert_status(tombola_settings_check(&settings, NULL), TOMBOLA_OUT_OF_MEMORY);
-  heap.failing_call = 0;
+  tb_heap.failing_call = 0;
   assert_true(settings.stop_tokens.count == 2 && settings.stop_tokens.ids[1] == 2);
+  tombola_settings copy = tombola_default_settings();
+  tb_assert_ok(tombola_settings_set(&settings, "bad_words", "3", NULL));
+  tb_heap.failing_call = tb_heap.calls + 2;
+  tb_assert_status(tombola_settings_copy(&settings, &copy, NULL), TOMBOLA_OUT_OF_MEMORY);
+  assert_true(!copy.bad_words.count && !copy.storage);
   tombola_settings_free(&settings);
-  assert_int_equal(heap.live, live);
+  assert_int_equal(tb_heap.live, live);
 }
 
 static void a_batch_runs_when_the_system_grants_no_thread(const tb_fixture *fixture) {
@@ -470,23 +311,17 @@ static void a_batch_runs_when_the_system_grants_no_thread(const tb_fixture *fixt
   tombola *handle = tb_open_handle(fixture, 4);
   (void)tombola_run(handle, &step, &results, NULL);
   tombola_close(handle);
-  assert_true(heap.threads_refused > 0);
+  assert_true(threads_refused > 0);
   assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
 }
 
 int main(void) {
   static const tb_test tests[] = {
-      TB_BACKEND_TEST(a_steady_stateless_step_allocates_nothing),
-      TB_BACKEND_TEST(a_steady_step_of_a_sequence_allocates_nothing),
-      TB_TEST(a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary),
       TB_TEST(a_failed_allocation_moves_no_sequence_and_leaks_nothing),
       TB_BACKEND_TEST(a_failed_allocation_in_any_kind_of_row_is_reported),
-      TB_BACKEND_TEST(a_steady_step_of_rounds_allocates_nothing),
-      TB_TEST(a_steady_round_of_the_loop_allocates_nothing),
       TB_TEST(a_failed_allocation_in_a_round_moves_no_sequence),
       TB_TEST(a_failed_allocation_ends_the_loop_cleanly),
       TB_TEST(a_failed_allocation_for_a_trie_changes_nothing),
-      TB_BACKEND_TEST(a_steady_step_of_a_search_allocates_nothing),
       TB_BACKEND_TEST(a_failed_allocation_moves_no_search_and_leaks_nothing),
       TB_TEST(a_failed_allocation_leaves_the_settings_as_they_were),
       TB_TEST(a_batch_runs_when_the_system_grants_no_thread),
