@@ -20,7 +20,7 @@ static void assert_refused(grpc_byte_buffer *buffer, tombola_status status, cons
   tb_request request;
   tombola_error error;
   assert_int_equal(tb_unpack_decode_request(buffer, &arena, &request, &error), status);
-  assert_mentions(error.message, cause);
+  tb_assert_contains(error.message, cause);
   grpc_byte_buffer_destroy(buffer);
 }
 
@@ -114,7 +114,7 @@ static void a_step_over_the_message_limit_is_refused_unread(void **state) {
   assert_int_equal(tb_pack_step(&(tb_envelope){.step = &step}, &(tb_seed_source){0}, &arena, &loans,
                                 &buffer, &error),
                    TOMBOLA_LIMIT_EXCEEDED);
-  assert_mentions(error.message, "1073741824");
+  tb_assert_contains(error.message, "1073741824");
   assert_int_equal(loans, 0);
 }
 

@@ -5,9 +5,6 @@
 #include "proto/message.h"
 #include "tests/support/testing.h"
 
-#define assert_mentions(text, part) \
-  if (!strstr(text, part)) fail_msg("\"%s\" does not mention \"%s\"", text, part)
-
 typedef struct tb_bytes {
   uint8_t *data;
   size_t count;

@@ -67,7 +67,8 @@ def test_every_field_of_a_step_and_its_results_is_offered():
 )
 def test_enums_have_the_headers_values(name, enum):
     declared = {
-        word: int(value) for word, value in re.findall(r"TOMBOLA_(?:FINISH_)?(\w+) = (\d+)", body_of(name))
+        word: int(value)
+        for word, value in re.findall(r"TOMBOLA_(?:FINISH_)?(\w+) = (\d+)", body_of(name))
     }
     assert enum.__members__ == declared
 

@@ -34,7 +34,7 @@ static void assert_open_fails(const char *address, uint32_t timeout_ms, tombola_
   tombola_error error;
   assert_int_equal(tombola_open(&options, &handle, &error), status);
   assert_null(handle);
-  assert_mentions(error.message, cause);
+  tb_assert_contains(error.message, cause);
 }
 
 static void opening_names_what_is_wrong_with_the_address(void **state) {
@@ -85,7 +85,7 @@ static void a_reply_that_does_not_fit_ends_the_stream(void **state) {
     tombola_error error;
     assert_int_equal(tombola_sample(handle, NULL, (float[]){1}, 1, &token, &error),
                      TOMBOLA_UNAVAILABLE);
-    assert_mentions(error.message, "`statuses` does not fit the step");
+    tb_assert_contains(error.message, "`statuses` does not fit the step");
   }
   tombola_close(handle);
   tb_daemon_stop(&impostor, SIGKILL);
@@ -114,7 +114,7 @@ static void a_dead_server_fails_the_steps_in_flight_and_all_later_ones(void **st
   }
   tombola_error error;
   assert_int_equal(tombola_submit(handle, &step, &results, &error), TOMBOLA_UNAVAILABLE);
-  assert_mentions(error.message, "lost the server");
+  tb_assert_contains(error.message, "lost the server");
   tombola_close(handle);
 }
 
@@ -132,7 +132,7 @@ static void a_stuck_server_times_out_and_the_logits_are_never_read_again(void **
     munmap(logits, bytes);
     kill(server->pid, SIGCONT);
     assert_int_equal(status, TOMBOLA_UNAVAILABLE);
-    assert_mentions(error.message, "no answer in 1500 ms");
+    tb_assert_contains(error.message, "no answer in 1500 ms");
     tb_assert_serves(server->addresses[transport]);
     tombola_close(handle);
   }

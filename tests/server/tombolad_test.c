@@ -12,7 +12,7 @@ static void assert_exits(int status, const char *text, const char *const *argume
   /* A server that starts after all is stopped, and fails the test. */
   const bool started = tb_daemon_start(&run, arguments, 1);
   assert_int_equal(tb_daemon_stop(&run, started ? SIGKILL : 0), status);
-  assert_mentions(run.text, text);
+  tb_assert_contains(run.text, text);
 }
 #define EXITS(status, text, ...) \
   assert_exits(status, text, (const char *[]){TB_TOMBOLAD, __VA_ARGS__, NULL})
@@ -71,7 +71,7 @@ static void a_host_name_gets_one_real_port(void **state) {
   tb_daemon server;
   const char *const arguments[] = {TB_TOMBOLAD, "--listen=localhost:0", "--backend=portable", NULL};
   assert_true(tb_daemon_start(&server, arguments, 1));
-  assert_mentions(server.addresses[0], "localhost:");
+  tb_assert_contains(server.addresses[0], "localhost:");
   tb_assert_serves(server.addresses[0]);
   assert_int_equal(tb_daemon_stop(&server, SIGINT), 0);
 }

@@ -25,7 +25,6 @@ static tombola_status describe(int ordinal, tb_device *device, tombola_error *er
   *device = (tb_device){.ordinal = ordinal,
                         .capability = properties.major * 10 + properties.minor,
                         .multiprocessors = properties.multiProcessorCount,
-                        .shared_bytes = (int)properties.sharedMemPerBlockOptin,
                         .l2_bytes = properties.l2CacheSize};
   memcpy(device->uuid, properties.uuid.bytes, TB_UUID_BYTES);
   (void)snprintf(device->name, sizeof device->name, "%.*s", (int)sizeof device->name - 1,

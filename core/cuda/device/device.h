@@ -27,7 +27,6 @@ typedef struct tb_device {
   char name[96];
   int capability; /* 90 for sm_90 */
   int multiprocessors;
-  int shared_bytes; /* the most that a block can be allowed */
   int l2_bytes;
 } tb_device;
 

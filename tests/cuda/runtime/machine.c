@@ -110,11 +110,8 @@ cudaError_t cudaGetDeviceCount(int *count) {
 
 /* A small GPU, so that rows are split over few blocks and tests stay quick. */
 cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int ordinal) {
-  *properties = (struct cudaDeviceProp){.name = "stand-in",
-                                        .major = 8,
-                                        .multiProcessorCount = 8,
-                                        .l2CacheSize = 1 << 20,
-                                        .sharedMemPerBlockOptin = TB_MOST_SHARED_BYTES};
+  *properties = (struct cudaDeviceProp){
+      .name = "stand-in", .major = 8, .multiProcessorCount = 8, .l2CacheSize = 1 << 20};
   memset(properties->uuid.bytes, 'a' + ordinal, sizeof properties->uuid.bytes);
   return tb_call_end(check_ordinal(ordinal));
 }

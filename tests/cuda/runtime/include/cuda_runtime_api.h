@@ -57,7 +57,6 @@ struct cudaDeviceProp {
     char bytes[16];
   } uuid;
   int major, minor, multiProcessorCount, l2CacheSize;
-  size_t sharedMemPerBlockOptin;
 };
 struct cudaFuncAttributes {
   int maxDynamicSharedSizeBytes;
