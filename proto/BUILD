@@ -1,4 +1,5 @@
 load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:proto.bzl", "protobuf_c_library")
 
 package(default_visibility = [
     "//client:__subpackages__",
@@ -7,45 +8,18 @@ package(default_visibility = [
     "//tools:__subpackages__",
 ])
 
+SCHEMA = glob(["tombola/v1/*.proto"])
+
 filegroup(
     name = "schema",
-    srcs = [
-        "tombola/v1/service.proto",
-        "tombola/v1/settings.proto",
-        "tombola/v1/trie.proto",
-    ],
+    srcs = SCHEMA,
 )
 
-GENERATED_SOURCES = [
-    "tombola/v1/service.pb-c.c",
-    "tombola/v1/settings.pb-c.c",
-    "tombola/v1/trie.pb-c.c",
-]
-
-GENERATED_HEADERS = [
-    "tombola/v1/service.pb-c.h",
-    "tombola/v1/settings.pb-c.h",
-    "tombola/v1/trie.pb-c.h",
-]
-
-genrule(
-    name = "generate",
-    srcs = [":schema"],
-    outs = GENERATED_SOURCES + GENERATED_HEADERS,
-    cmd = "$(location @deps//:bin/protoc) --plugin=$(location @deps//:bin/protoc-gen-c) " +
-          "--proto_path=proto --c_out=$(RULEDIR) $(SRCS)",
-    tools = [
-        "@deps//:bin/protoc",
-        "@deps//:bin/protoc-gen-c",
-    ],
-)
-
-c_library(
+protobuf_c_library(
     name = "messages",
-    srcs = GENERATED_SOURCES,
-    hdrs = GENERATED_HEADERS,
+    srcs = SCHEMA,
+    generator = "generate",
     includes = ["."],
-    deps = ["@deps//:protobuf_c"],
 )
 
 c_library(

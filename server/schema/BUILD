@@ -1,15 +1,10 @@
 load("//tools/rules:c.bzl", "c_library")
+load("//tools/rules:proto.bzl", "protobuf_c_library", "schema_path")
 
 SERVICES = [
     "health.proto",
     "reflection.proto",
 ]
-
-SCHEMAS = SERVICES + ["outline.proto"]
-
-GENERATED_SOURCES = [name.replace(".proto", ".pb-c.c") for name in SCHEMAS]
-
-GENERATED_HEADERS = [name.replace(".proto", ".pb-c.h") for name in SCHEMAS]
 
 filegroup(
     name = "services",
@@ -17,16 +12,10 @@ filegroup(
     visibility = ["//tests:__subpackages__"],
 )
 
-genrule(
-    name = "generate",
-    srcs = SCHEMAS,
-    outs = GENERATED_SOURCES + GENERATED_HEADERS,
-    cmd = "$(location @deps//:bin/protoc) --plugin=$(location @deps//:bin/protoc-gen-c) " +
-          "--c_out=$(GENDIR) $(SRCS)",
-    tools = [
-        "@deps//:bin/protoc",
-        "@deps//:bin/protoc-gen-c",
-    ],
+protobuf_c_library(
+    name = "messages",
+    srcs = SERVICES + ["outline.proto"],
+    generator = "generate",
 )
 
 genrule(
@@ -34,7 +23,7 @@ genrule(
     srcs = SERVICES + ["//proto:schema"],
     outs = ["descriptors.c"],
     cmd = """
-        $(location @deps//:bin/protoc) --proto_path=proto --proto_path=server/schema \
+        $(location @deps//:bin/protoc) %s %s \
             --include_source_info --descriptor_set_out=$@.set $(SRCS)
         {
           echo '#include "server/schema/descriptors.h"'
@@ -43,14 +32,17 @@ genrule(
           echo '};'
           echo 'const size_t tb_descriptor_bytes = sizeof tb_descriptors;'
         } >$@
-        rm $@.set""",
+        rm $@.set""" % (
+        schema_path("proto"),
+        schema_path("server/schema"),
+    ),
     tools = ["@deps//:bin/protoc"],
 )
 
 c_library(
     name = "schema",
-    srcs = GENERATED_SOURCES + ["descriptors.c"],
-    hdrs = GENERATED_HEADERS + ["descriptors.h"],
+    srcs = ["descriptors.c"],
+    hdrs = ["descriptors.h"],
     visibility = ["//server:__pkg__"],
-    deps = ["@deps//:protobuf_c"],
+    deps = [":messages"],
 )

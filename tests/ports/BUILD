@@ -20,6 +20,14 @@ LAYERS = {
     for name, defines in LAYERS.items()
 ]
 
+# buildifier: disable=native-sh-test
+sh_test(
+    name = "debian_test",
+    size = "small",
+    srcs = ["debian_test.sh"],
+    data = ["//tools/toolchain:installer"],
+)
+
 c_binary(
     name = "counted_draws",
     testonly = True,

@@ -17,6 +17,8 @@ grep -v toy_model.h "$root/client/examples/served_pipeline.c" |
   cat "$root/client/examples/toy_model.h" - >main.c
 # Bazel 7's sandbox hides a local repository that lies under /tmp.
 echo 'build --noshow_progress --spawn_strategy=local' >.bazelrc
+# So short a run does not repay Java's optimising compiler.
+echo 'startup --host_jvm_args=-XX:TieredStopAtLevel=1' >>.bazelrc
 cp -r "$root"/tools/{bazel,toolchain} tools/
 ln -s "$(tools/toolchain/install build)/include/xxhash.h" "$bare/include/"
 

@@ -8,7 +8,7 @@ headers=(client/include/tombola/*.h core/include/tombola/*.h)
 
 echo "The library exports the header's functions and nothing else."
 declared=$(grep -h '^TOMBOLA_API' "${headers[@]}" | grep -o 'tombola_[a-z_]*(' | tr -d '(' | sort)
-exported=$(nm --dynamic --defined-only --format=posix "$library" | cut -d' ' -f1 | sort)
+exported=$(nm --dynamic --defined-only --extern-only --format=posix "$library" | cut -d' ' -f1 | sort)
 grep -qx tombola_run <<<"$declared"
 diff <(echo "$declared") <(echo "$exported")
 
