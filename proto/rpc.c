@@ -3,18 +3,23 @@
 #include <string.h>
 
 #include "core/base/error.h"
-#include "proto/message.h"
 
 #define QUOTED(text) #text
 #define TEXT_OF(macro) QUOTED(macro)
 #define DRAW_VERSION TEXT_OF(TOMBOLA_DRAW_VERSION)
 
-enum { SHARED_ARGUMENTS = 2 };
+enum { SHARED_ARGUMENTS = 3 };
 
 static const grpc_arg arguments[] = {
-    TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, TB_MAX_MESSAGE_BYTES),
+    /* Each of gRPC's filters costs microseconds for each message. The one that limits their size
+     * sees them only once they are whole, and so spares no memory. */
+    TB_INTEGER_ARGUMENT(GRPC_ARG_MINIMAL_STACK, 1),
+    TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),
     TB_INTEGER_ARGUMENT(GRPC_ARG_ENABLE_CHANNELZ, 0),
 
+#ifdef GRPC_ARG_ENABLE_DEADLINE_CHECKS /* in older releases, deadlines are a filter too */
+    TB_INTEGER_ARGUMENT(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),
+#endif
     /* Otherwise a second server binds the same port, and silently takes half the clients. */
     TB_INTEGER_ARGUMENT(GRPC_ARG_ALLOW_REUSEPORT, 0),
     /* A client may ping an idle connection every 5 s. */

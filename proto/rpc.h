@@ -30,7 +30,7 @@ extern const grpc_channel_args tb_client_arguments, tb_server_arguments;
   {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
 
 /* `own`, and those of `usual` that it does not replace. The result points into `room`. */
-typedef grpc_arg tb_arguments_room[16];
+typedef grpc_arg tb_arguments_room[24];
 grpc_channel_args tb_arguments_with(const grpc_channel_args *usual, const grpc_arg *own,
                                     size_t own_count, tb_arguments_room room);
 

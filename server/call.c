@@ -3,8 +3,8 @@
  * control holds back a client that does not read.
  *
  * Beside that it waits for its own end, which tells of a cancellation or a deadline at once. */
-#include "proto/request.h"
 #include "server/call.h"
+#include "proto/request.h"
 
 #include <grpc/support/alloc.h>
 #include <inttypes.h>
@@ -151,7 +151,8 @@ static void start(call *self, const grpc_op *own, tb_resume *resume) {
     operations[count++] =
         (grpc_op){.op = GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = self->reply};
   grpc_call *handle = self->waiter.call;
-  if (grpc_call_start_batch(handle, operations, count, tb_then(&self->waiter, resume), NULL)) abort();
+  if (grpc_call_start_batch(handle, operations, count, tb_then(&self->waiter, resume), NULL))
+    abort();
 }
 
 static void send_status(call *self, grpc_status_code code, const char *message) {
@@ -292,6 +293,16 @@ static void answer(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   proceed(self, workspace, status, error.message);
 }
 
+static tombola_status check_request(const call *self, tombola_error *error) {
+  const uint64_t limit = self->service->options.limits.message_bytes;
+  if (length_of(self->request) > limit)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                   "the request has %zu bytes, over the server's --max-message of %" PRIu64,
+                   length_of(self->request), limit);
+  const bool may_end = self->method->shape == TB_STREAM || self->method->shape == TB_UPLOAD;
+  return self->request || may_end ? TOMBOLA_OK : TB_INVALID(error, "the call has no request");
+}
+
 static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   call *self = (call *)waiter;
   const size_t bytes = length_of(self->request);
@@ -302,11 +313,12 @@ static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeede
   self->has_claimed |= bytes > TB_LARGE_REQUEST_BYTES;
   if (self->has_claimed) tb_claim_settle(self->service->room, &self->claim, bytes);
   if (!succeeded) tb_ticket_cancel(self->service->turns, &self->ticket);
-  if (self->request || self->method->shape == TB_UPLOAD)
+  tombola_error error;
+  const tombola_status status = check_request(self, &error);
+  if (!status && (self->request || self->method->shape == TB_UPLOAD))
     answer(waiter, workspace, true);
   else
-    proceed(self, workspace, self->method->shape == TB_STREAM ? TOMBOLA_OK : TOMBOLA_INVALID_ARGUMENT,
-            "the call has no request");
+    proceed(self, workspace, status, error.message);
 }
 
 /* ---- Admitting ----------------------------------------------------------------------------- */
@@ -417,7 +429,8 @@ void tb_calls_end_idle_streams(tb_calls *calls) {
     const uint64_t reads = each->reads;
     if (reads % 2 && reads == each->seen_reads && each->method->shape == TB_STREAM) {
       each->was_idle = true;
-      grpc_call_cancel_with_status(each->waiter.call, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE, NULL);
+      grpc_call_cancel_with_status(each->waiter.call, GRPC_STATUS_UNAVAILABLE, DRAINING_MESSAGE,
+                                   NULL);
     }
     each->seen_reads = reads;
   }

@@ -1,8 +1,8 @@
-#include "server/clock.h"
 #include "server/methods.h"
 
 #include <inttypes.h>
 
+#include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/engine/step.h"
 #include "proto/request.h"
@@ -52,7 +52,7 @@ static tombola_status admit(tb_workspace *workspace, const tombola_step *step,
 
 static void count_end(tb_workspace *workspace, tombola_status status, int64_t start) {
   tb_count_error(&workspace->metrics, TB_SCOPE_STEP, status);
-  tb_count_step_time(&workspace->metrics, (uint64_t)(tb_nanoseconds_now() - start));
+  tb_count_step_time(&workspace->metrics, (uint64_t)(tb_now_ns() - start));
 }
 
 static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
@@ -77,7 +77,7 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
 static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  const int64_t start = tb_nanoseconds_now();
+  const int64_t start = tb_now_ns();
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_sample_request(message, &workspace->arena, &request, error);
@@ -96,7 +96,7 @@ static tombola_status run_placed(tb_workspace *workspace, tb_holdings *holdings,
   if (!holdings->registrar) return TB_INVALID(error, "this stream has no regions");
   tb_region_table *table = tb_registrar_table(holdings->registrar);
   TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step,
- workspace->ticket ? &workspace->ticket->cancelled : NULL, error));
+                               workspace->ticket ? &workspace->ticket->cancelled : NULL, error));
   const tombola_status status = run(workspace, holdings, request, outcome, error);
   tb_regions_end_step(table, &request->step);
   return status;
@@ -124,7 +124,7 @@ static tombola_status note_size(tb_holdings *holdings, const tb_request *request
 static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  const int64_t start = tb_nanoseconds_now();
+  const int64_t start = tb_now_ns();
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_decode_request(message, &workspace->arena, &request, error);

@@ -1,5 +1,6 @@
 /* gRPC may use all of --max-memory that nothing else does, which is at least a quarter. Claims get
- * half of that, so the largest message always fits. The other half is for what comes unclaimed.
+ * a quarter of that, or one claim all that it needs. The rest is for what comes unclaimed, and for
+ * what malloc keeps.
  *
  * gRPC does not say how long a message is until it is whole, and a read cannot be taken back. So a
  * claim is made before the read, and is for what the stream announced or else last sent. */
@@ -7,10 +8,10 @@
 
 #include <pthread.h>
 
+#include "core/base/clock.h"
 #include "core/base/memory.h"
-#include "server/clock.h"
 
-#define PATIENCE (5000 * TB_MILLISECOND)
+#define PATIENCE INT64_C(5000000000) /* nanoseconds */
 enum { SMALLEST_WINDOW = 64 << 10, LARGEST_WINDOW = 4 << 20, WINDOWS_IN_MEMORY = 1024 };
 
 TAILQ_HEAD(claims, tb_claim);
@@ -73,10 +74,10 @@ static void drop(tb_room *room, tb_claim *claim) {
 
 static void let_in(tb_room *room) {
   for (tb_claim *next; (next = TAILQ_FIRST(&room->awaiting_room));) {
-    if (room->claimed && room->claimed + next->bytes > room->quota_bytes / 2) return;
+    if (room->claimed && room->claimed + next->bytes > room->quota_bytes / 4) return;
     drop(room, next);
     next->state = TB_AWAITS_REQUEST;
-    next->lapses_at = tb_nanoseconds_now() + PATIENCE;
+    next->lapses_at = tb_now_ns() + PATIENCE;
     room->claimed += next->bytes;
     TAILQ_INSERT_TAIL(&room->awaiting_request, next, link);
     tb_wake(next->waiter);
@@ -88,7 +89,7 @@ static void let_in(tb_room *room) {
 void tb_room_tend(tb_room *room) {
   const uint64_t in_use = tb_memory_in_use(), least = room->memory_bytes / 4;
   const uint64_t spare = in_use < room->memory_bytes - least ? room->memory_bytes - in_use : least;
-  const int64_t now = tb_nanoseconds_now();
+  const int64_t now = tb_now_ns();
   pthread_mutex_lock(&room->lock);
   if (spare != room->quota_bytes) grpc_resource_quota_resize(room->quota, spare);
   room->quota_bytes = spare;

@@ -1,5 +1,5 @@
-#include "server/room.h"
 #include "server/server.h"
+#include "server/room.h"
 
 #include <stdlib.h>
 
@@ -67,10 +67,9 @@ static void on_call(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) 
 static grpc_server *create_handle(const tb_service *service) {
   const tb_limits *limits = &service->options.limits;
   const grpc_arg own[] = {
-      TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, (int)limits->message_bytes),
       /* Room for those that are to be refused by name, and for probes. */
       TB_INTEGER_ARGUMENT(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, 2 * (int)limits->streams + 64),
-      /* gRPC would inflate a compressed message with no bound. */
+      /* Nothing inflates a compressed message, so it is refused by name. */
       TB_INTEGER_ARGUMENT(GRPC_COMPRESSION_CHANNEL_ENABLED_ALGORITHMS_BITSET,
                           1 << GRPC_COMPRESS_NONE),
       /* Left to itself, gRPC widens each stream's window until flow control holds nothing back. */

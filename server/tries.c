@@ -76,8 +76,8 @@ tombola_status tb_drop_trie(tb_workspace *workspace, tb_holdings *holdings,
 
 /* For clients without the SDK, which pads for itself and so keeps masks off the wire. */
 static tombola_status pad(tb_workspace *workspace, const Tombola__V1__TransitionRequest *asked,
- const tb_offspring *offspring,
-                          Tombola__V1__PaddedTransition *padded, tombola_error *error) {
+                          const tb_offspring *offspring, Tombola__V1__PaddedTransition *padded,
+                          tombola_error *error) {
   const Tombola__V1__TransitionShape *shape = asked->shape;
   const size_t slots = asked->n_nodes * shape->width;
   const size_t mask = shape->packed ? ((size_t)shape->vocab_size + 63) / 64 * 8 : shape->vocab_size;

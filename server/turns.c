@@ -6,7 +6,7 @@
  * stays at the front of its lane, so that few are ever paused at once. */
 #include "server/turns.h"
 
-#include "server/clock.h"
+#include "core/base/clock.h"
 #include "server/workers.h"
 
 enum {
@@ -17,7 +17,7 @@ enum {
   FIRST_FACTOR = 4
 };
 /* A lane that has used less than its share can catch up by this much. */
-#define CREDIT (TB_TICK_MS * TB_MILLISECOND)
+enum { CREDIT = TB_TICK };
 
 typedef struct tb_lane {
   TAILQ_HEAD(, tb_ticket) waiting;
@@ -120,7 +120,7 @@ static void hand_out(tb_turns *turns) {
 
 /* Returns the time since the last call. */
 static int64_t count_time(tb_ticket *ticket) {
-  const int64_t now = tb_nanoseconds_now(), used = now - ticket->since;
+  const int64_t now = tb_now_ns(), used = now - ticket->since;
   ticket->since = now;
   ticket->ran += used;
   return used;
@@ -142,7 +142,7 @@ static bool may_go_on(tb_pace *pace) {
   ticket->paused = NULL;
   pthread_mutex_unlock(&turns->lock);
   pthread_cond_destroy(&paused);
-  ticket->since = tb_nanoseconds_now();
+  ticket->since = tb_now_ns();
   if (ticket->cancelled) return false;
   pace->due = false;
   return true;
@@ -150,7 +150,7 @@ static bool may_go_on(tb_pace *pace) {
 
 void tb_attempt_begin(tb_workspace *workspace, tb_ticket *ticket) {
   ticket->estimate = ticket->ran = 0;
-  ticket->since = tb_nanoseconds_now();
+  ticket->since = tb_now_ns();
   workspace->ticket = ticket;
   workspace->pace.may_go_on = may_go_on;
   atomic_store_explicit(&workspace->pace.due, false, memory_order_relaxed);
@@ -173,7 +173,7 @@ bool tb_may_start(tb_workspace *workspace, uint64_t nanoseconds) {
   const bool was_last = !turns->free;
   pthread_mutex_unlock(&turns->lock);
   if (ticket->state != TB_HAS_TURN) return false;
-  if (cost > TB_TICK_MS * TB_MILLISECOND)
+  if (cost > TB_TICK)
     tb_workers_step_aside(workspace);
   else if (was_last)
     tb_workers_note_crowd(workspace->service->workers);

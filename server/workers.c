@@ -8,13 +8,13 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/queue.h>
+#include <time.h>
 
 #include "core/base/error.h"
-#include "server/clock.h"
 #include "server/room.h"
 
 /* A call is active in the period of its last request, and in the next. */
-enum { PERIOD_TICKS = 1000 / TB_TICK_MS };
+enum { PERIOD_TICKS = 1000000000 / TB_TICK };
 /* A worker that has taken this much memory gives it back once it has been idle this long, or at
  * once if memory is getting short. */
 enum { IDLE_MS = 1000, KEPT_BYTES = 32 << 20 };
@@ -207,11 +207,10 @@ static void *oversee(void *context) {
     }
     look_at_workers(team);
     staff(team);
-    if (!team->calls && !team->long_steps)
-      pthread_cond_wait(&team->called, &team->lock);
+    if (!team->calls && !team->long_steps) pthread_cond_wait(&team->called, &team->lock);
     pthread_mutex_unlock(&team->lock);
     tb_room_tend(team->service->room);
-    nanosleep(&(struct timespec){.tv_nsec = TB_TICK_MS * TB_MILLISECOND}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = TB_TICK}, NULL);
     pthread_mutex_lock(&team->lock);
   }
   pthread_mutex_unlock(&team->lock);

@@ -8,7 +8,7 @@
 typedef struct tb_workers tb_workers;
 
 /* Work that lasts for a tick is long. Its pace is due at each further one. */
-enum { TB_TICK_MS = 10 };
+enum { TB_TICK = 10000000 }; /* nanoseconds */
 
 tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombola_error *error);
 /* No operation may be pending. Accepts NULL. */

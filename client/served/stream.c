@@ -101,13 +101,12 @@ static void stop(tb_stream *stream) {
   stream->call = NULL;
 }
 
-/* gRPC enforces two of the server's limits itself, in words that name neither. */
+/* gRPC enforces one of the server's limits itself, in words that do not name it. */
 static const char *unnamed_limit(const tb_stream *stream) {
   const bool is_named = memmem(GRPC_SLICE_START_PTR(stream->details),
                                GRPC_SLICE_LENGTH(stream->details), "--max-", strlen("--max-"));
-  return stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED && !is_named
-             ? "past its --max-message or --max-memory: "
-             : "";
+  return stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED && !is_named ? "past its --max-memory: "
+                                                                       : "";
 }
 
 /* For when what was awaited has not come: the call has ended, or else the time has. */

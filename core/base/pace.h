@@ -10,8 +10,8 @@
 
 typedef struct tb_pace {
   atomic_bool due; /* any thread may set it */
-  /* Called while `due` is set, and may block. Once it says no, it leaves `due` set and says no until
-   * the work has ended. */
+  /* Called while `due` is set, and may block. Once it says no, it leaves `due` set and says no
+   * until the work has ended. */
   bool (*may_go_on)(struct tb_pace *pace);
 } tb_pace;
 

@@ -233,10 +233,11 @@ static tombola_status resolve(tb_region_table *table, tb_place place, tb_matrix_
 /* The event of a client that is killed may never pass. A stream that followed it could not be
  * called back, and would hold up every call that waits for the whole GPU, so the host polls. */
 static tombola_status await_event(const tb_region_table *table, tb_cuda_event *event,
- const atomic_bool *cancelled, tombola_error *error) {
+                                  const atomic_bool *cancelled, tombola_error *error) {
   struct pollfd hang_up = {table->client, POLLRDHUP, 0};
   for (; poll(&hang_up, 1, 0) <= 0; sched_yield()) {
-    if (cancelled && *cancelled) return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the step was cancelled");
+    if (cancelled && *cancelled)
+      return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the step was cancelled");
     bool complete;
     TB_TRY(tb_cuda_event_poll(&table->device, event, &complete, error));
     if (complete) return TOMBOLA_OK;
@@ -244,7 +245,8 @@ static tombola_status await_event(const tb_region_table *table, tb_cuda_event *e
   return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the side socket closed before ready_event passed");
 }
 
-static tombola_status await_rows(tb_region_table *table, uint64_t id, const atomic_bool *cancelled, tombola_error *error) {
+static tombola_status await_rows(tb_region_table *table, uint64_t id, const atomic_bool *cancelled,
+                                 tombola_error *error) {
   region **link;
   if (!id) return TB_INVALID(error, "rows in device memory need a ready_event");
   TB_TRY(find(table, id, &link, error));
@@ -253,7 +255,8 @@ static tombola_status await_rows(tb_region_table *table, uint64_t id, const atom
 }
 
 static tombola_status resolve_all(tb_region_table *table, const tb_placement *placement,
-                                  tombola_step *step, const atomic_bool *cancelled, tombola_error *error) {
+                                  tombola_step *step, const atomic_bool *cancelled,
+                                  tombola_error *error) {
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++)
     if (placement->places[kind].region)
       TB_TRY(resolve(table, placement->places[kind], kind, step, error));
@@ -263,7 +266,8 @@ static tombola_status resolve_all(tb_region_table *table, const tb_placement *pl
 }
 
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
-                                     tombola_step *step, const atomic_bool *cancelled, tombola_error *error) {
+                                     tombola_step *step, const atomic_bool *cancelled,
+                                     tombola_error *error) {
   pthread_mutex_lock(&table->lock);
   const tombola_status status = resolve_all(table, placement, step, cancelled, error);
   if (status) pthread_mutex_unlock(&table->lock);

@@ -37,7 +37,8 @@ void tb_region_release_all(tb_region_table *table);
  * until the client hangs up or *cancelled (which may be NULL) is set. After success, the regions
  * stay until tb_regions_end_step. */
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
-                                     tombola_step *step, const atomic_bool *cancelled, tombola_error *error);
+                                     tombola_step *step, const atomic_bool *cancelled,
+                                     tombola_error *error);
 /* Returns once the GPU has finished reading too. */
 void tb_regions_end_step(tb_region_table *table, const tombola_step *step);
 

@@ -13,7 +13,18 @@
 #include "tests/server/desk.h"
 
 enum { VOCAB = 70, HEAD = 3 };
-enum { DECODE, SAMPLE, PUT_TRIE, LIST_TRIES, DROP_TRIE, TRANSITION, HEALTH, REFLECT, SIDE, METHODS };
+enum {
+  DECODE,
+  SAMPLE,
+  PUT_TRIE,
+  LIST_TRIES,
+  DROP_TRIE,
+  TRANSITION,
+  HEALTH,
+  REFLECT,
+  SIDE,
+  METHODS
+};
 
 static const char *const paths[SIDE] = {
     TB_DECODE_METHOD,
@@ -34,8 +45,8 @@ static tb_server *the_server(void) {
                                         "--max-history=1000",
                                         "--max-stream-memory=1MiB",
                                         "--max-step-logits=1000000",
- "--max-regions=4",
- "--max-region-memory=32KiB",
+                                        "--max-regions=4",
+                                        "--max-region-memory=32KiB",
                                         NULL};
   static tb_server *server;
   if (!server) server = tb_start_unheard_server(options);
@@ -64,8 +75,8 @@ static bool ask_side(const tb_desk *desk, tb_bytes packet, size_t variant) {
                            variant == 1 ? 0 : F_SEAL_SHRINK, &region);
 }
 
-/* Each message is a byte for its method and the size of its slices or its file, two for its length, and then
- * itself. An empty one ends an upload. */
+/* Each message is a byte for its method and the size of its slices or its file, two for its length,
+ * and then itself. An empty one ends an upload. */
 static bool run_requests(const uint8_t *data, size_t size) {
   tb_service *service = tb_server_service(the_server());
   const size_t in_use = tb_memory_in_use();
@@ -82,12 +93,15 @@ static bool run_requests(const uint8_t *data, size_t size) {
     const tb_bytes message = {(uint8_t *)data + at + HEAD, length};
     const bool ends = method == PUT_TRIE && !length;
     const size_t variant = data[at] / METHODS;
-    accepted &= method == SIDE ? ask_side(&desk, message, variant) : ask(&desk, method, ends ? NULL : tb_slice_up(message, 1 + variant * 29));
+    accepted &= method == SIDE
+                    ? ask_side(&desk, message, variant)
+                    : ask(&desk, method, ends ? NULL : tb_slice_up(message, 1 + variant * 29));
   }
   for (int status = 0; status < TB_STATUSES; status++)
     accepted &= !desk.workspace.metrics.errors[TB_SCOPE_STEP][status];
   tb_desk_close(&desk);
-  TB_REQUIRE(tb_memory_in_use() == in_use && !service->metrics.plain[TB_METRIC_REGIONS] && !service->metrics.plain[TB_METRIC_REGION_BYTES]);
+  TB_REQUIRE(tb_memory_in_use() == in_use && !service->metrics.plain[TB_METRIC_REGIONS] &&
+             !service->metrics.plain[TB_METRIC_REGION_BYTES]);
   return accepted;
 }
 
@@ -164,8 +178,9 @@ static void add_region_steps(void) {
   ADD_TEXT(SIDE, TB_SHARE_PACKET);
   add(DECODE, tb_pack_announcement(99));
   for (uint64_t other = 2; other; other--) {
-    const tb_placement placement = {
-        .places = {[TB_LOGITS] = {1, 2700}, [TB_MASKS] = {other, 8}, [TB_DRAFT_LOGITS] = {other}}};
+    const tb_placement placement = {.places = {[TB_LOGITS] = {1, 2700},
+                                               [TB_MASKS] = {other, 8},
+                                               [TB_DRAFT_LOGITS] = {other, 0}}};
     add(DECODE, tb_placed_request_of(&step, &placement));
     if (other == 2) ADD_TEXT(SIDE, "\50\2");
   }

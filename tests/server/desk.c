@@ -108,7 +108,8 @@ grpc_byte_buffer *tb_placed_request_of(const tombola_step *step, const tb_placem
   tb_arena arena = {0};
   tb_loans loans = 0;
   grpc_byte_buffer *lent;
-  if (tb_pack_placed_step(&(tb_envelope){.step = step}, placement, &(tb_seed_source){0}, &arena, &loans, &lent, NULL))
+  if (tb_pack_placed_step(&(tb_envelope){.step = step}, placement, &(tb_seed_source){0}, &arena,
+                          &loans, &lent, NULL))
     abort();
   const tb_bytes bytes = tb_flatten(lent);
   grpc_byte_buffer *request = tb_slice_up(bytes, 1000);

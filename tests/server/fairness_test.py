@@ -1,5 +1,6 @@
 """Costly steps and large requests wait for each other, and can be cancelled at any moment."""
 
+import contextlib
 import json
 import re
 import unittest
@@ -99,6 +100,13 @@ class Turns(Case):
             timeout *= 2
         self.assert_stops(server)
 
+    def test_the_server_keeps_a_deadline_that_its_client_does_not(self):
+        server = self.serve()
+        # On a slow machine, the deadline can pass before the stream is open.
+        with contextlib.suppress(AssertionError):
+            self.bare_client(server, {"grpc-timeout": "300m"})
+        server.await_metric("streams", 0)
+
     def test_a_cancelled_step_does_not_hold_up_the_drain(self):
         server = self.serve("--threads=1", "--drain-timeout=3600")
         self.stream_within(server, endless_step()).close()
@@ -112,7 +120,7 @@ def announcement(size):
 
 
 class Room(Case):
-    """Claims have a little under 32 MiB, and a message 8."""
+    """Claims have a little under 16 MiB, and a message 8."""
 
     def tight(self):
         return self.serve("--max-memory=64MiB", "--threads=2")
@@ -128,7 +136,7 @@ class Room(Case):
     def test_a_stream_that_announces_nothing_is_expected_to_repeat_its_last_size(self):
         server = self.tight()
         step = over_one_flat_row(3 * MIB, 1, seeds=[1])
-        streams = [self.stream(server) for _ in range(6)]
+        streams = [self.stream(server) for _ in range(3)]
         tokens = [stream.step(step).tokens for stream in streams]
         until(lambda: server.metrics()["waiting_streams"] or self.go_round(streams, step, tokens))
         self.go_round(streams, step, tokens)
@@ -158,7 +166,7 @@ class Room(Case):
 
     def test_room_that_is_not_used_passes_to_the_next(self):
         server = self.tight()
-        self.crowd(server, 4)
+        self.crowd(server, 2)
         stream = self.stream(server)
         stream.requests.put(announcement(7 * MIB))
         self.assertEqual(len(stream.step(over_one_flat_row(3 * MIB, 1)).tokens), 1)

@@ -23,7 +23,8 @@ tombola *tb_open_with(tombola_options options) {
   tombola *handle;
   tombola_error error;
   for (int attempt = 1; tombola_open(&options, &handle, &error); attempt++)
-    if (attempt == ATTEMPTS || !strstr(error.message, "no answer in")) fail_msg("%s", error.message);
+    if (attempt == ATTEMPTS || !strstr(error.message, "no answer in"))
+      fail_msg("%s", error.message);
   return handle;
 }
 

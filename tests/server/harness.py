@@ -91,7 +91,7 @@ class BareClient:
 
     DATA, HEADERS, RESET, SETTINGS, PING, GOAWAY = 0, 1, 3, 4, 6, 7
 
-    def __init__(self, address):
+    def __init__(self, address, extra_headers):
         host, port = address.split(":")
         self.socket = socket.create_connection((host, int(port)), PATIENCE)
         self.socket.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
@@ -105,6 +105,7 @@ class BareClient:
             ":authority": address,
             "content-type": "application/grpc",
             "te": "trailers",
+            **extra_headers,
         }
         block = "".join(f"\0{len(key):c}{key}{len(text):c}{text}" for key, text in headers.items())
         self.send(self.HEADERS, block.encode(), flags=4)
@@ -206,8 +207,8 @@ class Case(unittest.TestCase):
         server.await_metric("request_bytes_total", before + step.ByteSize())
         return stream
 
-    def bare_client(self, server):
-        client = BareClient(server.address)
+    def bare_client(self, server, headers=None):
+        client = BareClient(server.address, headers or {})
         self.addCleanup(client.socket.close)
         return client
 

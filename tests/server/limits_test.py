@@ -51,7 +51,7 @@ class Limits(Case):
         stream = self.stream(server)
         self.assertEqual(len(stream.step(over_one_flat_row(500000, 1)).tokens), 1)
         large = pb.DecodeRequest(logits=bytes(10 * MIB))
-        self.assert_fails(Code.RESOURCE_EXHAUSTED, f"vs. {MIB}", stream.step, large)
+        self.assert_fails(Code.RESOURCE_EXHAUSTED, f"--max-message of {MIB}", stream.step, large)
         self.assert_serves(server)
 
     def test_a_message_that_overfills_the_requests_share_of_memory(self):

@@ -261,7 +261,7 @@ class Waiting(Case):
         job = {"job_name": "tombola", "static_configs": [{"targets": [server.metrics_address]}]}
         config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job]}
         (folder / "prometheus.yml").write_text(json.dumps(config))
-        # Nobody else is given a port that is held, and Prometheus can share one that is not listening.
+        # Nobody is given a port that is held, and Prometheus can share one that is not listening.
         held = self.enterContext(socket.socket())
         held.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         held.bind(("127.0.0.1", 0))
