@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-enum { FEW = 40, DIGITS = 256 };
+/* Wider digits take fewer passes, and pay for their counters once there are MANY pairs. */
+enum { FEW = 40, MANY = 1024, NARROW_BITS = 8, WIDE_BITS = 11 };
 
 static void insertion_sort(tb_pair *pairs, size_t count) {
   for (size_t next = 1; next < count; next++) {
@@ -13,15 +14,17 @@ static void insertion_sort(tb_pair *pairs, size_t count) {
   }
 }
 
-static void sort_by_byte(const tb_pair *from, tb_pair *to, size_t count, int shift) {
-  uint32_t starts[DIGITS] = {0};
-  for (size_t i = 0; i < count; i++) starts[from[i].key >> shift & (DIGITS - 1)]++;
-  for (uint32_t digit = 0, total = 0; digit < DIGITS; digit++) {
+static void sort_by_digit(const tb_pair *from, tb_pair *to, size_t count, int shift,
+                          uint32_t mask) {
+  uint32_t starts[1 << WIDE_BITS];
+  memset(starts, 0, (mask + 1) * sizeof *starts);
+  for (size_t i = 0; i < count; i++) starts[from[i].key >> shift & mask]++;
+  for (uint32_t digit = 0, total = 0; digit <= mask; digit++) {
     const uint32_t size = starts[digit];
     starts[digit] = total;
     total += size;
   }
-  for (size_t i = 0; i < count; i++) to[starts[from[i].key >> shift & (DIGITS - 1)]++] = from[i];
+  for (size_t i = 0; i < count; i++) to[starts[from[i].key >> shift & mask]++] = from[i];
 }
 
 void tb_sort_pairs(tb_pair *pairs, size_t count) {
@@ -36,9 +39,11 @@ void tb_sort_pairs(tb_pair *pairs, size_t count) {
   }
   if (!descents) return;
   tb_pair *from = pairs, *to = pairs + count;
-  for (int shift = 0; shift < 32; shift += 8) {
-    if (!(varying >> shift & (DIGITS - 1))) continue;
-    sort_by_byte(from, to, count, shift);
+  const int lowest = __builtin_ctz(varying), bits = 32 - __builtin_clz(varying) - lowest;
+  const int widest = count < MANY ? NARROW_BITS : WIDE_BITS, passes = (bits + widest - 1) / widest;
+  const int width = (bits + passes - 1) / passes;
+  for (int pass = 0; pass < passes; pass++) {
+    sort_by_digit(from, to, count, lowest + pass * width, (1U << width) - 1);
     tb_pair *const sorted = to;
     to = from;
     from = sorted;

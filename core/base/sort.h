@@ -14,6 +14,20 @@ typedef struct tb_pair {
 /* Sorts by ascending key, equal keys staying in order. `pairs` has room for 2 * count. */
 void tb_sort_pairs(tb_pair *pairs, size_t count);
 
+typedef struct tb_pairs {
+  const tb_pair *items;
+  size_t count;
+} tb_pairs;
+
+/* Those of some sorted pairs that have this key. */
+static inline tb_pairs tb_pairs_with(tb_pairs sorted, uint32_t key) {
+  size_t first = 0, count = 0;
+  for (size_t left = sorted.count; left; left /= 2)
+    first += sorted.items[first + left / 2].key < key ? left - left / 2 : 0;
+  while (first + count < sorted.count && sorted.items[first + count].key == key) count++;
+  return (tb_pairs){count ? sorted.items + first : NULL, count};
+}
+
 /* The index of the first of `count` ascending ids that is at least `id`. */
 static inline size_t tb_lower_bound(const int32_t *ids, size_t count, int32_t id) {
   size_t first = 0;

@@ -3,32 +3,41 @@
 #include <inttypes.h>
 
 #include "core/base/error.h"
-#include "core/base/sort.h"
+#include "core/base/ranks.h"
 #include "core/settings/check.h"
 
 /* Lists of probabilities come rounded, or cut short, but by no more than this. */
 #define SUM_TOLERANCE 0.02
 
 static bool is_ascending(const int32_t *ids, uint32_t count) {
-  uint32_t descents = 0;
-  for (uint32_t i = 1; i < count; i++) descents += ids[i] <= ids[i - 1];
-  return !descents;
+  for (uint32_t i = 1; i < count; i++)
+    if (ids[i] <= ids[i - 1]) return false;
+  return true;
+}
+
+/* The lowest of the ids that occur twice. `order` has room for each distinct one. */
+static int32_t repeated_id(const tombola_sparse_row *sparse, const uint32_t *ranks,
+                           int32_t *order) {
+  int32_t lowest = INT32_MAX;
+  for (uint32_t i = 0; i < sparse->count; i++) order[ranks[i]] = (int32_t)i;
+  for (uint32_t i = 0; i < sparse->count; i++)
+    if (order[ranks[i]] != (int32_t)i && sparse->ids[i] < lowest) lowest = sparse->ids[i];
+  return lowest;
 }
 
 static tombola_status sort_columns(const char *name, tb_arena *arena,
                                    const tombola_sparse_row *sparse, tb_row_plan *plan,
                                    tombola_error *error) {
-  tb_pair *pairs = TB_ARENA_NEW(arena, tb_pair, 2 * (size_t)sparse->count);
+  uint32_t distinct;
+  const uint32_t *ranks = tb_rank_ids(sparse->ids, sparse->count, arena, &distinct);
   int32_t *ids = TB_ARENA_NEW(arena, int32_t, sparse->count);
   float *logits = TB_ARENA_NEW(arena, float, sparse->count);
-  if (!pairs || !ids || !logits) return TB_NO_MEMORY(error);
-  for (uint32_t i = 0; i < sparse->count; i++) pairs[i] = (tb_pair){(uint32_t)sparse->ids[i], i};
-  tb_sort_pairs(pairs, sparse->count);
+  if (!ranks || !ids || !logits) return TB_NO_MEMORY(error);
+  if (distinct < sparse->count)
+    return TB_INVALID(error, "%s lists token %d twice", name, repeated_id(sparse, ranks, ids));
   for (uint32_t i = 0; i < sparse->count; i++) {
-    if (i && pairs[i].key == pairs[i - 1].key)
-      return TB_INVALID(error, "%s lists token %u twice", name, pairs[i].key);
-    ids[i] = (int32_t)pairs[i].key;
-    logits[i] = sparse->logits[pairs[i].value];
+    ids[ranks[i]] = sparse->ids[i];
+    logits[ranks[i]] = sparse->logits[i];
   }
   plan->ids = ids;
   plan->logits = logits;

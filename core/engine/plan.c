@@ -4,10 +4,9 @@
 #include "core/base/pace.h"
 #include "core/base/sort.h"
 #include "core/engine/inputs.h"
+#include "core/sequence/overlay.h"
 #include "core/sequence/patterns.h"
 #include "core/settings/check.h"
-
-const tb_overlay tb_no_overlay = {0};
 
 tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plans,
                              tombola_error *error) {
@@ -92,7 +91,7 @@ static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint
   if (row->first_mask != -1)
     TB_TRY(tb_read_mask(step, row->first_mask + (row->first_mask < 0 ? 0 : offset), plan, error));
   const tb_history history = tb_branch_history(branch);
-  if (!tb_list_forbidden(&sequence->config.settings, &history, arena, &plan->forbidden) ||
+  if (!tb_list_forbidden(&sequence->config, &history, &sequence->ngrams, arena, &plan->forbidden) ||
       (sequence->catalog && !follow_trie(branch, arena, plan)))
     return TB_NO_MEMORY(error);
   return TOMBOLA_OK;

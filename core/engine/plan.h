@@ -12,8 +12,6 @@ typedef struct tb_plan {
   const char *refusal; /* see tb_plan_refusal; otherwise NULL */
 } tb_plan;
 
-extern const tb_overlay tb_no_overlay;
-
 /* Room for `count` plans, within the step's limit. */
 tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plans,
                              tombola_error *error);

@@ -4,7 +4,7 @@
 
 void tb_branch_advance(tb_branch *branch, int32_t token) {
   const tb_sequence *sequence = branch->sequence;
-  branch->finish = tb_finish_after(&sequence->config.settings, tb_branch_output(branch), token);
+  branch->finish = tb_finish_after(&sequence->config, tb_branch_output(branch), token);
   sequence->history.tokens[sequence->history.length + branch->depth++] = token;
   if (!sequence->catalog || branch->node == TOMBOLA_NO_NODE) return;
   branch->node = tb_catalog_next(sequence->catalog, branch->node, token);

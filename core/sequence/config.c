@@ -4,7 +4,6 @@
 
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
-#include "core/base/sort.h"
 #include "core/settings/check.h"
 
 const tb_rules tb_no_rules = {.penalties = {1, 0, 0},
@@ -13,6 +12,7 @@ const tb_rules tb_no_rules = {.penalties = {1, 0, 0},
                               .log_min_p = -INFINITY,
                               .top_p = 1,
                               .raw_temperature = 1};
+const tb_overlay tb_no_overlay = {0};
 
 /* A list that is empty but present stays so. */
 static bool copy_lists(tb_config *config) {
@@ -60,13 +60,14 @@ static void sort_allowed(tb_config *config, tb_pair *pairs) {
   allowed->count = distinct;
 }
 
-/* Lists banned tokens, banned ranges and biases of -inf, each as its begin and end. */
+static tb_pair ban_of(int32_t token) { return (tb_pair){(uint32_t)token, (uint32_t)token + 1}; }
+
+/* Lists banned tokens, banned ranges, biases of -inf and bad words of one token, each as its begin
+ * and end. */
 static size_t list_bans(const tombola_settings *settings, tb_pair *bans) {
   size_t count = 0;
-  for (size_t i = 0; i < settings->banned_tokens.count; i++) {
-    const uint32_t token = (uint32_t)settings->banned_tokens.ids[i];
-    bans[count++] = (tb_pair){token, token + 1};
-  }
+  for (size_t i = 0; i < settings->banned_tokens.count; i++)
+    bans[count++] = ban_of(settings->banned_tokens.ids[i]);
   for (size_t i = 0; i < settings->banned_ranges.count; i++) {
     const tombola_range range = settings->banned_ranges.items[i];
     const int32_t begin = range.begin < 0 ? 0 : range.begin;
@@ -74,8 +75,11 @@ static size_t list_bans(const tombola_settings *settings, tb_pair *bans) {
   }
   for (size_t i = 0; i < settings->logit_bias.count; i++) {
     const tombola_bias bias = settings->logit_bias.items[i];
-    if (bias.bias == -INFINITY)
-      bans[count++] = (tb_pair){(uint32_t)bias.token, (uint32_t)bias.token + 1};
+    if (bias.bias == -INFINITY) bans[count++] = ban_of(bias.token);
+  }
+  for (size_t i = 0; i < settings->bad_words.count; i++) {
+    const tombola_tokens word = settings->bad_words.items[i];
+    if (word.count == 1) bans[count++] = ban_of(word.ids[0]);
   }
   return count;
 }
@@ -99,8 +103,8 @@ static bool merge_bans(tb_config *config, tb_pair *pairs) {
 
 static tombola_status order_lists(tb_config *config, tombola_error *error) {
   const tombola_settings *settings = &config->settings;
-  size_t most =
-      settings->banned_tokens.count + settings->banned_ranges.count + settings->logit_bias.count;
+  size_t most = settings->banned_tokens.count + settings->banned_ranges.count +
+                settings->logit_bias.count + settings->bad_words.count;
   if (settings->allowed_tokens.count > most) most = settings->allowed_tokens.count;
   if (!most) return TOMBOLA_OK;
   tb_pair *pairs = TB_ARENA_NEW(&config->lists, tb_pair, 2 * most);
@@ -108,6 +112,22 @@ static tombola_status order_lists(tb_config *config, tombola_error *error) {
   TB_TRY(sort_biases(config, pairs, error));
   sort_allowed(config, pairs);
   return merge_bans(config, pairs) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+/* By the token that is `back` from the end, 1 being the last. Shorter phrases are left out. */
+static bool index_phrases(tombola_phrases phrases, size_t back, tb_arena *arena, tb_pairs *index) {
+  *index = (tb_pairs){0};
+  if (!phrases.count) return true;
+  tb_pair *pairs = TB_ARENA_NEW(arena, tb_pair, 2 * phrases.count);
+  if (!pairs) return false;
+  for (uint32_t i = 0; i < phrases.count; i++) {
+    const tombola_tokens phrase = phrases.items[i];
+    if (phrase.count >= back)
+      pairs[index->count++] = (tb_pair){(uint32_t)phrase.ids[phrase.count - back], i};
+  }
+  tb_sort_pairs(pairs, index->count);
+  index->items = pairs;
+  return true;
 }
 
 uint64_t tb_new_version(void) {
@@ -173,7 +193,10 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
                      (float)settings->presence_penalty};
   set_truncation(rules, settings->order, settings->temperature, settings->min_p, settings->top_k,
                  settings->top_p);
-  if (!copy_lists(config)) return TB_NO_MEMORY(error);
+  if (!copy_lists(config) ||
+      !index_phrases(settings->stop_sequences, 1, &config->lists, &config->stop_sequences) ||
+      !index_phrases(settings->bad_words, 2, &config->lists, &config->bad_words))
+    return TB_NO_MEMORY(error);
   TB_TRY(order_lists(config, error));
   rules->allowed = config->settings.allowed_tokens;
   if (rules->allowed.ids || rules->banned.count) rules->version = tb_new_version();

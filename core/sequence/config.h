@@ -3,12 +3,16 @@
 #define TOMBOLA_CORE_SEQUENCE_CONFIG_H
 
 #include "core/base/arena.h"
+#include "core/base/sort.h"
 #include "core/draw/job.h"
 
 /* Starts zeroed, and may be moved. */
 typedef struct tb_config {
   tombola_settings settings; /* logit_bias is in the order of its tokens */
   tb_rules rules, draft_rules;
+  /* The numbers of phrases, sorted by the token that they are matched from: a stop sequence's last,
+   * and a bad word's last but one. A bad word of one token is a ban. */
+  tb_pairs stop_sequences, bad_words;
   uint32_t id_limit; /* above every token id in the settings */
   size_t look_back;  /* how many of the history's last tokens its phrases and n-grams read */
   tb_arena lists;
@@ -16,6 +20,7 @@ typedef struct tb_config {
 
 /* They leave a row's distribution as it is. */
 extern const tb_rules tb_no_rules;
+extern const tb_overlay tb_no_overlay;
 
 /* Takes readable settings, and reuses the config's memory. After a failure it holds nothing usable.
  */

@@ -2,15 +2,16 @@
 #ifndef TOMBOLA_CORE_SEQUENCE_PATTERNS_H
 #define TOMBOLA_CORE_SEQUENCE_PATTERNS_H
 
-#include "core/sequence/tally.h"
+#include "core/sequence/config.h"
+#include "core/sequence/history.h"
+#include "core/sequence/ngrams.h"
 
 /* Why a sequence with this output has ended; or would, with `token` after it. */
-tombola_finish tb_finish_of(const tombola_settings *settings, tombola_tokens output);
-tombola_finish tb_finish_after(const tombola_settings *settings, tombola_tokens output,
-                               int32_t token);
+tombola_finish tb_finish_of(const tb_config *config, tombola_tokens output);
+tombola_finish tb_finish_after(const tb_config *config, tombola_tokens output, int32_t token);
 
 /* Lists the tokens that may not come next. False if memory runs out. */
-bool tb_list_forbidden(const tombola_settings *settings, const tb_history *history, tb_arena *arena,
-                       tombola_tokens *forbidden);
+bool tb_list_forbidden(const tb_config *config, const tb_history *history,
+                       const tb_ngram_index *ngrams, tb_arena *arena, tombola_tokens *forbidden);
 
 #endif

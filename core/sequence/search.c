@@ -37,12 +37,23 @@ void tb_search_free(tb_search *search) {
 
 size_t tb_search_bytes(const tb_sequence *sequence) {
   return sizeof(tb_search) + (size_t)width_of(sequence) * STANDING_BYTES +
-         sequence->search->trail_capacity * sizeof(tb_link);
+         sequence->search->trail_capacity * sizeof(tb_link) +
+         sequence->ngrams.count * sizeof(tb_pair);
+}
+
+/* Each beam reads the whole history for its n-grams, until they have spent what an index costs. */
+static bool index_ngrams(tb_sequence *sequence) {
+  const tb_search *search = sequence->search;
+  const tombola_tokens history = {sequence->history.tokens, sequence->history.length};
+  return sequence->ngrams.count || search->trail_length < TB_NGRAM_INDEX_COST ||
+         tb_ngram_index_build(&sequence->ngrams, history,
+                              (uint32_t)sequence->config.settings.no_repeat_ngram);
 }
 
 tombola_status tb_search_reserve(tb_sequence *sequence, tombola_error *error) {
   tb_search *search = sequence->search;
   TB_TRY(tb_sequence_reserve(sequence, search->depth + 1, error));
+  if (!index_ngrams(sequence)) return TB_NO_MEMORY(error);
   const uint32_t length = search->trail_length + width_of(sequence);
   if (length <= search->trail_capacity) return TOMBOLA_OK;
   if (length > TOMBOLA_MAX_HISTORY)

@@ -8,10 +8,9 @@
 #include "core/settings/check.h"
 
 static void settle_finish(tb_sequence *sequence) {
-  sequence->finish =
-      sequence->catalog && tb_catalog_is_leaf(sequence->catalog, sequence->node)
-          ? TOMBOLA_FINISH_TRIE_LEAF
-          : tb_finish_of(&sequence->config.settings, tb_sequence_state(sequence).output);
+  sequence->finish = sequence->catalog && tb_catalog_is_leaf(sequence->catalog, sequence->node)
+                         ? TOMBOLA_FINISH_TRIE_LEAF
+                         : tb_finish_of(&sequence->config, tb_sequence_state(sequence).output);
 }
 
 /* Moves *node along tokens that are at `position` in the output. */
@@ -34,8 +33,9 @@ tombola_status tb_open_catalog_of(const tombola_state *state, tb_shelf *shelf, t
   return TOMBOLA_OK;
 }
 
+/* Even an empty history gets memory, so that its pointer is never NULL. */
 static tombola_status reserve_history(tb_history *history, size_t length, tombola_error *error) {
-  if (length <= history->capacity) return TOMBOLA_OK;
+  if (history->tokens && length <= history->capacity) return TOMBOLA_OK;
   if (length > TOMBOLA_MAX_HISTORY)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
                    "the prompt and output would be %zu tokens; the limit is %d", length,
@@ -69,9 +69,7 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   tb_history *history = &sequence->history;
   TB_TRY(tb_config_set(&sequence->config, state->settings ? state->settings : &tb_default_settings,
                        error));
-  /* At least one, so that the history's pointer is never NULL. */
-  const size_t length = state->prompt.count + state->output.count;
-  TB_TRY(reserve_history(history, length ? length : 1, error));
+  TB_TRY(reserve_history(history, state->prompt.count + state->output.count, error));
   TB_TRY(check_history(state, TOMBOLA_MAX_VOCAB_SIZE, &sequence->id_limit, error));
   history->length = 0;
   history->prompt_length = (uint32_t)state->prompt.count;
@@ -87,7 +85,23 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   return TOMBOLA_OK;
 }
 
+tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source,
+                                uint32_t sample_index, tombola_error *error) {
+  TB_TRY(tb_config_set(&sequence->config, &source->config.settings, error));
+  TB_TRY(reserve_history(&sequence->history, source->history.length, error));
+  extend(&sequence->history, (tombola_tokens){source->history.tokens, source->history.length});
+  sequence->history.prompt_length = source->history.prompt_length;
+  sequence->id_limit = source->id_limit;
+  sequence->seed = source->seed;
+  sequence->sample_index = sample_index;
+  sequence->finish = source->finish;
+  if (source->catalog) sequence->catalog = tb_catalog_hold(source->catalog);
+  sequence->node = source->node;
+  return tb_tally_copy(&sequence->tally, &source->tally) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
 void tb_sequence_free(tb_sequence *sequence) {
+  tb_ngram_index_free(&sequence->ngrams);
   tb_config_free(&sequence->config);
   tb_tally_free(&sequence->tally);
   tb_free(sequence->history.tokens);
@@ -102,8 +116,8 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
   if (!status && config.settings.beam_width)
     status = TB_INVALID(error, "an update cannot set beam_width; add a search instead");
-  if (!status && !sequence->is_record && !tb_tally_suits(&config, &sequence->config) &&
-      !tb_tally_count(&sequence->tally, &config, &sequence->history, scratch))
+  if (!status && !sequence->is_record &&
+      !tb_tally_update(&sequence->tally, &sequence->config, &config, &sequence->history, scratch))
     status = TB_NO_MEMORY(error);
   if (status) {
     tb_config_free(&config);
@@ -132,22 +146,9 @@ void tb_sequence_push(tb_sequence *sequence, int32_t token) {
 /* Makes the history longer or shorter. Any new tokens are already in place. */
 static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_node node,
                                  tb_arena *scratch, tombola_error *error) {
-  tb_history *history = &sequence->history, changed = *history;
-  tb_tally *tally = &sequence->tally;
-  const uint32_t distance =
-      length > history->length ? length - history->length : history->length - length;
-  changed.length = length;
-  if (tb_tally_prefers_count(tally, &changed, distance)) {
-    if (!tb_tally_count(tally, &sequence->config, &changed, scratch)) return TB_NO_MEMORY(error);
-    *history = changed;
-  } else if (!tb_tally_reserve(tally, distance)) {
+  if (!tb_tally_resize(&sequence->tally, &sequence->config, &sequence->history, length, scratch))
     return TB_NO_MEMORY(error);
-  }
-  for (; history->length > length; history->length--) tb_tally_remove_last(tally, history);
-  while (history->length < length) {
-    history->length++;
-    tb_tally_add_last(tally, history);
-  }
+  sequence->history.length = length;
   sequence->node = node;
   settle_finish(sequence);
   return TOMBOLA_OK;

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 #define TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 
+#include "core/sequence/ngrams.h"
 #include "core/sequence/tally.h"
 #include "core/trie/catalog.h"
 
@@ -18,6 +19,7 @@ typedef struct tb_sequence {
   tb_catalog *catalog; /* NULL if it follows no trie */
   tb_node node;
   struct tb_search *search; /* NULL unless it has a beam_width */
+  tb_ngram_index ngrams;    /* empty except in a search, whose history never changes */
   size_t counted_bytes;     /* its part of its set's bytes */
   bool moving;              /* between plan and commit: a row of this step will append to it */
   /* A record keeps what another set needs to add it, and cannot draw: it has no tally, catalog or
@@ -33,6 +35,9 @@ typedef struct tb_sequence {
  * again or freed. */
 tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *state,
                                  tb_arena *scratch, tombola_error *error);
+/* Likewise, but makes a zeroed sequence a copy of one that is no search, seed and catalog too. */
+tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source,
+                                uint32_t sample_index, tombola_error *error);
 /* Opens the catalog that a state names, or gives NULL if it names none. */
 tombola_status tb_open_catalog_of(const tombola_state *state, tb_shelf *shelf, tb_catalog **catalog,
                                   tombola_error *error);

@@ -1,7 +1,15 @@
 #include "core/sequence/tally.h"
 
 #include "core/base/memory.h"
-#include "core/base/sort.h"
+#include "core/base/ranks.h"
+#include "core/sequence/overlay.h"
+
+enum {
+  /* A copy that a GPU keeps serves until this many of its tokens have changed. */
+  MOST_RECENT = 32,
+  /* Up to this many tokens come or go one by one, which keeps that copy in use. */
+  MOST_ONE_BY_ONE = 8
+};
 
 static tb_reach reach_of(const tb_config *config) {
   const tb_penalties *penalties = &config->rules.penalties;
@@ -13,34 +21,11 @@ static tb_reach reach_of(const tb_config *config) {
   return (tb_reach){window, repeats || counts_prompt, counts_prompt};
 }
 
-bool tb_tally_suits(const tb_config *config, const tb_config *other) {
-  const tb_reach a = reach_of(config), b = reach_of(other);
-  const tombola_biases biases = config->settings.logit_bias, others = other->settings.logit_bias;
-  return a.window == b.window && a.sees_prompt == b.sees_prompt &&
-         a.counts_prompt == b.counts_prompt && biases.count == others.count &&
-         (!biases.count ||
-          !memcmp(biases.items, others.items, biases.count * sizeof *biases.items));
+static uint32_t first_counted(tb_reach reach, const tb_history *history) {
+  return reach.counts_prompt ? 0 : history->prompt_length;
 }
 
-/* A copy that a GPU keeps serves until this many of its tokens have changed. */
-enum { MOST_RECENT = 32, ENTRY_BYTES = sizeof(int32_t) + 3 * sizeof(float) };
-
-static tb_overlay overlay_in(void *memory, size_t capacity) {
-  float *numbers = (float *)((int32_t *)memory + capacity);
-  return (tb_overlay){0, memory, numbers, numbers + capacity, numbers + 2 * capacity};
-}
-
-/* The two may overlap. */
-static void copy_entries(tb_overlay *to, size_t place, const tb_overlay *from, size_t first) {
-  const size_t count = from->count - first;
-  if (count) {
-    memmove(to->tokens + place, from->tokens + first, count * sizeof *to->tokens);
-    memmove(to->biases + place, from->biases + first, count * sizeof *to->biases);
-    memmove(to->seen + place, from->seen + first, count * sizeof *to->seen);
-    memmove(to->counted + place, from->counted + first, count * sizeof *to->counted);
-  }
-  to->count = (uint32_t)(place + count);
-}
+/* ---- Memory ---- */
 
 /* Both overlays lie in one allocation. */
 static bool reserve_entries(tb_tally *tally, size_t count) {
@@ -48,12 +33,12 @@ static bool reserve_entries(tb_tally *tally, size_t count) {
   if (count <= tally->capacity) return true;
   size_t capacity = TB_OVERLAY_PADDING;
   while (capacity < count) capacity *= 2;
-  char *memory = tb_calloc(capacity + MOST_RECENT, ENTRY_BYTES);
+  tb_entry *memory = tb_calloc(capacity + MOST_RECENT, sizeof *memory);
   if (!memory) return false;
-  tb_overlay overlay = overlay_in(memory, capacity);
-  tb_overlay recent = overlay_in(memory + capacity * ENTRY_BYTES, MOST_RECENT);
-  copy_entries(&overlay, 0, &tally->overlay, 0);
-  copy_entries(&recent, 0, &tally->recent, 0);
+  tb_overlay overlay = tb_overlay_in(memory, capacity);
+  tb_overlay recent = tb_overlay_in(memory + capacity, MOST_RECENT);
+  tb_overlay_copy(&overlay, &tally->overlay);
+  tb_overlay_copy(&recent, &tally->recent);
   tb_free(tally->overlay.tokens);
   tally->overlay = overlay;
   tally->recent = recent;
@@ -68,55 +53,13 @@ bool tb_tally_reserve(tb_tally *tally, size_t tokens) {
          reserve_entries(tally, tally->overlay.count + (tokens > window ? window + 1 : tokens));
 }
 
-typedef struct entry {
-  int32_t token;
-  float bias, seen, counted;
-} entry;
-
-static void put_entry(tb_overlay *overlay, size_t index, entry value) {
-  overlay->tokens[index] = value.token;
-  overlay->biases[index] = value.bias;
-  overlay->seen[index] = value.seen;
-  overlay->counted[index] = value.counted;
+size_t tb_tally_bytes(const tb_tally *tally) {
+  return tally->capacity ? ((size_t)tally->capacity + MOST_RECENT) * sizeof(tb_entry) : 0;
 }
 
-/* Finds where a token belongs, and whether it is there. */
-static bool find_entry(const tb_overlay *overlay, int32_t token, size_t *index) {
-  *index = tb_lower_bound(overlay->tokens, overlay->count, token);
-  return *index < overlay->count && overlay->tokens[*index] == token;
-}
-
-/* Leaves *value alone if the overlay lacks its token. */
-static void get_entry(const tb_overlay *overlay, entry *value) {
-  size_t index;
-  if (find_entry(overlay, value->token, &index))
-    *value = (entry){value->token, overlay->biases[index], overlay->seen[index],
-                     overlay->counted[index]};
-}
-
-/* Inserting moves the later entries along; a draw reads every entry anyway. */
-static size_t set_entry(tb_overlay *overlay, entry value) {
-  size_t index;
-  if (!find_entry(overlay, value.token, &index)) copy_entries(overlay, index + 1, overlay, index);
-  put_entry(overlay, index, value);
-  return index;
-}
-
-static bool is_counted(tb_reach reach, const tb_history *history, uint32_t place) {
-  return place >= history->prompt_length || reach.counts_prompt;
-}
-
-/* The entry of the token at `place` once that enters the window (1) or leaves it (-1); false if the
- * penalties do not see it. The limit on a history's length keeps the counts exact as f32. */
-static bool changed_entry(const tb_tally *tally, const tb_overlay *delta, const tb_history *history,
-                          uint32_t place, float change, entry *value) {
-  if (place < history->prompt_length && !tally->reach.sees_prompt) return false;
-  *value = (entry){.token = history->tokens[place]};
-  get_entry(&tally->overlay, value);
-  if (delta) get_entry(delta, value);
-  value->seen += change;
-  if (is_counted(tally->reach, history, place)) value->counted += change;
-  return true;
+void tb_tally_free(tb_tally *tally) {
+  tb_free(tally->overlay.tokens);
+  *tally = (tb_tally){0};
 }
 
 static void start_version(tb_tally *tally) {
@@ -124,50 +67,32 @@ static void start_version(tb_tally *tally) {
   tally->recent.count = 0;
 }
 
+/* ---- One token at a time ---- */
+
+/* The entry of the token at `place` once that enters the window (1) or leaves it (-1); false if the
+ * penalties do not see it. The limit on a history's length keeps the counts exact as f32. */
+static bool changed_entry(const tb_tally *tally, const tb_overlay *delta, const tb_history *history,
+                          uint32_t place, float change, tb_entry *entry) {
+  if (place < history->prompt_length && !tally->reach.sees_prompt) return false;
+  *entry = (tb_entry){.token = history->tokens[place]};
+  tb_overlay_get(&tally->overlay, entry);
+  if (delta) tb_overlay_get(delta, entry);
+  entry->seen += change;
+  if (place >= first_counted(tally->reach, history)) entry->counted += change;
+  return true;
+}
+
 static void count_token(tb_tally *tally, const tb_history *history, uint32_t place, float change) {
-  entry value;
-  if (!changed_entry(tally, NULL, history, place, change, &value)) return;
-  const size_t index = set_entry(&tally->overlay, value);
-  if (value.seen == 0 && value.bias == 0)
-    copy_entries(&tally->overlay, index, &tally->overlay, index + 1);
+  tb_entry entry;
+  if (!changed_entry(tally, NULL, history, place, change, &entry)) return;
+  if (tb_entry_has_effect(entry))
+    tb_overlay_set(&tally->overlay, entry);
+  else
+    tb_overlay_remove(&tally->overlay, entry.token);
   if (tally->recent.count < MOST_RECENT)
-    set_entry(&tally->recent, value);
+    tb_overlay_set(&tally->recent, entry);
   else
     start_version(tally);
-}
-
-/* A copy of `from` (or NULL), with room for `more` entries. NULL if memory runs out. */
-static tb_overlay *copy_overlay(const tb_overlay *from, size_t more, tb_arena *arena) {
-  const size_t capacity = (from ? from->count : 0) + more + TB_OVERLAY_PADDING;
-  tb_overlay *copy = TB_ARENA_NEW(arena, tb_overlay, 1);
-  void *memory = tb_arena_take(arena, capacity, ENTRY_BYTES);
-  if (!copy || !memory) return NULL;
-  *copy = overlay_in(memory, capacity);
-  if (from) copy_entries(copy, 0, from, 0);
-  return copy;
-}
-
-bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena) {
-  if (!*overlay) return true;
-  tb_overlay part = **overlay;
-  part.count = (uint32_t)tb_lower_bound(part.tokens, part.count, (int32_t)limit);
-  if (part.count == (*overlay)->count) return true;
-  *overlay = copy_overlay(&part, 0, arena);
-  return *overlay;
-}
-
-bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
-                        const tb_overlay **delta) {
-  const uint32_t last = history->length - 1, window = tally->reach.window;
-  if (!window) return true;
-  tb_overlay *longer = copy_overlay(*delta, 2, arena);
-  if (!longer) return false;
-  entry value;
-  if (changed_entry(tally, longer, history, last, 1, &value)) set_entry(longer, value);
-  if (last >= window && changed_entry(tally, longer, history, last - window, -1, &value))
-    set_entry(longer, value);
-  *delta = longer;
-  return true;
 }
 
 void tb_tally_add_last(tb_tally *tally, const tb_history *history) {
@@ -177,82 +102,138 @@ void tb_tally_add_last(tb_tally *tally, const tb_history *history) {
   if (last >= window) count_token(tally, history, last - window, -1);
 }
 
-void tb_tally_remove_last(tb_tally *tally, const tb_history *history) {
+static void remove_last(tb_tally *tally, const tb_history *history) {
   const uint32_t last = history->length - 1, window = tally->reach.window;
-  if (!window) return;
   if (last >= window) count_token(tally, history, last - window, 1);
   count_token(tally, history, last, -1);
 }
 
-static uint32_t window_start(tb_reach reach, const tb_history *history) {
-  const uint32_t start = history->length > reach.window ? history->length - reach.window : 0;
+bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
+                        const tb_overlay **delta) {
+  const uint32_t last = history->length - 1, window = tally->reach.window;
+  if (!window) return true;
+  tb_overlay *longer = tb_overlay_new((*delta ? (*delta)->count : 0) + 2, arena);
+  if (!longer) return false;
+  tb_overlay_copy(longer, *delta);
+  tb_entry entry;
+  if (changed_entry(tally, longer, history, last, 1, &entry)) tb_overlay_set(longer, entry);
+  if (last >= window && changed_entry(tally, longer, history, last - window, -1, &entry))
+    tb_overlay_set(longer, entry);
+  *delta = longer;
+  return true;
+}
+
+/* ---- Many at once, as sums of overlays. Those are NULL once memory has run out. ---- */
+
+static uint32_t window_start(tb_reach reach, const tb_history *history, uint32_t length) {
+  const uint32_t start = length > reach.window ? length - reach.window : 0;
   return reach.sees_prompt || start > history->prompt_length ? start : history->prompt_length;
 }
 
-bool tb_tally_prefers_count(const tb_tally *tally, const tb_history *history, size_t tokens) {
-  /* Sorting a token costs about as much as moving this many entries. */
-  enum { MOVES_PER_SORTED_TOKEN = 128 };
-  const size_t entries = tally->overlay.count + tokens;
-  const size_t sorted = entries + history->length - window_start(tally->reach, history);
-  return tally->reach.window && tokens * entries > MOVES_PER_SORTED_TOKEN * sorted;
-}
-
-/* What a sorted pair stands for; a bias is BIAS plus its index. */
-enum { SEEN, COUNTED, BIAS };
-
-static size_t list_pairs(tb_reach reach, tombola_biases biases, const tb_history *history,
-                         tb_pair *pairs) {
-  size_t count = 0;
-  for (uint32_t i = 0; i < biases.count; i++)
-    if (biases.items[i].bias != 0 && biases.items[i].bias != -INFINITY) /* which is a ban */
-      pairs[count++] = (tb_pair){(uint32_t)biases.items[i].token, BIAS + i};
-  for (uint32_t place = window_start(reach, history); place < history->length; place++)
-    pairs[count++] = (tb_pair){(uint32_t)history->tokens[place],
-                               is_counted(reach, history, place) ? COUNTED : SEEN};
-  return count;
-}
-
-static bool fill_entries(tb_tally *tally, tombola_biases biases, const tb_pair *pairs,
-                         size_t count) {
-  size_t distinct = 0;
-  for (size_t i = 0; i < count; i++) distinct += !i || pairs[i].key != pairs[i - 1].key;
-  if (!reserve_entries(tally, distinct)) return false;
-  tb_overlay *overlay = &tally->overlay;
-  overlay->count = (uint32_t)distinct;
-  for (size_t index = 0, next = 0; index < distinct; index++) {
-    const uint32_t token = pairs[next].key;
-    /* The sort keeps a token's bias, listed first, in front. */
-    const float bias =
-        pairs[next].value >= BIAS ? biases.items[pairs[next++].value - BIAS].bias : 0;
-    uint32_t seen = 0, counted = 0;
-    for (; next < count && pairs[next].key == token; next++, seen++)
-      counted += pairs[next].value == COUNTED;
-    put_entry(overlay, index, (entry){(int32_t)token, bias, (float)seen, (float)counted});
+static void add_ones(const int32_t *tokens, const uint32_t *ranks, size_t begin, size_t end,
+                     int32_t *listed, float *counts) {
+  for (size_t i = begin; i < end; i++) {
+    listed[ranks[i]] = tokens[i];
+    counts[ranks[i]] += 1;
   }
+}
+
+/* Of the history's tokens from `begin` to `end`. */
+static const tb_overlay *counts_of(tb_reach reach, const tb_history *history, uint32_t begin,
+                                   uint32_t end, tb_arena *scratch) {
+  if (begin == end) return &tb_no_overlay;
+  const int32_t *tokens = history->tokens + begin;
+  uint32_t distinct, split = first_counted(reach, history);
+  split = split < begin ? begin : split > end ? end : split;
+  const uint32_t *ranks = tb_rank_ids(tokens, end - begin, scratch, &distinct);
+  tb_overlay *counts = ranks ? tb_overlay_new(distinct, scratch) : NULL;
+  if (!counts) return NULL;
+  counts->count = distinct;
+  memset(counts->biases, 0, distinct * sizeof(float));
+  memset(counts->counted, 0, distinct * sizeof(float));
+  add_ones(tokens, ranks, split - begin, end - begin, counts->tokens, counts->counted);
+  memcpy(counts->seen, counts->counted, distinct * sizeof(float));
+  add_ones(tokens, ranks, 0, split - begin, counts->tokens, counts->seen);
+  return counts;
+}
+
+static const tb_overlay *biases_of(const tb_config *config, tb_arena *scratch) {
+  const tombola_biases biases = config->settings.logit_bias;
+  if (!biases.count) return &tb_no_overlay;
+  tb_overlay *overlay = tb_overlay_new(biases.count, scratch);
+  for (size_t i = 0; overlay && i < biases.count; i++) {
+    const tombola_bias given = biases.items[i];
+    if (given.bias != 0 && given.bias != -INFINITY) /* which is a ban */
+      tb_overlay_push(overlay, (tb_entry){.token = given.token, .bias = given.bias});
+  }
+  return overlay;
+}
+
+static bool replace_entries(tb_tally *tally, const tb_overlay *entries, tb_reach reach) {
+  if (!entries || !reserve_entries(tally, entries->count)) return false;
+  tb_overlay_copy(&tally->overlay, entries);
+  tally->reach = reach;
+  if (reach.window || entries->count) start_version(tally);
   return true;
 }
 
 bool tb_tally_count(tb_tally *tally, const tb_config *config, const tb_history *history,
                     tb_arena *scratch) {
   const tb_reach reach = reach_of(config);
-  const tombola_biases biases = config->settings.logit_bias;
-  const size_t most = biases.count + history->length - window_start(reach, history);
+  const uint32_t start = window_start(reach, history, history->length);
   tb_arena_reset(scratch);
-  tb_pair *pairs = TB_ARENA_NEW(scratch, tb_pair, 2 * most);
-  if (!pairs) return false;
-  const size_t count = list_pairs(reach, biases, history, pairs);
-  tb_sort_pairs(pairs, count);
-  if (!fill_entries(tally, biases, pairs, count)) return false;
-  tally->reach = reach;
-  if (reach.window || count) start_version(tally);
-  return true;
+  const tb_overlay *counts = counts_of(reach, history, start, history->length, scratch);
+  return replace_entries(tally, tb_overlay_sum(counts, 1, biases_of(config, scratch), scratch),
+                         reach);
 }
 
-size_t tb_tally_bytes(const tb_tally *tally) {
-  return tally->capacity ? ((size_t)tally->capacity + MOST_RECENT) * ENTRY_BYTES : 0;
+bool tb_tally_copy(tb_tally *tally, const tb_tally *source) {
+  return replace_entries(tally, &source->overlay, source->reach);
 }
 
-void tb_tally_free(tb_tally *tally) {
-  tb_free(tally->overlay.tokens);
-  *tally = (tb_tally){0};
+bool tb_tally_update(tb_tally *tally, const tb_config *old, const tb_config *config,
+                     const tb_history *history, tb_arena *scratch) {
+  const tb_reach reach = reach_of(config);
+  if (reach.window != tally->reach.window || reach.sees_prompt != tally->reach.sees_prompt ||
+      reach.counts_prompt != tally->reach.counts_prompt)
+    return tb_tally_count(tally, config, history, scratch);
+  const tombola_biases before = old->settings.logit_bias, after = config->settings.logit_bias;
+  if (before.count == after.count &&
+      (!after.count || !memcmp(before.items, after.items, after.count * sizeof *after.items)))
+    return true;
+  tb_arena_reset(scratch);
+  const tb_overlay *counts = tb_overlay_sum(&tally->overlay, -1, biases_of(old, scratch), scratch);
+  return replace_entries(tally, tb_overlay_sum(counts, 1, biases_of(config, scratch), scratch),
+                         reach);
+}
+
+/* Adds the tokens from one place up to the other, or takes them away if the other comes first. */
+static const tb_overlay *with_span(const tb_overlay *base, tb_reach reach,
+                                   const tb_history *history, uint32_t from, uint32_t to,
+                                   tb_arena *scratch) {
+  const tb_overlay *span =
+      counts_of(reach, history, from < to ? from : to, from < to ? to : from, scratch);
+  return tb_overlay_sum(base, from < to ? 1 : -1, span, scratch);
+}
+
+bool tb_tally_resize(tb_tally *tally, const tb_config *config, const tb_history *history,
+                     uint32_t length, tb_arena *scratch) {
+  const tb_reach reach = tally->reach;
+  if (!reach.window) return true;
+  tb_history now = *history;
+  const uint32_t distance = length > now.length ? length - now.length : now.length - length;
+  if (distance <= MOST_ONE_BY_ONE) {
+    if (!tb_tally_reserve(tally, distance)) return false;
+    for (; now.length > length; now.length--) remove_last(tally, &now);
+    while (now.length++ < length) tb_tally_add_last(tally, &now);
+    return true;
+  }
+  const uint32_t start = window_start(reach, history, length);
+  now.length = length;
+  if (distance >= length - start) return tb_tally_count(tally, config, &now, scratch);
+  tb_arena_reset(scratch);
+  const tb_overlay *sum =
+      with_span(&tally->overlay, reach, history, history->length, length, scratch);
+  const uint32_t old_start = window_start(reach, history, history->length);
+  return replace_entries(tally, with_span(sum, reach, history, start, old_start, scratch), reach);
 }

@@ -1,14 +1,10 @@
-/* Keeps a sequence's overlay up to date as its history grows and shrinks, a token at a time. */
+/* Keeps a sequence's overlay up to date as its history and settings change. A change costs in
+ * proportion to itself and to the overlay, whatever the history's length. */
 #ifndef TOMBOLA_CORE_SEQUENCE_TALLY_H
 #define TOMBOLA_CORE_SEQUENCE_TALLY_H
 
 #include "core/sequence/config.h"
-
-/* The prompt, and then the output. One more token than the capacity always fits. */
-typedef struct tb_history {
-  int32_t *tokens;
-  uint32_t length, prompt_length, capacity;
-} tb_history;
+#include "core/sequence/history.h"
 
 /* Which tokens of the history the penalties look at. */
 typedef struct tb_reach {
@@ -24,35 +20,32 @@ typedef struct tb_tally {
   tb_reach reach;
 } tb_tally;
 
-/* Counts a whole history, reusing the tally's memory and resetting `scratch`. False, with the tally
- * as it was, if memory runs out. */
+/* A call that returns false has run out of memory, and leaves the tally as it was. One that takes
+ * `scratch` may reset it. */
+
+/* Counts a whole history, reusing the tally's memory. */
 bool tb_tally_count(tb_tally *tally, const tb_config *config, const tb_history *history,
                     tb_arena *scratch);
+bool tb_tally_copy(tb_tally *tally, const tb_tally *source);
 
-/* Whether that is quicker than adding or removing this many tokens one by one. */
-bool tb_tally_prefers_count(const tb_tally *tally, const tb_history *history, size_t tokens);
+/* The settings go from `old` to `config`. */
+bool tb_tally_update(tb_tally *tally, const tb_config *old, const tb_config *config,
+                     const tb_history *history, tb_arena *scratch);
 
-/* Whether one tally is right under both. */
-bool tb_tally_suits(const tb_config *config, const tb_config *other);
+/* The history is about to have this length. Any new tokens are already in place. */
+bool tb_tally_resize(tb_tally *tally, const tb_config *config, const tb_history *history,
+                     uint32_t length, tb_arena *scratch);
 
-/* Makes room for adding or removing `tokens` tokens. */
+/* Makes room for `tokens` calls of the next, whose history has just gained its last token. */
 bool tb_tally_reserve(tb_tally *tally, size_t tokens);
-
-/* The history's last token has just been added, or is about to be removed. */
 void tb_tally_add_last(tb_tally *tally, const tb_history *history);
-void tb_tally_remove_last(tb_tally *tally, const tb_history *history);
 
 /* The history runs on into draft tokens, which the tally has not counted, and `delta` (or NULL) is
- * the effect of all but the last. Makes it the effect of them all. False if memory runs out. */
+ * the effect of all but the last. Makes it the effect of them all. */
 bool tb_tally_add_draft(const tb_tally *tally, const tb_history *history, tb_arena *arena,
                         const tb_overlay **delta);
 
 size_t tb_tally_bytes(const tb_tally *tally);
-
-/* Leaves out the tokens from `limit` on, if *overlay (or NULL) has any. The rest is a copy, since a
- * tally's own entries move when it makes room. False if memory runs out. */
-bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena);
-
 void tb_tally_free(tb_tally *tally);
 
 #endif

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/base/error.h"
+#include "core/base/ranks.h"
 
 static tombola_status check_pointer(const char *name, const void *items, size_t count,
                                     tombola_error *error) {
@@ -31,9 +32,7 @@ tombola_status tb_settings_check_readable(const tombola_settings *settings, tomb
 tombola_status tb_tokens_check(const char *name, tombola_tokens tokens, uint32_t vocab_size,
                                uint32_t *id_limit, tombola_error *error) {
   if (!tokens.count) return TOMBOLA_OK;
-  uint32_t largest = 0; /* unsigned, so that a negative id is the largest of all */
-  for (size_t i = 0; i < tokens.count; i++)
-    if ((uint32_t)tokens.ids[i] > largest) largest = (uint32_t)tokens.ids[i];
+  const uint32_t largest = tb_largest_id(tokens.ids, tokens.count);
   if (largest > INT32_MAX)
     return TB_INVALID(error, "%s: token %d is negative", name, (int32_t)largest);
   if (largest >= vocab_size)

@@ -5,6 +5,7 @@ DEPS = [
     "//core/base",
     "//core/draw",
     "//core/engine",
+    "//core/sequence",
     "//core/settings",
     "//tests/support",
 ]
@@ -17,6 +18,7 @@ DEPS = [
     for name in [
         "base/arena_test",
         "base/id_map_test",
+        "base/ranks_test",
         "base/sort_test",
         "conformance_test",
         "cpu/scan_test",
@@ -28,6 +30,7 @@ DEPS = [
         "engine/rows_test",
         "engine/shards_test",
         "known_faults_test",
+        "sequence/growth_test",
         "sequence/model_test",
         "sequence/sequence_test",
         "settings/settings_test",

@@ -1,0 +1,13 @@
+/* A sequence's tokens. */
+#ifndef TOMBOLA_CORE_SEQUENCE_HISTORY_H
+#define TOMBOLA_CORE_SEQUENCE_HISTORY_H
+
+#include <stdint.h>
+
+/* The prompt, and then the output. One more token than the capacity always fits. */
+typedef struct tb_history {
+  int32_t *tokens;
+  uint32_t length, prompt_length, capacity;
+} tb_history;
+
+#endif

@@ -1,0 +1,51 @@
+/* Reading and changing overlays. Whoever adds to one has made the room. */
+#ifndef TOMBOLA_CORE_SEQUENCE_OVERLAY_H
+#define TOMBOLA_CORE_SEQUENCE_OVERLAY_H
+
+#include "core/base/arena.h"
+#include "core/draw/job.h"
+
+typedef struct tb_entry {
+  int32_t token;
+  float bias, seen, counted;
+} tb_entry;
+
+static inline bool tb_entry_has_effect(tb_entry entry) {
+  return entry.seen != 0 || entry.bias != 0;
+}
+
+/* An empty overlay, in memory that has room for `capacity` entries. */
+tb_overlay tb_overlay_in(void *memory, size_t capacity);
+
+/* An empty overlay with room for `count` entries. NULL if memory runs out. */
+tb_overlay *tb_overlay_new(size_t count, tb_arena *arena);
+
+/* Puts the entries of `from`, which may be NULL, in place of those of `to`. */
+void tb_overlay_copy(tb_overlay *to, const tb_overlay *from);
+
+/* Leaves *entry alone if the overlay lacks its token. */
+void tb_overlay_get(const tb_overlay *overlay, tb_entry *entry);
+
+/* These move the later entries along; a draw reads every entry anyway. */
+void tb_overlay_set(tb_overlay *overlay, tb_entry entry);
+void tb_overlay_remove(tb_overlay *overlay, int32_t token);
+
+/* The entry's token is above all the others. */
+static inline void tb_overlay_push(tb_overlay *overlay, tb_entry entry) {
+  const size_t index = overlay->count++;
+  overlay->tokens[index] = entry.token;
+  overlay->biases[index] = entry.bias;
+  overlay->seen[index] = entry.seen;
+  overlay->counted[index] = entry.counted;
+}
+
+/* base + sign * terms, token by token, without the entries that cancel. It may be one of the two.
+ * NULL if memory runs out, or if either is NULL. */
+const tb_overlay *tb_overlay_sum(const tb_overlay *base, float sign, const tb_overlay *terms,
+                                 tb_arena *arena);
+
+/* Leaves out the tokens from `limit` on, if *overlay (or NULL) has any. The rest is a copy, since a
+ * tally's own entries move when it makes room. False if memory runs out. */
+bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena);
+
+#endif

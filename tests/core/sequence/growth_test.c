@@ -1,0 +1,169 @@
+/* Work that must not grow with a history or a list. It is shown by the scratch memory that a change
+ * takes, or by spoiling what a step has no reason to read. */
+#include "core/base/memory.h"
+#include "core/sequence/patterns.h"
+#include "core/sequence/sequence.h"
+#include "core/sequence/sequences.h"
+#include "tests/support/testing.h"
+
+enum { LONG = 200000, VOCAB = 1000 };
+
+static tombola_tokens random_tokens(const tb_fixture *fixture, size_t count, uint32_t vocab_size) {
+  int32_t *ids = TB_NEW(fixture->pile, int32_t, count);
+  for (size_t i = 0; i < count; i++) ids[i] = (int32_t)tb_below(fixture->random, vocab_size);
+  return (tombola_tokens){ids, count};
+}
+
+static size_t scratch_for(tb_sequences *set, tombola_change change) {
+  tb_arena scratch = {0};
+  tb_assert_ok(tb_sequences_apply(set, &change, &scratch, NULL));
+  const size_t bytes = scratch.capacity;
+  tb_arena_free(&scratch);
+  return bytes;
+}
+
+static void only_adding_counts_a_whole_history(const tb_fixture *fixture) {
+  tombola_settings settings = tombola_default_settings();
+  settings.frequency_penalty = 0.5;
+  settings.penalty_window = LONG - 100;
+  tombola_settings biased = settings;
+  biased.logit_bias = (tombola_biases){&(tombola_bias){7, 2}, 1};
+  const tombola_state state = {&settings, .output = random_tokens(fixture, LONG, VOCAB)};
+  const tombola_change changes[] = {
+      {TOMBOLA_FORK, 1, .state.sample_index = 1},
+      {TOMBOLA_APPEND, .state.output = random_tokens(fixture, 2000, VOCAB)},
+      {TOMBOLA_TRUNCATE, .position = LONG - 2000},
+      {TOMBOLA_UPDATE, .state.settings = &biased},
+  };
+  tb_sequences set = {0};
+  const size_t history_bytes = LONG * sizeof(int32_t);
+  assert_true(scratch_for(&set, (tombola_change){TOMBOLA_ADD, .state = state}) > history_bytes / 2);
+  for (size_t i = 0; i < TB_COUNT(changes); i++)
+    assert_true(scratch_for(&set, changes[i]) < history_bytes / 2);
+  tb_sequences_free(&set);
+}
+
+static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture) {
+  tombola_tokens *phrases = TB_NEW(fixture->pile, tombola_tokens, VOCAB);
+  int32_t *ids = TB_NEW(fixture->pile, int32_t, VOCAB + 1);
+  for (int32_t i = 0; i <= VOCAB; i++) ids[i] = VOCAB - i;
+  for (size_t i = 0; i < VOCAB; i++) phrases[i] = (tombola_tokens){ids + i, 2};
+  tombola_settings settings = tombola_default_settings();
+  settings.bad_words = settings.stop_sequences = (tombola_phrases){phrases, VOCAB};
+  tb_config config = {0};
+  tb_assert_ok(tb_config_set(&config, &settings, NULL));
+  for (size_t i = 0; i < VOCAB; i++) {
+    if (ids[i] == 500) continue;
+    ((tombola_tokens *)config.settings.bad_words.items)[i].ids = NULL;
+    ((tombola_tokens *)config.settings.stop_sequences.items)[i].ids = NULL;
+  }
+  tb_arena arena = {0};
+  tombola_tokens forbidden;
+  const tb_history history = {(int32_t[]){500}, 1, 0, 1};
+  assert_true(tb_list_forbidden(&config, &history, &(tb_ngram_index){0}, &arena, &forbidden));
+  assert_int_equal(forbidden.count, 1);
+  assert_int_equal(forbidden.ids[0], 499);
+  assert_int_equal(tb_finish_after(&config, TB_TOKENS(500), 499), TOMBOLA_FINISH_STOP_SEQUENCE);
+  tb_arena_free(&arena);
+  tb_config_free(&config);
+}
+
+/* A bit for each token that is listed; all are below 64. */
+static uint64_t repeats_in(tombola_tokens history, uint32_t size, const tb_ngram_index *index,
+                           size_t *count) {
+  tb_arena arena = {0};
+  tb_token_list list = {.arena = &arena};
+  assert_true(tb_list_repeats(history, size, index, &list));
+  uint64_t bits = 0;
+  for (size_t i = 0; i < list.count; i++) bits |= (uint64_t)1 << list.ids[i];
+  if (count) *count = list.count;
+  tb_arena_free(&arena);
+  return bits;
+}
+
+static void a_history_that_loops_lists_its_repeat_once(const tb_fixture *fixture) {
+  size_t count;
+  const tombola_tokens zeros = random_tokens(fixture, LONG, 1);
+  assert_int_equal(repeats_in(zeros, 1024, &(tb_ngram_index){0}, &count), 1);
+  assert_int_equal(count, 1);
+}
+
+static void repeats_are_the_same_with_an_index_of_any_part(const tb_fixture *fixture) {
+  for (int turn = 0; turn < 3000; turn++) {
+    const uint32_t size = 1 + tb_below(fixture->random, 7);
+    const uint32_t vocab_size = TB_PICK(fixture->random, uint32_t, 1, 2, 3, 8, 30);
+    const tombola_tokens history =
+        random_tokens(fixture, tb_below(fixture->random, 300), vocab_size);
+    uint64_t expected = 0;
+    for (size_t start = 0; start + size <= history.count; start++) {
+      const int32_t *gram = history.ids + start, *lead = history.ids + history.count - (size - 1);
+      if (!memcmp(gram, lead, (size - 1) * sizeof *gram)) expected |= (uint64_t)1 << gram[size - 1];
+    }
+    tb_ngram_index index = {0};
+    assert_int_equal(repeats_in(history, size, &index, NULL), expected);
+    const tombola_tokens part = {history.ids, tb_below(fixture->random, history.count + 1)};
+    assert_true(tb_ngram_index_build(&index, part, size));
+    assert_int_equal(repeats_in(history, size, &index, NULL), expected);
+    tb_ngram_index_free(&index);
+  }
+}
+
+static void an_index_spares_reading_the_history(const tb_fixture *fixture) {
+  const tombola_tokens history = random_tokens(fixture, 1000, 50);
+  int32_t *ids = (int32_t *)history.ids;
+  tb_ngram_index index = {0};
+  assert_true(tb_ngram_index_build(&index, (tombola_tokens){ids, 990}, 2));
+  ids[100] = ids[999] = 60;
+  ids[101] = 61;
+  assert_int_equal(repeats_in(history, 2, &(tb_ngram_index){0}, NULL), (uint64_t)1 << 61);
+  assert_int_equal(repeats_in(history, 2, &index, NULL), 0);
+  tb_ngram_index_free(&index);
+}
+
+/* Beams that may repeat no pair of the prompt's, which has every pair of an even token and another.
+ */
+static void a_wide_search_indexes_its_prompt_once(const tb_fixture *fixture) {
+  enum { TOKENS = 40, WIDTH = 200, PROMPT = TOKENS * TOKENS };
+  static int32_t prompt[PROMPT], tokens[WIDTH], origins[WIDTH], before[WIDTH];
+  for (int32_t pair = 0; pair < PROMPT / 2; pair++) {
+    prompt[(size_t)2 * pair] = pair / TOKENS * 2;
+    prompt[(size_t)2 * pair + 1] = pair % TOKENS;
+  }
+  tombola_settings settings = tombola_default_settings();
+  settings.beam_width = WIDTH;
+  settings.no_repeat_ngram = 2;
+  const tombola_change add = {TOMBOLA_ADD, .state = {&settings, {prompt, PROMPT}}};
+  tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
+  static const float logits[TOKENS];
+  uint32_t beams;
+  const tombola_step step = {sizeof step,
+                             .vocab_size = TOKENS,
+                             .logits = {logits, .rows = 1},
+                             .row_count = 1,
+                             .sequences = &add.sequence,
+                             .kinds = &(tombola_row_kind){TOMBOLA_BEAM},
+                             .logits_counts = &(uint32_t){1}};
+  const tombola_results results = {sizeof results, .token_counts = &beams, .token_stride = WIDTH,
+                                   .tokens = tokens, .origins = origins};
+  for (int depth = 0; depth < 6; depth++) {
+    const size_t taken = tb_memory_taken_here();
+    tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
+    if (depth == 5) assert_int_equal(tb_memory_taken_here(), taken);
+    assert_true(beams > 0);
+    for (uint32_t beam = 0; depth && beam < beams; beam++)
+      assert_true(before[origins[beam]] % 2 && tokens[beam] % 2);
+    memcpy(before, tokens, sizeof tokens);
+  }
+}
+
+int main(void) {
+  static const tb_test tests[] = {
+      TB_TEST(only_adding_counts_a_whole_history),
+      TB_TEST(only_phrases_with_the_right_token_are_read),
+      TB_TEST(a_history_that_loops_lists_its_repeat_once),
+      TB_TEST(repeats_are_the_same_with_an_index_of_any_part),
+      TB_TEST(an_index_spares_reading_the_history),
+      TB_TEST(a_wide_search_indexes_its_prompt_once),
+  };
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
