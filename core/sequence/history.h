@@ -8,6 +8,7 @@
 typedef struct tb_history {
   int32_t *tokens;
   uint32_t length, prompt_length, capacity;
+  uint32_t id_limit; /* above every id in it, though perhaps not tightly */
 } tb_history;
 
 #endif

@@ -1,6 +1,7 @@
 #include "core/sequence/ngrams.h"
 
 #include "core/base/memory.h"
+#include "core/settings/table.h"
 
 /* 22 bits, which sort in two passes. */
 static uint32_t hash_of(tombola_tokens lead) {
@@ -39,8 +40,7 @@ static size_t match_further(const int32_t *lead, const uint16_t *borders, size_t
 /* Knuth, Morris and Pratt's search, in which borders[i] is the longest proper prefix of the lead's
  * first i tokens that also ends them. The text is longer than the lead. */
 static bool scan(tombola_tokens text, tombola_tokens lead, tb_token_list *repeats) {
-  uint16_t *borders = TB_ARENA_NEW(repeats->arena, uint16_t, lead.count + 1);
-  if (!borders) return false;
+  uint16_t borders[TB_MAX_NGRAM];
   borders[1] = 0;
   for (size_t i = 1; i < lead.count; i++)
     borders[i + 1] = (uint16_t)match_further(lead.ids, borders, borders[i], lead.ids[i]);

@@ -70,7 +70,7 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   TB_TRY(tb_config_set(&sequence->config, state->settings ? state->settings : &tb_default_settings,
                        error));
   TB_TRY(reserve_history(history, state->prompt.count + state->output.count, error));
-  TB_TRY(check_history(state, TOMBOLA_MAX_VOCAB_SIZE, &sequence->id_limit, error));
+  TB_TRY(check_history(state, TOMBOLA_MAX_VOCAB_SIZE, &sequence->history.id_limit, error));
   history->length = 0;
   history->prompt_length = (uint32_t)state->prompt.count;
   extend(history, state->prompt);
@@ -91,7 +91,7 @@ tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source
   TB_TRY(reserve_history(&sequence->history, source->history.length, error));
   extend(&sequence->history, (tombola_tokens){source->history.tokens, source->history.length});
   sequence->history.prompt_length = source->history.prompt_length;
-  sequence->id_limit = source->id_limit;
+  sequence->history.id_limit = source->history.id_limit;
   sequence->seed = source->seed;
   sequence->sample_index = sample_index;
   sequence->finish = source->finish;
@@ -138,7 +138,7 @@ tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombo
 void tb_sequence_push(tb_sequence *sequence, int32_t token) {
   sequence->history.tokens[sequence->history.length++] = token;
   tb_tally_add_last(&sequence->tally, &sequence->history);
-  if ((uint32_t)token >= sequence->id_limit) sequence->id_limit = (uint32_t)token + 1;
+  if ((uint32_t)token >= sequence->history.id_limit) sequence->history.id_limit = (uint32_t)token + 1;
   if (sequence->catalog) sequence->node = tb_catalog_next(sequence->catalog, sequence->node, token);
   settle_finish(sequence);
 }
@@ -157,7 +157,7 @@ static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_node
 tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, tb_arena *scratch,
                                   tombola_error *error) {
   TB_TRY(reserve_history(&sequence->history, sequence->history.length + tokens.count, error));
-  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &sequence->id_limit, error));
+  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &sequence->history.id_limit, error));
   tb_node node = sequence->node;
   TB_TRY(follow_trie(sequence->catalog, tokens, tb_sequence_position(sequence), &node, error));
   tb_history longer = sequence->history;
@@ -185,9 +185,9 @@ tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
   if (sequence->catalog && tb_catalog_info(sequence->catalog)->id_limit > vocab_size)
     return TB_INVALID(error, "trie: token %u is outside the vocabulary of %u",
                       tb_catalog_info(sequence->catalog)->id_limit - 1, vocab_size);
-  if (sequence->id_limit <= vocab_size) return TOMBOLA_OK;
+  if (sequence->history.id_limit <= vocab_size) return TOMBOLA_OK;
   const tombola_state state = tb_sequence_state(sequence);
-  return check_history(&state, vocab_size, &sequence->id_limit, error);
+  return check_history(&state, vocab_size, &sequence->history.id_limit, error);
 }
 
 tombola_state tb_sequence_state(const tb_sequence *sequence) {

@@ -14,7 +14,6 @@ typedef struct tb_sequence {
   tb_config config;
   tb_history history;
   tb_tally tally;
-  uint32_t id_limit; /* above every token id in the history, though perhaps not tightly */
   tombola_finish finish;
   tb_catalog *catalog; /* NULL if it follows no trie */
   tb_node node;

@@ -130,31 +130,59 @@ static uint32_t window_start(tb_reach reach, const tb_history *history, uint32_t
   return reach.sees_prompt || start > history->prompt_length ? start : history->prompt_length;
 }
 
-static void add_ones(const int32_t *tokens, const uint32_t *ranks, size_t begin, size_t end,
-                     int32_t *listed, float *counts) {
-  for (size_t i = begin; i < end; i++) {
-    listed[ranks[i]] = tokens[i];
-    counts[ranks[i]] += 1;
+/* Counts tokens in the `size` entries that `slots` name, none of which has its token yet. Only
+ * `seen` has the first `uncounted`. */
+static tb_overlay *count_into(const uint32_t *slots, size_t count, size_t uncounted, uint32_t size,
+                              tb_arena *scratch) {
+  tb_overlay *counts = slots ? tb_overlay_new(size, scratch) : NULL;
+  if (!counts) return NULL;
+  float *seen = counts->seen, *counted = counts->counted;
+  memset(counts->biases, 0, size * sizeof(float));
+  memset(counted, 0, size * sizeof(float));
+  for (size_t i = uncounted; i < count; i++) counted[slots[i]] += 1;
+  memcpy(seen, counted, size * sizeof(float));
+  for (size_t i = 0; i < uncounted; i++) seen[slots[i]] += 1;
+  return counts;
+}
+
+static tb_overlay *count_by_rank(tombola_tokens tokens, size_t uncounted, tb_arena *scratch) {
+  uint32_t distinct = 0;
+  const uint32_t *ranks = tb_rank_ids(tokens.ids, tokens.count, scratch, &distinct);
+  tb_overlay *counts = count_into(ranks, tokens.count, uncounted, distinct, scratch);
+  if (!counts) return NULL;
+  for (size_t i = 0; i < tokens.count; i++) counts->tokens[ranks[i]] = tokens.ids[i];
+  counts->count = distinct;
+  return counts;
+}
+
+/* For more tokens than ids: every id has an entry, and then those in use close up. */
+static tb_overlay *count_by_id(tombola_tokens tokens, size_t uncounted, uint32_t id_limit,
+                               tb_arena *scratch) {
+  tb_overlay *counts =
+      count_into((const uint32_t *)tokens.ids, tokens.count, uncounted, id_limit, scratch);
+  if (!counts) return NULL;
+  uint32_t used = 0;
+  for (uint32_t id = 0; id < id_limit; id++) {
+    const float seen = counts->seen[id];
+    counts->tokens[used] = (int32_t)id;
+    counts->counted[used] = counts->counted[id];
+    counts->seen[used] = seen;
+    used += seen > 0;
   }
+  counts->count = used;
+  return counts;
 }
 
 /* Of the history's tokens from `begin` to `end`. */
 static const tb_overlay *counts_of(tb_reach reach, const tb_history *history, uint32_t begin,
                                    uint32_t end, tb_arena *scratch) {
   if (begin == end) return &tb_no_overlay;
-  const int32_t *tokens = history->tokens + begin;
-  uint32_t distinct, split = first_counted(reach, history);
-  split = split < begin ? begin : split > end ? end : split;
-  const uint32_t *ranks = tb_rank_ids(tokens, end - begin, scratch, &distinct);
-  tb_overlay *counts = ranks ? tb_overlay_new(distinct, scratch) : NULL;
-  if (!counts) return NULL;
-  counts->count = distinct;
-  memset(counts->biases, 0, distinct * sizeof(float));
-  memset(counts->counted, 0, distinct * sizeof(float));
-  add_ones(tokens, ranks, split - begin, end - begin, counts->tokens, counts->counted);
-  memcpy(counts->seen, counts->counted, distinct * sizeof(float));
-  add_ones(tokens, ranks, 0, split - begin, counts->tokens, counts->seen);
-  return counts;
+  const tombola_tokens tokens = {history->tokens + begin, end - begin};
+  const uint32_t first = first_counted(reach, history), split = first < end ? first : end;
+  const size_t uncounted = split > begin ? split - begin : 0;
+  return tokens.count >= history->id_limit
+             ? count_by_id(tokens, uncounted, history->id_limit, scratch)
+             : count_by_rank(tokens, uncounted, scratch);
 }
 
 static const tb_overlay *biases_of(const tb_config *config, tb_arena *scratch) {

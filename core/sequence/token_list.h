@@ -18,7 +18,7 @@ typedef struct tb_token_list {
 static inline bool tb_token_list_add(tb_token_list *list, const int32_t *ids, size_t count) {
   if (!count) return true;
   if (list->count + count > list->capacity) {
-    list->capacity = 2 * list->capacity + count + 16;
+    list->capacity = 2 * list->capacity + (count > 16 ? count : 16);
     int32_t *larger = TB_ARENA_NEW(list->arena, int32_t, list->capacity);
     if (!larger) return false;
     if (list->count) memcpy(larger, list->ids, list->count * sizeof *ids);

@@ -12,7 +12,7 @@
   LIST(banned_ranges, RANGES, "BEGIN:END,...", "Half-open ranges of tokens that are never drawn")  \
   LIST(allowed_tokens, TOKENS, "ID,ID,...", "The only tokens that may be drawn")                   \
   LIST(bad_words, PHRASES, "ID,ID;ID,...", "Token sequences that are never completed")             \
-  INTEGER(no_repeat_ngram, 0, 0, 1024, "from 0 to 1024",                                           \
+  INTEGER(no_repeat_ngram, 0, 0, TB_MAX_NGRAM, "from 0 to 1024",                                   \
           "No run of this many tokens occurs twice; 0 is off")                                     \
   LIST(logit_bias, BIASES, "ID:BIAS,...", "Added to a token's logit; -inf forbids the token")      \
   NUMBER(repetition_penalty, 1, FLT_MIN, FLT_MAX, "positive and within the range of f32",          \

@@ -6,6 +6,8 @@
 
 #include "tombola/types.h"
 
+enum { TB_MAX_NGRAM = 1024 };
+
 typedef enum tb_setting_type {
   TB_SETTING_NUMBER,  /* double */
   TB_SETTING_INTEGER, /* int32_t */

@@ -43,11 +43,17 @@ static void measure_all(const measured *by, const tb_operation *operation) {
     const uint32_t count = row->columns - first < GROUP ? row->columns - first : GROUP;
     const float *lowest = fence_at(&limits, first);
     float values[GROUP];
-    copy_group(row, first / GROUP, values);
-    for (uint32_t i = 0; i < GROUP; i++)
-      values[i] = tb_logprob(values[i] >= lowest[i] ? values[i] : -INFINITY, &normalizer);
+    lanes_f32 logits[PARTS];
+    load_group(row, first / GROUP, logits);
+    UNROLLED for (size_t part = 0; part < PARTS; part++) {
+      const lanes_mask kept = passes(logits[part], lowest, part);
+      lanes_store(values + part * LANES, lanes_select(kept, logits[part], lanes_of(-INFINITY)));
+    }
+    for (uint32_t i = 0; i < GROUP; i++) values[i] = tb_logprob(values[i], &normalizer);
     if (row->ids)
       for (uint32_t i = 0; i < count; i++) operation->logprobs[row->ids[first + i]] = values[i];
+    else if (count == GROUP)
+      memcpy(operation->logprobs + first, values, sizeof values);
     else
       memcpy(operation->logprobs + first, values, count * sizeof *values);
   }

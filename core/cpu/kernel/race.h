@@ -194,7 +194,8 @@ static void race_groups(race *now, cut kept, workspace *work) {
   }
 }
 
-/* Listed tokens seldom share a group, so each lane makes its own three words. */
+/* Listed tokens seldom share a group, so each lane makes its own three words. The group's comes
+ * first, since most tokens would lose even as its leader. */
 static void race_list(race *now, cut kept, workspace *work) {
   const view *row = now->row;
   const uint32_t count = list_groups(row, kept, work->group_list);
@@ -211,9 +212,11 @@ static void race_list(race *now, cut kept, workspace *work) {
       const lanes_mask open = passes(tokens.logits, fence_at(&limits, first), part);
       if (!lanes_mask_bits(open)) continue;
       const lanes_u32 own = lanes_to_bits(load_as(TOMBOLA_F32, ids, part));
+      tokens.group_words = noise_words(&now->key, TB_STREAM_GROUP, own / GROUP);
+      tokens.leads = open;
+      if (!contenders(now, &tokens, open)) continue;
       const lanes_u32 leaders = noise_words(&now->key, TB_STREAM_LEADER, own / GROUP);
       tokens.leads = lanes_same_word(leaders % GROUP, own % GROUP);
-      tokens.group_words = noise_words(&now->key, TB_STREAM_GROUP, own / GROUP);
       tokens.member_words = noise_words(&now->key, TB_STREAM_MEMBER, own);
       const uint32_t bits = contenders(now, &tokens, open);
       if (bits) run_heat(now, &tokens, bits, first + part * LANES);

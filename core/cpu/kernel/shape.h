@@ -2,17 +2,13 @@
 #ifndef TOMBOLA_CORE_CPU_KERNEL_SHAPE_H
 #define TOMBOLA_CORE_CPU_KERNEL_SHAPE_H
 
-#include "core/cpu/kernel/scan.h"
-#include "core/cpu/kernel/workspace.h"
+#include "core/cpu/kernel/patch.h"
 
-_Static_assert(TB_OVERLAY_PADDING % LANES == 0, "the overlay is read in whole vectors");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "two mask words are read as one");
 
 /* An allow-list this many times shorter than the row is read alone, without a pass. A longer one
  * would cost a draw its groups of clocks, and an overlay a look-up for each token. */
 enum { SHORT_ALLOW_LIST = 256 };
-
-TB_INLINE uint64_t bit_of(uint32_t token) { return (uint64_t)1 << token % GROUP; }
 
 static bool forbids_some(const tb_row_plan *plan) {
   return plan->mask || plan->rules->allowed.ids || plan->rules->banned.count ||
@@ -29,43 +25,6 @@ TB_INLINE bool mask_allows(const tb_row_plan *plan, uint32_t token) {
   if (token / 32 < plan->mask_words)
     memcpy(&word, (const char *)plan->mask + token / 32 * sizeof word, sizeof word);
   return word >> token % 32 & 1;
-}
-
-/* Copies a token's logit, as it is in a dense row, to place `index` of a list. */
-TB_INLINE void copy_logit(void *list, size_t index, const char *data, const char *const *blocks,
-                          size_t token, size_t width) {
-  memcpy((char *)list + index * width, address_in(data, blocks, token, width), width);
-}
-
-/* Turns such a list to f32 in place, from the back. */
-static void widen_list(float *list, uint32_t count, tombola_dtype dtype) {
-  if (dtype == TOMBOLA_F32) return;
-  for (size_t part = round_up(count, LANES) / LANES; part--;)
-    lanes_store(list + part * LANES, load_as(dtype, list, part));
-}
-
-/* Reads the listed tokens' logits, as given, from a dense row. */
-static void read_tokens(const view *row, const int32_t *ids, uint32_t count, float *logits) {
-  for (size_t i = 0; i < count; i++) {
-    if (row->dtype == TOMBOLA_F32)
-      copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 4);
-    else
-      copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 2);
-  }
-  widen_list(logits, count, row->dtype);
-}
-
-static float adjust_token(const tb_row_plan *plan, int32_t token, float logit) {
-  const tb_overlay *overlay = plan->delta;
-  uint32_t entry = overlay ? find_id(overlay->tokens, overlay->count, token) : TB_ABSENT;
-  if (entry == TB_ABSENT) {
-    overlay = plan->overlay;
-    entry = find_id(overlay->tokens, overlay->count, token);
-  }
-  if (entry == TB_ABSENT) return logit;
-  return tb_adjust(lanes_of(logit), lanes_of(overlay->biases[entry]),
-                   lanes_of(overlay->seen[entry]), lanes_of(overlay->counted[entry]),
-                   &plan->rules->penalties)[0];
 }
 
 /* ---- Dense rows: bitmaps and patches ---- */
@@ -109,107 +68,6 @@ static void mark_allowed(const tb_row_plan *plan, uint32_t groups, uint64_t *all
   }
 }
 
-/* What patching needs of each overlay entry. */
-typedef struct marks {
-  uint64_t *restrict patched;
-  uint32_t *restrict first_patch;
-  float *restrict logits, *restrict maxima; /* the token's own, and its group's */
-} marks;
-
-/* The cost of a long history is this loop's count of instructions. */
-TB_INLINE void mark_patches(const tb_overlay *overlay, const view *row, const char *const *blocks,
-                            size_t width, marks to) {
-  const int32_t *tokens = overlay->tokens;
-  const char *data = row->data;
-  const float *group_max = row->group_max;
-  _Pragma("GCC unroll 4") for (size_t i = overlay->count; i--;) {
-    const size_t token = (uint32_t)tokens[i], group = token / GROUP;
-    copy_logit(to.logits, i, data, blocks, token, width);
-    to.maxima[i] = group_max[group];
-    to.patched[group] |= bit_of((uint32_t)token);
-    to.first_patch[group] = (uint32_t)i;
-  }
-}
-
-/* Turns the overlay's logits into its patches. Lists the groups whose maximum was
- * one of those logits or is now passed by one. */
-static uint32_t adjust_entries(const tb_row_plan *plan, float *logits, const float *maxima,
-                               uint32_t *groups) {
-  const tb_overlay overlay = *plan->overlay;
-  const tb_penalties penalties = plan->rules->penalties;
-  uint32_t stale = 0;
-  for (uint32_t i = 0; i < overlay.count; i += LANES) {
-    const lanes_f32 given = lanes_load(logits + i);
-    const lanes_f32 adjusted =
-        tb_adjust(given, lanes_load(overlay.biases + i), lanes_load(overlay.seen + i),
-                  lanes_load(overlay.counted + i), &penalties);
-    lanes_store(logits + i, adjusted);
-    const lanes_mask reaches = lanes_at_least(lanes_max(given, adjusted), lanes_load(maxima + i));
-    const uint32_t bits = lanes_mask_bits(reaches) & first_lanes(overlay.count - i);
-    lanes_store_chosen(groups + stale, lanes_load_words(overlay.tokens + i) / GROUP, bits);
-    stale += count_bits(bits);
-  }
-  return stale;
-}
-
-/* Takes the listed groups' maxima again, and then the row's. */
-static void refresh_maxima(view *row, const uint32_t *groups, uint32_t count) {
-  float *restrict group_max = row->group_max;
-  for (uint32_t i = 0; i < count; i++) {
-    if (i && groups[i] == groups[i - 1]) continue;
-    lanes_f32 logits[PARTS];
-    load_group(row, groups[i], logits);
-    group_max[groups[i]] = lanes_largest(fold_group(logits));
-  }
-  lanes_f32 largest = lanes_of(-INFINITY), maxima[PARTS];
-  for (uint32_t first = 0; first < row->groups; first += GROUP) {
-    UNROLLED for (size_t part = 0; part < PARTS; part++) {
-      maxima[part] = load_as(TOMBOLA_F32, group_max + first, part);
-    }
-    largest = lanes_max(largest, fold_group(maxima));
-  }
-  row->max = lanes_largest(largest);
-}
-
-/* Patches each group that the delta touches whole, after the overlay's patches, and lists it. */
-static void patch_delta(const tb_row_plan *plan, const view *row, float *given, uint32_t *groups) {
-  const tb_overlay *delta = plan->delta;
-  read_tokens(row, delta->tokens, delta->count, given);
-  for (uint32_t i = 0; i < delta->count; i++) {
-    const uint32_t token = (uint32_t)delta->tokens[i], first = plan->overlay->count + i * GROUP;
-    groups[i] = token / GROUP;
-    copy_group(row, groups[i], row->patches + first);
-    row->patches[first + token % GROUP] = adjust_token(plan, delta->tokens[i], given[i]);
-    row->patched[groups[i]] = UINT64_MAX;
-    row->first_patch[groups[i]] = first;
-  }
-}
-
-/* Lays the overlay over a scanned row, and keeps its maxima true. */
-static void patch(const tb_row_plan *plan, view *row, workspace *work) {
-  const tb_overlay *overlay = plan->overlay;
-  uint64_t *patched = take(work, (size_t)2 * row->groups);
-  const uint32_t drafted = plan->delta ? plan->delta->count : 0, most = overlay->count + drafted;
-  uint32_t *first_patch = take(work, row->groups), *stale_groups = take(work, most);
-  float *patches = take(work, overlay->count + drafted * GROUP), *maxima = take(work, most);
-  if (work->exhausted) return;
-  memset(patched, 0, row->groups * sizeof *patched);
-  const marks to = {patched, first_patch, patches, maxima};
-  if (row->blocks)
-    mark_patches(overlay, row, row->blocks, width_of(row->dtype), to);
-  else if (row->dtype == TOMBOLA_F32)
-    mark_patches(overlay, row, NULL, 4, to);
-  else
-    mark_patches(overlay, row, NULL, 2, to);
-  widen_list(patches, overlay->count, row->dtype);
-  const uint32_t stale = adjust_entries(plan, patches, maxima, stale_groups);
-  row->patched = patched;
-  row->first_patch = first_patch;
-  row->patches = patches;
-  if (drafted) patch_delta(plan, row, maxima, stale_groups + stale);
-  refresh_maxima(row, stale_groups, stale + drafted);
-}
-
 static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
   if (forbids_some(plan)) {
     uint64_t *allowed = take(work, (size_t)2 * row->groups);
@@ -227,18 +85,17 @@ static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
 static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits) {
   const tombola_tokens allowed = plan->rules->allowed;
   const tombola_ranges banned = plan->rules->banned;
-  const bool changes = (allowed.ids && allowed.ids != ids) || banned.count || plan->mask ||
-                       plan->overlay->count || plan->delta;
+  const bool forbids = (allowed.ids && allowed.ids != ids) || banned.count || plan->mask;
   size_t range = 0;
-  for (uint32_t i = 0; changes && i < count; i++) {
+  for (uint32_t i = 0; forbids && i < count; i++) {
     const int32_t token = ids[i];
     while (range < banned.count && banned.items[range].end <= token) range++;
     const bool is_banned = range < banned.count && banned.items[range].begin <= token;
     const bool is_listed = !allowed.ids || allowed.ids == ids ||
                            find_id(allowed.ids, allowed.count, token) != TB_ABSENT;
-    const bool stays = !is_banned && is_listed && mask_allows(plan, (uint32_t)token);
-    logits[i] = stays ? adjust_token(plan, token, logits[i]) : -INFINITY;
+    if (is_banned || !is_listed || !mask_allows(plan, (uint32_t)token)) logits[i] = -INFINITY;
   }
+  if (plan->overlay->count || plan->delta) adjust_listed(plan, ids, count, logits);
   for (size_t i = 0; i < plan->forbidden.count; i++) {
     const uint32_t column = find_id(ids, count, plan->forbidden.ids[i]);
     if (column != TB_ABSENT) logits[column] = -INFINITY;

@@ -130,10 +130,42 @@ static void copy_group(const view *row, uint32_t group, float to[GROUP]) {
   memcpy(to, logits, sizeof logits);
 }
 
+TB_INLINE uint64_t bit_of(uint32_t column) { return (uint64_t)1 << column % GROUP; }
+
 static float logit_at(const view *row, uint32_t column) {
-  float logits[GROUP];
-  copy_group(row, column / GROUP, logits);
-  return logits[column % GROUP];
+  const uint32_t group = column / GROUP, member = column % GROUP;
+  if (row->allowed && !(row->allowed[group] & bit_of(column))) return -INFINITY;
+  if (row->patched && row->patched[group] & bit_of(column)) {
+    const int before = __builtin_popcountll(row->patched[group] & (bit_of(column) - 1));
+    return row->patches[row->first_patch[group] + (uint32_t)before];
+  }
+  float logits[LANES];
+  lanes_store(logits, load_as(row->dtype, group_address(row->dtype, row, group), member / LANES));
+  return logits[member % LANES];
+}
+
+/* Copies a token's logit, as it is in a dense row, to place `index` of a list. */
+TB_INLINE void copy_logit(void *list, size_t index, const char *data, const char *const *blocks,
+                          size_t token, size_t width) {
+  memcpy((char *)list + index * width, address_in(data, blocks, token, width), width);
+}
+
+/* Turns such a list to f32 in place, from the back. */
+static void widen_list(float *list, uint32_t count, tombola_dtype dtype) {
+  if (dtype == TOMBOLA_F32) return;
+  for (size_t part = round_up(count, LANES) / LANES; part--;)
+    lanes_store(list + part * LANES, load_as(dtype, list, part));
+}
+
+/* Reads the listed tokens' logits, as given, from a dense row. */
+static void read_tokens(const view *row, const int32_t *ids, uint32_t count, float *logits) {
+  for (size_t i = 0; i < count; i++) {
+    if (row->dtype == TOMBOLA_F32)
+      copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 4);
+    else
+      copy_logit(logits, i, row->data, row->blocks, (size_t)ids[i], 2);
+  }
+  widen_list(logits, count, row->dtype);
 }
 
 TB_INLINE int32_t token_at(const view *row, uint32_t column) {

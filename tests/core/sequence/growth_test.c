@@ -1,5 +1,5 @@
-/* Work that must not grow with a history or a list. It is shown by the scratch memory that a change
- * takes, or by spoiling what a step has no reason to read. */
+/* Work that must not grow with a history or a list, shown by spoiling what a step has no reason to
+ * read. */
 #include "core/base/memory.h"
 #include "core/sequence/patterns.h"
 #include "core/sequence/sequence.h"
@@ -14,20 +14,23 @@ static tombola_tokens random_tokens(const tb_fixture *fixture, size_t count, uin
   return (tombola_tokens){ids, count};
 }
 
-static size_t scratch_for(tb_sequences *set, tombola_change change) {
+static bool has_counted_the_last_id(tb_sequences *set, tombola_change change) {
   tb_arena scratch = {0};
   tb_assert_ok(tb_sequences_apply(set, &change, &scratch, NULL));
-  const size_t bytes = scratch.capacity;
   tb_arena_free(&scratch);
-  return bytes;
+  tb_sequence *sequence;
+  tb_assert_ok(tb_sequences_find(set, change.sequence, &sequence, NULL));
+  const tb_overlay *overlay = &sequence->tally.overlay;
+  return overlay->tokens[overlay->count - 1] == VOCAB;
 }
 
-static void only_adding_counts_a_whole_history(const tb_fixture *fixture) {
+static void only_another_reach_counts_a_history_again(const tb_fixture *fixture) {
   tombola_settings settings = tombola_default_settings();
   settings.frequency_penalty = 0.5;
   settings.penalty_window = LONG - 100;
-  tombola_settings biased = settings;
+  tombola_settings biased = settings, narrower = settings;
   biased.logit_bias = (tombola_biases){&(tombola_bias){7, 2}, 1};
+  narrower.penalty_window--;
   const tombola_state state = {&settings, .output = random_tokens(fixture, LONG, VOCAB)};
   const tombola_change changes[] = {
       {TOMBOLA_FORK, 1, .state.sample_index = 1},
@@ -36,10 +39,13 @@ static void only_adding_counts_a_whole_history(const tb_fixture *fixture) {
       {TOMBOLA_UPDATE, .state.settings = &biased},
   };
   tb_sequences set = {0};
-  const size_t history_bytes = LONG * sizeof(int32_t);
-  assert_true(scratch_for(&set, (tombola_change){TOMBOLA_ADD, .state = state}) > history_bytes / 2);
+  assert_false(has_counted_the_last_id(&set, (tombola_change){TOMBOLA_ADD, .state = state}));
+  set.items[0]->history.tokens[LONG / 2] = VOCAB;
+  set.items[0]->history.id_limit = VOCAB + 1;
   for (size_t i = 0; i < TB_COUNT(changes); i++)
-    assert_true(scratch_for(&set, changes[i]) < history_bytes / 2);
+    assert_false(has_counted_the_last_id(&set, changes[i]));
+  assert_true(
+      has_counted_the_last_id(&set, (tombola_change){TOMBOLA_UPDATE, .state.settings = &narrower}));
   tb_sequences_free(&set);
 }
 
@@ -59,7 +65,7 @@ static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture
   }
   tb_arena arena = {0};
   tombola_tokens forbidden;
-  const tb_history history = {(int32_t[]){500}, 1, 0, 1};
+  const tb_history history = {(int32_t[]){500}, .length = 1};
   assert_true(tb_list_forbidden(&config, &history, &(tb_ngram_index){0}, &arena, &forbidden));
   assert_int_equal(forbidden.count, 1);
   assert_int_equal(forbidden.ids[0], 499);
@@ -132,7 +138,7 @@ static void a_wide_search_indexes_its_prompt_once(const tb_fixture *fixture) {
   tombola_settings settings = tombola_default_settings();
   settings.beam_width = WIDTH;
   settings.no_repeat_ngram = 2;
-  const tombola_change add = {TOMBOLA_ADD, .state = {&settings, {prompt, PROMPT}}};
+  const tombola_change add = {TOMBOLA_ADD, .state = {&settings, .prompt = {prompt, PROMPT}}};
   tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
   static const float logits[TOKENS];
   uint32_t beams;
@@ -158,7 +164,7 @@ static void a_wide_search_indexes_its_prompt_once(const tb_fixture *fixture) {
 
 int main(void) {
   static const tb_test tests[] = {
-      TB_TEST(only_adding_counts_a_whole_history),
+      TB_TEST(only_another_reach_counts_a_history_again),
       TB_TEST(only_phrases_with_the_right_token_are_read),
       TB_TEST(a_history_that_loops_lists_its_repeat_once),
       TB_TEST(repeats_are_the_same_with_an_index_of_any_part),
