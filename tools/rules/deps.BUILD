@@ -9,7 +9,7 @@ exports_files(glob(["bin/*"]))
 filegroup(
     name = "test_programs",
     srcs = glob([
-        "bin/grpcurl",
+        "bin/grpcurl*",
         "bin/prom*",
     ]),
 )

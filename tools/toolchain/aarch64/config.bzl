@@ -3,8 +3,8 @@
 load("@bazel_tools//tools/cpp:cc_toolchain_config_lib.bzl", "feature", "tool_path")
 
 def _config_impl(ctx):
+    # buildifier: disable=native-cc-common
     return cc_common.create_cc_toolchain_config_info(
-        # buildifier: disable=native-cc-common
         ctx = ctx,
         abi_libc_version = "glibc",
         abi_version = "gcc",
