@@ -10,7 +10,7 @@ load("@rules_cc//cc:defs.bzl", "cc_library")
 cc_library(
     name = "runtime",
     srcs = glob(["lib/*.a"], allow_empty = True),
-    hdrs = glob(["include/**/*.h"], allow_empty = True),
+    hdrs = glob(["include/**/*.h", "include/**/*.hpp"], allow_empty = True),
     includes = ["include"],
     linkopts = ["-ldl", "-lrt", "-pthread"],
     visibility = ["//visibility:public"],
