@@ -2,6 +2,8 @@
 FROM mambaorg/micromamba:2.0.5 AS installer
 
 FROM debian:12-slim AS build
+# Debian drops old versions, so a pin would stop the build.
+# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates g++ gcc \
     && rm -rf /var/lib/apt/lists/*
