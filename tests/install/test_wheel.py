@@ -112,7 +112,7 @@ def test_pip_builds_from_a_git_url_and_leaves_nothing_behind(folder):
         git -C {clone} -c user.name=test -c user.email= commit --quiet --no-gpg-sign -m test""",
         CHECKOUT,
     )
-    flags = "--config=no_cuda --compilation_mode=fastbuild"
+    flags = "--config=no_cuda --compilation_mode=fastbuild --spawn_strategy=local"
     env = {**CALLER, "CHECKOUT": str(clone), "TMPDIR": str(scratch), "TOMBOLA_BAZEL_FLAGS": flags}
     shell(block("install", "git+file"), folder, env)
     assert processes_naming(str(scratch)) == ""
