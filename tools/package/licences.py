@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,15 @@ def _dpkg(*arguments: str) -> str:
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout
 
 
+def _debian_texts(name: str) -> list[Path]:
+    """The package's copyright file, and the licences that it only points to."""
+    notice = Path("/usr/share/doc", name, "copyright")
+    if not notice.is_file():
+        return []
+    cited = re.findall(r"/usr/share/common-licenses/[\w.-]*\w", notice.read_text(errors="replace"))
+    return [notice, *filter(Path.is_file, map(Path, set(cited)))]
+
+
 def _debian_packages(wanted: set[Path]) -> Iterator[Package]:
     if not wanted or not shutil.which("dpkg-query"):
         return
@@ -57,7 +67,7 @@ def _debian_packages(wanted: set[Path]) -> Iterator[Package]:
     for owner, files in owned.items():
         name = owner.partition(":")[0]
         origin = _dpkg("--show", "--showformat=${Version} (dpkg)", owner)
-        yield Package(name, origin, list(Path("/usr/share/doc", name).glob("copyright")), files)
+        yield Package(name, origin, _debian_texts(name), files)
 
 
 def _cuda_runtime() -> Package:
