@@ -8,46 +8,24 @@
 #include "proto/request.h"
 #include "proto/response.h"
 #include "server/device_failure.h"
+#include "server/estimate.h"
 #include "server/regions/registrar.h"
 #include "server/standard.h"
 #include "server/tries.h"
 #include "server/turns.h"
 
-/* Many rows may name one row of logits, so a request's size says little of its work. */
-static uint64_t reads_of(const tombola_step *step) {
-  uint64_t reads = 0;
-  for (uint32_t row = 0; row < step->row_count; row++) {
-    const uint32_t count = tb_row_logits_count(step, row);
-    reads += count < TOMBOLA_MAX_BEAM_WIDTH ? count : TOMBOLA_MAX_BEAM_WIDTH; /* none reads more */
-  }
-  return reads;
-}
-
-static bool is_dense(const tombola_step *step) {
-  return step->logits.rows || step->draft_logits.rows;
-}
-
-/* Nanoseconds, for the cheapest settings on a fast core. Only the order of magnitude matters. */
-static uint64_t estimate(const tombola_step *step, uint64_t reads, size_t score_count) {
-  enum { COLUMNS_A_NANOSECOND = 16, FIXED = 1000, FOR_A_SCORE = 2 };
-  uint32_t columns = is_dense(step) ? step->vocab_size : 0;
-  for (uint32_t i = 0; i < step->sparse_count; i++)
-    if (step->sparse[i].count > columns) columns = step->sparse[i].count;
-  return (1 + step->change_count + reads) * FIXED + reads * columns / COLUMNS_A_NANOSECOND +
-         score_count * FOR_A_SCORE;
-}
-
-static tombola_status admit(tb_workspace *workspace, const tombola_step *step,
-                            tombola_error *error) {
+static tombola_status admit(tb_workspace *workspace, const tb_sequences *sequences,
+                            const tombola_step *step, tombola_error *error) {
   size_t score_count;
   TB_TRY(tb_step_check(step, &score_count, error));
-  const uint64_t reads = reads_of(step), limit = workspace->service->options.limits.step_logits;
-  if (is_dense(step) && reads * step->vocab_size > limit)
+  const tb_estimate cost = tb_estimate_step(step, score_count, sequences);
+  const uint64_t limit = workspace->service->options.limits.step_logits;
+  if (cost.dense_logits > limit)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
                    "the step reads %" PRIu64
                    " logits, over the server's --max-step-logits of %" PRIu64,
-                   reads * step->vocab_size, limit);
-  return tb_may_start(workspace, estimate(step, reads, score_count)) ? TOMBOLA_OK : TB_LATER;
+                   cost.dense_logits, limit);
+  return tb_may_start(workspace, cost.nanoseconds) ? TOMBOLA_OK : TB_LATER;
 }
 
 static void count_end(tb_workspace *workspace, tombola_status status, int64_t start) {
@@ -57,8 +35,8 @@ static void count_end(tb_workspace *workspace, tombola_status status, int64_t st
 
 static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
                           tb_outcome *outcome, tombola_error *error) {
-  TB_TRY(admit(workspace, &request->step, error));
   tb_sequences *sequences = &holdings->sequences;
+  TB_TRY(admit(workspace, sequences, &request->step, error));
   sequences->shelf = workspace->service->shelf;
   sequences->account.allowance = &workspace->service->options.limits.stream;
   const size_t before = sequences->count;

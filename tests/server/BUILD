@@ -47,6 +47,15 @@ c_test(
     ],
 )
 
+c_test(
+    name = "estimate_test",
+    deps = [
+        "//client:tombola",
+        "//server",
+        "//tests/support",
+    ],
+)
+
 # gRPC moves a client's bytes on its own threads, or after tb_tune_process on the caller's.
 CLIENT_MODES = {
     "": [],

@@ -32,7 +32,7 @@ def middling_step(rows=64):
 
 
 def endless_changes():
-    """Each copies a history of a million tokens, which no estimate shows."""
+    """Each copies a history of a million tokens, which is not there to be seen beforehand."""
     fork = pb.Change(kind=pb.CHANGE_KIND_FORK, sequence=2, source=1, state={"sample_index": 1})
     drop = pb.Change(kind=pb.CHANGE_KIND_DROP, sequence=2)
     first = add(1, Settings(repetition_penalty=2), prompt=[1] * 1000000)

@@ -1,0 +1,56 @@
+#include "server/estimate.h"
+
+#include "core/engine/step.h"
+#include "core/sequence/sequence.h"
+
+/* In nanoseconds. A token of a history costs one. */
+enum { FOR_EACH_PART = 1000, FOR_A_SCORE = 2, LOGITS_IN_ONE = 16 };
+
+static uint64_t tokens_of(const tombola_state *state) {
+  const uint64_t count = state->prompt.count + state->output.count;
+  return count < TOMBOLA_MAX_HISTORY ? count : TOMBOLA_MAX_HISTORY;
+}
+
+/* NULL if there is none yet. */
+static const tb_sequence *find(const tb_sequences *sequences, uint64_t id) {
+  const uint32_t slot = tb_id_map_find(&sequences->slots, id);
+  return slot == TB_ABSENT ? NULL : sequences->items[slot];
+}
+
+static uint64_t cost_of_change(const tombola_change *change, const tb_sequences *sequences) {
+  const bool forks = change->kind == TOMBOLA_FORK;
+  if (!forks && change->kind != TOMBOLA_UPDATE && change->kind != TOMBOLA_TRUNCATE)
+    return tokens_of(&change->state);
+  const tb_sequence *recounted = find(sequences, forks ? change->source : change->sequence);
+  return recounted ? recounted->history.length : 0;
+}
+
+/* The history that is searched for each logits row that a row reads. */
+static uint64_t searched_by(const tombola_step *step, uint32_t row, const tb_sequences *sequences) {
+  if (step->sequences) {
+    const tb_sequence *own = find(sequences, step->sequences[row]);
+    return own && own->config.settings.no_repeat_ngram ? own->history.length : 0;
+  }
+  if (!step->state_count) return 0;
+  const tombola_state *own = &step->states[step->state_count > 1 ? row : 0];
+  return own->settings && own->settings->no_repeat_ngram ? tokens_of(own) : 0;
+}
+
+tb_estimate tb_estimate_step(const tombola_step *step, size_t score_count,
+                             const tb_sequences *sequences) {
+  uint64_t reads = 0, time = FOR_EACH_PART + score_count * FOR_A_SCORE;
+  for (uint32_t i = 0; i < step->change_count; i++)
+    time += FOR_EACH_PART + cost_of_change(&step->changes[i], sequences);
+  for (uint32_t i = 0; i < step->state_count; i++) time += tokens_of(&step->states[i]);
+  for (uint32_t row = 0; row < step->row_count; row++) {
+    uint64_t count = tb_row_logits_count(step, row);
+    if (count > TOMBOLA_MAX_BEAM_WIDTH) count = TOMBOLA_MAX_BEAM_WIDTH; /* none reads more */
+    reads += count;
+    time += count * (FOR_EACH_PART + searched_by(step, row, sequences));
+  }
+  const uint32_t dense = step->logits.rows || step->draft_logits.rows ? step->vocab_size : 0;
+  uint32_t widest = dense;
+  for (uint32_t i = 0; i < step->sparse_count; i++)
+    if (step->sparse[i].count > widest) widest = step->sparse[i].count;
+  return (tb_estimate){reads * dense, time + reads * widest / LOGITS_IN_ONE};
+}
