@@ -30,7 +30,7 @@ typedef struct worker {
   LIST_ENTRY(worker) link;
   uint64_t seen_event;
   atomic_bool is_long;
-  bool has_left;
+  bool has_left; /* then its thread touches it no more */
 } worker;
 
 struct tb_workers {
@@ -92,12 +92,13 @@ static bool sleep_while_spare(worker *self) {
   if (team->awake <= team->wanted) return true;
   if (is_swollen(self)) give_memory_back(self);
   pthread_mutex_lock(&team->lock);
-  const bool is_spare = team->awake > team->wanted;
+  const bool is_spare = team->awake > team->wanted && !team->stopping;
   const bool leaves = is_spare && team->count - team->awake > 2 * team->service->options.threads;
   if (leaves) {
     team->awake--;
     team->count--;
     self->has_left = true;
+    pthread_detach(pthread_self()); /* so that an exit at any moment leaves none to be joined */
   } else if (is_spare) {
     team->awake--;
     while (team->awake >= team->wanted && !team->stopping)
@@ -168,7 +169,6 @@ static tombola_status add_worker(tb_workers *team, tombola_error *error) {
 }
 
 static void remove_worker(tb_workers *team, worker *gone) {
-  pthread_join(gone->thread, NULL);
   LIST_REMOVE(gone, link);
   tb_metrics_add(&team->bygone, &gone->workspace.metrics);
   free_worker(gone);
@@ -257,7 +257,11 @@ void tb_workers_stop(tb_workers *workers) {
   pthread_cond_signal(&workers->called);
   pthread_mutex_unlock(&workers->lock);
   if (workers->has_overseer) pthread_join(workers->overseer, NULL);
-  while (!LIST_EMPTY(&workers->all)) remove_worker(workers, LIST_FIRST(&workers->all));
+  for (worker *each = LIST_FIRST(&workers->all), *next; each; each = next) {
+    next = LIST_NEXT(each, link);
+    if (!each->has_left) pthread_join(each->thread, NULL);
+    free_worker(each);
+  }
   tb_pool_destroy(workers->pool);
   grpc_completion_queue_destroy(workers->queue);
   pthread_cond_destroy(&workers->needed);
