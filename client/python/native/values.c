@@ -160,18 +160,36 @@ static bool copy_array(tb_arena *arena, PyObject *value, const char *name, tb_el
   return list->items;
 }
 
+/* Reads the leading entries that are plain integers in range, and returns their number. That runs
+ * no Python code, so the list cannot change meanwhile and need not be copied. */
+static size_t read_plain_integers(PyObject *list, size_t count, tb_element element, char *items) {
+  const size_t size = tb_element_size(element);
+  for (size_t i = 0; i < count; i++) {
+    PyObject *entry = PyList_GetItem(list, (Py_ssize_t)i);
+    if (!PyLong_CheckExact(entry)) return i;
+    int overflow;
+    const long long integer = PyLong_AsLongLongAndOverflow(entry, &overflow);
+    if (overflow || !store_integer(integer, element, items + i * size)) return i;
+  }
+  return count;
+}
+
 bool tb_read_list(tb_arena *arena, PyObject *value, const char *name, tb_element element,
                   tb_list *list) {
   if (!tb_is_given(value)) return true;
   if (PyBytes_Check(value)) return TB_WRONG_TYPE(name, "a list", value);
-  if (tb_is_tensor(value)) return copy_array(arena, value, name, element, 1, list, &(size_t){0});
-  TB_OWNED *entries = tb_as_tuple(value, name);
-  TB_NEED(entries);
-  const size_t count = (size_t)PyTuple_Size(entries), size = tb_element_size(element);
+  const bool is_plain = PyList_CheckExact(value) && !is_real(element);
+  if (!is_plain && tb_is_tensor(value))
+    return copy_array(arena, value, name, element, 1, list, &(size_t){0});
+  TB_OWNED *entries = is_plain ? NULL : tb_as_tuple(value, name);
+  TB_NEED(is_plain || entries);
+  const size_t count = (size_t)PyObject_Size(is_plain ? value : entries);
+  const size_t size = tb_element_size(element);
   char *items = tb_take(arena, count, size);
   TB_NEED(items);
-  for (size_t i = 0; i < count; i++) {
-    PyObject *entry = PyTuple_GetItem(entries, (Py_ssize_t)i);
+  for (size_t i = is_plain ? read_plain_integers(value, count, element, items) : 0; i < count; i++) {
+    TB_OWNED *entry = PySequence_GetItem(is_plain ? value : entries, (Py_ssize_t)i);
+    TB_NEED(entry);
     if (entry == Py_None) return TB_WRONG_TYPE(name, "numbers", entry);
     TB_NEED(tb_read_number(entry, name, element, items + i * size));
   }

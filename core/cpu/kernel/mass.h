@@ -63,42 +63,47 @@ static cut cut_of_mass(const distribution *of, cut kept) {
 }
 
 /* A weight is a long chain of operations. To keep the CPU's units full, each turn works on three
- * parts of the chain, for vectors that are this far apart. */
-enum { MASS_LAG = 4 };
+ * parts of the chain, for vectors that are MASS_LAG apart. With only 16 registers, those vectors
+ * wait in memory, which leaves the registers to the constants. */
+enum { MASS_WAITS_IN_MEMORY = LANES == 8, MASS_LAG = MASS_WAITS_IN_MEMORY ? 8 : 4 };
 
 typedef struct mass_line {
   tb_exponent exponents[MASS_LAG];
   lanes_f32 weights[MASS_LAG];
-  mass_sum sum;
 } mass_line;
 
 /* Holding each result keeps the compiler from joining the parts again. */
-TB_INLINE void feed(mass_line *line, uint32_t turn, tb_exponent exponent) {
-  const uint32_t at = turn % MASS_LAG;
-  add_weights(&line->sum, line->weights[at]);
-  line->sum.low = (lanes_u32)lanes_hold((lanes_f32)line->sum.low);
-  line->sum.high = (lanes_u32)lanes_hold((lanes_f32)line->sum.high);
+TB_INLINE void advance(mass_line *line, mass_sum *sum, uint32_t at) {
+  add_weights(sum, line->weights[at]);
+  sum->low = (lanes_u32)lanes_hold((lanes_f32)sum->low);
+  sum->high = (lanes_u32)lanes_hold((lanes_f32)sum->high);
   line->weights[at] = lanes_hold(tb_weight_of(line->exponents[at]));
+}
+
+TB_INLINE void feed(mass_line *line, uint32_t at, lanes_f32 gap, const tb_scale *scale) {
+  const tb_exponent exponent = tb_exponent_of(gap, scale);
   line->exponents[at] = (tb_exponent){exponent.rounded, lanes_hold(exponent.fraction)};
+  if (MASS_WAITS_IN_MEMORY) __asm__ volatile("" : "+m"(*line));
 }
 
 /* Any gap below this one has no mass either. */
 TB_INLINE lanes_f32 weightless_gap(const tb_scale *scale) { return lanes_of(-50 / scale->rate); }
 
-TB_INLINE void feed_kept(mass_line *line, const view *row, uint32_t group, const tb_scale *scale,
+TB_INLINE void feed_kept(mass_line *line, mass_sum *sum, const view *row, uint32_t group, const tb_scale *scale,
                          const fence *limits) {
   lanes_f32 logits[PARTS];
   load_group(row, group, logits);
   const float *lowest = fence_at(limits, group * GROUP);
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    advance(line, sum, part % MASS_LAG);
     const lanes_f32 gap = lanes_select(passes(logits[part], lowest, part),
                                        tb_gap(logits[part], scale), weightless_gap(scale));
-    feed(line, part, tb_exponent_of(gap, scale));
+    feed(line, part % MASS_LAG, gap, scale);
   }
 }
 
 /* For a row as it was given, and a scale with no shift. */
-TB_INLINE void feed_whole(mass_line *line, const view *row, uint32_t group, const tb_scale *scale,
+TB_INLINE void feed_whole(mass_line *line, mass_sum *sum, const view *row, uint32_t group, const tb_scale *scale,
                           tombola_dtype dtype) {
   const char *data = group_address(dtype, row, group);
   const size_t bytes = GROUP * width_of(dtype);
@@ -108,8 +113,9 @@ TB_INLINE void feed_whole(mass_line *line, const view *row, uint32_t group, cons
     }
   }
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    advance(line, sum, part % MASS_LAG);
     const lanes_f32 gap = load_as(dtype, data, part) + scale->offset;
-    feed(line, part, tb_exponent_of(lanes_max(gap, weightless_gap(scale)), scale));
+    feed(line, part % MASS_LAG, lanes_max(gap, weightless_gap(scale)), scale);
   }
 }
 
@@ -121,15 +127,21 @@ TB_INLINE uint64_t sum_groups(const distribution *of, const uint32_t *groups, ui
   const tb_exponent nothing = tb_exponent_of(weightless_gap(&scale), &scale);
   uint64_t total = 0;
   for (uint32_t i = 0; i < count;) {
-    mass_line line = {.exponents = {nothing, nothing, nothing, nothing}};
-    for (; i < count && line.sum.terms < MASS_RUN; i++) {
-      if (limits)
-        feed_kept(&line, row, groups[i], &scale, limits);
-      else
-        feed_whole(&line, row, groups[i], &scale, dtype);
+    mass_line line;
+    mass_sum sum = {0};
+    UNROLLED for (size_t at = 0; at < MASS_LAG; at++) {
+      line.exponents[at] = nothing;
+      line.weights[at] = lanes_of(0);
     }
-    UNROLLED for (uint32_t turn = 0; turn < 2 * MASS_LAG; turn++) feed(&line, turn, nothing);
-    total += total_of(&line.sum);
+    for (; i < count && sum.terms < MASS_RUN; i++) {
+      if (limits)
+        feed_kept(&line, &sum, row, groups[i], &scale, limits);
+      else
+        feed_whole(&line, &sum, row, groups[i], &scale, dtype);
+    }
+    UNROLLED for (uint32_t at = 0; at < MASS_LAG; at++) advance(&line, &sum, at);
+    UNROLLED for (uint32_t at = 0; at < MASS_LAG; at++) add_weights(&sum, line.weights[at]);
+    total += total_of(&sum);
   }
   return total;
 }
