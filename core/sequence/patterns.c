@@ -17,7 +17,8 @@ tombola_finish tb_finish_after(const tb_config *config, tombola_tokens output, i
   const tombola_settings *settings = &config->settings;
   if (output.count >= (size_t)settings->min_tokens) {
     const tombola_tokens stops = settings->stop_tokens;
-    if (tb_find_token(stops.ids, stops.count, token) < stops.count) return TOMBOLA_FINISH_STOP_TOKEN;
+    if (tb_find_token(stops.ids, stops.count, token) < stops.count)
+      return TOMBOLA_FINISH_STOP_TOKEN;
     const tb_pairs alike = tb_pairs_with(config->stop_sequences, (uint32_t)token);
     for (size_t i = 0; i < alike.count; i++)
       if (leads_up_to(output, settings->stop_sequences.items[alike.items[i].value]))

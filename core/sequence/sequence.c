@@ -138,7 +138,8 @@ tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombo
 void tb_sequence_push(tb_sequence *sequence, int32_t token) {
   sequence->history.tokens[sequence->history.length++] = token;
   tb_tally_add_last(&sequence->tally, &sequence->history);
-  if ((uint32_t)token >= sequence->history.id_limit) sequence->history.id_limit = (uint32_t)token + 1;
+  if ((uint32_t)token >= sequence->history.id_limit)
+    sequence->history.id_limit = (uint32_t)token + 1;
   if (sequence->catalog) sequence->node = tb_catalog_next(sequence->catalog, sequence->node, token);
   settle_finish(sequence);
 }
@@ -157,7 +158,8 @@ static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_node
 tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, tb_arena *scratch,
                                   tombola_error *error) {
   TB_TRY(reserve_history(&sequence->history, sequence->history.length + tokens.count, error));
-  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &sequence->history.id_limit, error));
+  TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &sequence->history.id_limit,
+                         error));
   tb_node node = sequence->node;
   TB_TRY(follow_trie(sequence->catalog, tokens, tb_sequence_position(sequence), &node, error));
   tb_history longer = sequence->history;

@@ -27,6 +27,7 @@ DEPS = [
         "draw/logprobs_test",
         "draw/noise_test",
         "draw/pinned_test",
+        "engine/limits_test",
         "engine/rows_test",
         "engine/shards_test",
         "known_faults_test",

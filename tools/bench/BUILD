@@ -1,15 +1,32 @@
 load("//tools/rules:c.bzl", "c_binary", "c_library")
 
 c_library(
-    name = "workload",
-    srcs = ["workload.c"],
-    hdrs = ["workload.h"],
+    name = "measure",
+    srcs = ["measure.c"],
+    hdrs = ["measure.h"],
     visibility = ["//tools/bench:__subpackages__"],
     deps = [
         "//core:types",
-        "//core/engine",
+        "//core/base",
+    ],
+)
+
+c_library(
+    name = "workload",
+    srcs = ["workload.c"],
+    hdrs = ["workload.h"],
+    deps = [
+        ":measure",
+        "//core/base",
+        "//core/cpu",
         "//core/settings",
     ],
+)
+
+filegroup(
+    name = "scripts",
+    srcs = glob(["*.py"]) + ["//tools/bench/survey:scripts"],
+    visibility = ["//tests/bench:__pkg__"],
 )
 
 [
@@ -45,6 +62,7 @@ c_binary(
     name = "time_trie",
     srcs = ["time_trie.c"],
     deps = [
+        ":measure",
         "//core/base",
         "//core/trie",
     ],

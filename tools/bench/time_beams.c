@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "core/cpu/backend.h"
-#include "core/cpu/floor.h"
 #include "core/engine/plan.h"
 #include "tombola/tombola.h"
 #include "tools/bench/workload.h"
@@ -28,7 +27,6 @@ typedef struct timer {
   tb_row_plan plans[MOST_BEAMS];
   tb_operation measures[MOST_BEAMS];
   tb_normalizer normalizer;
-  volatile float sink;
 } timer;
 
 static void start(timer *self) {
@@ -37,14 +35,14 @@ static void start(timer *self) {
   if (workload->batch > MOST_SEARCHES || beams > MOST_BEAMS || beams >= workload->rows)
     tb_give_up("too many searches or beams, or too few rows");
   const tombola_options options = {sizeof options, .backend = workload->backend, .threads = 1};
-  tombola_error error;
-  tombola_trie *trie = NULL;
-  if (tombola_open(&options, &self->handle, &error) ||
-      tb_cpu_open(workload->backend, NULL, &self->backend, &error) ||
-      (workload->trie && (tombola_trie_open(workload->trie, TOMBOLA_TRIE_MAP, &trie, &error) ||
-                          tombola_put_trie(self->handle, "timed", trie, &error))))
-    tb_give_up(error.message);
-  tombola_trie_free(trie);
+  TB_MUST(tombola_open, &options, &self->handle);
+  TB_MUST(tb_cpu_open, workload->backend, NULL, &self->backend);
+  if (workload->trie) {
+    tombola_trie *trie;
+    TB_MUST(tombola_trie_open, workload->trie, TOMBOLA_TRIE_MAP, &trie);
+    TB_MUST(tombola_put_trie, self->handle, "timed", trie);
+    tombola_trie_free(trie);
+  }
   for (uint32_t i = 0; i < workload->batch; i++) {
     self->sequences[i] = i;
     self->kinds[i] = TOMBOLA_BEAM;
@@ -52,8 +50,7 @@ static void start(timer *self) {
   self->step = (tombola_step){
       .size = sizeof self->step,
       .vocab_size = workload->vocab_size,
-      .logits = {NULL, workload->dtype, beams,
-                 workload->row_bytes / tb_dtype_bytes(workload->dtype), TOMBOLA_HOST},
+      .logits = tb_workload_logits(workload, NULL, beams),
       .row_count = workload->batch,
       .sequences = self->sequences,
       .kinds = self->kinds,
@@ -82,9 +79,8 @@ static uint32_t next_rows(timer *self) {
 }
 
 static double time_run(timer *self) {
-  tombola_error error;
   const double began = tb_microseconds();
-  if (tombola_run(self->handle, &self->step, &self->results, &error)) tb_give_up(error.message);
+  TB_MUST(tombola_run, self->handle, &self->step, &self->results);
   return tb_microseconds() - began;
 }
 
@@ -94,9 +90,8 @@ static void restart(timer *self) {
   for (uint32_t i = 0; i < self->workload.batch; i++) {
     const tombola_change drop = {.kind = TOMBOLA_DROP, .sequence = i};
     const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = i, .state = state};
-    tombola_error error;
     (void)tombola_apply(self->handle, &drop, NULL); /* at first there is none */
-    if (tombola_apply(self->handle, &add, &error)) tb_give_up(error.message);
+    TB_MUST(tombola_apply, self->handle, &add);
     self->token_counts[i] = 1;
   }
   (void)next_rows(self);
@@ -105,13 +100,6 @@ static void restart(timer *self) {
 
 static const char *row_at(const timer *self, uint32_t row) {
   return (const char *)self->step.logits.data + row * self->workload.row_bytes;
-}
-
-/* Leaves the rows in cache as far as they fit, as a model that has just written them does. */
-static void warm(timer *self, uint32_t count) {
-  for (uint32_t row = 0; row < count; row++)
-    self->sink = tb_read_floor(TOMBOLA_BACKEND_AUTO, row_at(self, row), self->workload.dtype,
-                               self->workload.vocab_size);
 }
 
 static double time_masses(timer *self, uint32_t count) {
@@ -140,7 +128,7 @@ static void time_step(void *context, uint32_t index, double times[2]) {
   for (uint32_t i = 0; i < self->workload.batch; i++) has_ended |= self->finishes[i];
   if (has_ended) restart(self);
   const uint32_t count = next_rows(self);
-  warm(self, count);
+  (void)tb_workload_read_rows(&self->workload, self->step.logits.data, count);
   times[0] = time_masses(self, count);
   times[1] = time_run(self);
 }

@@ -3,8 +3,6 @@
  * drafter's four, round after round. Drafting is not timed. */
 #include <stdio.h>
 
-#include "core/cpu/floor.h"
-#include "core/engine/step.h"
 #include "tombola/tombola.h"
 #include "tools/bench/workload.h"
 
@@ -16,51 +14,42 @@ typedef struct timer {
   const char *rows; /* of the round */
   int32_t drafts[DRAFTS], tokens[TARGET_ROWS];
   uint32_t token_count, token_counts[ROUNDS];
-  volatile float sink;
 } timer;
 
 static void apply(timer *self, tombola_change_kind kind) {
   const tombola_change change = {
       .kind = kind,
       .state = {.settings = &self->workload.settings, .prompt = self->workload.prompt}};
-  tombola_error error;
-  if (tombola_apply(self->handle, &change, &error)) tb_give_up(error.message);
+  TB_MUST(tombola_apply, self->handle, &change);
 }
 
 /* A row of the sequence that reads from logits row or draft row `first`. */
 static double time_row(timer *self, tombola_row_kind kind, uint32_t first, size_t draft_count) {
   const tb_workload *workload = &self->workload;
-  const size_t stride = workload->row_bytes / tb_dtype_bytes(workload->dtype);
   const char *draft_rows = self->rows + TARGET_ROWS * workload->row_bytes;
   const tombola_drafts drafts = {.tokens = {self->drafts, draft_count},
                                  .has_q = workload->settings.rule != TOMBOLA_RULE_MATCH};
-  const tombola_step step = {
-      .size = sizeof step,
-      .vocab_size = workload->vocab_size,
-      .logits = {self->rows, workload->dtype, TARGET_ROWS, stride, TOMBOLA_HOST},
-      .draft_logits = {draft_rows, workload->dtype, DRAFTS, stride, TOMBOLA_HOST},
-      .row_count = 1,
-      .sequences = &(const uint64_t){0},
-      .kinds = &kind,
-      .logits_rows = &first,
-      .drafts = &drafts};
+  const tombola_step step = {.size = sizeof step,
+                             .vocab_size = workload->vocab_size,
+                             .logits = tb_workload_logits(workload, self->rows, TARGET_ROWS),
+                             .draft_logits = tb_workload_logits(workload, draft_rows, DRAFTS),
+                             .row_count = 1,
+                             .sequences = &(const uint64_t){0},
+                             .kinds = &kind,
+                             .logits_rows = &first,
+                             .drafts = &drafts};
   const tombola_results results = {.size = sizeof results,
                                    .token_counts = &self->token_count,
                                    .token_stride = kind == TOMBOLA_VERIFY ? TARGET_ROWS : 1,
                                    .tokens = self->tokens};
-  tombola_error error;
   const double began = tb_microseconds();
-  if (tombola_run(self->handle, &step, &results, &error)) tb_give_up(error.message);
+  TB_MUST(tombola_run, self->handle, &step, &results);
   return tb_microseconds() - began;
 }
 
-/* Leaves the rows in cache as far as they fit, as models that have just written them do. */
 static void start_over(timer *self) {
-  const tb_workload *workload = &self->workload;
   apply(self, TOMBOLA_TRUNCATE);
-  for (uint32_t row = 0; row < ROUND_ROWS; row++)
-    self->sink = tb_read_floor(TOMBOLA_BACKEND_AUTO, self->rows + row * workload->row_bytes,
-                               workload->dtype, workload->vocab_size);
+  (void)tb_workload_read_rows(&self->workload, self->rows, ROUND_ROWS);
 }
 
 static double time_draws(timer *self, uint32_t count) {
@@ -97,8 +86,7 @@ int main(int argc, char **argv) {
   self.workload = tb_workload_read(argc, argv);
   if (self.workload.rows < ROUND_ROWS) tb_give_up("a round needs nine rows");
   const tombola_options options = {sizeof options, .backend = self.workload.backend, .threads = 1};
-  tombola_error error;
-  if (tombola_open(&options, &self.handle, &error)) tb_give_up(error.message);
+  TB_MUST(tombola_open, &options, &self.handle);
   apply(&self, TOMBOLA_ADD);
   double means[2], tokens = 0;
   tb_time_cases(time_round, &self, ROUNDS, means);

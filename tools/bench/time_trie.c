@@ -4,40 +4,24 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "core/base/seeds.h"
 #include "core/trie/node.h"
+#include "tools/bench/measure.h"
 
 enum { CODES = 2048, LENGTH = 8, WORDS = 128256, LONGEST_NAME = 24, BEAMS = 140, SEARCHES = 2000 };
 
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
+static double seconds(void) { return tb_microseconds() / 1e6; }
 
 static double uniform(void) {
   static uint64_t counter;
   return (double)(tb_mix(++counter * 0x9e3779b97f4a7c15U) >> 11) * 0x1p-53;
 }
 
-static void check(tombola_status status, const tombola_error *error) {
-  if (!status) return;
-  fprintf(stderr, "time_trie: %s\n", error->message);
-  exit(1);
-}
-
-static void *allocate(size_t count, size_t item_size) {
-  void *memory = calloc(count, item_size);
-  check(memory ? TOMBOLA_OK : TOMBOLA_OUT_OF_MEMORY, &(tombola_error){"out of memory"});
-  return memory;
-}
-
 /* getrusage would count the parent's peak too. */
 static long peak_bytes(void) {
   FILE *status = fopen("/proc/self/status", "re");
-  check(status ? TOMBOLA_OK : TOMBOLA_BAD_FILE, &(tombola_error){"cannot read /proc/self/status"});
+  if (!status) tb_give_up("cannot read /proc/self/status");
   long kibibytes = 0;
   for (char line[256]; !kibibytes && fgets(line, sizeof line, status);)
     if (!strncmp(line, "VmHWM:", 6)) kibibytes = strtol(line + 6, NULL, 10);
@@ -46,7 +30,7 @@ static long peak_bytes(void) {
 }
 
 static void make_codes(tombola_trie_source *source) {
-  int32_t *tokens = allocate(source->count * LENGTH, sizeof *tokens);
+  int32_t *tokens = tb_zeroed(source->count * LENGTH, sizeof *tokens);
   for (size_t i = 0; i < source->count * LENGTH; i++) tokens[i] = (int32_t)(uniform() * CODES);
   source->tokens = tokens;
   source->length = LENGTH;
@@ -54,10 +38,10 @@ static void make_codes(tombola_trie_source *source) {
 
 /* Like entity names: about six tokens each, which follow Zipf's law, and an end token. */
 static void make_names(tombola_trie_source *source) {
-  uint64_t *starts = allocate(source->count + 1, sizeof *starts);
+  uint64_t *starts = tb_zeroed(source->count + 1, sizeof *starts);
   for (size_t i = 0; i < source->count; i++)
     starts[i + 1] = starts[i] + (uint64_t)fmin(2 - 4 * log1p(-uniform()), LONGEST_NAME);
-  int32_t *tokens = allocate(starts[source->count], sizeof *tokens);
+  int32_t *tokens = tb_zeroed(starts[source->count], sizeof *tokens);
   for (size_t i = 0; i < starts[source->count]; i++)
     tokens[i] = (int32_t)pow(WORDS - 1, uniform()) - 1;
   source->tokens = tokens;
@@ -105,18 +89,17 @@ int main(int argc, char **argv) {
   (strcmp(argv[1], "names") != 0 ? make_codes : make_names)(&source);
 
   tombola_trie *trie;
-  tombola_error error;
   double start = seconds();
-  check(tombola_trie_build(&source, &trie, &error), &error);
+  TB_MUST(tombola_trie_build, &source, &trie);
   const double build_s = seconds() - start;
   const long peak = peak_bytes();
   free((void *)source.tokens);
   free((void *)source.starts);
-  check(tombola_trie_save(trie, argv[3], &error), &error);
+  TB_MUST(tombola_trie_save, trie, argv[3]);
   tombola_trie_free(trie);
 
   start = seconds();
-  check(tombola_trie_open(argv[3], TOMBOLA_TRIE_MAP, &trie, &error), &error);
+  TB_MUST(tombola_trie_open, argv[3], TOMBOLA_TRIE_MAP, &trie);
   const double open_s = seconds() - start;
   const double read_s = time_read(trie);
   printf(

@@ -1,22 +1,16 @@
 #include "tools/bench/workload.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "core/engine/step.h"
+#include "core/base/dtype.h"
+#include "core/cpu/floor.h"
 
-enum { PASSES = 5, HUGE_PAGE = 2 << 20, COLD_BYTES = 512 << 20 };
-
-void tb_give_up(const char *message) {
-  (void)fprintf(stderr, "benchmark: %s\n", message);
-  _Exit(1);
-}
+enum { HUGE_PAGE = 2 << 20, COLD_BYTES = 512 << 20 };
 
 static const void *map_file(const char *path, size_t *bytes) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
@@ -102,49 +96,15 @@ void tb_workload_free(tb_workload *workload) {
   tombola_settings_free(&workload->settings);
 }
 
-double tb_microseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec * 1e-3;
+tombola_logits tb_workload_logits(const tb_workload *workload, const char *data, uint32_t count) {
+  const size_t stride = workload->row_bytes / tb_dtype_bytes(workload->dtype);
+  return (tombola_logits){data, workload->dtype, count, stride, TOMBOLA_HOST};
 }
 
-static int compare(const void *left, const void *right) {
-  const double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
-static double median(double *values, size_t count) {
-  qsort(values, count, sizeof *values, compare);
-  return values[count / 2];
-}
-
-/* Every timed span includes one reading of the clock. */
-static double clock_cost(void) {
-  enum { READINGS = 64 };
-  double spans[PASSES];
-  for (int pass = 0; pass < PASSES; pass++) {
-    const double start = tb_microseconds();
-    for (int i = 1; i < READINGS; i++) (void)tb_microseconds();
-    spans[pass] = (tb_microseconds() - start) / READINGS;
-  }
-  return median(spans, PASSES);
-}
-
-void tb_time_cases(tb_trial *trial, void *context, uint32_t cases, double means[2]) {
-  double (*samples)[2][PASSES] = calloc(cases, sizeof *samples);
-  if (!samples) tb_give_up("out of memory");
-  for (int pass = 0; pass < PASSES; pass++) {
-    for (uint32_t index = 0; index < cases; index++) {
-      double times[2] = {0};
-      trial(context, index, times);
-      samples[index][0][pass] = times[0];
-      samples[index][1][pass] = times[1];
-    }
-  }
-  for (int which = 0; which < 2; which++) {
-    means[which] = -clock_cost();
-    for (uint32_t index = 0; index < cases; index++)
-      means[which] += median(samples[index][which], PASSES) / cases;
-  }
-  free(samples);
+double tb_workload_read_rows(const tb_workload *workload, const char *data, uint32_t count) {
+  const double began = tb_microseconds();
+  for (size_t row = 0; row < count; row++)
+    (void)tb_read_floor(TOMBOLA_BACKEND_AUTO, data + row * workload->row_bytes, workload->dtype,
+                        workload->vocab_size);
+  return tb_microseconds() - began;
 }

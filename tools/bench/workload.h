@@ -3,7 +3,7 @@
 #ifndef TOMBOLA_TOOLS_BENCH_WORKLOAD_H
 #define TOMBOLA_TOOLS_BENCH_WORKLOAD_H
 
-#include "tombola/types.h"
+#include "tools/bench/measure.h"
 
 typedef struct tb_workload {
   char *logits; /* from a file of bare rows; here each starts on a cache line */
@@ -23,15 +23,12 @@ typedef struct tb_workload {
 /* Exits on any error. */
 tb_workload tb_workload_read(int argc, char **argv);
 void tb_workload_free(tb_workload *workload);
-_Noreturn void tb_give_up(const char *message);
 
-/* Times one case, in microseconds. */
-typedef void tb_trial(void *context, uint32_t index, double times[2]);
+/* The logits of a step that reads `count` rows from `data` on. */
+tombola_logits tb_workload_logits(const tb_workload *workload, const char *data, uint32_t count);
 
-/* Runs the cases in turn several times over. A case's times are its medians, which leave out
- * interruptions; the results are the means of those, which keep the slow cases in. */
-void tb_time_cases(tb_trial *trial, void *context, uint32_t cases, double means[2]);
-
-double tb_microseconds(void);
+/* Reads that many rows once, which leaves them in cache as far as they fit, as a model that has
+ * just written them does. Returns the microseconds. */
+double tb_workload_read_rows(const tb_workload *workload, const char *data, uint32_t count);
 
 #endif

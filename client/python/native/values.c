@@ -187,7 +187,8 @@ bool tb_read_list(tb_arena *arena, PyObject *value, const char *name, tb_element
   const size_t size = tb_element_size(element);
   char *items = tb_take(arena, count, size);
   TB_NEED(items);
-  for (size_t i = is_plain ? read_plain_integers(value, count, element, items) : 0; i < count; i++) {
+  for (size_t i = is_plain ? read_plain_integers(value, count, element, items) : 0; i < count;
+       i++) {
     TB_OWNED *entry = PySequence_GetItem(is_plain ? value : entries, (Py_ssize_t)i);
     TB_NEED(entry);
     if (entry == Py_None) return TB_WRONG_TYPE(name, "numbers", entry);

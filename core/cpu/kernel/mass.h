@@ -89,8 +89,8 @@ TB_INLINE void feed(mass_line *line, uint32_t at, lanes_f32 gap, const tb_scale 
 /* Any gap below this one has no mass either. */
 TB_INLINE lanes_f32 weightless_gap(const tb_scale *scale) { return lanes_of(-50 / scale->rate); }
 
-TB_INLINE void feed_kept(mass_line *line, mass_sum *sum, const view *row, uint32_t group, const tb_scale *scale,
-                         const fence *limits) {
+TB_INLINE void feed_kept(mass_line *line, mass_sum *sum, const view *row, uint32_t group,
+                         const tb_scale *scale, const fence *limits) {
   lanes_f32 logits[PARTS];
   load_group(row, group, logits);
   const float *lowest = fence_at(limits, group * GROUP);
@@ -103,10 +103,10 @@ TB_INLINE void feed_kept(mass_line *line, mass_sum *sum, const view *row, uint32
 }
 
 /* For a row as it was given, and a scale with no shift. */
-TB_INLINE void feed_whole(mass_line *line, mass_sum *sum, const view *row, uint32_t group, const tb_scale *scale,
-                          tombola_dtype dtype) {
+TB_INLINE void feed_whole(mass_line *line, mass_sum *sum, const view *row, uint32_t group,
+                          const tb_scale *scale, tombola_dtype dtype) {
   const char *data = group_address(dtype, row, group);
-  const size_t bytes = GROUP * width_of(dtype);
+  const size_t bytes = GROUP * tb_dtype_bytes(dtype);
   if (row->upcoming) {
     UNROLLED for (size_t at = 0; at < bytes; at += 64) {
       __builtin_prefetch(row->upcoming + group * bytes + at, 0, 2);

@@ -14,17 +14,23 @@ typedef struct operands {
   float biases[LANES], seen[LANES], counted[LANES];
 } operands;
 
-/* Overwrites the operands of the tokens that the overlay has, and returns their bits. The binary
- * searches go in step, so that each one's loads wait while the others' run. */
-static uint32_t look_up(const tb_overlay *overlay, const int32_t tokens[LANES], operands *found) {
+/* Overwrites the operands of the tokens that the overlay has, and returns their bits. The tokens
+ * ascend, from the overlay's entry *from on, which is left ready for the next. The binary searches
+ * go in step, so that each one's loads wait while the others' run. */
+static uint32_t look_up(const tb_overlay *overlay, const int32_t tokens[LANES], uint32_t *from,
+                        operands *found) {
   if (!overlay || !overlay->count) return 0;
-  uint32_t places[LANES] = {0}, bits = 0;
-  for (uint32_t left = overlay->count; left > 1; left -= left / 2) {
+  const uint32_t most = overlay->count - *from;
+  uint32_t places[LANES], bits = 0, span = 16;
+  while (span < most && overlay->tokens[*from + span] <= tokens[LANES - 1]) span *= 4;
+  UNROLLED for (size_t lane = 0; lane < LANES; lane++) places[lane] = *from;
+  for (uint32_t left = span < most ? span : most; left > 1; left -= left / 2) {
     const int32_t *middle = overlay->tokens + left / 2;
     UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
       places[lane] += -(uint32_t)(middle[places[lane]] <= tokens[lane]) & left / 2;
     }
   }
+  *from = places[LANES - 1];
   UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
     bits |= (uint32_t)(overlay->tokens[places[lane]] == tokens[lane]) << lane;
   }
@@ -37,15 +43,16 @@ static uint32_t look_up(const tb_overlay *overlay, const int32_t tokens[LANES], 
   return bits;
 }
 
-/* The logits fill whole vectors. */
+/* The ids ascend, and the logits fill whole vectors. */
 static void adjust_listed(const tb_row_plan *plan, const int32_t *ids, uint32_t count,
                           float *logits) {
-  for (uint32_t first = 0; first < count; first += LANES) {
+  for (uint32_t first = 0, in_overlay = 0, in_delta = 0; first < count; first += LANES) {
     int32_t tokens[LANES];
-    UNROLLED for (uint32_t i = 0; i < LANES; i++) tokens[i] = first + i < count ? ids[first + i] : -1;
+    UNROLLED for (uint32_t i = 0; i < LANES; i++) tokens[i] =
+        ids[first + i < count ? first + i : count - 1];
     operands found = {0};
-    uint32_t bits = look_up(plan->overlay, tokens, &found);
-    bits |= look_up(plan->delta, tokens, &found);
+    uint32_t bits = look_up(plan->overlay, tokens, &in_overlay, &found);
+    bits |= look_up(plan->delta, tokens, &in_delta, &found);
     if (!bits) continue;
     const lanes_f32 given = lanes_load(logits + first);
     const lanes_f32 adjusted = tb_adjust(given, lanes_load(found.biases), lanes_load(found.seen),
@@ -158,7 +165,7 @@ static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   memset(patched, 0, row->groups * sizeof *patched);
   const marks to = {patched, first_patch, patches, maxima};
   if (row->blocks)
-    mark_patches(overlay, row, row->blocks, width_of(row->dtype), to);
+    mark_patches(overlay, row, row->blocks, tb_dtype_bytes(row->dtype), to);
   else if (row->dtype == TOMBOLA_F32)
     mark_patches(overlay, row, NULL, 4, to);
   else

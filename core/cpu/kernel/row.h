@@ -24,7 +24,8 @@ typedef struct row_state {
 
 /* Copies only the blocks that straddle two pieces. NULL if memory runs out. */
 static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch) {
-  const size_t width = width_of(plan->dtype), bytes = plan->columns * width, whole = BLOCK * width;
+  const size_t width = tb_dtype_bytes(plan->dtype), bytes = plan->columns * width,
+               whole = BLOCK * width;
   const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
   const tb_piece *piece = tb_piece_at(plan->pieces, plan->offset);
   for (size_t i = 0, at = 0; blocks && at < bytes; i++, at += whole) {
@@ -37,7 +38,8 @@ static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch
 
 /* The blocks before a slice share one of -inf, and the block that it starts in is a copy. */
 static const char *const *find_slice_blocks(const tb_row_plan *plan, tb_arena *scratch) {
-  const size_t width = width_of(plan->dtype), whole = BLOCK * width, first = plan->first_column;
+  const size_t width = tb_dtype_bytes(plan->dtype), whole = BLOCK * width,
+               first = plan->first_column;
   const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
   char *nothing = tb_arena_take(scratch, 2, whole);
   if (!blocks || !nothing) return NULL;

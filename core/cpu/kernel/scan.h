@@ -141,8 +141,9 @@ TB_INLINE lanes_f32 scan_tile(tombola_dtype dtype, const char *data, const uint6
 
 /* The hardware's prefetcher loses its place wherever a piece ends. */
 TB_INLINE void prefetch_tile(tombola_dtype dtype, const char *const *blocks, size_t group) {
-  const char *tile = address_in(NULL, blocks, group * GROUP, width_of(dtype));
-  for (size_t at = 0; at < width_of(dtype) * LANES * GROUP; at += 64) __builtin_prefetch(tile + at);
+  const char *tile = address_in(NULL, blocks, group * GROUP, tb_dtype_bytes(dtype));
+  for (size_t at = 0; at < tb_dtype_bytes(dtype) * LANES * GROUP; at += 64)
+    __builtin_prefetch(tile + at);
 }
 
 TB_INLINE bool scan_tiles(tombola_dtype dtype, const view *row, uint32_t groups, float *max) {
@@ -154,7 +155,7 @@ TB_INLINE bool scan_tiles(tombola_dtype dtype, const view *row, uint32_t groups,
   for (uint32_t group = 0; group < row->first_group; group += LANES)
     lanes_store(group_max + group, largest);
   for (uint32_t group = row->first_group; group < groups; group += LANES) {
-    const char *data = address_in(start, blocks, (size_t)group * GROUP, width_of(dtype));
+    const char *data = address_in(start, blocks, (size_t)group * GROUP, tb_dtype_bytes(dtype));
     if (blocks && group + 2 * LANES < groups) prefetch_tile(dtype, blocks, group + 2 * LANES);
     const lanes_f32 maxima = scan_tile(dtype, data, allowed ? allowed + group : NULL, &tiles);
     lanes_store(group_max + group, maxima);

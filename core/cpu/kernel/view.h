@@ -5,6 +5,7 @@
 
 #include <stdalign.h>
 
+#include "core/base/dtype.h"
 #include "core/base/id_map.h"
 #include "core/base/sort.h"
 #include "core/cpu/lanes/lanes.h"
@@ -42,7 +43,6 @@ TB_INLINE uint32_t round_up(uint32_t count, uint32_t unit) {
   return (count + unit - 1) / unit * unit;
 }
 TB_INLINE uint32_t count_bits(uint32_t bits) { return (uint32_t)__builtin_popcount(bits); }
-TB_INLINE size_t width_of(tombola_dtype dtype) { return dtype == TOMBOLA_F32 ? 4 : 2; }
 
 /* The bits of the lanes that hold something, when `left` values remain. */
 TB_INLINE uint32_t first_lanes(uint32_t left) {
@@ -51,7 +51,7 @@ TB_INLINE uint32_t first_lanes(uint32_t left) {
 
 /* Loads vector number `part`. */
 TB_INLINE lanes_f32 load_as(tombola_dtype dtype, const void *data, size_t part) {
-  const char *from = (const char *)data + part * LANES * width_of(dtype);
+  const char *from = (const char *)data + part * LANES * tb_dtype_bytes(dtype);
   if (dtype == TOMBOLA_F32) return lanes_load(from);
   return dtype == TOMBOLA_F16 ? lanes_load_f16(from) : lanes_load_bf16(from);
 }
@@ -84,12 +84,13 @@ static void view_start(view *row, const void *data, const char *const *blocks, t
   const uint32_t extra = columns % GROUP;
   if (!extra) return;
   fill_with_nothing(row->tail, dtype, sizeof row->tail);
-  memcpy(row->tail, address_in(data, blocks, columns - extra, width_of(dtype)),
-         extra * width_of(dtype));
+  memcpy(row->tail, address_in(data, blocks, columns - extra, tb_dtype_bytes(dtype)),
+         extra * tb_dtype_bytes(dtype));
 }
 
 TB_INLINE const char *group_address(tombola_dtype dtype, const view *row, uint32_t group) {
-  const char *from = address_in(row->data, row->blocks, (size_t)group * GROUP, width_of(dtype));
+  const char *from =
+      address_in(row->data, row->blocks, (size_t)group * GROUP, tb_dtype_bytes(dtype));
   return group == row->columns / GROUP ? row->tail : from;
 }
 

@@ -35,6 +35,7 @@ c_binary(
         "//proto",
         "//proto:tuning",
         "//tests/server:daemon",
+        "//tools/bench:measure",
         "@deps//:jansson",
     ],
 )

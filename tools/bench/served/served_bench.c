@@ -11,7 +11,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "client/served/stream.h"
 #include "core/base/error.h"
@@ -21,6 +20,7 @@
 #include "proto/tuning.h"
 #include "tests/server/daemon.h"
 #include "tombola/tombola.h"
+#include "tools/bench/measure.h"
 #include "tools/bench/served/echo_client.h"
 
 enum { MOST_ROWS = 256, LARGE_VOCAB = 128256, SPARSE_COUNT = 64, SLACK_BYTES = 4096 };
@@ -161,12 +161,6 @@ static tombola_status open_trial(trial *run, const tb_daemon *daemons, int trans
   return tb_echo_open(daemons[ECHO].addresses[transport], &run->echo, error);
 }
 
-static double microseconds_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
-}
-
 static tombola_status call(trial *run, int who, bool is_first, tombola_error *error) {
   if (who == ECHO)
     return tb_echo_round_trip(&run->echo, logits, run->request_bytes, (uint32_t)run->reply_bytes,
@@ -183,9 +177,9 @@ static tombola_status call(trial *run, int who, bool is_first, tombola_error *er
 static tombola_status time_burst(trial *run, int who, double *times, tombola_error *error) {
   double total = 0;
   for (int i = -UNTIMED; i < BURST; i++) {
-    const double start = microseconds_now();
+    const double start = tb_microseconds();
     TB_TRY(call(run, who, i == -UNTIMED, error));
-    if (i >= 0) total += times[i] = microseconds_now() - start;
+    if (i >= 0) total += times[i] = tb_microseconds() - start;
   }
   if (who != OVERLAPPED) return TOMBOLA_OK;
   for (int i = 0; i < BURST; i++) times[i] = total / BURST;
@@ -200,17 +194,9 @@ static tombola_status time_round(trial *run, size_t at, tombola_error *error) {
   return TOMBOLA_OK;
 }
 
-static int by_value(const void *left, const void *right) {
-  const double a = *(const double *)left, b = *(const double *)right;
-  return (a > b) - (a < b);
-}
-
 static void report(const shape *size, int transport, const trial *run, size_t count) {
   double us[CONTENDERS];
-  for (int who = 0; who < CONTENDERS; who++) {
-    qsort(samples[who], count, sizeof(double), by_value);
-    us[who] = samples[who][count / 2];
-  }
+  for (int who = 0; who < CONTENDERS; who++) us[who] = tb_median(samples[who], count);
   json_t *line = json_pack(
       "{ss ss sI sI sf sf sf sf sf sf}", "shape", size->name, "transport",
       transport == TB_TCP ? "tcp" : "unix", "request_bytes", (json_int_t)run->request_bytes,
@@ -231,9 +217,9 @@ static tombola_status measure(const shape *size, int transport, const tb_daemon 
   tombola_status status = open_trial(&run, daemons, transport, error);
   const bool opened = !status;
   for (int i = 0; !status && i < WARM_UP_BURSTS; i++) status = time_round(&run, 0, error);
-  const double end = microseconds_now() + seconds * 1e6;
+  const double end = tb_microseconds() + seconds * 1e6;
   size_t count = 0;
-  while (!status && count + BURST <= MOST_SAMPLES && (!count || microseconds_now() < end)) {
+  while (!status && count + BURST <= MOST_SAMPLES && (!count || tb_microseconds() < end)) {
     status = time_round(&run, count, error);
     count += BURST;
   }

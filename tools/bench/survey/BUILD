@@ -1,5 +1,15 @@
 load("//tools/rules:c.bzl", "c_binary")
 
+package(default_visibility = [
+    "//tests/bench:__pkg__",
+    "//tools/bench:__pkg__",
+])
+
+filegroup(
+    name = "scripts",
+    srcs = glob(["*.py"]),
+)
+
 c_binary(
     name = "libstopwatch.so",
     srcs = ["stopwatch.c"],
@@ -8,6 +18,6 @@ c_binary(
         "//client/python:binding_headers",
         "//client/served:tombola_grpc",
         "//core/cpu",
-        "//tools/bench:workload",
+        "//tools/bench:measure",
     ],
 )

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import timing
 import tombola
 from survey.script import TRIE, Parts, Script
-from timing import BIN
 from tombola import _native
 
 ROOM_BYTES = 80 << 20
@@ -23,7 +23,7 @@ Result = tuple[float, bytes]
 
 @functools.cache
 def stopwatch() -> ctypes.CDLL:
-    library = ctypes.CDLL(str(BIN / "tools/bench/survey/libstopwatch.so"))
+    library = ctypes.CDLL(str(timing.BIN / "tools/bench/survey/libstopwatch.so"))
     library.tb_stopwatch_open.restype = library.tb_stopwatch_buffer.restype = ctypes.c_void_p
     library.tb_stopwatch_run.restype = library.tb_stopwatch_read.restype = ctypes.c_double
     return library

@@ -2,7 +2,7 @@
  * is the SDK's own structs, so one description of a case serves C and Python alike. */
 #include "client/python/native/step.h"
 #include "core/cpu/floor.h"
-#include "tools/bench/workload.h"
+#include "tools/bench/measure.h"
 
 // NOLINTBEGIN(misc-use-internal-linkage): ctypes finds these by name.
 /* An address of NULL is embedded; a server is reached over shared memory. */
@@ -18,47 +18,39 @@ tombola *tb_stopwatch_open(const char *address) {
   const tombola_options options = {sizeof options, .address = address,
                                    .transport = TOMBOLA_TRANSPORT_SHM, .threads = 1};
   tombola *handle;
-  tombola_error error;
-  if (tombola_open(&options, &handle, &error)) tb_give_up(error.message);
+  TB_MUST(tombola_open, &options, &handle);
   return handle;
 }
 
 void *tb_stopwatch_buffer(tombola *handle, size_t bytes) {
   void *data;
-  tombola_error error;
-  if (tombola_buffer_create(handle, TOMBOLA_HOST, bytes, &data, &error)) tb_give_up(error.message);
+  TB_MUST(tombola_buffer_create, handle, TOMBOLA_HOST, bytes, &data);
   return data;
 }
 
 void tb_stopwatch_put_trie(tombola *handle, const char *name, const char *path) {
   tombola_trie *trie;
-  tombola_error error;
-  if (tombola_trie_open(path, TOMBOLA_TRIE_MAP, &trie, &error) ||
-      tombola_put_trie(handle, name, trie, &error))
-    tb_give_up(error.message);
+  TB_MUST(tombola_trie_open, path, TOMBOLA_TRIE_MAP, &trie);
+  TB_MUST(tombola_put_trie, handle, name, trie);
   tombola_trie_free(trie);
 }
 
-static tombola_status run_sharded(tombola *handle, const tb_python_step *step,
-                                  tombola_error *error) {
+static void run_sharded(tombola *handle, const tb_python_step *step) {
   static char gathered[1 << 20];
   tombola_digest digest;
-  tombola_status status =
-      tombola_digest_slice(handle, &step->step, step->slice, &step->results, &digest, error);
-  for (bool again = true; !status && again;) {
+  TB_MUST(tombola_digest_slice, handle, &step->step, step->slice, &step->results, &digest);
+  for (bool again = true; again;) {
     if (digest.bytes > sizeof gathered) tb_give_up("the digest is too large");
-    status = tombola_merge(handle, memcpy(gathered, digest.data, digest.bytes), 1, &again, &digest,
-                           error);
+    TB_MUST(tombola_merge, handle, memcpy(gathered, digest.data, digest.bytes), 1, &again, &digest);
   }
-  return status;
 }
 
 double tb_stopwatch_run(tombola *handle, const tb_python_step *step) {
-  tombola_error error;
   const double began = tb_microseconds();
-  if (step->is_sharded ? run_sharded(handle, step, &error)
-                       : tombola_run(handle, &step->step, &step->results, &error))
-    tb_give_up(error.message);
+  if (step->is_sharded)
+    run_sharded(handle, step);
+  else
+    TB_MUST(tombola_run, handle, &step->step, &step->results);
   return tb_microseconds() - began;
 }
 

@@ -1,0 +1,20 @@
+# buildifier: disable=native-sh-test
+sh_test(
+    name = "survey_test",
+    size = "small",
+    timeout = "moderate",
+    srcs = ["//tests/python:pytest.sh"],
+    args = [
+        "$(location @deps//:bin/python3)",
+        "tests/bench",
+        "--rootdir=.",
+        "--override-ini=pythonpath=tools/bench",
+    ],
+    data = [
+        "survey_test.py",
+        "//client/python",
+        "//tools/bench:scripts",
+        "//tools/bench/survey:libstopwatch.so",
+        "@deps//:bin/python3",
+    ],
+)

@@ -1,0 +1,47 @@
+/* The limits that a step's rows share. Reaching the real ones takes gigabytes, so they are lowered.
+ */
+#include "core/engine/rows.h"
+#include "tests/support/batch.h"
+#include "tests/support/testing.h"
+
+enum { VOCAB = 100, ROWS = 3 };
+
+static const float flat[VOCAB] = {0};
+
+/* Plans three alike rows, the last of which has to be refused with `part` in its message. */
+static void assert_last_is_refused(const tb_fixture *fixture, tb_envelope envelope, size_t logprobs,
+                                   size_t reads, const char *part) {
+  tombola_settings settings = tombola_default_settings();
+  settings.top_k = settings.logprobs = 10;
+  tombola_step step = tb_step_over(flat, VOCAB, ROWS, fixture->pile);
+  step.states = &(tombola_state){.settings = &settings};
+  step.state_count = 1;
+  envelope.step = &step;
+  tb_arena arena = {0}, scratch = {0};
+  tb_sequences sequences = {0};
+  tb_stand_ins stand_ins = {0};
+  tb_rows rows;
+  assert_true(tb_rows_start(&rows, &envelope, &arena));
+  assert_true(tb_stand_ins_start(&stand_ins, &step, &sequences, &scratch));
+  rows.planner.logprobs_left = logprobs;
+  rows.planner.reads_left = reads;
+  tb_rows_plan(&rows, &sequences, &stand_ins);
+  assert_int_equal(rows.batch.job_count, ROWS - 1);
+  tb_assert_status(rows.outcomes[ROWS - 1].status, TOMBOLA_LIMIT_EXCEEDED);
+  tb_assert_contains(rows.outcomes[ROWS - 1].message, part);
+  tb_stand_ins_free(&stand_ins);
+  tb_arena_free(&arena);
+  tb_arena_free(&scratch);
+}
+
+static void only_the_rows_past_a_shared_limit_are_refused(const tb_fixture *fixture) {
+  assert_last_is_refused(fixture, (tb_envelope){0}, 29, ROWS, "logprobs");
+  assert_last_is_refused(fixture, (tb_envelope){0}, 30, ROWS - 1, "logits rows");
+  const tb_envelope shard = {.whole_vocab_size = VOCAB, .slice = {0, VOCAB}};
+  assert_last_is_refused(fixture, shard, 59, ROWS, "digest");
+}
+
+int main(void) {
+  static const tb_test tests[] = {TB_TEST(only_the_rows_past_a_shared_limit_are_refused)};
+  return tb_run_tests(tests, TB_COUNT(tests));
+}
