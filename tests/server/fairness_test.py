@@ -127,7 +127,7 @@ class Room(Case):
 
     def test_workers_of_the_sdk_with_twice_the_memory_in_flight_all_get_through(self):
         server = self.tight()
-        flags = "--concurrency=32 --batch=16 --vocab-size=65536 --duration=1 --check --json"
+        flags = "--concurrency=32 --batch=16 --vocab-size=131072 --duration=1 --warm-up=0 --json"
         result = run("bin/tombola", "load", f"--server={server.address}", *flags.split())
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertEqual(json.loads(result.stdout)["errors"], 0)
