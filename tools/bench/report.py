@@ -78,7 +78,7 @@ def draws() -> None:
             f"{numpy_us:,.1f}",
             f"{min(peers.values()) / ours.us:.1f}",
         )
-    title = "One draw from 128,256 f32 logits, on one core (further left is faster)"
+    title = "One draw from 128,256 f32 logits, on one core (logarithmic; left is faster)"
     (ROOT / "docs/speed.svg").write_text(chart(title, charted), encoding="utf-8")
     print(f"\nBack end: {ours.backend}. The chart is in docs/speed.svg.")
 
