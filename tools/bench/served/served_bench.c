@@ -1,8 +1,7 @@
 /* Times a served step, inline and from shared memory, beside a bare gRPC echo of the inline sizes
  * and the embedded step, and prints one JSON object for each shape and kind of socket. They take
  * turns in short bursts, so that they meet the same noise. Each time is the median of all its
- * calls. Each stream has a server to itself, as the echo has: a server keeps a thread awake for
- * each open stream, and idle ones would be timed too.
+ * calls. Each stream has a server to itself, as the echo has.
  *
  * Usage: served_bench TOMBOLAD ECHO_SERVER [SECONDS_PER_LINE [SHAPE]] */
 #include <jansson.h>
