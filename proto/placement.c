@@ -48,7 +48,7 @@ bool tb_placement_to_wire(const tb_placement *placement, const tombola_step *ste
                                                    &request->draft_logits_region};
   request->ready_event = placement->ready_event;
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++) {
-    const tb_place place = placement->places[kind];
+    const tb_region_place place = placement->places[kind];
     if (!place.region) continue;
     Tombola__V1__RegionRows *rows = tb_new_message(&tombola__v1__region_rows__descriptor, arena);
     if (!rows) return false;
@@ -76,7 +76,7 @@ tombola_status tb_placement_from_wire(const Tombola__V1__DecodeRequest *request,
     const tb_matrix given = tb_matrix_of(step, kind);
     if (given.rows) return TB_INVALID(error, "%s are both inline and in a region", given.name);
     if (!sent->region) return TB_INVALID(error, "%s_region names no region", given.name);
-    placement->places[kind] = (tb_place){sent->region, sent->offset};
+    placement->places[kind] = (tb_region_place){sent->region, sent->offset};
     if (kind == TB_MASKS)
       step->masks = (tombola_masks){.rows = sent->rows, .words = sent->mask_words};
     else

@@ -21,19 +21,19 @@ void tb_matrix_move(tombola_step *step, tb_matrix_kind kind, const void *data,
 /* The bytes from its first value to the end of its last; SIZE_MAX if they are too many to count. */
 size_t tb_matrix_span(const tb_matrix *matrix);
 
-typedef struct tb_place {
+typedef struct tb_region_place {
   uint64_t region; /* 0 for a matrix that travels inline */
   uint64_t offset;
-} tb_place;
+} tb_region_place;
 
 /* Zeroed, everything is inline. */
 typedef struct tb_placement {
-  tb_place places[TB_MATRICES];
+  tb_region_place places[TB_MATRICES];
   uint64_t ready_event;
 } tb_placement;
 
 static inline bool tb_is_all_inline(const tb_placement *placement) {
-  const tb_place *places = placement->places;
+  const tb_region_place *places = placement->places;
   return !(places[TB_LOGITS].region | places[TB_MASKS].region | places[TB_DRAFT_LOGITS].region |
            placement->ready_event);
 }

@@ -32,8 +32,8 @@ tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint3
 }
 
 /* Sets `place` if the server can read the matrix where it is. */
-static tombola_status find_place(tb_buffers *buffers, const tb_matrix *matrix, tb_place *place,
-                                 tombola_error *error) {
+static tombola_status find_place(tb_buffers *buffers, const tb_matrix *matrix,
+                                 tb_region_place *place, tombola_error *error) {
   const size_t span = tb_matrix_span(matrix);
   const tb_handle_buffer *buffer = tb_buffers_find(buffers, matrix->data);
   if (!buffer) {
@@ -47,7 +47,7 @@ static tombola_status find_place(tb_buffers *buffers, const tb_matrix *matrix, t
                       matrix->name);
   if (span > buffer->block.size - offset)
     return TB_INVALID(error, "%s run past the end of their buffer", matrix->name);
-  if (offset % matrix->value_bytes == 0) *place = (tb_place){buffer->region, offset};
+  if (offset % matrix->value_bytes == 0) *place = (tb_region_place){buffer->region, offset};
   return TOMBOLA_OK;
 }
 
@@ -116,7 +116,7 @@ static tombola_status copy_all(tb_staging *staging, tb_berth *berth, const layou
     char *to = (char *)room.block.data + plan->offsets[kind];
     TB_TRY(copy_rows(staging->buffers, &matrix, to, room.memory, step->cuda_stream, error));
     tb_matrix_move(step, kind, to, room.memory, 0);
-    placement->places[kind] = (tb_place){room.region, plan->offsets[kind]};
+    placement->places[kind] = (tb_region_place){room.region, plan->offsets[kind]};
   }
   return TOMBOLA_OK;
 }

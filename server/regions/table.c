@@ -206,7 +206,7 @@ void tb_region_release_all(tb_region_table *table) {
 /* ---- Steps --------------------------------------------------------------------------------- */
 
 /* A misaligned read would ruin CUDA for the whole server. */
-static tombola_status resolve(tb_region_table *table, tb_place place, tb_matrix_kind kind,
+static tombola_status resolve(tb_region_table *table, tb_region_place place, tb_matrix_kind kind,
                               tombola_step *step, tombola_error *error) {
   region **link;
   TB_TRY(find(table, place.region, &link, error));
