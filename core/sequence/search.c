@@ -195,8 +195,10 @@ void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
   tb_search *search = sequence->search;
   const tb_standings *next = &step->next;
   for (uint32_t i = 0; i < next->beam_count; i++) {
+    const int32_t token = step->beams[i].token;
     search->trail[search->trail_length + i] =
-        (tb_link){link_of_beam(search, step->beams[i].beam), step->beams[i].token};
+        (tb_link){link_of_beam(search, step->beams[i].beam), token};
+    if ((uint32_t)token >= search->id_limit) search->id_limit = (uint32_t)token + 1;
   }
   search->trail_length += next->beam_count;
   search->depth++;

@@ -33,6 +33,7 @@ typedef struct tb_search {
   tb_standings now;
   tb_link *trail; /* each step's live beams in turn */
   uint32_t trail_length, trail_capacity;
+  uint32_t id_limit; /* above every token in the trail */
 } tb_search;
 
 /* A step that has been decided, and not yet taken. */

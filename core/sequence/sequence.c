@@ -187,6 +187,9 @@ tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
   if (sequence->catalog && tb_catalog_info(sequence->catalog)->id_limit > vocab_size)
     return TB_INVALID(error, "trie: token %u is outside the vocabulary of %u",
                       tb_catalog_info(sequence->catalog)->id_limit - 1, vocab_size);
+  if (sequence->search && sequence->search->id_limit > vocab_size)
+    return TB_INVALID(error, "an earlier beam: token %u is outside the vocabulary of %u",
+                      sequence->search->id_limit - 1, vocab_size);
   if (sequence->history.id_limit <= vocab_size) return TOMBOLA_OK;
   const tombola_state state = tb_sequence_state(sequence);
   return check_history(&state, vocab_size, &sequence->history.id_limit, error);

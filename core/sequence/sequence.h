@@ -54,8 +54,8 @@ tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb
 tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombola_error *error);
 void tb_sequence_push(tb_sequence *sequence, int32_t token);
 
-/* Refuses, by name, a token id of the settings, the history or the trie that is outside the
- * vocabulary. */
+/* Refuses, by name, a token id of the settings, the history, a beam or the trie that is outside
+ * the vocabulary. */
 tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
                                      tombola_error *error);
 

@@ -216,6 +216,20 @@ static void a_wrong_row_or_change_is_refused_and_the_search_goes_on(const tb_fix
   assert_items_in_order(&listing, endings, TB_TOKENS(0, 1));
 }
 
+static void a_vocabulary_that_lacks_a_beams_token_is_refused(const tb_fixture *fixture) {
+  enum { WIDE = 5000 };
+  static const float row[WIDE] = {[WIDE - 1] = 1};
+  tombola_settings settings = tb_search_settings(2);
+  settings.no_repeat_ngram = 1;
+  tb_start_search(fixture->handle, &(const tombola_state){.settings = &settings});
+  const tombola_step wide = tb_beam_step(row, WIDE), narrow = tb_beam_step(row, VOCAB);
+  tb_assert_ok(tombola_run(fixture->handle, &wide, NULL, NULL));
+  tombola_error error;
+  tb_assert_refused(tombola_run(fixture->handle, &narrow, NULL, &error), TOMBOLA_INVALID_ARGUMENT,
+                    &error, "token 4999 is outside the vocabulary of 8");
+  tb_assert_ok(tombola_run(fixture->handle, &wide, NULL, NULL));
+}
+
 static void a_search_is_neither_stateless_nor_made_by_an_update(const tb_fixture *fixture) {
   const tombola_settings settings = tb_search_settings(2);
   tombola_error error;
@@ -241,6 +255,7 @@ int main(void) {
       TB_BACKEND_TEST(a_wide_search_ranks_every_item_by_its_exact_score),
       TB_TEST(settings_that_a_search_cannot_honour_are_refused),
       TB_BACKEND_TEST(a_wrong_row_or_change_is_refused_and_the_search_goes_on),
+      TB_BACKEND_TEST(a_vocabulary_that_lacks_a_beams_token_is_refused),
       TB_TEST(a_search_is_neither_stateless_nor_made_by_an_update),
       TB_BACKEND_TEST(steps_in_flight_keep_their_endings),
   };
