@@ -91,9 +91,11 @@ static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint
   if (row->first_mask != -1)
     TB_TRY(tb_read_mask(step, row->first_mask + (row->first_mask < 0 ? 0 : offset), plan, error));
   const tb_history history = tb_branch_history(branch);
-  if (!tb_list_forbidden(&sequence->config, &history, &sequence->ngrams, arena, &plan->forbidden) ||
+  tb_token_list forbidden = {.arena = arena, .id_limit = plan->vocab_size};
+  if (!tb_list_forbidden(&sequence->config, &history, &sequence->ngrams, &forbidden) ||
       (sequence->catalog && !follow_trie(branch, arena, plan)))
     return TB_NO_MEMORY(error);
+  plan->forbidden = (tombola_tokens){forbidden.ids, forbidden.count};
   return TOMBOLA_OK;
 }
 

@@ -45,16 +45,12 @@ static bool list_bad_words(const tb_config *config, tombola_tokens history, tb_t
 }
 
 bool tb_list_forbidden(const tb_config *config, const tb_history *history,
-                       const tb_ngram_index *ngrams, tb_arena *arena, tombola_tokens *forbidden) {
+                       const tb_ngram_index *ngrams, tb_token_list *forbidden) {
   const tombola_settings *settings = &config->settings;
   const tombola_tokens all = {history->tokens, history->length}, stops = settings->stop_tokens;
   const bool is_early = history->length - history->prompt_length < (uint32_t)settings->min_tokens;
-  tb_token_list list = {.arena = arena};
-  if ((is_early && !tb_token_list_add(&list, stops.ids, stops.count)) ||
-      (config->bad_words.count && !list_bad_words(config, all, &list)) ||
-      (settings->no_repeat_ngram &&
-       !tb_list_repeats(all, (uint32_t)settings->no_repeat_ngram, ngrams, &list)))
-    return false;
-  *forbidden = (tombola_tokens){list.ids, list.count};
-  return true;
+  return (!is_early || tb_token_list_add(forbidden, stops.ids, stops.count)) &&
+         (!config->bad_words.count || list_bad_words(config, all, forbidden)) &&
+         (!settings->no_repeat_ngram ||
+          tb_list_repeats(all, (uint32_t)settings->no_repeat_ngram, ngrams, forbidden));
 }

@@ -7,27 +7,18 @@
 
 #include "core/base/arena.h"
 
-/* Starts zeroed, but for its arena. */
+/* Starts zeroed, but for its first two fields. A token may be in it more than once, but however
+ * many are added, it holds no more than twice `id_limit`. */
 typedef struct tb_token_list {
   tb_arena *arena;
+  uint32_t id_limit; /* above every token that is added */
   int32_t *ids;
   size_t count, capacity;
+  uint64_t *taken; /* NULL until more tokens than ids are added; then a bit for each taken since */
 } tb_token_list;
 
 /* False if memory runs out. */
-static inline bool tb_token_list_add(tb_token_list *list, const int32_t *ids, size_t count) {
-  if (!count) return true;
-  if (list->count + count > list->capacity) {
-    list->capacity = 2 * list->capacity + (count > 16 ? count : 16);
-    int32_t *larger = TB_ARENA_NEW(list->arena, int32_t, list->capacity);
-    if (!larger) return false;
-    if (list->count) memcpy(larger, list->ids, list->count * sizeof *ids);
-    list->ids = larger;
-  }
-  memcpy(list->ids + list->count, ids, count * sizeof *ids);
-  list->count += count;
-  return true;
-}
+bool tb_token_list_add(tb_token_list *list, const int32_t *ids, size_t count);
 
 /* The index of the first `token`, or `count`. wmemchr is the C library's vectorised search for a
  * 32-bit value. */

@@ -64,9 +64,9 @@ static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture
     ((tombola_tokens *)config.settings.stop_sequences.items)[i].ids = NULL;
   }
   tb_arena arena = {0};
-  tombola_tokens forbidden;
+  tb_token_list forbidden = {.arena = &arena, .id_limit = VOCAB + 1};
   const tb_history history = {(int32_t[]){500}, .length = 1};
-  assert_true(tb_list_forbidden(&config, &history, &(tb_ngram_index){0}, &arena, &forbidden));
+  assert_true(tb_list_forbidden(&config, &history, &(tb_ngram_index){0}, &forbidden));
   assert_int_equal(forbidden.count, 1);
   assert_int_equal(forbidden.ids[0], 499);
   assert_int_equal(tb_finish_after(&config, TB_TOKENS(500), 499), TOMBOLA_FINISH_STOP_SEQUENCE);
@@ -78,7 +78,7 @@ static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture
 static uint64_t repeats_in(tombola_tokens history, uint32_t size, const tb_ngram_index *index,
                            size_t *count) {
   tb_arena arena = {0};
-  tb_token_list list = {.arena = &arena};
+  tb_token_list list = {.arena = &arena, .id_limit = 64};
   assert_true(tb_list_repeats(history, size, index, &list));
   uint64_t bits = 0;
   for (size_t i = 0; i < list.count; i++) bits |= (uint64_t)1 << list.ids[i];
@@ -126,6 +126,16 @@ static void an_index_spares_reading_the_history(const tb_fixture *fixture) {
   tb_ngram_index_free(&index);
 }
 
+/* All the beams read one row. */
+static tombola_step beam_step(const uint64_t *sequence, const float *logits, uint32_t vocab_size) {
+  static const tombola_row_kind kind = TOMBOLA_BEAM;
+  static const uint32_t one = 1;
+  return (tombola_step){sizeof(tombola_step),          .vocab_size = vocab_size,
+                        .logits = {logits, .rows = 1}, .row_count = 1,
+                        .sequences = sequence,         .kinds = &kind,
+                        .logits_counts = &one};
+}
+
 /* Beams that may repeat no pair of the prompt's, which has every pair of an even token and another.
  */
 static void a_wide_search_indexes_its_prompt_once(const tb_fixture *fixture) {
@@ -142,13 +152,7 @@ static void a_wide_search_indexes_its_prompt_once(const tb_fixture *fixture) {
   tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
   static const float logits[TOKENS];
   uint32_t beams;
-  const tombola_step step = {sizeof step,
-                             .vocab_size = TOKENS,
-                             .logits = {logits, .rows = 1},
-                             .row_count = 1,
-                             .sequences = &add.sequence,
-                             .kinds = &(tombola_row_kind){TOMBOLA_BEAM},
-                             .logits_counts = &(uint32_t){1}};
+  const tombola_step step = beam_step(&add.sequence, logits, TOKENS);
   const tombola_results results = {sizeof results, .token_counts = &beams, .token_stride = WIDTH,
                                    .tokens = tokens, .origins = origins};
   for (int depth = 0; depth < 6; depth++) {
@@ -162,6 +166,55 @@ static void a_wide_search_indexes_its_prompt_once(const tb_fixture *fixture) {
   }
 }
 
+/* Token 0 is every other token and the last, so half of the prompt's pairs have the first lead. */
+static void a_beams_memory_does_not_follow_its_history(const tb_fixture *fixture) {
+  enum { TOKENS = 100, WIDTH = 40 };
+  int32_t *prompt = (int32_t *)random_tokens(fixture, LONG, TOKENS / 2).ids;
+  for (size_t i = 1; i < LONG; i += 2) prompt[i] = 0;
+  static const float logits[TOKENS];
+  for (uint64_t size = 1; size <= 2; size++) {
+    tombola_settings settings = tombola_default_settings();
+    settings.beam_width = WIDTH;
+    settings.no_repeat_ngram = (int32_t)size;
+    const tombola_change add = {TOMBOLA_ADD, size, .state = {&settings, .prompt = {prompt, LONG}}};
+    tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
+    const tombola_step step = beam_step(&add.sequence, logits, TOKENS);
+    const size_t taken = tb_memory_taken_here();
+    for (int depth = 0; depth < 3; depth++)
+      tb_assert_ok(tombola_run(fixture->handle, &step, NULL, NULL));
+    assert_uint_in_range(tb_memory_taken_here() - taken, 0, LONG * sizeof *prompt / 2);
+  }
+}
+
+/* The counts are f32, which holds every whole number up to the limit and no odd one past it. */
+static void the_longest_history_is_counted_exactly(const tb_fixture *fixture) {
+  tombola_settings settings = tombola_default_settings();
+  settings.frequency_penalty = 1;
+  const int32_t *zeros = TB_NEW(fixture->pile, int32_t, TOMBOLA_MAX_HISTORY);
+  const tombola_state state = {&settings, .output = {zeros, TOMBOLA_MAX_HISTORY - 1}};
+  tb_sequence sequence = {0};
+  tb_arena scratch = {0};
+  tb_assert_ok(tb_sequence_start(&sequence, &state, &scratch, NULL));
+  tb_assert_ok(tb_sequence_append(&sequence, TB_TOKENS(0), &scratch, NULL));
+  tb_assert_near(*sequence.tally.overlay.counted, TOMBOLA_MAX_HISTORY, 0);
+  tb_assert_status(tb_sequence_append(&sequence, TB_TOKENS(0), &scratch, NULL),
+                   TOMBOLA_LIMIT_EXCEEDED);
+  tb_assert_ok(tb_sequence_truncate(&sequence, TOMBOLA_MAX_HISTORY - 101, &scratch, NULL));
+  tb_assert_near(*sequence.tally.overlay.counted, TOMBOLA_MAX_HISTORY - 101, 0);
+  tb_arena_free(&scratch);
+  tb_sequence_free(&sequence);
+}
+
+static void counting_the_largest_id_takes_no_room_for_the_others(const tb_fixture *fixture) {
+  tombola_settings settings = tombola_default_settings();
+  settings.repetition_penalty = 2;
+  const tombola_change add = {
+      TOMBOLA_ADD, .state = {&settings, .prompt = TB_TOKENS(7, TOMBOLA_MAX_VOCAB_SIZE - 1, 7)}};
+  const size_t taken = tb_memory_taken_here();
+  tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
+  assert_uint_in_range(tb_memory_taken_here() - taken, 0, TOMBOLA_MAX_VOCAB_SIZE / 128);
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(only_another_reach_counts_a_history_again),
@@ -170,6 +223,9 @@ int main(void) {
       TB_TEST(repeats_are_the_same_with_an_index_of_any_part),
       TB_TEST(an_index_spares_reading_the_history),
       TB_TEST(a_wide_search_indexes_its_prompt_once),
+      TB_TEST(a_beams_memory_does_not_follow_its_history),
+      TB_TEST(the_longest_history_is_counted_exactly),
+      TB_TEST(counting_the_largest_id_takes_no_room_for_the_others),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }
