@@ -33,6 +33,7 @@ DEPS = [
         "known_faults_test",
         "sequence/growth_test",
         "sequence/model_test",
+        "sequence/patterns_test",
         "sequence/sequence_test",
         "settings/settings_test",
     ]
@@ -62,6 +63,7 @@ exports_files(
         "conformance_test.c",
         "engine/shards_test.c",
         "known_faults_test.c",
+        "sequence/model_test.c",
     ],
     visibility = ["//tests/cuda:__pkg__"],
 )

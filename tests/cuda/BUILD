@@ -42,6 +42,14 @@ cuda_test(
     deps = DEPS,
 )
 
+cuda_test(
+    name = "changes_test",
+    srcs = ["//tests/core:sequence/model_test.c"],
+    env = {"TOMBOLA_GAMES": "1"},
+    stand_in = [":stand_in"],
+    deps = DEPS,
+)
+
 c_library(
     name = "gpu",
     testonly = True,

@@ -65,12 +65,36 @@ static void the_widest_search_is_the_naive_one(const tb_fixture *fixture) {
   assert_int_equal(census.endings, 2 * TOMBOLA_MAX_BEAM_WIDTH);
 }
 
+/* These have enough beams to index their prompts. Three tokens make most of a prompt, so that a
+ * lead has from no match to hundreds. */
+static void searches_that_index_their_ngrams_are_the_naive_ones(const tb_fixture *fixture) {
+  enum { VOCAB = 12, WIDTH = 70, PROMPT = 400 };
+  tb_trial trials[10];
+  for (size_t i = 0; i < TB_COUNT(trials); i++) {
+    const size_t length = i % 2 ? PROMPT : 3 + i;
+    int32_t *prompt = TB_NEW(fixture->pile, int32_t, length);
+    for (size_t at = 0; at < length; at++)
+      prompt[at] = (int32_t)tb_below(fixture->random, at % 16 ? 3 : VOCAB / 2);
+    trials[i] = plain_trial(VOCAB, WIDTH, NULL);
+    trials[i].naive.start.prompt = (tombola_tokens){prompt, length};
+    tombola_settings *settings = &trials[i].naive.start.settings;
+    settings->no_repeat_ngram = 1 + (int32_t)i / 2;
+    settings->max_tokens = 10;
+    static const tombola_bias biases[] = {{0, 4}, {1, 4}, {2, 4}};
+    settings->logit_bias = (tombola_biases){biases, TB_COUNT(biases)};
+  }
+  tb_census census = {0};
+  tb_run_in_lockstep(fixture, trials, TB_COUNT(trials), &census);
+  assert_true(census.endings > WIDTH * TB_COUNT(trials) / 2);
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_BACKEND_TEST(random_searches_are_the_naive_ones),
       TB_BACKEND_TEST(many_searches_share_a_batch_and_its_threads),
       TB_BACKEND_TEST(nodes_of_any_fan_out_give_the_naive_beams),
       TB_BACKEND_TEST(the_widest_search_is_the_naive_one),
+      TB_BACKEND_TEST(searches_that_index_their_ngrams_are_the_naive_ones),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }

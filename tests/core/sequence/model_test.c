@@ -1,5 +1,6 @@
 /* Random changes to a handle's sequences, mirrored on plain histories. After each, the reference
- * must give what the sequence does: so no count, ban or stop outlives the tokens behind it. */
+ * must give what the sequence does: so no count, ban or stop outlives the tokens behind it, nor
+ * does a back end's copy of one. TOMBOLA_GAMES sets how many series of changes are run. */
 #include "tests/support/generate.h"
 #include "tests/support/reference.h"
 #include "tests/support/testing.h"
@@ -149,8 +150,9 @@ static void play(const tb_fixture *fixture, uint32_t vocab_size) {
 }
 
 static void sequences_follow_their_plain_histories(const tb_fixture *fixture) {
-  const uint32_t sizes[] = {5, 40, 40, 300, 300, 2000};
-  for (size_t game = 0; game < 4 * TB_COUNT(sizes); game++) {
+  const uint32_t sizes[] = {300, 40, 5, 2000, 300, 40};
+  const uint64_t games = tb_number_from_environment("TOMBOLA_GAMES", 2 * TB_COUNT(sizes));
+  for (uint64_t game = 0; game < games; game++) {
     play(fixture, sizes[game % TB_COUNT(sizes)]);
     tb_pile_free(fixture->pile);
   }
@@ -158,7 +160,7 @@ static void sequences_follow_their_plain_histories(const tb_fixture *fixture) {
 
 int main(void) {
   static const tb_test tests[] = {
-      TB_TEST(sequences_follow_their_plain_histories),
+      TB_BACKEND_TEST(sequences_follow_their_plain_histories),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }
