@@ -1,5 +1,6 @@
 /* A handle: its transport, and the steps in flight on it. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "client/sdk/results.h"
 #include "client/sdk/shards.h"
@@ -19,6 +20,7 @@ typedef struct submitted {
 
 struct tombola {
   tb_transport *transport;
+  pid_t opener; /* a forked child has none of its threads, and shares its sockets */
   uint32_t oldest, in_flight;
   tb_sharded_step sharded;
   submitted queue[TOMBOLA_MAX_IN_FLIGHT];
@@ -41,11 +43,12 @@ tombola_status tombola_open(const tombola_options *options, tombola **handle,
     return TB_NO_MEMORY(error);
   }
   (*handle)->transport = transport;
+  (*handle)->opener = getpid();
   return TOMBOLA_OK;
 }
 
 void tombola_close(tombola *handle) {
-  if (!handle) return;
+  if (!handle || handle->opener != getpid()) return;
   handle->transport->close(handle->transport);
   for (size_t i = 0; i < TOMBOLA_MAX_IN_FLIGHT; i++) tb_arena_free(&handle->queue[i].endings);
   free(handle);
@@ -58,8 +61,15 @@ tombola_backend tombola_backend_in_use(const tombola *handle) {
 
 tb_sharded_step *tb_sharded_step_of(tombola *handle) { return &handle->sharded; }
 
+/* An embedded handle can still draw in a child, and is spared the system call. */
+static tombola_status check_process(const tombola *handle, tombola_error *error) {
+  if (handle->transport->engine || handle->opener == getpid()) return TOMBOLA_OK;
+  return TB_INVALID(error, "the handle connected before this process forked; fork first");
+}
+
 static tombola_status check_handle(const tombola *handle, bool idle, tombola_error *error) {
   if (!handle) return TB_INVALID(error, "the handle is NULL");
+  TB_TRY(check_process(handle, error));
   if (handle->sharded.transport)
     return TB_INVALID(error, "a sharded step is under way; merge it to its end first");
   if (idle && handle->in_flight)
@@ -96,7 +106,7 @@ tombola_status tombola_buffer_create(tombola *handle, tombola_memory memory, siz
 }
 
 void tombola_buffer_free(tombola *handle, void *data) {
-  if (!handle) return;
+  if (!handle || check_process(handle, NULL)) return;
   tb_buffers *buffers = &handle->transport->buffers;
   tb_buffers_remove(buffers, tb_buffers_find(buffers, data));
 }
@@ -175,6 +185,7 @@ tombola_status tombola_submit(tombola *handle, const tombola_step *step,
 
 tombola_status tombola_wait(tombola *handle, tombola_error *error) {
   if (!handle || !handle->in_flight) return TB_INVALID(error, "no step is in flight");
+  TB_TRY(check_process(handle, error));
   const submitted *oldest = in_flight(handle, 0);
   handle->oldest = (handle->oldest + 1) % TOMBOLA_MAX_IN_FLIGHT;
   handle->in_flight--;

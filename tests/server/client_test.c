@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -89,6 +90,31 @@ static void a_reply_that_does_not_fit_ends_the_stream(void **state) {
   }
   tombola_close(handle);
   tb_daemon_stop(&impostor, SIGKILL);
+}
+
+static void a_forked_child_is_refused_and_leaves_the_connection_to_its_parent(void **state) {
+  const tb_daemon *server = *state;
+  const tombola_options options = {sizeof options, server->addresses[TB_TCP], .no_failover = true};
+  tombola *handle = tb_open_with(options);
+  const float logits[] = {1, 2};
+  const tombola_step step = tb_dense_step(logits, 1, 2, TOMBOLA_DRAW);
+  assert_int_equal(tombola_submit(handle, &step, NULL, NULL), TOMBOLA_OK);
+  const pid_t child = fork();
+  if (!child) {
+    tombola_error waiting, submitting;
+    const bool refused = tombola_wait(handle, &waiting) && strstr(waiting.message, "forked") &&
+                         tombola_submit(handle, &step, NULL, &submitting) &&
+                         strstr(submitting.message, "forked");
+    tombola_close(handle);
+    /* Exiting would have the sanitizers judge what is the parent's. */
+    (void)raise(refused ? SIGKILL : SIGABRT);
+  }
+  int status;
+  assert_int_equal(waitpid(child, &status, 0), child);
+  assert_int_equal(WTERMSIG(status), SIGKILL);
+  assert_int_equal(tombola_wait(handle, NULL), TOMBOLA_OK);
+  assert_true(tb_draws(handle));
+  tombola_close(handle);
 }
 
 static void freeze(const tb_daemon *server) {
@@ -185,6 +211,7 @@ int main(int argc, char **argv) {
       cmocka_unit_test(opening_gives_up_on_a_port_that_never_answers),
       cmocka_unit_test(opening_refuses_another_service_and_another_draw_version),
       cmocka_unit_test(a_reply_that_does_not_fit_ends_the_stream),
+      TB_SERVED_TEST(a_forked_child_is_refused_and_leaves_the_connection_to_its_parent),
       TB_SERVED_TEST(a_dead_server_fails_the_steps_in_flight_and_all_later_ones),
       TB_SERVED_TEST(a_stuck_server_times_out_and_the_logits_are_never_read_again),
       TB_SERVED_TEST(a_submitted_step_has_left_when_submit_returns),

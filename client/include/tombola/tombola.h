@@ -14,7 +14,10 @@
  *   tombola_close(handle);
  *
  * A handle serves one thread at a time, and handles are independent. The library never prints or
- * exits, and changes nothing process-wide. <tombola/types.h> describes every struct. */
+ * exits, and changes nothing process-wide. <tombola/types.h> describes every struct.
+ *
+ * Open handles after any fork(). gRPC does not survive one, so a child's calls on a served handle
+ * fail; and a child would pick the same random seeds as its parent. */
 #ifndef TOMBOLA_TOMBOLA_H
 #define TOMBOLA_TOMBOLA_H
 
@@ -82,7 +85,8 @@ typedef struct tombola_options {
 TOMBOLA_API tombola_status tombola_open(const tombola_options *options, tombola **handle,
                                         tombola_error *error);
 
-/* Frees the handle and its sequences, and abandons steps in flight. Accepts NULL. */
+/* Frees the handle and its sequences, and abandons steps in flight. Accepts NULL. A forked child
+ * leaves its parent's handle alone. */
 TOMBOLA_API void tombola_close(tombola *handle);
 
 /* ---- One token ----------------------------------------------------------------------------- */
