@@ -188,6 +188,18 @@ static tombola_status get_rows(const Tombola__V1__DecodeRequest *request, tb_are
   return step->score_tokens ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
+/* Values wider than their dtype make whole rows too, and would draw plausible tokens. */
+static tombola_status check_plain_rows(const Tombola__V1__DecodeRequest *request,
+                                       const tombola_step *step, tombola_error *error) {
+  const bool is_laid_out = request->row_count_presence_case || request->logits_region ||
+                           step->kinds || step->drafts || step->logits_rows || step->logits_counts;
+  if (is_laid_out || step->logits.rows <= step->row_count) return TOMBOLA_OK;
+  return TB_INVALID(error,
+                    "logits has %u rows of %zu-byte values for %u sequences; check dtype and "
+                    "vocab_size, or give row_count to leave rows unread",
+                    step->logits.rows, tb_dtype_bytes(step->logits.dtype), step->row_count);
+}
+
 /* `draft_field` is 0 if the message has none. */
 static tombola_status unpack(const ProtobufCMessageDescriptor *type, uint32_t logits_field,
                              uint32_t draft_field, const grpc_byte_buffer *buffer, tb_arena *arena,
@@ -223,6 +235,7 @@ tombola_status tb_unpack_decode_request(const grpc_byte_buffer *buffer, tb_arena
   out->next_request_bytes = request->next_request_bytes;
   TB_TRY(get_rows(request, arena, step, error));
   TB_TRY(get_drafts(request, arena, step, error));
+  TB_TRY(check_plain_rows(request, step, error));
   out->envelope.slot_limit = request->max_row_tokens;
   return get_states(request->states, request->n_states, arena, step, error);
 }

@@ -185,6 +185,19 @@ class StockClient(unittest.TestCase):
         failures = [(failure.index, failure.status) for failure in good.row_failures]
         self.assertEqual(failures, [(1, pb.STATUS_UNKNOWN_SEQUENCE)])
 
+    def test_values_wider_than_their_dtype_move_no_sequence(self):
+        add = pb.Change(kind=pb.CHANGE_KIND_ADD, sequence=1, state=pb.State(settings=GREEDY))
+        step = {"changes": [add], "vocab_size": 2, "sequences": [1]}
+        requests = [
+            pb.DecodeRequest(logits=struct.pack("<2d", 1, 2), **step),
+            pb.DecodeRequest(logits=f32([1, 2]), dtype=pb.DTYPE_BF16, **step),
+            pb.DecodeRequest(logits=f32([1, 2, 4, 3]), row_count=1, **step),
+        ]
+        doubles, floats, meant = self.stub.Decode(iter(requests))
+        self.assertIn("2 rows of 4-byte values for 1 sequences", doubles.failure.message)
+        self.assertIn("check dtype", floats.failure.message)
+        self.assertEqual((meant.tokens, meant.positions, meant.change_failures), ([1], [0], []))
+
     def test_a_trie_is_put_in_chunks_and_walked_with_padding(self):
         with open("tests/trie/version1.trie", "rb") as file:
             data = file.read()

@@ -295,7 +295,7 @@ typedef enum tombola_change_kind {
   TOMBOLA_UPDATE = 2,   /* replaces its settings by state.settings; a random seed keeps the seed */
   TOMBOLA_APPEND = 3,   /* adds state.output to its output */
   TOMBOLA_TRUNCATE = 4, /* keeps the first `position` tokens of its output */
-  TOMBOLA_FORK = 5,     /* starts it as a copy of `source`, with another state.sample_index */
+  TOMBOLA_FORK = 5,     /* copies `source`, settings included, with another state.sample_index */
   TOMBOLA_DROP = 6      /* forgets it */
 } tombola_change_kind;
 
@@ -373,10 +373,10 @@ typedef struct tombola_step {
   /* The cudaStream_t on which device inputs become ready and device results are written. */
   void *cuda_stream;
 
-  /* The rows, as parallel arrays of row_count entries. */
+  /* The rows, as parallel arrays of row_count entries. It has no default: 0 draws nothing. */
   uint32_t row_count;
   const uint64_t *sequences;     /* default: the rows are stateless, as below */
-  const tombola_row_kind *kinds; /* default: TOMBOLA_DRAW */
+  const tombola_row_kind *kinds; /* default: TOMBOLA_DRAW; drafts and score_tokens need it */
   /* A row reads logits_counts rows from logits_rows on, and as many masks from mask_rows on. By
    * default each row starts where the one before ended, and so do the masks if there are any. Draft
    * rows count among themselves. */
