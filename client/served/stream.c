@@ -234,8 +234,29 @@ static void start_call(tb_stream *stream, const char *method) {
   start(stream, STATUS, &ending, 1);
 }
 
-static tombola_status await_greeting(tb_stream *stream, const char *address, gpr_timespec deadline,
-                                     uint32_t timeout_ms, tombola_error *error) {
+/* The likely mistake when a peer takes the connection and then fails it; empty if none is. */
+static const char *likely_mistake(const tb_stream *stream, bool uses_tls) {
+  const char *cause = stream->loss.message;
+  if (stream->status != GRPC_STATUS_UNAVAILABLE || strstr(cause, "shutting down")) return "";
+  if (!uses_tls) return " (does it want TLS?)";
+  if (strstr(cause, "verify failed")) return " (is the TLS CA the one that signed it?)";
+  if (strstr(cause, "not in peer certificate")) return " (is the TLS server name right?)";
+  return " (does it speak TLS, or want a client certificate?)";
+}
+
+/* gRPC puts the cause last, behind more words than an error has room for. */
+static const char *last_cause(const char *text) {
+  static const char *const preambles[] = {"last error: ", "SSL routines::"};
+  for (size_t i = 0; i < sizeof preambles / sizeof *preambles; i++) {
+    const char *found = strstr(text, preambles[i]);
+    if (found) text = found + strlen(preambles[i]);
+  }
+  return text;
+}
+
+static tombola_status await_greeting(tb_stream *stream, const tombola_options *options,
+                                     gpr_timespec deadline, uint32_t timeout_ms,
+                                     tombola_error *error) {
   bool greeted = false;
   if (await(stream, HEADERS, deadline))
     TB_TRY(tb_check_draw_version(&stream->headers, "server", &greeted, error));
@@ -244,9 +265,10 @@ static tombola_status await_greeting(tb_stream *stream, const char *address, gpr
   const bool is_full = stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED;
   if (is_full || stream->status == GRPC_STATUS_UNAUTHENTICATED)
     return TB_FAIL(error, is_full ? TOMBOLA_LIMIT_EXCEEDED : TOMBOLA_INVALID_ARGUMENT,
-                   "the server at %.120s refuses: %s", address, stream->loss.message);
-  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "no tombolad answers at %.120s: %s", address,
-                 stream->loss.message);
+                   "the server at %.120s refuses: %s", options->address, stream->loss.message);
+  return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "no tombolad answers at %.120s: %s%s",
+                 options->address, last_cause(stream->loss.message),
+                 likely_mistake(stream, tb_wants_tls(options)));
 }
 
 tombola_status tb_stream_open(const tombola_options *options, const char *method,
@@ -260,7 +282,7 @@ tombola_status tb_stream_open(const tombola_options *options, const char *method
     return status;
   }
   start_call(opened, method);
-  status = await_greeting(opened, options->address, deadline, timeout_ms, error);
+  status = await_greeting(opened, options, deadline, timeout_ms, error);
   if (!status) status = have_kept(opened, error);
   if (status)
     tb_stream_close(opened);

@@ -154,14 +154,17 @@ class Access(Case):
         self.assert_draws(server, TRUSTS, WITH_TOKEN)
         self.assert_draws(server, TRUSTS, WITH_TOKEN, "--tls-server-name=sampler.test")
         for flags, cause in [
-            ([f"--tls-ca={FILES}/other.pem"], "certificate verify failed"),
-            (["--tls"], "certificate verify failed"),
+            ([f"--tls-ca={FILES}/other.pem"], "(is the TLS CA the one that signed it?)"),
+            (["--tls"], f"{server.address}: certificate verify failed"),
             ([TRUSTS, "--tls-server-name=other.test"], "other.test"),
-            ([], "no tombolad answers"),
+            ([], "(does it want TLS?)"),
         ]:
             refused = sample(server.address, WITH_TOKEN, *flags)
             self.assert_exits(1, cause, refused)
             self.assertRegex(refused.stderr, r"\Atombola: .*\n\Z")
+
+    def test_tls_to_a_server_without_it_is_named(self):
+        self.assert_exits(1, "does it speak TLS", sample(self.serve().address, TRUSTS))
 
     def test_a_client_needs_a_certificate_from_the_authority(self):
         server = self.serve(*SERVER, WANTS_CERTIFICATE)
