@@ -165,10 +165,10 @@ TB_TEST(a_killed_command_leaves_no_trie_on_the_server) {
   tb_process client =
       tb_start("tombola sample long.npy --trie items.trie --server unix:socket --seed 1");
   tb_assert_contains(tb_shell("tombola trie list --server unix:socket").out, "0 in all");
-  tb_expect("tombola trie list --server unix:socket | grep -c 'in 0 of'", 1, "0\n");
+  tb_expect("tombola trie list --server unix:socket | grep -c 'using 0 of'", 1, "0\n");
   assert_int_equal(tb_stop(&client, SIGKILL), 128 + SIGKILL);
   tb_expect(
-      "timeout 60 sh -c 'until tombola trie list --server unix:socket | grep -q \"in 0 of\"; do "
+      "timeout 60 sh -c 'until tombola trie list --server unix:socket | grep -q \"using 0 of\"; do "
       "sleep 0.05; done'",
       0, "");
   assert_int_equal(tb_stop(&server, SIGTERM), 0);

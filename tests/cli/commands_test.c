@@ -78,6 +78,7 @@ TB_TEST(wrong_usage_and_settings_exit_2_and_name_the_cause) {
       {"tombola sample ramp.npy --backend neon", "'neon'"},
       {"tombola sample ramp.npy --transport shm", "needs --server or --spawn-server"},
       {"tombola sample ramp.npy --transport rdma", "not one of inline|shm|cuda"},
+      {"tombola sample ramp.npy --tls-ca ca.pem", "--tls-ca needs --server"},
       {"tombola sample ramp.npy --device 1", "needs --backend cuda"},
       {"tombola sample ramp.npy --server unix:none --spawn-server", "not both"},
       {"tombola bench ramp.npy --duration nan", "--duration"},

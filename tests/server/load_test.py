@@ -99,7 +99,9 @@ class LoadTest(Case):
 
     def test_the_rows_of_a_file_are_sent(self):
         server = self.serve()
-        result = load(server.address, "tests/data/gpt2.npy", "--check", "--json", "--batch=2")
+        result = load(
+            server.address, "--check", "--json", "--batch=2", logits="tests/data/gpt2.npy"
+        )
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertEqual(figures_of(result)["vocab_size"], 50257)
         self.assertGreater(server.metrics()["request_bytes_total"], 2 * 2 * 50257)
@@ -185,6 +187,9 @@ class LoadTest(Case):
             ("whole number from 1", "--concurrency=0"),
             ("plain|speculative|beam", "--workload=greedy"),
             ("needs --workload beam", "--beam-width=2"),
+            ("--drafts needs --workload speculative", "--drafts=2"),
+            ("--dtype needs synthetic logits", "--dtype=f16", "logits.npy"),
+            ("--token-file needs --server", "--token-file=token"),
             ("top_p", "--workload=beam", "--top-p=0.5"),
             ("lower --batch", "--batch=30000"),
         ):

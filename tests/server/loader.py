@@ -7,14 +7,15 @@ import subprocess
 
 from harness import PATIENCE, run
 
-COMMAND = ["bin/tombola", "load", "--vocab-size=500", "--warm-up=0", "--length=6"]
+COMMAND = ["bin/tombola", "load", "--warm-up=0", "--length=6"]
+SYNTHETIC = "--vocab-size=500"
 
 # Whatever runs the tests may ignore it, and then so would their children.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def load(address, *flags):
-    return run(*COMMAND, "--server", address, "--duration=0.2", *flags)
+def load(address, *flags, logits=SYNTHETIC):
+    return run(*COMMAND, logits, "--server", address, "--duration=0.2", *flags)
 
 
 def figures_of(result):
@@ -27,7 +28,7 @@ class RunningLoad:
     def __init__(self, case, address, *flags):
         flags = ["--server", address, f"--duration={PATIENCE}", "--progress", "--json", *flags]
         self.process = subprocess.Popen(
-            [*COMMAND, *flags],
+            [*COMMAND, SYNTHETIC, *flags],
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

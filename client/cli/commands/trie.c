@@ -166,8 +166,8 @@ static tombola_status list_there(const tb_arguments *arguments, tombola *handle,
   for (size_t i = 0; !status && i < totals.count && i < TOMBOLA_MAX_TRIES; i++)
     print_summary(arguments, entries[i].name, &entries[i].info);
   if (!status && !arguments->json)
-    printf("%zu in all, in %" PRIu64 " of %" PRIu64 " bytes\n", totals.count, totals.memory_used,
-           totals.memory_limit);
+    printf("%zu in all, using %" PRIu64 " of the %" PRIu64 " bytes allowed\n", totals.count,
+           totals.memory_used, totals.memory_limit);
   free(entries);
   return status;
 }

@@ -57,6 +57,7 @@ static tb_exit take_next(tb_flag_target *target, int found, char **argv) {
   if (found == ':' && optopt == 'o') return TB_MISUSED("-o needs a value: FILE");
   if (found >= FIRST_FLAG) {
     tb_flag *flag = &target->flags[found - FIRST_FLAG];
+    flag->is_used = true;
     return flag->take(target, flag, value_of(flag, argv));
   }
   if (optopt >= FIRST_FLAG) {
@@ -67,6 +68,15 @@ static tb_exit take_next(tb_flag_target *target, int found, char **argv) {
   const char letter[] = {'-', (char)optopt, '\0'};
   return TB_MISUSED("unknown or ambiguous flag '%s'; see 'tombola %s --help'",
                     optopt ? letter : argv[optind - 1], target->command->name);
+}
+
+static tb_exit check_needs(const tb_flag_target *target) {
+  for (const tb_flag *flag = target->flags; flag->help; flag++) {
+    if (flag->is_used && flag->need && !flag->need->is_met(target->arguments)) {
+      return TB_MISUSED("--%s needs %s", flag->name, flag->need->text);
+    }
+  }
+  return TB_EXIT_OK;
 }
 
 static tb_exit take_all(tb_flag_target *target, const struct option *options, int argc,
@@ -96,6 +106,7 @@ static tb_exit take_all(tb_flag_target *target, const struct option *options, in
       chosen->transport != TOMBOLA_TRANSPORT_CUDA) {
     return TB_MISUSED("--device needs --backend cuda or --transport cuda");
   }
+  TB_OR_EXIT(check_needs(target));
   return tb_flags_apply(target->flags, &arguments->settings);
 }
 

@@ -83,7 +83,12 @@ static tb_exit take_exclude(tb_flag_target *target, tb_flag *flag, const char *v
   return TB_EXIT_OK;
 }
 
+static bool has_address(const tb_arguments *arguments) { return arguments->options.address; }
+
+static const tb_need address = {"--server", has_address};
+
 #define FOR(group) .only_for = TB_TAKES_##group
+#define CREDENTIAL FOR(SERVER), .need = &address
 #define SWITCH(field) TB_FLAG_INTO(field, switch)
 #define TEXT(field) TB_FLAG_INTO(field, text)
 
@@ -131,18 +136,18 @@ static const tb_flag own_flags[] = {
     {"no-failover", NULL, "Fail when the server is lost, and do not look for another",
      SWITCH(options.no_failover), FOR(SERVER)},
     {"tls", NULL, "Reach the server over TLS; the other --tls flags imply it", SWITCH(options.tls),
-     FOR(SERVER)},
+     CREDENTIAL},
     {"tls-ca", "FILE", "PEM certificates that may sign the server's (default the system's)",
-     TEXT(options.tls_ca_file), FOR(SERVER)},
+     TEXT(options.tls_ca_file), CREDENTIAL},
     {"tls-cert", "FILE", "This client's PEM certificate", TEXT(options.tls_certificate_file),
-     FOR(SERVER)},
-    {"tls-key", "FILE", "Its PEM key", TEXT(options.tls_key_file), FOR(SERVER)},
+     CREDENTIAL},
+    {"tls-key", "FILE", "Its PEM key", TEXT(options.tls_key_file), CREDENTIAL},
     {"tls-server-name", "NAME", "The name on the server's certificate, if not the address's",
-     TEXT(options.tls_server_name), FOR(SERVER)},
+     TEXT(options.tls_server_name), CREDENTIAL},
     {"token-file", "FILE", "Send the server the bearer token in this file",
-     TEXT(options.token_file), FOR(SERVER)},
+     TEXT(options.token_file), CREDENTIAL},
     {"trusted-network", NULL, "Let the token travel to another host without TLS",
-     SWITCH(options.trusted_network), FOR(SERVER)},
+     SWITCH(options.trusted_network), CREDENTIAL},
     {"spawn-server", NULL, "Draw in a private tombolad, which ends with this command",
      SWITCH(spawn_server)},
     {"transport", "inline|shm|cuda",

@@ -15,6 +15,12 @@ typedef struct tb_flag_target {
 
 typedef tb_exit tb_taker(tb_flag_target *target, tb_flag *flag, const char *value);
 
+/* What a flag has no effect without. */
+typedef struct tb_need {
+  const char *text; /* ends "--FLAG needs " */
+  bool (*is_met)(const tb_arguments *arguments);
+} tb_need;
+
 struct tb_flag {
   char name[32];      /* without the dashes */
   const char *syntax; /* NULL if it takes no value */
@@ -24,7 +30,9 @@ struct tb_flag {
   uint64_t lowest, highest;
   const char *fallback; /* taken before any argument, if it is not NULL */
   unsigned only_for;    /* TB_TAKES_...; 0 is TB_TAKES_SETTINGS */
+  const tb_need *need;  /* may be NULL */
 
+  bool is_used;
   const tombola_setting_info *setting; /* if it is one */
   char *given;                         /* a setting's text so far */
 };

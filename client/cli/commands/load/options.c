@@ -4,6 +4,15 @@ enum { MOST_STREAMS = 100000, MOST_RATE = 10000000, MOST_SECONDS = 30 * 24 * 360
 
 #define LEVELS(field, most) TB_FLAG_INTO(field, levels), .lowest = 1, .highest = (most)
 
+static bool is_speculative(const tb_arguments *arguments) {
+  return arguments->load.workload == TB_SPECULATIVE;
+}
+
+static bool is_synthetic(const tb_arguments *arguments) { return !arguments->path; }
+
+static const tb_need speculative = {"--workload speculative", is_speculative};
+static const tb_need synthetic = {"synthetic logits, and a FILE has its own", is_synthetic};
+
 const tb_flag tb_load_flags[] = {
     {"concurrency", "N,...", "Streams at once; a list is a sweep", .fallback = "1",
      LEVELS(load.concurrency, MOST_STREAMS)},
@@ -24,13 +33,13 @@ const tb_flag tb_load_flags[] = {
     {"prompt-length", "N", "Random tokens in each prompt, without --prompt", .fallback = "32",
      TB_FLAG_COUNT(load.prompt_length, 0, TOMBOLA_MAX_HISTORY / 4)},
     {"drafts", "N", "Draft tokens in a speculative round", .fallback = "4",
-     TB_FLAG_COUNT(load.drafts, 1, TOMBOLA_MAX_DRAFTS)},
+     TB_FLAG_COUNT(load.drafts, 1, TOMBOLA_MAX_DRAFTS), .need = &speculative},
     {"agreement", "PERCENT", "How often the drafter's logits are the target's", .fallback = "80",
-     TB_FLAG_COUNT(load.agreement_percent, 0, 100)},
+     TB_FLAG_COUNT(load.agreement_percent, 0, 100), .need = &speculative},
     {"vocab-size", "N", "Of the synthetic logits, without FILE", .fallback = "128256",
-     TB_FLAG_COUNT(load.vocab_size, 1, TOMBOLA_MAX_VOCAB_SIZE)},
+     TB_FLAG_COUNT(load.vocab_size, 1, TOMBOLA_MAX_VOCAB_SIZE), .need = &synthetic},
     {"dtype", "f32|f16|bf16", "Of the synthetic logits", .fallback = "bf16",
-     TB_FLAG_INTO(load.dtype, choice)},
+     TB_FLAG_INTO(load.dtype, choice), .need = &synthetic},
     {"check", NULL, "Compare every token with the embedded engine's",
      TB_FLAG_INTO(load.check, switch)},
     {"max-errors", "N", "Exit with 1 after more errors; a wrong token always fails",
