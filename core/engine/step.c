@@ -111,18 +111,6 @@ static tombola_status check_states(const tombola_step *step, tombola_error *erro
   return TOMBOLA_OK;
 }
 
-/* With no kinds every row draws, and so would move its sequence where it was meant to verify. */
-static tombola_status check_kinds(const tombola_step *step, tombola_error *error) {
-  if (step->kinds || (!step->drafts && !step->score_tokens)) return TOMBOLA_OK;
-  for (uint32_t row = 0; row < step->row_count; row++) {
-    const bool has_drafts = step->drafts && step->drafts[row].tokens.count;
-    if (has_drafts || (step->score_tokens && step->score_tokens[row].count))
-      return TB_INVALID(error, "row %u has %s, but the step has no kinds, so it would only draw",
-                        row, has_drafts ? "drafts" : "score_tokens");
-  }
-  return TOMBOLA_OK;
-}
-
 static tombola_status count_scores(const tombola_step *step, size_t *count, tombola_error *error) {
   *count = 0;
   for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
@@ -149,6 +137,7 @@ tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tomb
   TB_TRY(check_inputs(step, error));
   TB_TRY(check_drafts(step, error));
   TB_TRY(check_states(step, error));
-  TB_TRY(check_kinds(step, error));
+  if (step->row_count && !step->kinds && (step->drafts || step->score_tokens))
+    return TB_INVALID(error, "drafts and score_tokens need kinds; without those, all rows draw");
   return count_scores(step, score_count, error);
 }

@@ -173,7 +173,7 @@ static void add_row_arrays(maker *m, tombola_step *step) {
   if (one_in(m, 2)) step->kinds = kinds;
   if (one_in(m, 2)) step->logits_rows = logits_rows;
   if (one_in(m, 3)) step->positions = positions;
-  if (!one_in(m, 4)) step->score_tokens = score_tokens;
+  if (!one_in(m, 4) && step->kinds) step->score_tokens = score_tokens;
 }
 
 static void add_draft_rows(maker *m, tombola_step *step) {

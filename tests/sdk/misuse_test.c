@@ -134,8 +134,8 @@ static void a_step_of_impossible_shape_is_refused_whole(const tb_fixture *fixtur
   CHECK_STEP(invalid, "stateless", step.sequences = ids, step.seeds = ids);
   const tombola_drafts drafts[2] = {[1].tokens = {words, 1}};
   const tombola_tokens scored[2] = {{words, 1}};
-  CHECK_STEP(invalid, "row 1 has drafts, but the step has no kinds", step.drafts = drafts);
-  CHECK_STEP(invalid, "row 0 has score_tokens", step.score_tokens = scored);
+  CHECK_STEP(invalid, "need kinds", step.drafts = drafts);
+  CHECK_STEP(invalid, "need kinds", step.score_tokens = scored);
 }
 
 static void structs_that_skip_their_initialiser_are_refused(const tb_fixture *fixture) {

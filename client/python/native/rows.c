@@ -80,11 +80,9 @@ bool tb_read_rows(tb_python_step *self, const tb_parts *parts) {
     return TB_RAISE(TOMBOLA_LIMIT_EXCEEDED, "the step has %zu rows; the limit is %d", count,
                     TOMBOLA_MAX_ROWS);
   step->row_count = (uint32_t)count;
-  if (!parts->kinds && (parts->drafts || parts->score_tokens))
-    return TB_REFUSE("drafts and score_tokens need kinds; without those, every row is a draw");
   /* Otherwise the logits of a whole prompt, [batch, length, vocabulary], would pass unnoticed. */
   const size_t given = (size_t)step->logits.rows + step->sparse_count;
-  if (!parts->kinds && !parts->logits_rows && given != count)
+  if (!parts->kinds && !parts->drafts && !parts->logits_rows && given != count)
     return TB_REFUSE("there are %zu rows of logits for %zu draws; logits_rows can choose", given,
                      count);
   return COLUMN(sequences, TB_U64) && COLUMN(kinds, TB_U32) && COLUMN(logits_rows, TB_U32) &&
