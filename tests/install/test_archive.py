@@ -45,6 +45,14 @@ def test_it_has_the_schema_and_the_licences(prefix):
     assert_has_licences(share / "licenses")
 
 
+def test_it_has_the_pages_that_its_headers_name_and_the_examples(prefix):
+    headers = "".join(header.read_text() for header in prefix.glob("include/tombola/*.h"))
+    pages = re.findall(r"docs/\w+\.md", headers)
+    assert pages
+    for name in (*pages, "client/examples/decode_loop.c", "client/examples/toy_model.h"):
+        assert (prefix / "share/tombola" / name).read_text() == (CHECKOUT / name).read_text()
+
+
 @pytest.mark.parametrize("name", ["libtombola", "libtombola_grpc"])
 def test_a_library_has_a_soname_and_exports_only_what_the_headers_declare(prefix, name):
     headers = "".join(header.read_text() for header in prefix.glob("include/tombola/*.h"))

@@ -33,9 +33,10 @@ def fill(form: str, target: Path, **values: str) -> None:
 def add_sources(tree: Path) -> None:
     for header in ROOT.glob("c*/include/tombola/*.h"):
         install(header, tree / "include/tombola" / header.name, 0o644)
-    for schema in ROOT.glob("proto/tombola/**/*.proto"):
-        install(schema, tree / "share/tombola" / schema.relative_to(ROOT), 0o644)
-    install(ROOT / "LICENSE", tree / "share/tombola/LICENSE", 0o644)
+    # Laid out as in the checkout, so that the pages' links to them hold.
+    for pattern in ("proto/tombola/**/*.proto", "docs/*.md", "client/examples/*.[ch]", "LICENSE"):
+        for path in ROOT.glob(pattern):
+            install(path, tree / "share/tombola" / path.relative_to(ROOT), 0o644)
 
 
 def add_shared_library(source: Path, lib: Path) -> Path:
