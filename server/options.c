@@ -58,6 +58,8 @@ static tombola_status take_count(const flag *which, const char *text, void *fiel
                     which->lowest, which->highest, text);
 }
 
+#define SIZE_UNITS "bytes, KiB, MiB, GiB or TiB"
+
 static tombola_status take_size(const flag *which, const char *text, void *field,
                                 tombola_error *error) {
   static const char *const units[] = {"", "KiB", "MiB", "GiB", "TiB"};
@@ -70,9 +72,11 @@ static tombola_status take_size(const flag *which, const char *text, void *field
     if (count <= which->highest >> 10 * i && count << 10 * i >= which->lowest) return TOMBOLA_OK;
     break;
   }
-  return TB_INVALID(
-      error, "--%s takes %" PRIu64 "KiB to %" PRIu64 "GiB, in bytes, KiB, MiB or GiB, not \"%s\"",
-      which->name, which->lowest >> 10, which->highest >> 30, text);
+  const int low = which->lowest >> 20 ? 2 : 1, high = which->highest >> 40 ? 4 : 3;
+  return TB_INVALID(error,
+                    "--%s takes %" PRIu64 "%s to %" PRIu64 "%s, in " SIZE_UNITS ", not \"%s\"",
+                    which->name, which->lowest >> 10 * low, units[low], which->highest >> 10 * high,
+                    units[high], text);
 }
 
 static tombola_status take_seconds(const flag *which, const char *text, void *field,
@@ -132,7 +136,7 @@ static const flag flags[] = {
     {"trusted-network", NULL, NULL, "Serve other hosts without TLS and authentication",
      SWITCH(trusted_network)},
 
-    {.help = "Limits"},
+    {.help = "Limits (a SIZE is a whole number of " SIZE_UNITS ", such as 512MiB)"},
     {"max-memory", "SIZE", NULL, "All that clients make the server hold (default half the host's)",
      SIZE(limits.memory_bytes, 64 << 20, MOST_BYTES)},
     {"max-trie-memory", "SIZE", NULL,

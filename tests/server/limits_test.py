@@ -150,9 +150,9 @@ class Limits(Case):
         for flag, cause in [
             ("--max-streams=0", "takes 1 to"),
             ("--max-history=16777217", "takes 1 to 16777216"),
-            ("--max-memory=64", "in bytes, KiB, MiB or GiB"),
-            ("--max-memory=1GB", "in bytes, KiB, MiB or GiB"),
-            ("--max-memory=17179869185GiB", "in bytes, KiB, MiB or GiB"),
+            ("--max-memory=64", "takes 64MiB to 1024TiB"),
+            ("--max-memory=1GB", "in bytes, KiB, MiB, GiB or TiB"),
+            ("--max-memory=17179869185GiB", "in bytes, KiB, MiB, GiB or TiB"),
             ("--max-message=9M", "over an eighth of --max-memory"),
             ("--drain-timeout=nan", "seconds"),
         ]:
