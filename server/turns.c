@@ -3,7 +3,7 @@
  * nobody needs to know which client a stream belongs to.
  *
  * A step that has not started waits with no thread. One that has started is paused where it is, and
- * stays at the front of its lane, so that few are ever paused at once. */
+ * stays at the front of its lane, so the next starts only once it ends or outgrows the lane. */
 #include "server/turns.h"
 
 #include "core/base/clock.h"
@@ -132,6 +132,11 @@ static bool may_go_on(tb_pace *pace) {
   tb_turns *turns = workspace->service->turns;
   if (ticket->cancelled) return false;
   tb_workers_step_aside(workspace);
+  /* If the last worker paused, the turn could go to a step that has none to start it. */
+  if (!tb_workers_can_spare_one(workspace->service->workers)) {
+    pace->due = false;
+    return true;
+  }
   pthread_cond_t paused = PTHREAD_COND_INITIALIZER;
   pthread_mutex_lock(&turns->lock);
   give_up_turn(turns, ticket, count_time(ticket));

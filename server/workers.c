@@ -310,6 +310,13 @@ void tb_workers_note_crowd(tb_workers *workers) {
 
 void tb_workers_step_aside(tb_workspace *workspace) { set_long((worker *)workspace, true); }
 
+bool tb_workers_can_spare_one(tb_workers *workers) {
+  pthread_mutex_lock(&workers->lock);
+  const bool has_other = workers->count > workers->long_steps;
+  pthread_mutex_unlock(&workers->lock);
+  return has_other;
+}
+
 void tb_workers_call_on_long_steps(tb_workers *workers) {
   if (!workers->long_steps) return;
   pthread_mutex_lock(&workers->lock);

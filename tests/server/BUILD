@@ -110,6 +110,17 @@ c_test(
     ],
 )
 
+c_test(
+    name = "few_threads_test",
+    linkopts = ["-Wl,--wrap=pthread_create"],
+    linkstatic = True,
+    tags = ["threads"],
+    deps = [
+        ":fixture",
+        "//server",
+    ],
+)
+
 PYTHON_TOOLS = [
     "@deps//:bin/protoc",
     "@deps//:bin/grpc_python_plugin",
