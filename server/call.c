@@ -32,7 +32,7 @@ typedef struct call {
   tb_activity activity;
   tb_ticket ticket;
   tb_claim claim;
-  bool has_claimed; /* since its last answer */
+  bool has_claimed; /* and has yet to settle for nothing */
 
   /* What the pending batch uses. */
   grpc_metadata version;
@@ -225,8 +225,10 @@ static void on_room(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) 
 static void await_room(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   (void)workspace, (void)succeeded;
   call *self = (call *)waiter;
-  const uint64_t expected = self->holdings.next_bytes;
-  const uint64_t most = self->service->options.limits.message_bytes;
+  const tb_limits *limits = &self->service->options.limits;
+  const uint64_t expected =
+      self->claim.is_guess ? tb_room_guess(limits) : self->holdings.next_bytes;
+  const uint64_t most = limits->message_bytes;
   drop_reply(self);
   self->has_claimed = true;
   tb_claim_await(self->service->room, &self->claim, expected < most ? expected : most,
@@ -235,7 +237,9 @@ static void await_room(tb_waiter *waiter, tb_workspace *workspace, bool succeede
 
 static void read_request(call *self) {
   tb_add(&self->reads, 1);
-  if (self->holdings.next_bytes > TB_LARGE_REQUEST_BYTES)
+  if (self->claim.is_guess)
+    await_room(&self->waiter, NULL, true);
+  else if (self->holdings.next_bytes > TB_LARGE_REQUEST_BYTES)
     start(self, NULL, await_room);
   else
     on_room(&self->waiter, NULL, true);
@@ -310,8 +314,10 @@ static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeede
   drop_reply(self);
   tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, bytes);
   self->holdings.next_bytes = self->holdings.announces ? 0 : bytes;
-  self->has_claimed |= bytes > TB_LARGE_REQUEST_BYTES;
-  if (self->has_claimed) tb_claim_settle(self->service->room, &self->claim, bytes);
+  const bool is_large = bytes > TB_LARGE_REQUEST_BYTES;
+  if (self->has_claimed || is_large)
+    tb_claim_settle(self->service->room, &self->claim, is_large ? bytes : 0);
+  self->has_claimed = is_large;
   if (!succeeded) tb_ticket_cancel(self->service->turns, &self->ticket);
   tombola_error error;
   const tombola_status status = check_request(self, &error);
@@ -373,6 +379,7 @@ void tb_serve_call(tb_workspace *workspace, grpc_call *handle, grpc_slice path,
                  .version = tb_draw_version_header(),
                  .version_count = 1,
                  .batches_left = 2};
+  self->claim.is_guess = grpc_slice_str_cmp(path, TB_SAMPLE_METHOD) == 0;
   tombola_error error;
   self->code = check_caller(self, path, headers, &error);
   enlist(self, &error);

@@ -10,8 +10,9 @@
 
 typedef struct tb_room tb_room;
 
-/* One call's part. Starts zeroed. The room's lock guards it. */
+/* One call's part. Starts zeroed but for `is_guess`. The room's lock guards the rest. */
 typedef struct tb_claim {
+  bool is_guess; /* nothing tells its request's size; such claims wait only for each other */
   enum { TB_UNCLAIMED, TB_AWAITS_ROOM, TB_AWAITS_REQUEST, TB_HAS_REQUEST } state;
   bool cancelled;
   uint64_t bytes;
@@ -29,6 +30,8 @@ void tb_room_destroy(tb_room *room);
 grpc_resource_quota *tb_room_quota(const tb_room *room);
 /* What a client may send of a request that is not being read. */
 int tb_room_window(const tb_limits *limits);
+/* What to claim for a request that may have any size. */
+uint64_t tb_room_guess(const tb_limits *limits);
 uint32_t tb_room_waiting(tb_room *room);
 
 /* Follows the memory that is free, and ends the claims of clients that do not send. For each tick.

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import re
+import signal
+import threading
 import unittest
 from concurrent import futures
 
@@ -32,10 +34,10 @@ def middling_step(rows=64):
 
 
 def endless_changes():
-    """Each copies a history of a million tokens, which is not there to be seen beforehand."""
+    """Each copies a history of millions of tokens, which is not there to be seen beforehand."""
     fork = pb.Change(kind=pb.CHANGE_KIND_FORK, sequence=2, source=1, state={"sample_index": 1})
     drop = pb.Change(kind=pb.CHANGE_KIND_DROP, sequence=2)
-    first = add(1, Settings(repetition_penalty=2), prompt=[1] * 1000000)
+    first = add(1, Settings(repetition_penalty=2), prompt=[1] * 4000000)
     return pb.DecodeRequest(changes=[first, *[fork, drop] * 32000])
 
 
@@ -58,8 +60,10 @@ class Turns(Case):
             self.assertEqual(stream.step(draw(1)).positions, [position])
             self.assertEqual(stream.step(middling_step()).tokens, expected)
         self.assertEqual(server.metrics()["steps_total"], 22)
-        until(lambda: server.metrics()["long_steps"] <= 2)
-        until(lambda: threads_of(server) < 70)
+        # One more starts each time that one outgrows its lane, which takes seconds.
+        until(lambda: server.metrics()["long_steps"] < 50)
+        until(lambda: threads_of(server) < 100)
+        self.assertEqual(server.metrics()["streams"], 101)
 
     def test_steps_that_are_paused_give_the_same_tokens(self):
         server = self.serve("--threads=2")
@@ -145,6 +149,32 @@ class Room(Case):
         with futures.ThreadPoolExecutor(len(streams)) as pool:
             self.assertEqual(list(pool.map(lambda each: each.step(step).tokens, streams)), tokens)
 
+    def test_a_burst_of_large_sample_calls_costs_nobody_a_call(self):
+        server = self.tight()
+        stream = self.stream(server)
+        stream.step(draw(changes=[add(1)]))
+        large = pb.SampleRequest(logits_bytes=bytes(3 * MIB))
+        server.process.send_signal(signal.SIGSTOP)  # so that they arrive together
+        try:
+            calls = [server.stub.Sample.future(large, timeout=PATIENCE) for _ in range(64)]
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        self.assertEqual({call.code() for call in calls}, {Code.OK})
+        self.assertEqual(stream.step(draw(1)).tokens, [1])
+
+    def test_sample_calls_that_send_nothing_lose_their_room_and_can_cancel(self):
+        server = self.tight()
+        sample = server.channel.stream_unary("/tombola.v1.TombolaService/Sample")
+        silence = threading.Event()
+        self.addCleanup(silence.set)
+        calls = [sample.future(iter(silence.wait, True), timeout=PATIENCE) for _ in range(5)]
+        server.await_metric("streams", len(calls))
+        self.assert_serves(server)
+        self.assertFalse(any(call.done() for call in calls))
+        for call in calls:
+            call.cancel()
+        server.await_metric("streams", 0)
+
     def crowd(self, server, count):
         """Streams that announce a request and do not send it."""
         streams = [self.stream(server) for _ in range(count)]
@@ -158,10 +188,12 @@ class Room(Case):
         streams = self.crowd(server, 200)
         until(lambda: server.metrics()["waiting_streams"] > 0)
         self.assertEqual(self.stream(server).step(draw(1, changes=[add(1)])).tokens, [1])
+        self.assert_serves(server)
         self.assertGreater(server.metrics()["waiting_streams"], 0)
-        for stream in reversed(streams):
-            stream.close()
-        server.await_metric("streams", 1)
+        for closing, left in ((streams[100:], 101), (streams[:100], 1)):
+            for stream in closing:
+                stream.close()
+            server.await_metric("streams", left)
         self.assertEqual(server.metrics()["waiting_streams"], 0)
 
     def test_room_that_is_not_used_passes_to_the_next(self):

@@ -52,8 +52,9 @@ def over_one_flat_row(vocab_size, rows, **fields):
 
 
 def endless_step():
-    """Legal, and minutes of work."""
-    return over_one_flat_row(1 << 18, 65536, states=[pb.State(settings=Settings(logprobs=0))])
+    """Legal, and far more work than a test has time for: each cut falls within one great tie."""
+    settings = Settings(top_k=200000, top_p=0.9, logprobs=0)
+    return over_one_flat_row(1 << 18, 65536, states=[pb.State(settings=settings)])
 
 
 def until(condition):

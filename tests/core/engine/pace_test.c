@@ -69,6 +69,14 @@ static void a_search_is_asked_at_each_beam(const tb_fixture *fixture) {
   assert_true(run_paced(fixture->handle, &step, &results, UINT32_MAX) > 2 * BEAMS);
 }
 
+static void the_changes_after_a_stop_are_not_made(const tb_fixture *fixture) {
+  const tombola_change adds[] = {{TOMBOLA_ADD, .sequence = 1}, {TOMBOLA_ADD, .sequence = 2}};
+  const tombola_step step = {sizeof step, .changes = adds, .change_count = TB_COUNT(adds)};
+  run_paced(fixture->handle, &step, NULL, 1);
+  assert_int_not_equal(tombola_apply(fixture->handle, &adds[0], NULL), TOMBOLA_OK);
+  tb_assert_ok(tombola_apply(fixture->handle, &adds[1], NULL));
+}
+
 typedef struct batch {
   tb_pace pace;
   tb_pool *pool;
@@ -117,6 +125,7 @@ int main(void) {
   const tb_test tests[] = {
       TB_TEST(a_step_that_is_stopped_anywhere_gives_no_wrong_row),
       TB_TEST(a_search_is_asked_at_each_beam),
+      TB_TEST(the_changes_after_a_stop_are_not_made),
       TB_TEST(a_batch_that_is_paused_runs_each_task_once),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
