@@ -118,10 +118,28 @@ static tombola_status alter(const tb_account *account, tb_sequence *sequence,
                  : tb_sequence_update(sequence, change->state.settings, scratch, error);
 }
 
+/* A part of the state that the caller gave, and that this kind of change would leave unheeded. */
+static const char *needless_part(const tombola_change *change) {
+  const tombola_state *state = &change->state;
+  if (change->kind == TOMBOLA_ADD || change->kind == TOMBOLA_DROP) return NULL;
+  if (state->settings && change->kind != TOMBOLA_UPDATE) return "settings";
+  if (state->output.count && change->kind != TOMBOLA_APPEND) return "output";
+  if (state->sample_index && change->kind != TOMBOLA_FORK) return "sample_index";
+  if (state->prompt.count) return "prompt";
+  if (state->trie) return "trie";
+  return state->excluded.count ? "excluded items" : NULL;
+}
+
 tombola_status tb_sequences_apply(tb_sequences *sequences, const tombola_change *change,
                                   tb_arena *scratch, tombola_error *error) {
   if (change->kind < TOMBOLA_ADD || change->kind > TOMBOLA_DROP)
     return TB_INVALID(error, "%d is no kind of change", (int)change->kind);
+  const char *needless = needless_part(change);
+  if (needless)
+    return TB_INVALID(error,
+                      "this change takes no %s: an update takes only settings, an append output, "
+                      "and a fork a sample_index",
+                      needless);
   if (change->kind == TOMBOLA_FORK) return fork_from(sequences, change, scratch, error);
   if (change->kind == TOMBOLA_ADD)
     return add(sequences, change->sequence, &change->state, NULL, scratch, error);

@@ -195,7 +195,8 @@ static void a_wrong_row_or_change_is_refused_and_the_search_goes_on(const tb_fix
   refuse_wrong_rows(fixture);
   tombola_error error;
   for (tombola_change_kind kind = TOMBOLA_UPDATE; kind <= TOMBOLA_FORK; kind++) {
-    const tombola_change change = {kind, kind == TOMBOLA_FORK, .state.sample_index = 1};
+    const tombola_change change = {kind, kind == TOMBOLA_FORK,
+                                   .state.sample_index = kind == TOMBOLA_FORK};
     tb_assert_refused(tombola_apply(fixture->handle, &change, &error), TOMBOLA_INVALID_ARGUMENT,
                       &error, "can only be dropped");
   }

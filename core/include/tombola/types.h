@@ -300,7 +300,8 @@ typedef enum tombola_change_kind {
 } tombola_change_kind;
 
 /* A change that fails changes nothing. Whether a sequence has ended follows from its settings and
- * the end of its output, so an update, an append or a truncation can end it or reopen it. */
+ * the end of its output, so an update, an append or a truncation can end it or reopen it. Those and
+ * a fork are refused if `state` has a part that they do not read. */
 typedef struct tombola_change {
   tombola_change_kind kind;
   uint64_t sequence; /* any id that the caller chooses */
