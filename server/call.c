@@ -228,10 +228,9 @@ static void await_room(tb_waiter *waiter, tb_workspace *workspace, bool succeede
   const tb_limits *limits = &self->service->options.limits;
   const uint64_t expected =
       self->claim.is_guess ? tb_room_guess(limits) : self->holdings.next_bytes;
-  const uint64_t most = limits->message_bytes;
   drop_reply(self);
   self->has_claimed = true;
-  tb_claim_await(self->service->room, &self->claim, expected < most ? expected : most,
+  tb_claim_await(self->service->room, &self->claim, expected,
                  tb_then(waiter, on_room));
 }
 
@@ -279,6 +278,14 @@ static void proceed(call *self, tb_workspace *workspace, tombola_status status, 
   grpc_byte_buffer_destroy(request); /* last, so that the reply does not wait for it */
 }
 
+static tombola_status check_size(const call *self, uint64_t bytes, tombola_error *error) {
+  const uint64_t limit = self->service->options.limits.message_bytes;
+  if (bytes <= limit) return TOMBOLA_OK;
+  return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
+                 "the request has %" PRIu64 " bytes, over the server's --max-message of %" PRIu64,
+                 bytes, limit);
+}
+
 static void answer(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   (void)succeeded;
   call *self = (call *)waiter;
@@ -293,16 +300,14 @@ static void answer(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
     return;
   }
   tb_attempt_end(workspace);
+  /* A request that is announced can be refused before any of it is read. */
+  if (!status) status = check_size(self, self->holdings.next_bytes, &error);
   if (!status) status = count_reply(self, workspace, &error);
   proceed(self, workspace, status, error.message);
 }
 
 static tombola_status check_request(const call *self, tombola_error *error) {
-  const uint64_t limit = self->service->options.limits.message_bytes;
-  if (length_of(self->request) > limit)
-    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
-                   "the request has %zu bytes, over the server's --max-message of %" PRIu64,
-                   length_of(self->request), limit);
+  TB_TRY(check_size(self, length_of(self->request), error));
   const bool may_end = self->method->shape == TB_STREAM || self->method->shape == TB_UPLOAD;
   return self->request || may_end ? TOMBOLA_OK : TB_INVALID(error, "the call has no request");
 }

@@ -92,6 +92,14 @@ static tombola_state some_state(maker *m) {
   return state;
 }
 
+/* What a change of this kind reads of a state. With any more, it is refused. */
+static tombola_state part_for(tombola_change_kind kind, tombola_state state) {
+  if (kind == TOMBOLA_UPDATE) return (tombola_state){.settings = state.settings};
+  if (kind == TOMBOLA_APPEND) return (tombola_state){.output = state.output};
+  if (kind == TOMBOLA_FORK) return (tombola_state){.sample_index = state.sample_index};
+  return kind == TOMBOLA_TRUNCATE ? (tombola_state){0} : state;
+}
+
 static void add_changes(maker *m, tombola_step *step) {
   step->change_count = below(m, MOST_CHANGES);
   tombola_change *changes = TB_ARENA_NEW(m->arena, tombola_change, step->change_count);
@@ -102,6 +110,7 @@ static void add_changes(maker *m, tombola_step *step) {
     changes[i].source = some_sequence(below(m, SEQUENCE_IDS));
     changes[i].position = below(m, 3);
     if (changes[i].kind != TOMBOLA_ADD && one_in(m, 3)) changes[i].state.settings = NULL;
+    if (changes[i].position || i) changes[i].state = part_for(changes[i].kind, changes[i].state);
   }
   step->changes = changes;
 }

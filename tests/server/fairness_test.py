@@ -205,11 +205,17 @@ class Room(Case):
 
     def test_an_announcement_has_no_response_and_nothing_else_in_it(self):
         stream = self.stream(self.tight())
-        stream.requests.put(announcement(2**64 - 1))
+        stream.requests.put(announcement(2**21))
         self.assertEqual(stream.step(draw(1, changes=[add(1)])).tokens, [1])
         mixed = draw(1)
         mixed.next_request_bytes = 1
         self.assert_fails(Code.INVALID_ARGUMENT, "a request of its own", stream.step, mixed)
+
+    def test_an_announcement_past_the_limit_is_refused_before_its_request_is_sent(self):
+        server = self.tight()
+        for size in (8 * 2**20 + 1, 2**64 - 1):
+            refused = self.stream(server).step
+            self.assert_fails(Code.RESOURCE_EXHAUSTED, "--max-message", refused, announcement(size))
 
 
 if __name__ == "__main__":
