@@ -56,8 +56,8 @@ c_library(
         "//core/base",
         "//core/engine",
         "//core/settings",
-        "@deps//:grpc",
-        "@deps//:protobuf_c",
+        "@tombola_deps//:grpc",
+        "@tombola_deps//:protobuf_c",
     ],
 )
 
@@ -67,7 +67,7 @@ c_library(
     hdrs = ["secrets.h"],
     deps = [
         "//core/base",
-        "@deps//:crypto",
+        "@tombola_deps//:crypto",
     ],
 )
 
@@ -75,5 +75,5 @@ c_library(
     name = "tuning",
     srcs = ["tuning.c"],
     hdrs = ["tuning.h"],
-    deps = ["@deps//:crypto"],
+    deps = ["@tombola_deps//:crypto"],
 )

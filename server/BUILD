@@ -28,10 +28,10 @@ c_library(
         "//proto",
         "//proto:secrets",
         "//server/schema",
-        "@deps//:crypto",
-        "@deps//:grpc",
-        "@deps//:jansson",
-        "@deps//:microhttpd",
+        "@tombola_deps//:crypto",
+        "@tombola_deps//:grpc",
+        "@tombola_deps//:jansson",
+        "@tombola_deps//:microhttpd",
     ],
 )
 

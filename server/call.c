@@ -230,8 +230,7 @@ static void await_room(tb_waiter *waiter, tb_workspace *workspace, bool succeede
       self->claim.is_guess ? tb_room_guess(limits) : self->holdings.next_bytes;
   drop_reply(self);
   self->has_claimed = true;
-  tb_claim_await(self->service->room, &self->claim, expected,
-                 tb_then(waiter, on_room));
+  tb_claim_await(self->service->room, &self->claim, expected, tb_then(waiter, on_room));
 }
 
 static void read_request(call *self) {

@@ -33,7 +33,7 @@ c_library(
         "//core/settings",
         "//core/trie",
         "//proto:tuning",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
     alwayslink = True,
 )

@@ -10,7 +10,7 @@ c_library(
     visibility = ["//visibility:public"],
     deps = [
         "//client:tombola",
-        "@peers//:llama",
+        "@tombola_peers//:llama",
     ],
 )
 

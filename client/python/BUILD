@@ -27,8 +27,8 @@ c_library(
         "//core/base",
         "//core/engine",
         "//core/settings",
-        "@deps//:dlpack",
-        "@deps//:python",
+        "@tombola_deps//:dlpack",
+        "@tombola_deps//:python",
     ],
 )
 
@@ -64,7 +64,7 @@ c_binary(
         "native/exports.lds",
         "//client:sdk",
         "//client/served:tombola_grpc",
-        "@deps//:python",
+        "@tombola_deps//:python",
     ],
 )
 

@@ -24,7 +24,7 @@ c_library(
         "//core/base",
         "//proto",
         "//proto:secrets",
-        "@deps//:grpc",
+        "@tombola_deps//:grpc",
     ],
 )
 

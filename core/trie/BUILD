@@ -8,7 +8,7 @@ c_library(
     deps = [
         "//core:types",
         "//core/base",
-        "@deps//:xxhash",
+        "@tombola_deps//:xxhash",
     ],
     alwayslink = True,
 )

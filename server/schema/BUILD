@@ -23,7 +23,7 @@ genrule(
     srcs = SERVICES + ["//proto:schema"],
     outs = ["descriptors.c"],
     cmd = """
-        $(location @deps//:bin/protoc) %s %s \
+        $(location @tombola_deps//:bin/protoc) %s %s \
             --include_source_info --descriptor_set_out=$@.set $(SRCS)
         {
           echo '#include "server/schema/descriptors.h"'
@@ -36,7 +36,7 @@ genrule(
         schema_path("proto"),
         schema_path("server/schema"),
     ),
-    tools = ["@deps//:bin/protoc"],
+    tools = ["@tombola_deps//:bin/protoc"],
 )
 
 c_library(

@@ -5,7 +5,7 @@ sh_test(
     timeout = "moderate",
     srcs = ["//tests/python:pytest.sh"],
     args = [
-        "$(location @deps//:bin/python3)",
+        "$(location @tombola_deps//:bin/python3)",
         "tests/bench",
         "--rootdir=.",
         "--override-ini=pythonpath=tools/bench",
@@ -15,6 +15,6 @@ sh_test(
         "//client/python",
         "//tools/bench:scripts",
         "//tools/bench/survey:libstopwatch.so",
-        "@deps//:bin/python3",
+        "@tombola_deps//:bin/python3",
     ],
 )

@@ -9,7 +9,7 @@ c_library(
     name = "fixtures",
     srcs = ["fixtures.c"],
     hdrs = ["fixtures.h"],
-    deps = ["@deps//:cmocka"],
+    deps = ["@tombola_deps//:cmocka"],
 )
 
 c_library(
@@ -19,7 +19,7 @@ c_library(
     data = ["//:programs"],
     deps = [
         ":fixtures",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )
 

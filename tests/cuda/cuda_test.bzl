@@ -25,5 +25,5 @@ def cuda_test(name, srcs = None, deps = [], stand_in = ["//tests/cuda/runtime"],
         testonly = True,
         srcs = srcs,
         tags = ["manual", "on_gpu"],
-        deps = deps + ["//tests/cuda/runtime:headers", "@deps//:cmocka"],
+        deps = deps + ["//tests/cuda/runtime:headers", "@tombola_deps//:cmocka"],
     )

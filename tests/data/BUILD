@@ -24,7 +24,7 @@ c_test(
         "//client:tombola",
         "//client/cli/files:logits_file",
         "//tests/cli:fixtures",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )
 
@@ -34,6 +34,6 @@ c_test(
     deps = [
         "//client:tombola",
         "//tests/search:support",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )

@@ -86,7 +86,7 @@ sh_test(
     timeout = "moderate",
     srcs = ["//tests/python:pytest.sh"],
     args = [
-        "$(location @deps//:bin/python3)",
+        "$(location @tombola_deps//:bin/python3)",
         "tests/docs",
     ],
     data = glob([
@@ -102,8 +102,8 @@ sh_test(
         "//tests/data:README.md",
         "//tests/data:gpt2.npy",
         "//tests/data:gpt2-vocab.json",
-        "@deps//:bin/openssl",
-        "@deps//:bin/python3",
-        "@deps//:test_programs",
+        "@tombola_deps//:bin/openssl",
+        "@tombola_deps//:bin/python3",
+        "@tombola_deps//:test_programs",
     ],
 )

@@ -18,7 +18,7 @@ c_library(
         "//client/cli/files:logits_file",
         "//core/trie",
         "//tests/server:desk",
-        "@deps//:xxhash",
+        "@tombola_deps//:xxhash",
     ],
 )
 

@@ -15,7 +15,7 @@ sh_test(
     timeout = "moderate",
     srcs = ["pytest.sh"],
     args = [
-        "$(location @deps//:bin/python3)",
+        "$(location @tombola_deps//:bin/python3)",
         "tests/python",
     ],
     data = glob(["*.py"]) + [
@@ -26,8 +26,8 @@ sh_test(
         "//core:public_headers",
         "//server:tombolad",
         "//tests/data:gpt2.npy",
-        "@deps//:bin/openssl",
-        "@deps//:bin/python3",
+        "@tombola_deps//:bin/openssl",
+        "@tombola_deps//:bin/python3",
     ],
     tags = ["threads"],
 )

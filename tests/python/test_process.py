@@ -131,7 +131,7 @@ def test_tls_and_a_token_reach_a_server_that_asks_for_them(start_server, tmp_pat
     token.write_text("a-token-for-this-test-alone\n")
     request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=test -addext subjectAltName=DNS:test"
     subprocess.check_call(
-        ["../deps/bin/openssl", *request.split(), "-keyout", key, "-out", certificate]
+        ["../tombola_deps/bin/openssl", *request.split(), "-keyout", key, "-out", certificate]
     )
     server = start_server("--tls-cert", certificate, "--tls-key", key, "--token-file", token)
     trust = {"tls_ca_file": certificate, "tls_server_name": "test"}

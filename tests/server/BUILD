@@ -83,10 +83,10 @@ CLIENT_MODES = {
     c_test(
         name = prefix + "client_test",
         srcs = ["client_test.c"],
-        args = ["$(location @deps//:bin/python3)"] + mode,
+        args = ["$(location @tombola_deps//:bin/python3)"] + mode,
         data = [
             "impostor.py",
-            "@deps//:bin/python3",
+            "@tombola_deps//:bin/python3",
         ],
         tags = ["threads"],
         deps = [":fixture"],
@@ -122,9 +122,9 @@ c_test(
 )
 
 PYTHON_TOOLS = [
-    "@deps//:bin/protoc",
-    "@deps//:bin/grpc_python_plugin",
-    "@deps//:bin/python3",
+    "@tombola_deps//:bin/protoc",
+    "@tombola_deps//:bin/grpc_python_plugin",
+    "@tombola_deps//:bin/python3",
 ]
 
 c_binary(
@@ -133,7 +133,7 @@ c_binary(
     srcs = ["tls_client.c"],
     deps = [
         "//client/served:tombola_grpc",
-        "@deps//:crypto",
+        "@tombola_deps//:crypto",
     ],
 )
 
@@ -142,8 +142,8 @@ PYTHON_SUITES = {
     "access_test": [
         ":tls_client",
         "//:programs",
-        "@deps//:bin/openssl",
-        "@deps//:test_programs",
+        "@tombola_deps//:bin/openssl",
+        "@tombola_deps//:test_programs",
     ],
     "fairness_test": ["//:programs"],
     "faults_test": [],
@@ -156,7 +156,7 @@ PYTHON_SUITES = {
     ],
     "operation_test": [
         "//docs:server.md",
-        "@deps//:test_programs",
+        "@tombola_deps//:test_programs",
     ],
     "rolling_test": [
         "loader.py",

@@ -11,6 +11,6 @@ c_library(
         "//client:headers",
         "//core/base",
         "//core/draw",
-        "@deps//:cmocka",
+        "@tombola_deps//:cmocka",
     ],
 )

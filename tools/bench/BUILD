@@ -54,7 +54,7 @@ c_binary(
     tags = ["manual"],
     deps = [
         ":workload",
-        "@peers//:llama",
+        "@tombola_peers//:llama",
     ],
 )
 

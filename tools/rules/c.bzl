@@ -1,7 +1,7 @@
 """C targets with the project's compiler flags."""
 
-load("@deps//:prefix.bzl", "DEBIAN_BAZEL")
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load("@tombola_deps//:prefix.bzl", "DEBIAN_BAZEL")
 
 _COPTS = [
     "-std=c11",
@@ -57,7 +57,7 @@ def c_test(name, srcs = None, copts = [], deps = [], size = "small", **kwargs):
         name = name,
         srcs = srcs or [name + ".c"],
         copts = _COPTS + copts,
-        deps = deps + ["@deps//:cmocka"],
+        deps = deps + ["@tombola_deps//:cmocka"],
         size = size,
         timeout = "moderate",
         **kwargs

@@ -34,7 +34,7 @@ def tombola_dependencies():
     stand_ins()
     cuda_toolkit(name = "tombola_cuda")
     _prefix_repository(
-        name = "deps",
+        name = "tombola_deps",
         build_file = Label("//tools/rules:deps.BUILD"),
         paths = [
             "bin/grpc_python_plugin",
@@ -58,7 +58,7 @@ def tombola_dependencies():
         variable = "TOMBOLA_PREFIX",
     )
     _prefix_repository(
-        name = "peers",
+        name = "tombola_peers",
         build_file = Label("//tools/rules:peers.BUILD"),
         paths = [
             "include/ggml-alloc.h",

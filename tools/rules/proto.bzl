@@ -21,8 +21,8 @@ def protobuf_c_library(name, srcs, generator, **kwargs):
         name = generator,
         srcs = srcs,
         outs = sources + headers,
-        cmd = "$(location @deps//:bin/protoc) --plugin=$(location @deps//:bin/protoc-gen-c) " +
+        cmd = "$(location @tombola_deps//:bin/protoc) --plugin=$(location @tombola_deps//:bin/protoc-gen-c) " +
               schema_path(native.package_name()) + " --c_out=$(RULEDIR) $(SRCS)",
-        tools = ["@deps//:bin/protoc", "@deps//:bin/protoc-gen-c"],
+        tools = ["@tombola_deps//:bin/protoc", "@tombola_deps//:bin/protoc-gen-c"],
     )
-    c_library(name = name, srcs = sources, hdrs = headers, deps = ["@deps//:protobuf_c"], **kwargs)
+    c_library(name = name, srcs = sources, hdrs = headers, deps = ["@tombola_deps//:protobuf_c"], **kwargs)

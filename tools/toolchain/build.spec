@@ -3,7 +3,6 @@ cmocka=2.0.1=h3e8f31f_0
 dlpack=1.3=hecca717_0
 grpcio=1.78.1=py312h39ee1c6_0
 grpcurl=1.9.3=ha8f183a_1
-hdrhistogram-c=0.11.9=h421ea60_1
 jansson=2.15.0=h280c20c_0
 libgrpc=1.78.1=h1d1128b_0
 libmicrohttpd=1.0.10=hc2fc477_0

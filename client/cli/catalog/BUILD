@@ -20,6 +20,6 @@ c_library(
         "//client/cli/text",
         "//core:types",
         "//core/base",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )

@@ -35,6 +35,6 @@ c_library(
         ":bytes",
         ":npy",
         "//core/base",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )

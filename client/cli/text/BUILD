@@ -21,6 +21,6 @@ c_library(
     deps = [
         "//client/cli/files:bytes",
         "//core/base",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )

@@ -53,6 +53,6 @@ cc_test(
     copts = COPTS,
     deps = [
         ":fibers",
-        "@deps//:cmocka",
+        "@tombola_deps//:cmocka",
     ],
 )

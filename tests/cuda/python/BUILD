@@ -23,7 +23,7 @@ sh_test(
     timeout = "moderate",
     srcs = ["//tests/python:pytest.sh"],
     args = [
-        "$(location @deps//:bin/python3)",
+        "$(location @tombola_deps//:bin/python3)",
         "tests/cuda/python",
     ],
     data = [
@@ -32,6 +32,6 @@ sh_test(
         ":_native.abi3.so",
         "//client/python",
         "//tests/python:producers.py",
-        "@deps//:bin/python3",
+        "@tombola_deps//:bin/python3",
     ],
 )

@@ -36,6 +36,6 @@ c_binary(
         "//proto:tuning",
         "//tests/server:daemon",
         "//tools/bench:measure",
-        "@deps//:jansson",
+        "@tombola_deps//:jansson",
     ],
 )
