@@ -56,7 +56,7 @@ static tombola_status catch_up(adapter *self) {
   }
   tombola_change change = {.kind = self->added ? TOMBOLA_APPEND : TOMBOLA_ADD,
                            .sequence = sequence,
-                           .state = {.settings = &settings}};
+                           .state.settings = self->added ? NULL : &settings};
   if (self->count)
     change.state.output = (tombola_tokens){self->accepted + self->told, self->count - self->told};
   const tombola_status status = tombola_apply(self->handle, &change, &self->error);

@@ -17,9 +17,7 @@ typedef struct timer {
 } timer;
 
 static void apply(timer *self, tombola_change_kind kind) {
-  const tombola_change change = {
-      .kind = kind,
-      .state = {.settings = &self->workload.settings, .prompt = self->workload.prompt}};
+  const tombola_change change = tb_workload_change(&self->workload, kind, 0);
   TB_MUST(tombola_apply, self->handle, &change);
 }
 

@@ -18,7 +18,7 @@ typedef struct timer {
 } timer;
 
 static void apply(timer *self, tombola_change_kind kind, uint64_t sequence) {
-  const tombola_change change = {.kind = kind, .sequence = sequence, .state = self->state};
+  const tombola_change change = tb_workload_change(&self->workload, kind, sequence);
   TB_MUST(tombola_apply, self->handle, &change);
 }
 

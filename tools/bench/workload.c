@@ -96,6 +96,14 @@ void tb_workload_free(tb_workload *workload) {
   tombola_settings_free(&workload->settings);
 }
 
+tombola_change tb_workload_change(const tb_workload *workload, tombola_change_kind kind,
+                                  uint64_t sequence) {
+  tombola_change change = {.kind = kind, .sequence = sequence};
+  if (kind != TOMBOLA_TRUNCATE) change.state.settings = &workload->settings;
+  if (kind == TOMBOLA_ADD) change.state.prompt = workload->prompt;
+  return change;
+}
+
 tombola_logits tb_workload_logits(const tb_workload *workload, const char *data, uint32_t count) {
   const size_t stride = workload->row_bytes / tb_dtype_bytes(workload->dtype);
   return (tombola_logits){data, workload->dtype, count, stride, TOMBOLA_HOST};

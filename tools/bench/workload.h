@@ -24,6 +24,11 @@ typedef struct tb_workload {
 tb_workload tb_workload_read(int argc, char **argv);
 void tb_workload_free(tb_workload *workload);
 
+/* Adds a sequence with the workload's settings and prompt, updates it to those settings, or
+ * truncates it to the prompt. */
+tombola_change tb_workload_change(const tb_workload *workload, tombola_change_kind kind,
+                                  uint64_t sequence);
+
 /* The logits of a step that reads `count` rows from `data` on. */
 tombola_logits tb_workload_logits(const tb_workload *workload, const char *data, uint32_t count);
 
