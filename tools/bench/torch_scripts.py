@@ -14,5 +14,5 @@ def run_with_torch(script: str, *arguments: object) -> str:
 
 def shards() -> None:
     printed = run_with_torch("python_shards.py").splitlines()
-    # Gloo announces its connections on standard output.
-    print(*(text for text in printed if not text.startswith("[Gloo]")), sep="\n")
+    # Gloo announces its connections on standard output, from both ranks at once.
+    print(*(text for text in printed if not text or text[0] in "#|"), sep="\n")
