@@ -120,6 +120,5 @@ tombola_status tb_cpu_open(tombola_backend kind, tb_pool *pool, tb_backend **bac
 }
 
 float tb_read_floor(tombola_backend backend, const void *row, tombola_dtype dtype, uint32_t count) {
-  return kernel_of(resolve(backend))
-      ->largest_value(row, (size_t)count * tb_dtype_bytes(dtype));
+  return kernel_of(resolve(backend))->largest_value(row, (size_t)count * tb_dtype_bytes(dtype));
 }

@@ -39,7 +39,8 @@ class Terminal:
         return subprocess.Popen(
             ["bash", "-c", command],
             cwd=self.folder,
-            env={**os.environ, "PATH": self.path, "no_proxy": "*"},
+            # A sanitizer is preloaded for Python's sake, and curl hangs under it.
+            env={**os.environ, "PATH": self.path, "no_proxy": "*", "LD_PRELOAD": ""},
             stdout=subprocess.PIPE,
             text=True,
             **streams,
