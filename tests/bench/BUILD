@@ -7,10 +7,9 @@ sh_test(
     args = [
         "$(location @tombola_deps//:bin/python3)",
         "tests/bench",
-        "--rootdir=.",
-        "--override-ini=pythonpath=tools/bench",
     ],
     data = [
+        "conftest.py",
         "survey_test.py",
         "//client/python",
         "//tools/bench:scripts",

@@ -196,7 +196,7 @@ class StockClient(unittest.TestCase):
         doubles, floats, meant = self.stub.Decode(iter(requests))
         self.assertIn("2 rows of 4-byte values for 1 sequences", doubles.failure.message)
         self.assertIn("check dtype", floats.failure.message)
-        self.assertEqual((meant.tokens, meant.positions, meant.change_failures), ([1], [0], []))
+        self.assertEqual((meant.tokens, meant.positions, len(meant.change_failures)), ([1], [0], 0))
 
     def test_a_trie_is_put_in_chunks_and_walked_with_padding(self):
         with open("tests/trie/version1.trie", "rb") as file:

@@ -182,7 +182,7 @@ static void a_beams_memory_does_not_follow_its_history(const tb_fixture *fixture
     const size_t taken = tb_memory_taken_here();
     for (int depth = 0; depth < 3; depth++)
       tb_assert_ok(tombola_run(fixture->handle, &step, NULL, NULL));
-    assert_uint_in_range(tb_memory_taken_here() - taken, 0, LONG * sizeof *prompt / 2);
+    assert_true(tb_memory_taken_here() - taken <= LONG * sizeof *prompt / 2);
   }
 }
 
@@ -212,7 +212,7 @@ static void counting_the_largest_id_takes_no_room_for_the_others(const tb_fixtur
       TOMBOLA_ADD, .state = {&settings, .prompt = TB_TOKENS(7, TOMBOLA_MAX_VOCAB_SIZE - 1, 7)}};
   const size_t taken = tb_memory_taken_here();
   tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
-  assert_uint_in_range(tb_memory_taken_here() - taken, 0, TOMBOLA_MAX_VOCAB_SIZE / 128);
+  assert_true(tb_memory_taken_here() - taken <= TOMBOLA_MAX_VOCAB_SIZE / 128);
 }
 
 int main(void) {

@@ -40,7 +40,7 @@ static void long_ngrams_forbid_what_the_reference_does(const tb_fixture *fixture
     narrowed += tb_checked_answer(fixture, &question).top_count < VOCAB;
     tb_pile_free(fixture->pile);
   }
-  assert_uint_in_range(narrowed, 150, 290);
+  assert_true(narrowed >= 150 && narrowed <= 290);
 }
 
 /* Most are random. Some are the history's end and one more token, perhaps with another start. */

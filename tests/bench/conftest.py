@@ -1,0 +1,3 @@
+import sys
+
+sys.path.insert(0, "tools/bench")
