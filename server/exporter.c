@@ -34,7 +34,7 @@ static void print_page(tb_service *service, FILE *out) {
   tb_print_gauge(out, "memory_bytes", "Memory counted against its limit.", tb_memory_in_use());
   tb_print_gauge(out, "memory_limit_bytes", "--max-memory, less the share of requests.",
                  limits->memory_bytes - tb_request_memory(limits));
-  const tombola_trie_totals tries = tb_shelf_totals(service->shelf);
+  const tombola_trie_totals tries = tb_registry_totals(service->registry);
   tb_print_gauge(out, "tries", "Names that stand for a trie.", tries.count);
   tb_print_gauge(out, "trie_memory_bytes", "Memory that tries hold.", tries.memory_used);
   tb_print_gauge(out, "trie_memory_limit_bytes", "--max-trie-memory.", tries.memory_limit);

@@ -37,7 +37,7 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
                           tb_outcome *outcome, tombola_error *error) {
   tb_sequences *sequences = &holdings->sequences;
   TB_TRY(admit(workspace, sequences, &request->step, error));
-  sequences->shelf = workspace->service->shelf;
+  sequences->registry = workspace->service->registry;
   sequences->account.allowance = &workspace->service->options.limits.stream;
   const size_t before = sequences->count;
   const tombola_status status =
@@ -145,7 +145,7 @@ const tb_method *tb_method_at(grpc_slice path) {
 void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings) {
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, -(uint64_t)holdings->sequences.count);
   tb_sequences_free(&holdings->sequences);
-  tb_intake_free(holdings->upload);
+  tb_upload_free(holdings->upload);
   holdings->upload = NULL;
   tb_registrar_close(holdings->registrar);
   holdings->registrar = NULL;

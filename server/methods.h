@@ -4,7 +4,7 @@
 
 #include "core/base/pace.h"
 #include "core/engine/engine.h"
-#include "core/trie/intake.h"
+#include "core/trie/upload.h"
 #include "server/service.h"
 
 /* What one thread works with. */
@@ -22,7 +22,7 @@ typedef struct tb_workspace {
 typedef struct tb_holdings {
   tb_permission permission;
   tb_sequences sequences;
-  tb_intake *upload;
+  tb_upload *upload;
   struct tb_registrar *registrar; /* once it has opened regions */
   bool announces;                 /* it has announced a request */
   uint64_t next_bytes;            /* what its next request is expected to have */

@@ -92,7 +92,7 @@ static tombola_status open_service(tb_service *service, tombola_error *error) {
   (void)snprintf(service->max_message, sizeof service->max_message, "%" PRIu64,
                  limits->message_bytes);
   TB_TRY(tb_access_open(&service->options, &service->access, error));
-  TB_TRY(tb_shelf_create(limits->trie_bytes, &service->shelf, error));
+  TB_TRY(tb_registry_create(limits->trie_bytes, &service->registry, error));
   service->calls = tb_calls_create();
   service->turns = tb_turns_create((uint32_t)service->options.threads);
   service->room = tb_room_create(limits);
@@ -106,7 +106,7 @@ static void free_server(tb_server *self) {
   tb_turns_destroy(self->service.turns);
   tb_room_destroy(self->service.room);
   tb_trie_folder_free(&self->service.folder);
-  tb_shelf_destroy(self->service.shelf);
+  tb_registry_destroy(self->service.registry);
   tb_access_close(&self->service.access);
   grpc_shutdown();
   free(self);
@@ -137,7 +137,7 @@ tombola_status tb_server_start(const tb_server_options *options, tb_server_addre
                        .access = options->map_tries ? TOMBOLA_TRIE_MAP : TOMBOLA_TRIE_COPY,
                        .lock = PTHREAD_MUTEX_INITIALIZER};
   status = open_service(&self->service, error);
-  if (!status) status = tb_trie_folder_load(&self->service.folder, self->service.shelf, error);
+  if (!status) status = tb_trie_folder_load(&self->service.folder, self->service.registry, error);
   if (status) {
     free_server(self);
     return status;
@@ -163,7 +163,7 @@ uint32_t tb_server_call_count(const tb_server *server) {
 
 void tb_server_reload(tb_server *server) {
   tombola_error error;
-  if (tb_trie_folder_load(&server->service.folder, server->service.shelf, &error)) {
+  if (tb_trie_folder_load(&server->service.folder, server->service.registry, &error)) {
     server->service.metrics.plain[TB_METRIC_FAILED_RELOADS]++;
     tb_log_event(TB_LOG_ERROR, "a trie was not loaded", "cause", error.message);
   }

@@ -21,7 +21,7 @@ typedef struct tb_service {
   struct tb_calls *calls;
   struct tb_turns *turns;
   struct tb_room *room;
-  struct tb_shelf *shelf;
+  struct tb_registry *registry;
   tb_trie_folder folder;
   tb_number last_region_id;
   tb_metrics metrics; /* for threads other than workers, which change it with ++ and += */

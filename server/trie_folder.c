@@ -26,7 +26,7 @@ static bool is_file_of(const struct dirent *file, const char *name) {
   return stem_length(file) == strlen(name) && !strncmp(file->d_name, name, strlen(name));
 }
 
-static void drop_removed(tb_trie_folder *folder, tb_shelf *shelf, struct dirent **files,
+static void drop_removed(tb_trie_folder *folder, tb_registry *registry, struct dirent **files,
                          size_t count) {
   size_t kept = 0;
   for (size_t i = 0; i < folder->count; i++) {
@@ -35,7 +35,7 @@ static void drop_removed(tb_trie_folder *folder, tb_shelf *shelf, struct dirent 
     while (file < count && !is_file_of(files[file], old.name)) file++;
     if (file < count)
       folder->loaded[kept++] = old;
-    else if (!tb_shelf_drop(shelf, old.name, old.info.hash, NULL))
+    else if (!tb_registry_drop(registry, old.name, old.info.hash, NULL))
       tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", old.name);
   }
   folder->count = kept;
@@ -49,13 +49,13 @@ static size_t place_of(const tb_trie_folder *folder, const char *name) {
 }
 
 /* `loaded` has room for one more. */
-static tombola_status load_file(tb_trie_folder *folder, tb_shelf *shelf, const struct dirent *file,
-                                tombola_error *error) {
+static tombola_status load_file(tb_trie_folder *folder, tb_registry *registry,
+                                const struct dirent *file, tombola_error *error) {
   char path[PATH_MAX + sizeof file->d_name], name[sizeof file->d_name];
   (void)snprintf(path, sizeof path, "%s/%s", folder->path, file->d_name);
   (void)snprintf(name, sizeof name, "%.*s", (int)stem_length(file), file->d_name);
   tombola_trie_entry entry;
-  TB_TRY(tb_shelf_load(shelf, name, path, folder->access, &entry.info, error));
+  TB_TRY(tb_registry_load(registry, name, path, folder->access, &entry.info, error));
   memcpy(entry.name, name, strlen(name) + 1);
   pthread_mutex_lock(&folder->lock);
   const size_t place = place_of(folder, name);
@@ -66,34 +66,35 @@ static tombola_status load_file(tb_trie_folder *folder, tb_shelf *shelf, const s
   return TOMBOLA_OK;
 }
 
-static tombola_status load_files(tb_trie_folder *folder, tb_shelf *shelf, struct dirent **files,
-                                 size_t count, tombola_error *error) {
+static tombola_status load_files(tb_trie_folder *folder, tb_registry *registry,
+                                 struct dirent **files, size_t count, tombola_error *error) {
   pthread_mutex_lock(&folder->lock);
   tombola_trie_entry *room = reallocarray(folder->loaded, folder->count + count + 1, sizeof *room);
   if (room) {
     folder->loaded = room;
-    drop_removed(folder, shelf, files, count);
+    drop_removed(folder, registry, files, count);
   }
   pthread_mutex_unlock(&folder->lock);
   if (!room) return TB_NO_MEMORY(error);
   tombola_status status = TOMBOLA_OK;
   for (size_t i = 0; i < count; i++) {
     tombola_error cause;
-    if (!load_file(folder, shelf, files[i], &cause)) continue;
+    if (!load_file(folder, registry, files[i], &cause)) continue;
     if (status) tb_log_event(TB_LOG_ERROR, "a trie was not loaded", "cause", error->message);
     status = TB_FAIL(error, TOMBOLA_BAD_FILE, "%s", cause.message);
   }
   return status;
 }
 
-tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_shelf *shelf, tombola_error *error) {
+tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_registry *registry,
+                                   tombola_error *error) {
   if (!folder->path) return TOMBOLA_OK;
   struct dirent **files;
   const int count = scandir(folder->path, &files, is_trie, alphasort);
   if (count < 0)
     return TB_FAIL(error, TOMBOLA_BAD_FILE, "cannot read --tries %.150s: %s", folder->path,
                    strerror(errno));
-  const tombola_status status = load_files(folder, shelf, files, (size_t)count, error);
+  const tombola_status status = load_files(folder, registry, files, (size_t)count, error);
   for (int i = 0; i < count; i++) free(files[i]);
   free((void *)files);
   return status;

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-#include "core/trie/shelf.h"
+#include "core/trie/registry.h"
 
 /* Starts zeroed but for its path, access and lock. */
 typedef struct tb_trie_folder {
@@ -19,7 +19,8 @@ typedef struct tb_trie_folder {
 /* Loads each file, and drops the tries whose files have gone, unless a put has replaced them. A
  * file that fails leaves its old trie in place, and the others go on. The call returns the last
  * such failure, and logs any before it. */
-tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_shelf *shelf, tombola_error *error);
+tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_registry *registry,
+                                   tombola_error *error);
 
 /* Whether one of the loaded files has this name. Any thread may ask. */
 bool tb_trie_folder_has(tb_trie_folder *folder, const char *name);

@@ -31,11 +31,11 @@ static tombola_status check_name(tb_service *service, const tb_holdings *holding
                  name);
 }
 
-static tombola_status finish_put(tb_intake *upload, grpc_byte_buffer **reply,
+static tombola_status finish_put(tb_upload *upload, grpc_byte_buffer **reply,
                                  tombola_error *error) {
   if (!upload) return TB_INVALID(error, "the call has no request");
   tombola_trie_entry entry;
-  TB_TRY(tb_intake_finish(upload, &entry, error));
+  TB_TRY(tb_upload_finish(upload, &entry, error));
   tb_log_event(TB_LOG_INFO, "a trie was put", "name", entry.name, "hash", entry.info.hash);
   Tombola__V1__TrieInfo info;
   tb_trie_info_to_message(&entry, &info);
@@ -53,9 +53,9 @@ tombola_status tb_put_trie(tb_workspace *workspace, tb_holdings *holdings,
       unpack(&tombola__v1__put_trie_request__descriptor, request, &workspace->arena, &put, error));
   if (!holdings->upload) {
     TB_TRY(check_name(workspace->service, holdings, put->name, error));
-    TB_TRY(tb_intake_start(workspace->service->shelf, put->name, &holdings->upload, error));
+    TB_TRY(tb_upload_start(workspace->service->registry, put->name, &holdings->upload, error));
   }
-  return tb_intake_add(holdings->upload, put->chunk.data, put->chunk.len, error);
+  return tb_upload_add(holdings->upload, put->chunk.data, put->chunk.len, error);
 }
 
 tombola_status tb_list_tries(tb_workspace *workspace, tb_holdings *holdings,
@@ -65,8 +65,8 @@ tombola_status tb_list_tries(tb_workspace *workspace, tb_holdings *holdings,
   tb_arena *arena = &workspace->arena;
   Tombola__V1__ListTriesRequest *list;
   TB_TRY(unpack(&tombola__v1__list_tries_request__descriptor, request, arena, &list, error));
-  tb_listing listing;
-  TB_TRY(tb_shelf_list(workspace->service->shelf, arena, &listing, error));
+  tb_trie_list listing;
+  TB_TRY(tb_registry_list(workspace->service->registry, arena, &listing, error));
   Tombola__V1__ListTriesResponse response = TOMBOLA__V1__LIST_TRIES_RESPONSE__INIT;
   response.n_tries = listing.totals.count;
   response.tries = tb_new_messages(&tombola__v1__trie_info__descriptor, response.n_tries, arena);
@@ -85,7 +85,7 @@ tombola_status tb_drop_trie(tb_workspace *workspace, tb_holdings *holdings,
   TB_TRY(unpack(&tombola__v1__drop_trie_request__descriptor, request, &workspace->arena, &drop,
                 error));
   TB_TRY(check_name(workspace->service, holdings, drop->name, error));
-  TB_TRY(tb_shelf_drop(workspace->service->shelf, drop->name, NULL, error));
+  TB_TRY(tb_registry_drop(workspace->service->registry, drop->name, NULL, error));
   tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", drop->name);
   const Tombola__V1__DropTrieResponse response = TOMBOLA__V1__DROP_TRIE_RESPONSE__INIT;
   return tb_pack(&response.base, reply, error);
@@ -140,8 +140,8 @@ tombola_status tb_run_transition(tb_workspace *workspace, tb_holdings *holdings,
   Tombola__V1__TransitionRequest *asked;
   TB_TRY(unpack(&tombola__v1__transition_request__descriptor, request, arena, &asked, error));
   tb_offspring offspring;
-  TB_TRY(tb_transition_on_shelf(workspace->service->shelf, asked->trie, asked->nodes,
-                                asked->n_nodes, arena, &offspring, error));
+  TB_TRY(tb_transition_in_registry(workspace->service->registry, asked->trie, asked->nodes,
+                                   asked->n_nodes, arena, &offspring, error));
   Tombola__V1__TransitionResponse response = TOMBOLA__V1__TRANSITION_RESPONSE__INIT;
   response.n_child_counts = asked->n_nodes;
   response.child_counts = offspring.counts;

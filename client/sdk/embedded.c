@@ -7,7 +7,7 @@
 typedef struct embedded {
   tb_transport transport;
   tb_pool *pool;
-  tb_shelf *shelf;
+  tb_registry *registry;
   tb_sequences sequences;
 } embedded;
 
@@ -30,7 +30,7 @@ static void close_embedded(tb_transport *transport) {
   tb_engine_destroy(transport->engine);
   tb_buffers_clear(&transport->buffers);
   tb_sequences_free(&self->sequences);
-  tb_shelf_destroy(self->shelf);
+  tb_registry_destroy(self->registry);
   tb_pool_destroy(self->pool);
   free(self);
 }
@@ -45,13 +45,13 @@ tombola_status tb_open_embedded(const tombola_options *options, tb_transport **t
   tombola_status status = tb_pool_create(options->threads, &self->pool, error);
   const tb_engine_options wanted = {options->backend, options->device, options->sleep_in_waits};
   if (!status) status = tb_engine_open(wanted, self->pool, &self->transport.engine, error);
-  if (!status) status = tb_shelf_create(0, &self->shelf, error);
+  if (!status) status = tb_registry_create(0, &self->registry, error);
   if (status) {
     close_embedded(&self->transport);
     return status;
   }
-  self->transport.tries = &tb_shelf_calls;
-  self->transport.trie_keeper = self->sequences.shelf = self->shelf;
+  self->transport.tries = &tb_registry_calls;
+  self->transport.trie_keeper = self->sequences.registry = self->registry;
   *transport = &self->transport;
   return TOMBOLA_OK;
 }

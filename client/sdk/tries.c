@@ -3,28 +3,30 @@
 #include "client/sdk/transport.h"
 #include "core/base/error.h"
 
-/* ---- On a shelf ---------------------------------------------------------------------------- */
+/* ---- On a registry ----------------------------------------------------------------------------
+ */
 
-static tombola_status put(void *shelf, const char *name, tombola_trie *trie, tombola_error *error) {
-  return tb_shelf_put(shelf, name, trie, 0, error);
+static tombola_status put(void *registry, const char *name, tombola_trie *trie,
+                          tombola_error *error) {
+  return tb_registry_put(registry, name, trie, 0, error);
 }
 
-static tombola_status drop(void *shelf, const char *name, tombola_error *error) {
-  return tb_shelf_drop(shelf, name, NULL, error);
+static tombola_status drop(void *registry, const char *name, tombola_error *error) {
+  return tb_registry_drop(registry, name, NULL, error);
 }
 
-static tombola_status list(void *shelf, tb_arena *arena, tb_listing *listing,
+static tombola_status list(void *registry, tb_arena *arena, tb_trie_list *listing,
                            tombola_error *error) {
-  return tb_shelf_list(shelf, arena, listing, error);
+  return tb_registry_list(registry, arena, listing, error);
 }
 
-static tombola_status list_children(void *shelf, const char *name, const uint64_t *nodes,
+static tombola_status list_children(void *registry, const char *name, const uint64_t *nodes,
                                     size_t count, tb_arena *arena, tb_offspring *offspring,
                                     tombola_error *error) {
-  return tb_transition_on_shelf(shelf, name, nodes, count, arena, offspring, error);
+  return tb_transition_in_registry(registry, name, nodes, count, arena, offspring, error);
 }
 
-const tb_trie_calls tb_shelf_calls = {put, drop, list, list_children};
+const tb_trie_calls tb_registry_calls = {put, drop, list, list_children};
 
 /* ---- On a handle --------------------------------------------------------------------------- */
 
@@ -58,7 +60,7 @@ tombola_status tombola_list_tries(tombola *handle, tombola_trie_entry *entries, 
   TB_TRY(tb_idle_transport(handle, &transport, error));
   if (!totals || (capacity && !entries)) return TB_INVALID(error, "entries or totals is NULL");
   tb_arena arena = {0};
-  tb_listing listing;
+  tb_trie_list listing;
   tombola_status status;
   tombola_error cause;
   do status = transport->tries->list(transport->trie_keeper, &arena, &listing, &cause);

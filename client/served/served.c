@@ -23,7 +23,7 @@ static bool is_too_large(const sent_step *step) { return step->bytes > step->max
 struct tb_served {
   tb_stream *stream;
   uint32_t timeout_ms;
-  tb_remote_shelf shelf;
+  tb_remote_registry registry;
   tb_seed_source seeds;
   tb_arena arena; /* holds one request while it is packed, or one outcome */
   tb_staging staging;
@@ -136,9 +136,9 @@ tb_served *tb_served_create(const tombola_options *options, tb_transport *transp
   tb_served *self = calloc(1, sizeof *self);
   if (!self) return NULL;
   self->timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS;
-  self->shelf = (tb_remote_shelf){&self->stream, self->timeout_ms};
-  transport->tries = &tb_remote_shelf_calls;
-  transport->trie_keeper = &self->shelf;
+  self->registry = (tb_remote_registry){&self->stream, self->timeout_ms};
+  transport->tries = &tb_remote_registry_calls;
+  transport->trie_keeper = &self->registry;
   transport->buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
   self->staging.buffers = &transport->buffers;
   return self;

@@ -8,21 +8,22 @@
 
 enum { CHUNK_BYTES = 256 << 10 };
 
-static tombola_status ask(const tb_remote_shelf *shelf, const char *method,
+static tombola_status ask(const tb_remote_registry *registry, const char *method,
                           const ProtobufCMessage *request, const ProtobufCMessageDescriptor *type,
                           tb_arena *arena, ProtobufCMessage **reply, tombola_error *error) {
-  tb_exchange exchange = tb_exchange_begin(*shelf->stream, method, shelf->timeout_ms);
+  tb_exchange exchange = tb_exchange_begin(*registry->stream, method, registry->timeout_ms);
   const tombola_status sent = tb_exchange_send(&exchange, request, error);
   return tb_exchange_end(&exchange, sent, type, arena, reply, error);
 }
 
 static tombola_status put(void *keeper, const char *name, tombola_trie *trie,
                           tombola_error *error) {
-  const tb_remote_shelf *shelf = keeper;
-  tb_exchange exchange = tb_exchange_begin(*shelf->stream, TB_PUT_TRIE_METHOD, shelf->timeout_ms);
+  const tb_remote_registry *registry = keeper;
+  tb_exchange exchange =
+      tb_exchange_begin(*registry->stream, TB_PUT_TRIE_METHOD, registry->timeout_ms);
   tombola_status status = TOMBOLA_OK;
   /* The other half of a request is ample for the name. */
-  const uint64_t half = tb_stream_max_message(*shelf->stream) / 2;
+  const uint64_t half = tb_stream_max_message(*registry->stream) / 2;
   const uint64_t chunk = half < CHUNK_BYTES ? half : CHUNK_BYTES;
   for (uint64_t sent = 0; !status && !exchange.halted && sent < trie->info.bytes; sent += chunk) {
     const uint64_t left = trie->info.bytes - sent;
@@ -51,15 +52,15 @@ static tombola_status drop(void *keeper, const char *name, tombola_error *error)
   return status;
 }
 
-static tombola_status list(void *keeper, tb_arena *arena, tb_listing *listing,
+static tombola_status list(void *keeper, tb_arena *arena, tb_trie_list *listing,
                            tombola_error *error) {
   const Tombola__V1__ListTriesRequest request = TOMBOLA__V1__LIST_TRIES_REQUEST__INIT;
   ProtobufCMessage *reply;
   TB_TRY(ask(keeper, TB_LIST_TRIES_METHOD, &request.base,
              &tombola__v1__list_tries_response__descriptor, arena, &reply, error));
   const Tombola__V1__ListTriesResponse *response = (void *)reply;
-  *listing = (tb_listing){TB_ARENA_NEW(arena, tombola_trie_entry, response->n_tries),
-                          {response->n_tries, response->memory_used, response->memory_limit}};
+  *listing = (tb_trie_list){TB_ARENA_NEW(arena, tombola_trie_entry, response->n_tries),
+                            {response->n_tries, response->memory_used, response->memory_limit}};
   if (!listing->entries) return TB_NO_MEMORY(error);
   for (size_t i = 0; i < response->n_tries; i++)
     listing->entries[i] = tb_trie_info_from_message(response->tries[i]);
@@ -87,4 +88,4 @@ static tombola_status list_children(void *keeper, const char *name, const uint64
   return TOMBOLA_OK;
 }
 
-const tb_trie_calls tb_remote_shelf_calls = {put, drop, list, list_children};
+const tb_trie_calls tb_remote_registry_calls = {put, drop, list, list_children};

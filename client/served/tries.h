@@ -6,12 +6,12 @@
 #include "client/served/stream.h"
 
 /* Where the transport keeps its stream. */
-typedef struct tb_remote_shelf {
+typedef struct tb_remote_registry {
   tb_stream *const *stream;
   uint32_t timeout_ms;
-} tb_remote_shelf;
+} tb_remote_registry;
 
-/* For a keeper that is a tb_remote_shelf. */
-extern const tb_trie_calls tb_remote_shelf_calls;
+/* For a keeper that is a tb_remote_registry. */
+extern const tb_trie_calls tb_remote_registry_calls;
 
 #endif

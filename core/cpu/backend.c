@@ -72,14 +72,14 @@ static tombola_status admit(tb_backend *backend, const tb_batch *batch, tombola_
 
 /* A round is taken to reach two rows. */
 static uint64_t cost_of(const tb_job *job) {
-  if (job->round) return 2 * ((uint64_t)job->round->places->target->columns + ROW_OVERHEAD);
+  if (job->round) return 2 * ((uint64_t)job->round->positions->target->columns + ROW_OVERHEAD);
   const uint64_t columns = job->operations->row->columns;
-  return job->contest ? job->operation_count * (columns * 8 + ROW_OVERHEAD / 4)
-                      : columns + ROW_OVERHEAD;
+  return job->beam_top_k ? job->operation_count * (columns * 8 + ROW_OVERHEAD / 4)
+                         : columns + ROW_OVERHEAD;
 }
 
 static bool must_be_paced(const tb_job *job) {
-  return cost_of(job) * (job->round ? job->round->place_count : 1) > MOST_UNPACED_COLUMNS;
+  return cost_of(job) * (job->round ? job->round->position_count : 1) > MOST_UNPACED_COLUMNS;
 }
 
 static tombola_status run_jobs(tb_backend *backend, tb_batch *batch, tombola_error *error) {

@@ -1,7 +1,7 @@
 #include "core/cuda/operations.h"
 
 #include "core/cuda/views.h"
-#include "core/draw/contest.h"
+#include "core/draw/beam_top_k.h"
 
 static void *take_results(tb_packet *packet, size_t count, size_t item_bytes) {
   return tb_cuda_take(&packet->results, count * item_bytes).host;
@@ -9,7 +9,7 @@ static void *take_results(tb_packet *packet, size_t count, size_t item_bytes) {
 
 /* An offer's own basis takes the place of the raw view. */
 static bool has_own_basis(const tb_operation *operation) {
-  return operation->kind == TB_OFFER && operation->mode == TOMBOLA_LOGPROBS_PROCESSED &&
+  return operation->kind == TB_BEAM_CANDIDATES && operation->mode == TOMBOLA_LOGPROBS_PROCESSED &&
          operation->basis != operation->row;
 }
 
@@ -32,13 +32,13 @@ static void pack_sum(tb_packet *packet, const tb_shard_operands *shard, tb_cuda_
 
 static void pack_picks(tb_packet *packet, const tb_operation *operation,
                        tb_cuda_operation *packed) {
-  const tombola_tokens allowed = operation->row->rules->allowed;
-  packed->needs_normalizer = operation->kind == TB_OFFER || operation->logprobs;
+  const tombola_tokens allowed = operation->row->params->allowed;
+  packed->needs_normalizer = operation->kind == TB_BEAM_CANDIDATES || operation->logprobs;
   packed->needs_given = operation->shard && operation->shard->given;
   if (operation->shard && operation->kind == TB_FRONTIER)
     packed->marks = tb_cuda_copy(&packet->tables, operation->shard->marks, sizeof *packed->marks);
   if (packed->count > operation->row->columns) packed->count = operation->row->columns;
-  if (operation->kind == TB_OFFER && allowed.ids && packed->count > allowed.count)
+  if (operation->kind == TB_BEAM_CANDIDATES && allowed.ids && packed->count > allowed.count)
     packed->count = (uint32_t)allowed.count;
   packed->picks = take_results(packet, packed->count, sizeof *packed->picks);
   if (packed->count > TB_CUDA_SHORTLIST)
@@ -98,7 +98,7 @@ void tb_pack_reports(tb_packet *packet, const tb_task *task, const tb_device_res
     return;
   }
   if (reads_raw && tb_has_filter(plan)) packed->raw = pack_second_view(packet, plan, true);
-  packed->raw_temperature = plan->rules->raw_temperature;
+  packed->raw_temperature = plan->params->raw_temperature;
   packed->has_normalizer = plan->log_normalizer;
   if (plan->log_normalizer) packed->log_normalizer = *plan->log_normalizer;
 }
@@ -119,11 +119,11 @@ void tb_unpack_report(const tb_cuda_operation *from, tb_operation *to, const tb_
     return;
   }
   const tb_normalizer *normalizer = &from->report->normalizer;
-  if (to->kind != TB_OFFER) to->count = from->report->count;
+  if (to->kind != TB_BEAM_CANDIDATES) to->count = from->report->count;
   for (uint32_t i = 0; i < from->report->count; i++) {
     const tb_cuda_pick pick = from->picks[i];
-    if (to->kind == TB_OFFER) {
-      tb_contest_offer(job->contest, to->beam, pick.token, pick.logit, normalizer);
+    if (to->kind == TB_BEAM_CANDIDATES) {
+      tb_beam_top_k_add(job->beam_top_k, to->beam, pick.token, pick.logit, normalizer);
       continue;
     }
     to->tokens[i] = pick.token;

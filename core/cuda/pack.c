@@ -77,7 +77,7 @@ static void count_chore_threads(tb_cuda_task *packed, uint32_t slice_bits) {
 
 static tombola_status status_if_empty(const tb_job *job, const tb_row_plan *plan) {
   if (plan->refusal) return plan->refusal;
-  return plan->is_slice || job->contest ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
+  return plan->is_slice || job->beam_top_k ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
 }
 
 /* What the tasks of a job have in common. */
@@ -89,7 +89,7 @@ typedef struct family {
 
 static void pack_task(packer *to, const family *of, uint32_t index) {
   const tb_task task = tb_task_at(of->job, index);
-  const tb_rules *rules = task.plan->rules;
+  const tb_sampling_params *params = task.plan->params;
   tb_cuda_grid *grid = &to->launch->grid;
   /* It is written in place, unless this try is only counting. */
   tb_cuda_task spare, *packed = take_next(&to->task, sizeof *packed).host;
@@ -100,17 +100,17 @@ static void pack_task(packer *to, const family *of, uint32_t index) {
   packed->row = of->job->row;
   packed->index = index;
   packed->noise = task.plan->noise;
-  packed->log_min_p = rules->log_min_p;
-  packed->top_p = rules->top_p;
-  packed->temperature = rules->temperature;
-  packed->cut_temperature = rules->cut_temperature;
-  const bool has_rate = rules->cut_temperature > 0x1p-60F && rules->cut_temperature < 0x1p60F;
-  packed->cut_rate = has_rate ? tb_scale_of(0, rules->cut_temperature).rate : 0;
-  packed->top_k = rules->top_k < task.plan->columns ? rules->top_k : 0;
-  if (rules->temperature == 0) packed->top_k = 1;
+  packed->log_min_p = params->log_min_p;
+  packed->top_p = params->top_p;
+  packed->temperature = params->temperature;
+  packed->cut_temperature = params->cut_temperature;
+  const bool has_rate = params->cut_temperature > 0x1p-60F && params->cut_temperature < 0x1p60F;
+  packed->cut_rate = has_rate ? tb_scale_of(0, params->cut_temperature).rate : 0;
+  packed->top_k = params->top_k < task.plan->columns ? params->top_k : 0;
+  if (params->temperature == 0) packed->top_k = 1;
   packed->draft = task.draft;
   packed->has_device_drafts = of->job->device_drafts;
-  packed->min_p_last = rules->min_p_last;
+  packed->min_p_last = params->min_p_last;
   packed->draws = task.draw && task.draft < 0;
   packed->needs_cut = task.draft >= 0;
   packed->if_empty = (uint8_t)status_if_empty(of->job, task.plan);
@@ -133,10 +133,10 @@ static void pack_task(packer *to, const family *of, uint32_t index) {
 
 /* ---- Jobs ---- */
 
-static tb_cuda_chain pack_chain(tb_packet *packet, const tb_device_drafts *drafts,
-                                uint32_t vocab_size) {
+static tb_cuda_drafts pack_device_drafts(tb_packet *packet, const tb_device_drafts *drafts,
+                                         uint32_t vocab_size) {
   const tombola_tokens stops = drafts->stops;
-  return (tb_cuda_chain){
+  return (tb_cuda_drafts){
       .tokens = drafts->tokens,
       .count = drafts->count,
       .stops = tb_cuda_copy(&packet->tables, stops.ids, stops.count * sizeof *stops.ids),
@@ -156,15 +156,15 @@ static void pack_conclusion(packer *to, family *of) {
     const uint32_t count = round->draft_count;
     packed.drafts = tb_cuda_copy(&packet->tables, round->drafts, count * sizeof *round->drafts);
     packed.path = tb_cuda_take(&packet->results, count * sizeof *packed.path).host;
-    packed.place_count = round->place_count;
+    packed.position_count = round->position_count;
     packed.draft_count = count;
     packed.rule = round->rule;
     packed.threshold = round->threshold;
     packed.noise = round->noise;
   }
   if (of->job->device_drafts)
-    packed.chain =
-        pack_chain(packet, of->job->device_drafts, tb_task_at(of->job, 0).plan->vocab_size);
+    packed.device_drafts =
+        pack_device_drafts(packet, of->job->device_drafts, tb_task_at(of->job, 0).plan->vocab_size);
   const tb_cuda_address room = take_next(&to->job, sizeof packed);
   if (room.host) memcpy(room.host, &packed, sizeof packed);
   of->packed = room.device;

@@ -32,7 +32,7 @@ typedef struct tb_cuda_overlay {
   uint32_t count;
 } tb_cuda_overlay;
 
-/* All that forbids, biases or penalises, as in tb_row_plan and tb_rules. */
+/* All that forbids, biases or penalises, as in tb_row_plan and tb_sampling_params. */
 typedef struct tb_cuda_filter {
   const int32_t *mask, *allowed;
   const int32_t *forbidden; /* ascending, if there is an overlay */
@@ -103,8 +103,8 @@ typedef struct tb_cuda_report {
   uint32_t count; /* of picks */
 } tb_cuda_report;
 
-/* Any tb_operation but a draw. Those that list tokens leave them as picks; only those of TB_OFFER
- * may be out of order. */
+/* Any tb_operation but a draw. Those that list tokens leave them as picks; only those of
+ * TB_BEAM_CANDIDATES may be out of order. */
 typedef struct tb_cuda_operation {
   tb_operation_kind kind;
   uint32_t count;
@@ -140,7 +140,7 @@ enum { TB_CUDA_UNWRITTEN = -1 };
 typedef struct __attribute__((aligned(16))) tb_cuda_outcome {
   int32_t status;  /* TB_CUDA_UNWRITTEN until the job is concluded */
   int32_t token;   /* the one after the accepted drafts, or the culprit; otherwise -1 */
-  uint32_t failed; /* the task at fault, or TB_NO_PLACE */
+  uint32_t failed; /* the task at fault, or TB_NO_POSITION */
   uint32_t accepted;
 } tb_cuda_outcome;
 
@@ -196,13 +196,13 @@ typedef struct __attribute__((aligned(16))) tb_cuda_result {
 } tb_cuda_result;
 
 /* As in tb_device_drafts. */
-typedef struct tb_cuda_chain {
+typedef struct tb_cuda_drafts {
   const void *tokens;
   const int32_t *count, *stops;
   int32_t *read; /* pinned: the count, and then the tokens */
   uint32_t most, stop_count, vocab_size;
   bool are_int64;
-} tb_cuda_chain;
+} tb_cuda_drafts;
 
 /* A round has a task for each place's target, and then one for each proposal. */
 typedef struct tb_cuda_job {
@@ -211,11 +211,11 @@ typedef struct tb_cuda_job {
   const tb_draft *drafts;
   uint32_t *path; /* pinned */
   uint32_t task_count;
-  uint32_t place_count, draft_count; /* 0 unless it is a round */
+  uint32_t position_count, draft_count; /* 0 unless it is a round */
   tombola_rule rule;
   double threshold;
   tb_noise_key noise;
-  tb_cuda_chain chain;
+  tb_cuda_drafts device_drafts;
 } tb_cuda_job;
 
 /* ---- Launches ---- */

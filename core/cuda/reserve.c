@@ -13,7 +13,7 @@ enum { LIST_PADDING = 2 * TB_CUDA_ALIGNMENT };
 tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,
                                  const tombola_step_shape *shape, tombola_error *error) {
   const size_t rows = shape->row_count, drafts = shape->drafts, top = shape->top_logprobs;
-  const size_t places = rows * (drafts + 1), tasks = places + rows * drafts;
+  const size_t targets = rows * (drafts + 1), tasks = targets + rows * drafts;
   const size_t positions = shape->vocab_size + (size_t)2 * TB_CUDA_TILE;
   const size_t blocks = tb_cuda_most_blocks(device) + tasks; /* the lean kernel may have more */
 
@@ -23,7 +23,7 @@ tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,
   const size_t entries = shape->overlay_capacity + 2 * (TB_MOST_RECENT + drafts);
   const size_t list_bytes = (entries + shape->overlay_capacity) * TB_CUDA_ENTRY_BYTES;
   const size_t tables = tasks * (TASK_BYTES + list_bytes) +
-                        places * top * sizeof(tb_cuda_top_entry) + sizeof(tb_cuda_board) +
+                        targets * top * sizeof(tb_cuda_top_entry) + sizeof(tb_cuda_board) +
                         blocks * sizeof(uint32_t);
 
   /* A stateless row's lists of banned and allowed tokens are inputs too, as a trie's are. A smaller
@@ -38,10 +38,10 @@ tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,
   const size_t scratch =
       tasks * (TASK_BYTES + positions / TB_CUDA_WINDOW * 21 +
                entries * (2 * sizeof(float) + sizeof(uint32_t))) +
-      places * top * sizeof(uint64_t) +
+      targets * top * sizeof(uint64_t) +
       blocks * (TB_CUDA_REQUEST_BYTES + positions / TB_CUDA_SPAN * sizeof(uint64_t));
 
-  const size_t results = places * (TASK_BYTES / 8 + top * sizeof(tb_cuda_pick));
+  const size_t results = targets * (TASK_BYTES / 8 + top * sizeof(tb_cuda_pick));
   TB_TRY(tb_cuda_arena_reserve(device, &packet->tables, tables, error));
   TB_TRY(tb_cuda_arena_reserve(device, &packet->inputs, inputs, error));
   TB_TRY(tb_cuda_arena_reserve(device, &packet->scratch, scratch, error));

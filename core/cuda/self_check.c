@@ -37,7 +37,7 @@ typedef struct trial {
   int32_t tokens[TB_OVERLAY_PADDING];
   float biases[TB_OVERLAY_PADDING], counts[TB_OVERLAY_PADDING];
   tb_overlay overlay, no_overlay;
-  tb_rules rules[ROWS];
+  tb_sampling_params params[ROWS];
   tb_row_plan plans[ROWS];
 } trial;
 
@@ -55,18 +55,18 @@ static void set_trial(trial *of) {
   for (uint32_t row = 0; row < ROWS; row++) {
     const float spread = cases[row].dtype == TOMBOLA_F16 ? 1 : 0x1p14F;
     const float temperature = cases[row].temperature * spread;
-    of->rules[row] = (tb_rules){.penalties = {1.3F, 0.1F, 0.2F},
-                                .temperature = temperature,
-                                .cut_temperature = temperature,
-                                .log_min_p = cases[row].log_min_p,
-                                .top_k = cases[row].top_k,
-                                .top_p = cases[row].top_p,
-                                .raw_temperature = spread};
+    of->params[row] = (tb_sampling_params){.penalties = {1.3F, 0.1F, 0.2F},
+                                           .temperature = temperature,
+                                           .cut_temperature = temperature,
+                                           .log_min_p = cases[row].log_min_p,
+                                           .top_k = cases[row].top_k,
+                                           .top_p = cases[row].top_p,
+                                           .raw_temperature = spread};
     of->plans[row] = (tb_row_plan){.vocab_size = COLUMNS,
                                    .logits = of->halves,
                                    .dtype = cases[row].dtype,
                                    .columns = COLUMNS,
-                                   .rules = &of->rules[row],
+                                   .params = &of->params[row],
                                    /* A row with no filter has a scan of its own. */
                                    .overlay = row ? &of->overlay : &of->no_overlay,
                                    .noise = {.seed = row}};
@@ -112,11 +112,11 @@ static tombola_status run_draws(const trial *of, tb_backend *backend, tb_cuda_st
 static tombola_status run_round(const trial *of, tb_backend *backend, tb_cuda_stream *stream,
                                 int32_t token, answer *to, tombola_error *error) {
   tb_operation draw = draw_of(of, TARGET, to);
-  const tb_place place = {&of->plans[TARGET], &of->plans[DRAFTER], &draw, 1};
-  const tb_draft draft = {token, 0, TB_NO_PLACE};
+  const tb_draft_position place = {&of->plans[TARGET], &of->plans[DRAFTER], &draw, 1};
+  const tb_draft draft = {token, 0, TB_NO_POSITION};
   uint32_t path;
-  tb_round round = {TOMBOLA_RULE_TOKEN, .places = &place, .drafts = &draft,
-                    .place_count = 1,   .draft_count = 1, .path = &path};
+  tb_round round = {TOMBOLA_RULE_TOKEN,  .positions = &place, .drafts = &draft,
+                    .position_count = 1, .draft_count = 1,    .path = &path};
   return run_jobs(backend, stream, &(tb_job){.round = &round}, 1, to, error);
 }
 

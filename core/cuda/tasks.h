@@ -18,8 +18,8 @@ static inline uint32_t tb_judged_count(const tb_round *round) {
 }
 
 static inline uint32_t tb_task_count(const tb_job *job) {
-  if (job->round) return job->round->place_count + tb_judged_count(job->round);
-  return job->contest ? job->operation_count : 1;
+  if (job->round) return job->round->position_count + tb_judged_count(job->round);
+  return job->beam_top_k ? job->operation_count : 1;
 }
 
 /* Whether the job has a tb_cuda_job. A plain draw needs only its task. */
@@ -36,15 +36,15 @@ static inline tb_task tb_task_of(tb_operation *operations, uint32_t count, int32
 static inline tb_task tb_task_at(const tb_job *job, uint32_t index) {
   const tb_round *round = job->round;
   if (!round)
-    return tb_task_of(job->operations + index, job->contest ? 1 : job->operation_count, -1);
-  const uint32_t at = index < round->place_count ? index : index - round->place_count;
-  const tb_place *place = &round->places[at];
+    return tb_task_of(job->operations + index, job->beam_top_k ? 1 : job->operation_count, -1);
+  const uint32_t at = index < round->position_count ? index : index - round->position_count;
+  const tb_draft_position *position = &round->positions[at];
   /* A draft that the host has not seen still has to mark its tasks as judges. */
   int32_t draft = -1;
   if (at < tb_judged_count(round)) draft = job->device_drafts ? 0 : round->drafts[at].token;
-  if (at != index) return (tb_task){.plan = place->proposal, .draft = draft};
-  tb_task task = tb_task_of(place->operations, place->operation_count, draft);
-  task.plan = place->target;
+  if (at != index) return (tb_task){.plan = position->proposal, .draft = draft};
+  tb_task task = tb_task_of(position->operations, position->operation_count, draft);
+  task.plan = position->target;
   return task;
 }
 

@@ -97,7 +97,7 @@ static const int32_t *pack_forbidden_tokens(tb_packet *packet, tombola_tokens to
 
 static void pack_forbidden(tb_packet *packet, const tb_row_plan *plan, bool sorts,
                            tb_cuda_filter *filter) {
-  const tb_rules *rules = plan->rules;
+  const tb_sampling_params *params = plan->params;
   if (plan->mask) {
     const uint32_t words = ((plan->ids ? plan->vocab_size : plan->columns) + 31) / 32;
     filter->has_mask = true;
@@ -106,12 +106,12 @@ static void pack_forbidden(tb_packet *packet, const tb_row_plan *plan, bool sort
                        ? plan->mask
                        : pack_input(packet, plan->mask, filter->mask_words * sizeof *plan->mask);
   }
-  filter->has_allowed = rules->allowed.ids;
-  filter->allowed_count = filter->has_allowed ? (uint32_t)rules->allowed.count : 0;
-  filter->allowed = pack_rule_list(packet, rules->version, ALLOWED, rules->allowed.ids,
+  filter->has_allowed = params->allowed.ids;
+  filter->allowed_count = filter->has_allowed ? (uint32_t)params->allowed.count : 0;
+  filter->allowed = pack_rule_list(packet, params->version, ALLOWED, params->allowed.ids,
                                    filter->allowed_count * sizeof *filter->allowed);
-  filter->banned_count = (uint32_t)rules->banned.count;
-  filter->banned = pack_rule_list(packet, rules->version, BANNED, rules->banned.items,
+  filter->banned_count = (uint32_t)params->banned.count;
+  filter->banned = pack_rule_list(packet, params->version, BANNED, params->banned.items,
                                   filter->banned_count * sizeof *filter->banned);
   filter->forbidden_count = (uint32_t)plan->forbidden.count;
   filter->forbidden = pack_forbidden_tokens(packet, plan->forbidden, sorts);
@@ -148,7 +148,7 @@ static void pack_filter(tb_packet *packet, const tb_row_plan *plan, tb_cuda_view
   filter->overlays[0] =
       tb_cuda_copy_overlays(&packet->tables, is_cached ? &plan->log->changes : NULL, plan->delta);
   filter->overlays[1] = pack_base(packet, plan);
-  filter->penalties = plan->rules->penalties;
+  filter->penalties = plan->params->penalties;
   if (plan->first_draft < plan->draft_limit) {
     filter->first_draft = plan->first_draft;
     filter->draft_limit = plan->draft_limit;

@@ -15,7 +15,7 @@ static inline uint32_t tb_tile_count(const tb_cuda_view *view) {
 
 /* Whether anything is forbidden, biased or penalised. */
 static inline bool tb_has_filter(const tb_row_plan *plan) {
-  return plan->mask || plan->rules->allowed.ids || plan->rules->banned.count ||
+  return plan->mask || plan->params->allowed.ids || plan->params->banned.count ||
          plan->forbidden.count || tb_entry_count(plan->overlay) || tb_entry_count(plan->delta) ||
          plan->first_draft < plan->draft_limit;
 }

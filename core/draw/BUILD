@@ -2,11 +2,11 @@ load("//tools/rules:c.bzl", "c_library")
 
 c_library(
     name = "draw",
-    srcs = ["contest.c"],
+    srcs = ["beam_top_k.c"],
     hdrs = [
         "acceptance.h",
         "backend.h",
-        "contest.h",
+        "beam_top_k.h",
         "device_results.h",
         "inline.h",
         "job.h",

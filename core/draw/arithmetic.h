@@ -40,16 +40,16 @@ TB_INLINE lanes_f32 tb_exponential(lanes_u32 word) {
 
 /* The logarithm of a token's clock, from its group's Exp(1) value and its own. The smallest of 64
  * Exp(1) values is Exp(1) / 64, and each of the others exceeds it by an Exp(1) of its own. */
-TB_INLINE lanes_f32 tb_log_clock_of(lanes_f32 of_group, lanes_f32 of_member, lanes_mask leads) {
+TB_INLINE lanes_f32 tb_log_noise_of(lanes_f32 of_group, lanes_f32 of_member, lanes_mask leads) {
   const lanes_f32 first = of_group * (1.0F / TB_GROUP);
-  const lanes_f32 clock = lanes_select(leads, first, first + of_member);
+  const lanes_f32 noise = lanes_select(leads, first, first + of_member);
   lanes_f32 exponent;
-  const lanes_f32 mantissa = tb_split(clock, &exponent);
+  const lanes_f32 mantissa = tb_split(noise, &exponent);
   return tb_log_of_parts(exponent, mantissa - 1.0F);
 }
 
-TB_INLINE lanes_f32 tb_log_clock(lanes_u32 group_word, lanes_u32 member_word, lanes_mask leads) {
-  return tb_log_clock_of(tb_exponential(group_word), tb_exponential(member_word), leads);
+TB_INLINE lanes_f32 tb_log_noise(lanes_u32 group_word, lanes_u32 member_word, lanes_mask leads) {
+  return tb_log_noise_of(tb_exponential(group_word), tb_exponential(member_word), leads);
 }
 
 /* (logit - max) * shift: at most 0, and log2 of the logit's weight once multiplied by the rate. */

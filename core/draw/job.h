@@ -9,7 +9,7 @@
 #include "tombola/types.h"
 
 /* The settings that shape a distribution, ready for use. */
-typedef struct tb_rules {
+typedef struct tb_sampling_params {
   uint64_t version;       /* rules of one version, other than 0, have the same two lists */
   tombola_ranges banned;  /* ascending, apart and not empty; they may pass the vocabulary's end */
   tombola_tokens allowed; /* ascending and distinct; off when ids is NULL */
@@ -21,7 +21,7 @@ typedef struct tb_rules {
   double top_p;          /* 1 is off */
   bool min_p_last;       /* top-p's total is the mass that top-k alone leaves */
   float raw_temperature; /* of the raw distribution: 1, except in a search */
-} tb_rules;
+} tb_sampling_params;
 
 enum { TB_OVERLAY_PADDING = 16, TB_MOST_RECENT = 32 };
 
@@ -70,7 +70,7 @@ typedef struct tb_row_plan {
   uint32_t mask_words;
   tombola_tokens forbidden;             /* at this position only; in any order, and may repeat */
   const struct tb_stop_test *stop_test; /* NULL unless the mask is in device memory */
-  const tb_rules *rules;
+  const tb_sampling_params *params;
   /* `delta`, if not NULL, replaces and adds to the entries of `overlay`: the effect of earlier
    * drafts. */
   const tb_overlay *overlay, *delta;
@@ -101,7 +101,7 @@ typedef enum tb_operation_kind {
   /* Enters the row's tokens, with their processed logits, in the job's contest, as the
    * continuations of `beam`, scored by the normalizer of `basis` under `mode`. The row has no
    * truncation, and only its first `count` tokens in rank order can matter. */
-  TB_OFFER,
+  TB_BEAM_CANDIDATES,
   /* The row has no truncation. Writes the winner of the race among the tokens ahead of marks[0],
    * then the winner among those ahead of that one, and so on, with their `logits`. Lowers `count`
    * if it runs out of tokens first. */
@@ -142,23 +142,23 @@ typedef struct tb_operation {
 } tb_operation;
 
 /* A place in a round: where a target row is, and so where a token may be emitted. */
-typedef struct tb_place {
+typedef struct tb_draft_position {
   const tb_row_plan *target;
   const tb_row_plan *proposal; /* q of the draft here, under `token` and `block` */
   /* The first is a TB_DRAW, whose `tokens` gets the token emitted here, however the rule finds it.
    * The rest report on that token, and count only where one is emitted. */
   tb_operation *operations;
   uint32_t operation_count;
-} tb_place;
+} tb_draft_position;
 
 /* Draft i is judged at place `at`; if it is accepted, the round goes on at place `next`, or ends if
- * that is TB_NO_PLACE. Under `token` and `block` those are i and i + 1. */
+ * that is TB_NO_POSITION. Under `token` and `block` those are i and i + 1. */
 typedef struct tb_draft {
   int32_t token;
   uint32_t at, next;
 } tb_draft;
 
-#define TB_NO_PLACE UINT32_MAX
+#define TB_NO_POSITION UINT32_MAX
 
 /* A verification, which starts at place 0. acceptance.h defines it, and which rows it reaches: only
  * those can fail it. */
@@ -166,9 +166,9 @@ typedef struct tb_round {
   tombola_rule rule;
   double threshold;
   tb_noise_key noise; /* of the round's start, with no purpose */
-  const tb_place *places;
+  const tb_draft_position *positions;
   const tb_draft *drafts; /* under `match`, no two at one place have the same token */
-  uint32_t place_count, draft_count;
+  uint32_t position_count, draft_count;
 
   uint32_t *path;    /* out: the accepted drafts, in order */
   uint32_t accepted; /* out: their number. One more token is emitted, unless the round ended */
@@ -196,15 +196,15 @@ typedef struct tb_device_drafts {
 } tb_device_drafts;
 
 /* Either a round, or operations on one row, of which only the first may be a draw. With a contest,
- * they are all TB_OFFER, each on a row of its own, a row that has nothing left is no failure, and
- * the back end leaves the contest settled.
+ * they are all TB_BEAM_CANDIDATES, each on a row of its own, a row that has nothing left is no
+ * failure, and the back end leaves the contest settled.
  */
 typedef struct tb_job {
   uint32_t row; /* of the step */
   tb_operation *operations;
   uint32_t operation_count;
   tb_round *round;
-  struct tb_contest *contest;
+  struct tb_beam_top_k *beam_top_k;
   tb_device_drafts *device_drafts; /* or NULL */
 
   /* Out: OK, BAD_LOGITS, NOTHING_LEFT, OUT_OF_MEMORY; INVALID_ARGUMENT for a draft with q = 0.

@@ -23,12 +23,12 @@ enum { TB_DRAFTING = 1, TB_ACCEPTING = 2, TB_LAST_DRAW = 3 };
 #define TB_PURPOSE(use, offset) ((uint32_t)(offset) << 2 | (use))
 
 /* Independent streams of words under one key. */
-typedef enum tb_stream {
+typedef enum tb_noise_stream {
   TB_STREAM_GROUP = 0,  /* word g gives group g's smallest clock */
   TB_STREAM_LEADER = 1, /* word g, modulo TB_GROUP, is the member that has it */
   TB_STREAM_MEMBER = 2, /* word t gives how far behind its leader token t is */
   TB_STREAM_UNIFORM = 3 /* the first two outputs of counter 0 are 64 uniform bits */
-} tb_stream;
+} tb_noise_stream;
 
 /* Defines Philox on a type of 64-bit words or lanes of which only the low halves count, which is
  * what vector multipliers offer. `multiply` gives the 64-bit product of two low halves. */
@@ -64,11 +64,11 @@ TB_DEFINE_PHILOX(tb_philox, uint64_t, tb_multiply_low)
 #define TB_NOISE_OUTPUT(index) ((index) >> 4 & 3)
 
 /* A counter is its number, the position, the sample index, and this. */
-TB_INLINE uint32_t tb_noise_label(const tb_noise_key *key, tb_stream stream) {
+TB_INLINE uint32_t tb_noise_label(const tb_noise_key *key, tb_noise_stream stream) {
   return key->purpose << 2 | (uint32_t)stream;
 }
 
-TB_INLINE uint32_t tb_noise_word(const tb_noise_key *key, tb_stream stream, uint32_t index) {
+TB_INLINE uint32_t tb_noise_word(const tb_noise_key *key, tb_noise_stream stream, uint32_t index) {
   uint64_t state[4] = {TB_NOISE_COUNTER(index), key->position, key->sample_index,
                        tb_noise_label(key, stream)};
   tb_philox(state, key->seed);

@@ -82,8 +82,8 @@ typedef struct tb_score {
   double high, low;
 } tb_score;
 
-TB_INLINE tb_score tb_score_of(float logit, float temperature, float log_clock) {
-  const double a = logit, b = -((double)temperature * log_clock);
+TB_INLINE tb_score tb_score_of(float logit, float temperature, float log_noise) {
+  const double a = logit, b = -((double)temperature * log_noise);
   const double high = a + b, b_part = high - a;
   const tb_score score = {high, (a - (high - b_part)) + (b - b_part)};
   return score;
@@ -94,17 +94,17 @@ TB_INLINE bool tb_ranks_ahead(float logit, uint32_t index, float other, uint32_t
   return logit > other || (logit == other && index < other_index);
 }
 
-typedef struct tb_runner {
+typedef struct tb_candidate {
   tb_score score;
   float logit;
   uint32_t index;
-} tb_runner;
+} tb_candidate;
 
 /* The race goes to the higher score, and a tie to the first in rank order. */
-TB_INLINE bool tb_beats(const tb_runner *runner, const tb_runner *other) {
-  if (runner->score.high != other->score.high) return runner->score.high > other->score.high;
-  if (runner->score.low != other->score.low) return runner->score.low > other->score.low;
-  return tb_ranks_ahead(runner->logit, runner->index, other->logit, other->index);
+TB_INLINE bool tb_beats(const tb_candidate *candidate, const tb_candidate *other) {
+  if (candidate->score.high != other->score.high) return candidate->score.high > other->score.high;
+  if (candidate->score.low != other->score.low) return candidate->score.low > other->score.low;
+  return tb_ranks_ahead(candidate->logit, candidate->index, other->logit, other->index);
 }
 
 /* A logprob is (logit - origin) * rate - log_total. */

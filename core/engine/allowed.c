@@ -4,7 +4,7 @@
 #include "core/sequence/token_list.h"
 
 static uint32_t next_in_list(const tb_row_plan *plan, uint32_t token) {
-  const tombola_tokens allowed = plan->rules->allowed;
+  const tombola_tokens allowed = plan->params->allowed;
   if (!allowed.ids) return token;
   const size_t index = tb_lower_bound(allowed.ids, allowed.count, (int32_t)token);
   return index < allowed.count ? (uint32_t)allowed.ids[index] : plan->vocab_size;
@@ -22,7 +22,7 @@ static uint32_t next_in_mask(const tb_row_plan *plan, uint32_t token) {
 }
 
 static uint32_t next_unbanned(const tb_row_plan *plan, uint32_t token) {
-  const tombola_ranges banned = plan->rules->banned;
+  const tombola_ranges banned = plan->params->banned;
   for (size_t low = 0, high = banned.count; low < high;) {
     const size_t middle = (low + high) / 2;
     if (token < (uint32_t)banned.items[middle].begin)

@@ -5,7 +5,7 @@
 
 typedef struct beam_step {
   const tb_plan *plans; /* of each live beam */
-  tb_contest contest;
+  tb_beam_top_k beam_top_k;
   tb_search_step decided;
 } beam_step;
 
@@ -22,21 +22,21 @@ static tombola_status check_rows(const tb_row *row, uint32_t beams, tombola_erro
   return tb_check_slots(row, (uint32_t)row->sequence->config.settings.beam_width, error);
 }
 
-static tombola_status plan_offer(const tb_row *row, uint32_t beam, uint32_t field, tb_plan *plan,
-                                 tb_operation *offer, tombola_error *error) {
+static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t field,
+                                      tb_plan *plan, tb_operation *offer, tombola_error *error) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tb_branch branch = tb_search_beam(row->sequence, beam);
   TB_TRY(tb_plan_target(row, &branch, row->logits_count == 1 ? 0 : beam, plan, error));
   /* A row stays partial under the other softmax only if nothing is forbidden, so the two agree. */
   const bool whole = settings->beam_softmax == TOMBOLA_SOFTMAX_VOCABULARY || plan->is_partial;
-  *offer = (tb_operation){.kind = TB_OFFER,
+  *offer = (tb_operation){.kind = TB_BEAM_CANDIDATES,
                           .row = &plan->row,
                           .mode = whole ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
                           .count = field < plan->row.columns ? field : plan->row.columns,
                           .beam = beam,
                           .basis = &plan->row};
   if (whole && plan->row.ids &&
-      (!plan->row.log_normalizer || plan->row.rules->raw_temperature != 1))
+      (!plan->row.log_normalizer || plan->row.params->raw_temperature != 1))
     return TB_INVALID(
         error,
         "a search over sparse rows needs their log_normalizer and a temperature of 1, "
@@ -52,25 +52,25 @@ static tombola_status plan_offer(const tb_row *row, uint32_t beam, uint32_t fiel
 
 static tombola_status plan_beams(tb_row *row, tombola_error *error) {
   tb_arena *arena = row->planner->arena;
-  const tb_standings *now = &row->sequence->search->now;
+  const tb_beam_state *now = &row->sequence->search->now;
   tb_plan *plans;
   TB_TRY(check_rows(row, now->beam_count, error));
   TB_TRY(tb_search_reserve(row->sequence, error));
   TB_TRY(tb_take_plans(row->planner, now->beam_count, &plans, error));
-  const uint32_t field = tb_search_field(row->sequence);
+  const uint32_t field = tb_search_candidate_count(row->sequence);
   beam_step *self = row->own = TB_ARENA_NEW(arena, beam_step, 1);
-  tb_entrant *entrants = TB_ARENA_NEW(arena, tb_entrant, (size_t)4 * field);
+  tb_beam_candidate *candidates = TB_ARENA_NEW(arena, tb_beam_candidate, (size_t)4 * field);
   tb_operation *offers = TB_ARENA_NEW(arena, tb_operation, now->beam_count);
-  if (!self || !entrants || !offers) return TB_NO_MEMORY(error);
+  if (!self || !candidates || !offers) return TB_NO_MEMORY(error);
   for (uint32_t beam = 0; row->sequence->catalog && beam < now->beam_count; beam++)
     tb_catalog_prefetch(row->sequence->catalog, now->nodes[beam]);
   for (uint32_t beam = 0; beam < now->beam_count; beam++)
-    TB_TRY(plan_offer(row, beam, field, &plans[beam], &offers[beam], error));
+    TB_TRY(plan_candidates(row, beam, field, &plans[beam], &offers[beam], error));
   self->plans = plans;
-  self->contest = (tb_contest){now->scores, entrants, field, 0, -INFINITY};
+  self->beam_top_k = (tb_beam_top_k){now->scores, candidates, field, 0, -INFINITY};
   row->job->operations = offers;
   row->job->operation_count = now->beam_count;
-  row->job->contest = &self->contest;
+  row->job->beam_top_k = &self->beam_top_k;
   return TOMBOLA_OK;
 }
 
@@ -80,10 +80,11 @@ static tombola_status check_left_out(const beam_step *self, uint32_t beam, tombo
   if (!plan->is_partial) return TOMBOLA_OK;
   const tb_mark best = plan->best_left_out;
   const tb_normalizer normalizer = {0, 1, *plan->row.log_normalizer};
-  const tb_entrant rival = {tb_contest_score(&self->contest, beam, best.logit, &normalizer), beam,
-                            best.token, best.logit};
-  const tb_entrant *last = self->decided.last_used;
-  if (last && tb_entrant_is_ahead(last, &rival)) return TOMBOLA_OK;
+  const tb_beam_candidate rival = {
+      tb_beam_top_k_score(&self->beam_top_k, beam, best.logit, &normalizer), beam, best.token,
+      best.logit};
+  const tb_beam_candidate *last = self->decided.last_used;
+  if (last && tb_beam_candidate_is_ahead(last, &rival)) return TOMBOLA_OK;
   return tb_ask_for_whole_row(plan, "a token that it left out may continue the search", error);
 }
 
@@ -91,14 +92,14 @@ static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
   beam_step *self = row->own;
   tb_arena *arena = row->planner->arena;
   tb_row_outcome *outcome = row->outcome;
-  if (!tb_search_decide(row->sequence, &self->contest, arena, &self->decided))
+  if (!tb_search_decide(row->sequence, &self->beam_top_k, arena, &self->decided))
     return TB_NO_MEMORY(error);
   for (uint32_t beam = 0; beam < row->job->operation_count; beam++)
     TB_TRY(check_left_out(self, beam, error));
-  if (!self->contest.count && !row->sequence->search->now.finalist_count)
+  if (!self->beam_top_k.count && !row->sequence->search->now.hypothesis_count)
     return TB_FAIL(error, TOMBOLA_NOTHING_LEFT,
                    "nothing left to search: every token of every beam is forbidden or -inf");
-  const tb_standings *next = &self->decided.next;
+  const tb_beam_state *next = &self->decided.next;
   if (!next->beam_count) {
     if (!row->planner->envelope.omits_endings &&
         !tb_search_endings(row->sequence, next, arena, &outcome->endings))
@@ -110,7 +111,7 @@ static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
   if (!outcome->slots) return TB_NO_MEMORY(error);
   outcome->token_count = next->beam_count;
   for (uint32_t i = 0; i < next->beam_count; i++) {
-    const tb_entrant *beam = &self->decided.beams[i];
+    const tb_beam_candidate *beam = &self->decided.beams[i];
     outcome->slots[i] = (tb_slot){
         .token = beam->token, .origin = (int32_t)beam->beam, .logprob = (float)beam->score};
   }

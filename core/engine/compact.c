@@ -18,7 +18,7 @@ static tombola_status plan_row(const tombola_step *step, const tb_compaction *wa
   const uint32_t count = wanted->count < step->vocab_size ? wanted->count + 1 : step->vocab_size;
   *row = (compacted){
       .plan.row = {.vocab_size = step->vocab_size,
-                   .rules = &tb_no_rules,
+                   .params = &tb_neutral_params,
                    .overlay = &tb_no_overlay},
       .operations = {{.kind = TB_TOP,
                       .row = &row->plan.row,

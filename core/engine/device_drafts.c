@@ -83,7 +83,7 @@ tombola_status tb_conclude_device_drafts(const tb_row *row, tombola_error *error
   for (size_t i = 0; i < read.count && !branch.finish; i++) {
     tb_branch_advance(&branch, read.ids[i]);
     if (drafts) drafts[i].token = read.ids[i];
-    if (drafts && branch.finish) drafts[i].next = TB_NO_PLACE;
+    if (drafts && branch.finish) drafts[i].next = TB_NO_POSITION;
   }
   if (job->status != TOMBOLA_FINISHED) return TOMBOLA_OK;
   row->outcome->finish = branch.finish;

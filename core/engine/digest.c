@@ -37,7 +37,7 @@ tombola_status tb_digests_make(tb_digests *digests, tb_rows *rows, tb_backend *b
   batch.job_count = 0;
   char *part = (char *)(digests->own + 1);
   for (uint32_t i = 0; i < rows->batch.job_count; part += state_of(rows, i++)->bytes)
-    if (state_of(rows, i)->stage != TB_SETTLED)
+    if (state_of(rows, i)->phase != TB_SETTLED)
       batch.jobs[batch.job_count++] = tb_shard_job(&rows->planned[i], (tb_row_digest *)part);
 
   tombola_status status = backend->start(backend, &batch, NULL);
@@ -46,7 +46,7 @@ tombola_status tb_digests_make(tb_digests *digests, tb_rows *rows, tb_backend *b
   tb_job *job = batch.jobs;
   part = (char *)(digests->own + 1);
   for (uint32_t i = 0; i < rows->batch.job_count; part += state_of(rows, i++)->bytes) {
-    if (state_of(rows, i)->stage == TB_SETTLED) continue;
+    if (state_of(rows, i)->phase == TB_SETTLED) continue;
     if (status) job->status = status;
     tb_shard_seal(&rows->planned[i], job, (tb_row_digest *)part);
     job++->status = TOMBOLA_OK; /* the merge says whether a row has failed */
@@ -100,9 +100,9 @@ tombola_status tb_digests_merge(tb_digests *digests, tb_rows *rows, const void *
   *again = false;
   char *part = digests->gathered + sizeof(header);
   for (uint32_t i = 0; i < rows->batch.job_count; part += state_of(rows, i++)->bytes) {
-    if (state_of(rows, i)->stage != TB_SETTLED)
+    if (state_of(rows, i)->phase != TB_SETTLED)
       tb_shard_merge(&rows->planned[i], (tb_row_digest *)part, digests->bytes, count, host);
-    *again |= state_of(rows, i)->stage != TB_SETTLED;
+    *again |= state_of(rows, i)->phase != TB_SETTLED;
   }
   return TOMBOLA_OK;
 }

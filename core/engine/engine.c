@@ -17,7 +17,7 @@ struct tb_engine {
   tb_pool *pool;
   tb_arena arena; /* the step's plans and outcome */
   tb_arena scratch;
-  tb_stand_ins stand_ins;
+  tb_temporary_sequences temporaries;
 
   /* The step under way. */
   tb_change_outcome *changes;
@@ -55,7 +55,7 @@ void tb_engine_destroy(tb_engine *engine) {
   if (!engine) return;
   engine->backend->close(engine->backend);
   if (engine->host) engine->host->close(engine->host);
-  tb_stand_ins_free(&engine->stand_ins);
+  tb_temporary_sequences_free(&engine->temporaries);
   tb_arena_free(&engine->arena);
   tb_arena_free(&engine->scratch);
   free(engine);
@@ -108,13 +108,13 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
   engine->changes = TB_ARENA_NEW(&engine->arena, tb_change_outcome, step->change_count);
   if (!engine->changes || !tb_rows_start(&engine->rows, envelope, backend, &engine->arena) ||
       (!step->sequences && step->row_count &&
-       !tb_stand_ins_start(&engine->stand_ins, step, sequences, &engine->scratch)))
+       !tb_temporary_sequences_start(&engine->temporaries, step, sequences, &engine->scratch)))
     return TB_NO_MEMORY(error);
 
   for (uint32_t i = 0; i < step->change_count; i++)
     apply_change(engine, sequences, &step->changes[i], &engine->changes[i]);
   engine->rows.planner.host = engine->host;
-  tb_rows_plan(&engine->rows, sequences, &engine->stand_ins);
+  tb_rows_plan(&engine->rows, sequences, &engine->temporaries);
   engine->digests = (tb_digests){0};
   engine->running = !envelope->whole_vocab_size;
   engine->status =
@@ -142,7 +142,7 @@ tb_outcome tb_engine_finish(tb_engine *engine) {
     engine->status = backend->finish(backend, &engine->rows.batch, &engine->cause);
   tb_rows_commit(&engine->rows, engine->status, &engine->cause);
   tb_float_mode_leave(&mode);
-  tb_stand_ins_end(&engine->stand_ins);
+  tb_temporary_sequences_end(&engine->temporaries);
   return (tb_outcome){engine->changes, engine->rows.outcomes};
 }
 

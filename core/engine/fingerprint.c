@@ -16,7 +16,7 @@ static uint64_t mix_in_tokens(uint64_t hash, tombola_tokens tokens) {
 static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tb_history *history = &row->sequence->history;
-  const tb_rules *rules = plan->rules;
+  const tb_sampling_params *params = plan->params;
   const uint64_t numbers[] = {plan->noise.seed,
                               row->index,
                               row->kind,
@@ -24,28 +24,28 @@ static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
                               row->outcome->position,
                               history->length,
                               history->length ? (uint32_t)history->tokens[history->length - 1] : 0,
-                              rules->top_k,
-                              rules->min_p_last,
-                              rules->allowed.ids != NULL,
+                              params->top_k,
+                              params->min_p_last,
+                              params->allowed.ids != NULL,
                               (uint32_t)settings->min_tokens,
                               (uint32_t)settings->max_tokens};
-  const double reals[] = {rules->temperature,
-                          rules->cut_temperature,
-                          rules->log_min_p,
-                          rules->top_p,
-                          rules->penalties.repetition,
-                          rules->penalties.frequency,
-                          rules->penalties.presence};
+  const double reals[] = {params->temperature,
+                          params->cut_temperature,
+                          params->log_min_p,
+                          params->top_p,
+                          params->penalties.repetition,
+                          params->penalties.frequency,
+                          params->penalties.presence};
   return mix_in(mix_in(0, numbers, sizeof numbers), reals, sizeof reals);
 }
 
 static uint64_t hash_state(const tb_row *row, const tb_row_plan *plan) {
   const tombola_settings *settings = &row->sequence->config.settings;
-  const tombola_ranges banned = plan->rules->banned;
+  const tombola_ranges banned = plan->params->banned;
   const tb_overlay *overlay = plan->overlay;
   uint64_t hash =
       mix_in(hash_scalars(row, plan), banned.items, banned.count * sizeof *banned.items);
-  hash = mix_in_tokens(hash, plan->rules->allowed);
+  hash = mix_in_tokens(hash, plan->params->allowed);
   hash = mix_in_tokens(hash, plan->forbidden);
   hash = mix_in_tokens(hash, (tombola_tokens){overlay->tokens, overlay->count});
   hash = mix_in(hash, overlay->biases, overlay->count * sizeof(float));

@@ -26,8 +26,8 @@ static bool is_listed(const tb_row_plan *plan, int32_t token) {
 }
 
 static bool forbids_any(const tb_row_plan *plan) {
-  return plan->mask || plan->forbidden.count || plan->rules->allowed.ids ||
-         plan->rules->banned.count;
+  return plan->mask || plan->forbidden.count || plan->params->allowed.ids ||
+         plan->params->banned.count;
 }
 
 /* ---- The tokens that were left out ---- */
@@ -64,7 +64,7 @@ static void allow_for_lifts(const tb_row_plan *plan, const tb_overlay *overlay, 
     if (plan->delta) tb_overlay_get(plan->delta, &entry);
     const float highest = entry.token > last.token ? last.logit : below_last;
     const tb_mark lifted = {
-        tb_adjust(highest, entry.bias, entry.seen, entry.counted, &plan->rules->penalties),
+        tb_adjust(highest, entry.bias, entry.seen, entry.counted, &plan->params->penalties),
         entry.token};
     if (is_ahead(lifted, *best) && !is_listed(plan, entry.token) &&
         tb_next_allowed(plan, (uint32_t)entry.token) == (uint32_t)entry.token)
@@ -92,8 +92,8 @@ typedef struct ranking {
 static tombola_status rank_listed(const tb_planner *planner, const tb_plan *plan, ranking *ranked,
                                   tombola_error *error) {
   tb_row_plan untruncated = plan->row;
-  tb_rules rules = *plan->row.rules;
-  untruncated.rules = tb_without_truncation(&rules);
+  tb_sampling_params params = *plan->row.params;
+  untruncated.params = tb_without_truncation(&params);
   tb_operation top = {.kind = TB_TOP,
                       .row = &untruncated,
                       .mode = TOMBOLA_LOGPROBS_PROCESSED,
@@ -124,7 +124,7 @@ static double mass_of(float logit, const tb_scale *scale) { return rintf(tb_weig
 /* Bounds on the total that top-p takes its share of. */
 static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const tb_scale *scale) {
   const tb_row_plan *row = &plan->row;
-  const tb_rules *rules = row->rules;
+  const tb_sampling_params *params = row->params;
   const double each_left_out = mass_of(plan->best_left_out.logit, scale) + 1;
   mass_range total = {0, (row->vocab_size - row->columns) * each_left_out};
   for (uint32_t i = 0; i < ranked->count; i++) {
@@ -133,7 +133,7 @@ static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const 
     if (i < ranked->certain) total.least += mass;
   }
   total = (mass_range){total.least * (1 - MASS_SLACK), total.most * (1 + MASS_SLACK)};
-  if (!row->log_normalizer || rules->cut_temperature != 1 || forbids_any(row) ||
+  if (!row->log_normalizer || params->cut_temperature != 1 || forbids_any(row) ||
       row->overlay->count || row->delta)
     return total;
 
@@ -142,8 +142,8 @@ static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const 
   const float logprob = (float)fmax(fmin(ranked->logits[0] - *row->log_normalizer, 0), -40);
   const double whole = TB_UNIT_MASS * TB_UNIT_MASS / tb_weight(logprob, &plain);
   const double slack = MASS_SLACK + fabs(*row->log_normalizer) * FLT_EPSILON;
-  const bool cuts_first = (rules->top_k && rules->top_k < row->vocab_size) ||
-                          (rules->log_min_p > -INFINITY && !rules->min_p_last);
+  const bool cuts_first = (params->top_k && params->top_k < row->vocab_size) ||
+                          (params->log_min_p > -INFINITY && !params->min_p_last);
   return (mass_range){cuts_first ? total.least : fmax(total.least, whole * (1 - slack)),
                       fmin(total.most, whole * (1 + slack))};
 }
@@ -163,40 +163,41 @@ static uint32_t nucleus_size(const ranking *ranked, const tb_scale *scale, doubl
 /* How many tokens the whole row keeps, if that is the same for any total; otherwise 0. `most` is
  * what min-p keeps, or one more than are certain. */
 static uint32_t proven_nucleus_size(const tb_plan *plan, const ranking *ranked, uint32_t most) {
-  const tb_rules *rules = plan->row.rules;
-  const tb_scale scale = tb_scale_of(ranked->logits[0], rules->cut_temperature);
+  const tb_sampling_params *params = plan->row.params;
+  const tb_scale scale = tb_scale_of(ranked->logits[0], params->cut_temperature);
   const mass_range total = bound_total(plan, ranked, &scale);
   if (total.least > total.most) return 0; /* The log-normaliser is not this list's. */
-  const uint32_t size = nucleus_size(ranked, &scale, rules->top_p, total.most, most);
-  const bool is_settled = size == nucleus_size(ranked, &scale, rules->top_p, total.least, most);
+  const uint32_t size = nucleus_size(ranked, &scale, params->top_p, total.most, most);
+  const bool is_settled = size == nucleus_size(ranked, &scale, params->top_p, total.least, most);
   return is_settled && size <= ranked->certain ? size : 0;
 }
 
 /* A back end would take top-p's share of the list alone, so it is given the count instead. */
 static bool keep_first(tb_row_plan *plan, uint32_t count, tb_arena *arena) {
-  tb_rules *rules = tb_arena_copy(arena, plan->rules, 1, sizeof *rules);
-  if (!rules) return false;
-  plan->rules = tb_without_truncation(rules);
-  rules->top_k = count;
-  if (count == 1) rules->cut_temperature = rules->temperature = 0;
+  tb_sampling_params *params = tb_arena_copy(arena, plan->params, 1, sizeof *params);
+  if (!params) return false;
+  plan->params = tb_without_truncation(params);
+  params->top_k = count;
+  if (count == 1) params->cut_temperature = params->temperature = 0;
   return true;
 }
 
 static tombola_status prove_kept_set(tb_plan *plan, const ranking *ranked, tb_arena *arena,
                                      tombola_error *error) {
-  const tb_rules *rules = plan->row.rules;
+  const tb_sampling_params *params = plan->row.params;
   if (!ranked->certain)
     return tb_ask_for_whole_row(plan, "a token that it left out may be the first", error);
-  if (rules->temperature == 0 || (rules->top_k && rules->top_k <= ranked->certain))
+  if (params->temperature == 0 || (params->top_k && params->top_k <= ranked->certain))
     return TOMBOLA_OK;
-  const float lowest = tb_min_p_limit(ranked->logits[0], rules->cut_temperature, rules->log_min_p);
+  const float lowest =
+      tb_min_p_limit(ranked->logits[0], params->cut_temperature, params->log_min_p);
   const bool min_p_drops_the_rest = plan->best_left_out.logit < lowest;
-  if (min_p_drops_the_rest && !rules->min_p_last) return TOMBOLA_OK;
+  if (min_p_drops_the_rest && !params->min_p_last) return TOMBOLA_OK;
 
   uint32_t most = 1;
   while (most < ranked->certain && ranked->logits[most] >= lowest) most++;
   const uint32_t size =
-      rules->top_p < 1 ? proven_nucleus_size(plan, ranked, most + !min_p_drops_the_rest) : 0;
+      params->top_p < 1 ? proven_nucleus_size(plan, ranked, most + !min_p_drops_the_rest) : 0;
   if (!size)
     return tb_ask_for_whole_row(plan, "does not show which tokens these settings keep", error);
   return keep_first(&plan->row, size, arena) ? TOMBOLA_OK : TB_NO_MEMORY(error);
@@ -221,7 +222,7 @@ static bool lists_the_scored_tokens(const tb_row *row, const tb_row_plan *plan) 
 static bool normalizes_a_beam(const tb_row *row, const tb_row_plan *plan) {
   const bool over_allowed = row->sequence->config.settings.beam_softmax == TOMBOLA_SOFTMAX_ALLOWED;
   if (over_allowed && forbids_any(plan)) return !allows_one_left_out(plan);
-  return plan->log_normalizer && plan->rules->raw_temperature == 1;
+  return plan->log_normalizer && plan->params->raw_temperature == 1;
 }
 
 tombola_status tb_plan_partial(const tb_row *row, tb_plan *plan, tombola_error *error) {

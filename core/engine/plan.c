@@ -26,7 +26,7 @@ static void start_plan(const tb_row *row, const tb_branch *branch, uint64_t inpu
   const tb_sequence *sequence = row->sequence;
   tb_clear(plan, sizeof *plan);
   plan->row.vocab_size = tb_vocab_size(&row->planner->envelope);
-  plan->row.rules = &tb_no_rules;
+  plan->row.params = &tb_neutral_params;
   plan->row.overlay = &tb_no_overlay;
   plan->row.noise = (tb_noise_key){row->outcome->seed, row->sample_index,
                                    tb_sequence_position(sequence) + branch->depth, 0};
@@ -39,25 +39,25 @@ static void replace_if_empty(tb_row_plan *plan) {
   static const float logit = -INFINITY;
   static const int32_t id = 0;
   static const double log_normalizer = 0;
-  const tombola_tokens allowed = plan->rules->allowed;
+  const tombola_tokens allowed = plan->params->allowed;
   if (plan->columns && (!plan->mask || plan->mask_words) && (!allowed.ids || allowed.count)) return;
   *plan = (tb_row_plan){.vocab_size = plan->vocab_size,
                         .logits = &logit,
                         .columns = 1,
                         .ids = &id,
                         .log_normalizer = &log_normalizer,
-                        .rules = &tb_no_rules,
+                        .params = &tb_neutral_params,
                         .overlay = &tb_no_overlay};
 }
 
 /* Gives the plan rules of its own, with another allow-list. */
 static bool allow_only(tb_row_plan *plan, tombola_tokens allowed, tb_arena *arena) {
-  tb_rules *rules = TB_ARENA_NEW(arena, tb_rules, 1);
-  if (!rules) return false;
-  *rules = *plan->rules;
-  rules->version = 0;
-  rules->allowed = allowed;
-  plan->rules = rules;
+  tb_sampling_params *params = TB_ARENA_NEW(arena, tb_sampling_params, 1);
+  if (!params) return false;
+  *params = *plan->params;
+  params->version = 0;
+  params->allowed = allowed;
+  plan->params = params;
   return true;
 }
 
@@ -67,7 +67,7 @@ static bool follow_trie(const tb_branch *branch, tb_arena *arena, tb_row_plan *p
   if (branch->node != TOMBOLA_NO_NODE &&
       !tb_catalog_children(branch->sequence->catalog, branch->node, arena, &children))
     return false;
-  const tombola_tokens listed = plan->rules->allowed;
+  const tombola_tokens listed = plan->params->allowed;
   if (!listed.ids) return allow_only(plan, children, arena);
   int32_t *both = TB_ARENA_NEW(arena, int32_t, children.count);
   size_t count = 0;
@@ -99,9 +99,9 @@ static bool clip_ids(tb_row_plan *plan, uint32_t id_limit, tb_arena *arena) {
   for (size_t i = 0; i < plan->forbidden.count; i++)
     if ((uint32_t)forbidden[i] < id_limit) forbidden[count++] = forbidden[i];
   plan->forbidden.count = count;
-  tombola_tokens allowed = plan->rules->allowed;
+  tombola_tokens allowed = plan->params->allowed;
   allowed.count = tb_lower_bound(allowed.ids, allowed.count, (int32_t)id_limit);
-  return allowed.count == plan->rules->allowed.count || allow_only(plan, allowed, arena);
+  return allowed.count == plan->params->allowed.count || allow_only(plan, allowed, arena);
 }
 
 /* It has its own copy of the forbidden tokens, as the plan's may yet be clipped. */
@@ -114,7 +114,7 @@ static bool add_stop_test(tb_row_plan *plan, size_t others, tb_arena *arena) {
                               .mask = plan->mask,
                               .mask_words = plan->mask_words,
                               .forbidden = {ids, count},
-                              .rules = plan->rules},
+                              .params = plan->params},
                              others};
   plan->stop_test = tb_arena_copy(arena, &test, 1, sizeof test);
   return ids && plan->stop_test;
@@ -143,10 +143,11 @@ static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint
   const tombola_step *step = row->planner->envelope.step;
   const tb_sequence *sequence = row->sequence;
   tb_arena *arena = row->planner->arena;
-  plan->overlay = &sequence->tally.overlay;
+  plan->overlay = &sequence->token_counts.overlay;
   plan->delta = branch->delta && branch->delta->count ? branch->delta : NULL;
-  if (row->job->device_drafts) count_in_drafts(sequence->tally.reach.window, branch->depth, plan);
-  if (step->sequences) plan->log = &sequence->tally.log;
+  if (row->job->device_drafts)
+    count_in_drafts(sequence->token_counts.penalty_window.window, branch->depth, plan);
+  if (step->sequences) plan->log = &sequence->token_counts.log;
   if (row->first_mask != -1)
     TB_TRY(tb_read_mask(step, row->first_mask + (row->first_mask < 0 ? 0 : offset), plan, error));
   const tb_history history = tb_branch_history(branch);
@@ -170,7 +171,7 @@ tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32
   tb_planner *planner = row->planner;
   TB_TRY(tb_go_on(error));
   start_plan(row, branch, row->first_logits + offset, false, plan);
-  plan->row.rules = &row->sequence->config.rules;
+  plan->row.params = &row->sequence->config.params;
   TB_TRY(tb_read_logits(&planner->envelope, plan->input, planner->arena, &plan->row, error));
   TB_TRY(constrain(row, branch, offset, &plan->row, error));
   if (tb_is_partial(planner->envelope.step, plan->input)) TB_TRY(tb_plan_partial(row, plan, error));
@@ -186,7 +187,7 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
   start_plan(row, branch, draft_row, true, plan);
   TB_TRY(tb_read_draft_row(&planner->envelope, draft_row, planner->arena, &plan->row, error));
   if (plan->row.ids) return TOMBOLA_OK; /* probabilities are q as they stand */
-  plan->row.rules = &config->draft_rules;
+  plan->row.params = &config->draft_params;
   if (config->settings.draft_unconstrained) return TOMBOLA_OK;
   TB_TRY(constrain(row, branch, offset, &plan->row, error));
   if (plan->row.columns < plan->row.vocab_size &&
@@ -204,7 +205,7 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
   const tb_branch here = tb_branch_of(row->sequence);
   tb_row_plan *own = &plan->row;
   start_plan(row, &here, row->first_logits, false, plan);
-  own->rules = &row->sequence->config.rules;
+  own->params = &row->sequence->config.params;
   TB_TRY(constrain(row, &here, 0, own, error));
   *fingerprint = tb_fingerprint_of(row, own);
   if (plan->input < envelope->step->logits.rows) {
@@ -214,12 +215,12 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
   }
   if (own->columns < own->vocab_size && !clip_ids(own, own->columns, arena))
     return TB_NO_MEMORY(error);
-  tb_rules *rules = tb_arena_copy(arena, own->rules, 1, sizeof *rules);
-  if (!rules) return TB_NO_MEMORY(error);
-  own->rules = tb_without_truncation(rules);
+  tb_sampling_params *params = tb_arena_copy(arena, own->params, 1, sizeof *params);
+  if (!params) return TB_NO_MEMORY(error);
+  own->params = tb_without_truncation(params);
   /* Raw logprobs still need a slice in which nothing is allowed. */
-  if (rules->allowed.ids && !rules->allowed.count) {
-    tb_without_lists(rules)->banned = (tombola_ranges){&everything, 1};
+  if (params->allowed.ids && !params->allowed.count) {
+    tb_without_lists(params)->banned = (tombola_ranges){&everything, 1};
   }
   replace_if_empty(own);
   own->is_slice = true;

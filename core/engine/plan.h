@@ -36,20 +36,21 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
                              tombola_error *error);
 
 /* These change the rules, and return them. Greedy rules get a temperature of 1. */
-static inline tb_rules *tb_without_truncation(tb_rules *rules) {
-  rules->cut_temperature = rules->temperature = rules->temperature != 0 ? rules->temperature : 1;
-  rules->log_min_p = -INFINITY;
-  rules->top_k = 0;
-  rules->top_p = 1;
-  rules->min_p_last = false;
-  return rules;
+static inline tb_sampling_params *tb_without_truncation(tb_sampling_params *params) {
+  params->cut_temperature = params->temperature =
+      params->temperature != 0 ? params->temperature : 1;
+  params->log_min_p = -INFINITY;
+  params->top_k = 0;
+  params->top_p = 1;
+  params->min_p_last = false;
+  return params;
 }
 
-static inline tb_rules *tb_without_lists(tb_rules *rules) {
-  rules->version = 0;
-  rules->allowed = (tombola_tokens){0};
-  rules->banned = (tombola_ranges){0};
-  return rules;
+static inline tb_sampling_params *tb_without_lists(tb_sampling_params *params) {
+  params->version = 0;
+  params->allowed = (tombola_tokens){0};
+  params->banned = (tombola_ranges){0};
+  return params;
 }
 
 /* Turns a plan whose input was refused into one that fails, with that status and message, only if a

@@ -64,8 +64,9 @@ static void find_inputs(const tombola_step *step, cursor *next, tb_row *row) {
   next->masks += row->logits_count;
 }
 
-static tombola_status find_sequence(tb_sequences *sequences, const tb_stand_ins *stand_ins,
-                                    tb_row *row, tombola_error *error) {
+static tombola_status find_sequence(tb_sequences *sequences,
+                                    const tb_temporary_sequences *temporaries, tb_row *row,
+                                    tombola_error *error) {
   const tombola_step *step = row->planner->envelope.step;
   uint64_t *seed = &row->outcome->seed;
   if (step->sequences) {
@@ -74,7 +75,7 @@ static tombola_status find_sequence(tb_sequences *sequences, const tb_stand_ins 
     row->sample_index = row->sequence->sample_index;
     return TOMBOLA_OK;
   }
-  TB_TRY(tb_stand_in_of(stand_ins, row->index, &row->sequence, error));
+  TB_TRY(tb_temporary_sequence_of(temporaries, row->index, &row->sequence, error));
   row->sample_index = row->sequence->sample_index;
   if (tb_rows_share_a_seed(step)) row->sample_index += tb_sample_index_offset(step, row->index);
   if (row->sequence->catalog)
@@ -140,7 +141,8 @@ static void fail_row(const tb_row *row, tombola_status status, const tombola_err
                               .unknown_excluded = outcome->unknown_excluded};
 }
 
-void tb_rows_plan(tb_rows *rows, tb_sequences *sequences, const tb_stand_ins *stand_ins) {
+void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
+                  const tb_temporary_sequences *temporaries) {
   const tombola_step *step = rows->batch.step;
   cursor next = {0};
   for (uint32_t index = 0; index < step->row_count; index++) {
@@ -154,7 +156,7 @@ void tb_rows_plan(tb_rows *rows, tb_sequences *sequences, const tb_stand_ins *st
     *row->job = (tb_job){.row = index};
     find_inputs(step, &next, row);
     tombola_error error;
-    tombola_status status = find_sequence(sequences, stand_ins, row, &error);
+    tombola_status status = find_sequence(sequences, temporaries, row, &error);
     if (!status) status = plan_row(&sequences->account, row, &error);
     rows->statuses[index] = status;
     if (status)
@@ -169,7 +171,7 @@ tombola_status tb_describe_job(const tb_job *job, tombola_error *error) {
   const tb_plan *plan = (const tb_plan *)job->failed;
   if (plan->row.refusal) return TB_FAIL(error, plan->row.refusal, "%s", plan->cause);
   char where[48] = "";
-  if (job->round || job->contest || plan->is_draft)
+  if (job->round || job->beam_top_k || plan->is_draft)
     (void)snprintf(where, sizeof where, "%s row %" PRIu64 ": ", plan->is_draft ? "draft" : "logits",
                    plan->input);
   if (job->status == TOMBOLA_BAD_LOGITS)

@@ -4,7 +4,7 @@
 
 #include "core/draw/backend.h"
 #include "core/engine/row.h"
-#include "core/engine/stand_ins.h"
+#include "core/engine/temporary_sequences.h"
 #include "core/sequence/sequences.h"
 
 typedef struct tb_rows {
@@ -20,7 +20,8 @@ bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_backend *backe
                    tb_arena *arena);
 
 /* Fills the batch with the jobs of the rows that can run. */
-void tb_rows_plan(tb_rows *rows, tb_sequences *sequences, const tb_stand_ins *stand_ins);
+void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
+                  const tb_temporary_sequences *temporaries);
 
 /* Completes the outcomes and moves the sequences. `status` and `cause` are the back end's. */
 void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *cause);

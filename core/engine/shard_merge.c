@@ -8,7 +8,7 @@
 typedef struct merger {
   const tb_row *row;
   tb_shard_state *self;
-  const tb_rules *rules;
+  const tb_sampling_params *params;
   tb_arena *arena;
   char *digests;
   size_t stride;
@@ -52,7 +52,7 @@ static tombola_status check_digests(const merger *now) {
                  "a rank could not read its slice: %s", tombola_status_name(job.status));
 }
 
-static void append(tb_listing *to, tb_listing from) {
+static void append(tb_token_logits *to, tb_token_logits from) {
   if (!from.count) return;
   memcpy(to->tokens + to->count, from.tokens, from.count * sizeof *from.tokens);
   memcpy(to->logits + to->count, from.logits, from.count * sizeof *from.logits);
@@ -62,15 +62,15 @@ static void append(tb_listing *to, tb_listing from) {
 }
 
 static tombola_status new_listing(const merger *now, size_t room, bool has_given,
-                                  tb_listing *listing) {
+                                  tb_token_logits *listing) {
   float *memory = TB_ARENA_NEW(now->arena, float, 3 * room);
   if (!memory) return TB_NO_MEMORY(now->error);
   *listing =
-      (tb_listing){(int32_t *)memory, memory + room, has_given ? memory + 2 * room : NULL, 0};
+      (tb_token_logits){(int32_t *)memory, memory + room, has_given ? memory + 2 * room : NULL, 0};
   return TOMBOLA_OK;
 }
 
-static bool is_finite(tb_listing listing) {
+static bool is_finite(tb_token_logits listing) {
   bool finite = true;
   for (uint32_t i = 0; i < listing.count; i++)
     finite &= isfinite(listing.logits[i]) && (!listing.given || isfinite(listing.given[i]));
@@ -80,7 +80,7 @@ static bool is_finite(tb_listing listing) {
 /* Adds the candidates to those of earlier rounds. Every round repeats the top lists. */
 static tombola_status gather(const merger *now, bool *may_have_more) {
   tb_shard_state *self = now->self;
-  const tb_listing earlier = self->candidates;
+  const tb_token_logits earlier = self->candidates;
   size_t candidates = earlier.count, top = 0;
   for (uint32_t rank = 0; rank < now->ranks; rank++) {
     candidates += digest_of(now, rank)->count;
@@ -100,12 +100,12 @@ static tombola_status gather(const merger *now, bool *may_have_more) {
   return TB_INVALID(now->error, "a digest is damaged: it lists a logit that is not finite");
 }
 
-static tombola_status plan_listing(const merger *now, tb_listing listing, const tb_rules *rules,
-                                   tb_plan *plan) {
+static tombola_status plan_listing(const merger *now, tb_token_logits listing,
+                                   const tb_sampling_params *params, tb_plan *plan) {
   const tb_row *row = now->row;
   const uint32_t vocab_size = tb_vocab_size(&row->planner->envelope);
   *plan = (tb_plan){.row = {.vocab_size = vocab_size,
-                            .rules = rules,
+                            .params = params,
                             .overlay = &tb_no_overlay,
                             .noise = tb_round_noise(row, 0)}};
   const tb_job empty = {.status = TOMBOLA_NOTHING_LEFT, .failed = &plan->row};
@@ -123,11 +123,11 @@ static tombola_status run_on_host(const merger *now, tb_operation *operations, u
 }
 
 /* Runs a TB_TOP or a TB_FRONTIER on a listing. */
-static tombola_status relist(const merger *now, tb_operation_kind kind, tb_listing from,
-                             uint32_t size, tb_mark ahead_of, tb_listing *to) {
-  tb_rules rules = *now->rules;
+static tombola_status relist(const merger *now, tb_operation_kind kind, tb_token_logits from,
+                             uint32_t size, tb_mark ahead_of, tb_token_logits *to) {
+  tb_sampling_params params = *now->params;
   tb_plan plan;
-  TB_TRY(plan_listing(now, from, tb_without_lists(tb_without_truncation(&rules)), &plan));
+  TB_TRY(plan_listing(now, from, tb_without_lists(tb_without_truncation(&params)), &plan));
   TB_TRY(new_listing(now, size, false, to));
   tb_operation operation = {.kind = kind,
                             .row = &plan.row,
@@ -143,7 +143,7 @@ static tombola_status relist(const merger *now, tb_operation_kind kind, tb_listi
 
 static const tb_mark behind_all = {-FLT_MAX, INT32_MAX};
 
-static float largest(tb_listing listing) {
+static float largest(tb_token_logits listing) {
   float max = -FLT_MAX;
   for (uint32_t i = 0; i < listing.count; i++)
     max = listing.logits[i] > max ? listing.logits[i] : max;
@@ -151,8 +151,8 @@ static float largest(tb_listing listing) {
 }
 
 static tb_mark min_p_mark(const merger *now) {
-  const tb_rules *rules = now->rules;
-  return (tb_mark){tb_min_p_limit(now->self->max, rules->cut_temperature, rules->log_min_p),
+  const tb_sampling_params *params = now->params;
+  return (tb_mark){tb_min_p_limit(now->self->max, params->cut_temperature, params->log_min_p),
                    INT32_MAX};
 }
 
@@ -160,8 +160,8 @@ static tb_mark min_p_mark(const merger *now) {
 static void ask_for_logprobs(const merger *now) {
   tb_shard_state *self = now->self;
   const bool reports = now->row->sequence->config.settings.logprobs >= 0;
-  self->stage = self->raw || (reports && self->by_frontier) ? TB_LOGPROBS : TB_SETTLED;
-  if (self->stage == TB_SETTLED) return;
+  self->phase = self->raw || (reports && self->by_frontier) ? TB_LOGPROBS : TB_SETTLED;
+  if (self->phase == TB_SETTLED) return;
   const int32_t token = self->emission.slot.token;
   uint32_t own = 0;
   while (self->candidates.tokens[own] != token) own++;
@@ -170,7 +170,7 @@ static void ask_for_logprobs(const merger *now) {
       (tb_mark){(self->raw ? self->candidates.given : self->candidates.logits)[own], token};
   self->mark_count = 2;
   self->operands.max = self->raw ? largest(self->top) : self->max;
-  self->operands.temperature = self->raw ? 1 : now->rules->temperature;
+  self->operands.temperature = self->raw ? 1 : now->params->temperature;
 }
 
 static void choose(const merger *now, int32_t token) {
@@ -182,18 +182,18 @@ static void choose(const merger *now, int32_t token) {
 /* The last of the frontier is the row's first token, which is always in the nucleus. */
 static void ask_about_nucleus(const merger *now) {
   tb_shard_state *self = now->self;
-  const tb_listing *left = &self->frontier;
+  const tb_token_logits *left = &self->frontier;
   if (left->count == 1) {
     choose(now, *left->tokens);
     return;
   }
-  self->stage = TB_NUCLEUS;
-  self->marks[0] = now->rules->min_p_last ? behind_all : min_p_mark(now);
+  self->phase = TB_NUCLEUS;
+  self->marks[0] = now->params->min_p_last ? behind_all : min_p_mark(now);
   self->mark_count = left->count < TB_FRONTIER_SIZE ? left->count : TB_FRONTIER_SIZE;
   for (uint32_t i = 1; i < self->mark_count; i++)
     self->marks[i] = (tb_mark){left->logits[i - 1], left->tokens[i - 1]};
   self->operands.max = self->max;
-  self->operands.temperature = now->rules->cut_temperature;
+  self->operands.temperature = now->params->cut_temperature;
 }
 
 static tombola_status merge_candidates(const merger *now) {
@@ -202,15 +202,15 @@ static tombola_status merge_candidates(const merger *now) {
   TB_TRY(gather(now, &may_have_more));
   if (may_have_more) return TOMBOLA_OK;
   self->max = largest(self->candidates);
-  if (self->by_frontier && now->rules->top_p != 1) {
+  if (self->by_frontier && now->params->top_p != 1) {
     TB_TRY(relist(now, TB_FRONTIER, self->candidates, self->candidates.count, min_p_mark(now),
                   &self->frontier));
     ask_about_nucleus(now);
     return TOMBOLA_OK;
   }
-  tb_rules rules = *now->rules;
+  tb_sampling_params params = *now->params;
   tb_plan plan;
-  TB_TRY(plan_listing(now, self->candidates, tb_without_lists(&rules), &plan));
+  TB_TRY(plan_listing(now, self->candidates, tb_without_lists(&params), &plan));
   TB_TRY(tb_schedule_draw(now->row, &plan, !self->raw && !self->by_frontier, &self->emission,
                           now->error));
   TB_TRY(run_on_host(now, self->emission.operations, self->emission.operation_count));
@@ -226,14 +226,14 @@ static uint64_t mass_ahead_of(const merger *now, uint32_t mark) {
 }
 
 static void merge_nucleus(const merger *now) {
-  tb_listing *left = &now->self->frontier;
-  const uint64_t nucleus = tb_nucleus_mass(mass_ahead_of(now, 0), now->rules->top_p);
+  tb_token_logits *left = &now->self->frontier;
+  const uint64_t nucleus = tb_nucleus_mass(mass_ahead_of(now, 0), now->params->top_p);
   for (uint32_t mark = 1; mark < now->self->mark_count; mark++) {
     if (mass_ahead_of(now, mark) < nucleus) {
       choose(now, *left->tokens);
       return;
     }
-    *left = (tb_listing){left->tokens + 1, left->logits + 1, NULL, left->count - 1};
+    *left = (tb_token_logits){left->tokens + 1, left->logits + 1, NULL, left->count - 1};
   }
   ask_about_nucleus(now);
 }
@@ -246,9 +246,9 @@ static tombola_status merge_logprobs(const merger *now) {
   slot->logprob = tb_logprob(self->marks[1].logit, &normalizer);
   slot->rank = 1;
   for (uint32_t rank = 0; rank < now->ranks; rank++) slot->rank += parts_of(now, rank).counts[1];
-  self->stage = TB_SETTLED;
+  self->phase = TB_SETTLED;
   if (!now->row->sequence->config.settings.logprobs) return TOMBOLA_OK;
-  tb_listing best;
+  tb_token_logits best;
   TB_TRY(relist(now, TB_TOP, self->top, self->top_size, behind_all, &best));
   slot->top_tokens = best.tokens;
   slot->top_logprobs = best.logits;
@@ -259,8 +259,8 @@ static tombola_status merge_logprobs(const merger *now) {
 
 static tombola_status merge(const merger *now) {
   TB_TRY(check_digests(now));
-  if (now->self->stage == TB_CANDIDATES) return merge_candidates(now);
-  if (now->self->stage == TB_LOGPROBS) return merge_logprobs(now);
+  if (now->self->phase == TB_CANDIDATES) return merge_candidates(now);
+  if (now->self->phase == TB_LOGPROBS) return merge_logprobs(now);
   merge_nucleus(now);
   return TOMBOLA_OK;
 }
@@ -270,9 +270,9 @@ void tb_shard_merge(const tb_row *row, tb_row_digest *first, size_t stride, uint
   tb_shard_state *self = row->own;
   tombola_error error;
   const merger now = {
-      row,  self,  &row->sequence->config.rules, row->planner->arena, (char *)first, stride, count,
+      row,  self,  &row->sequence->config.params, row->planner->arena, (char *)first, stride, count,
       host, &error};
   self->status = merge(&now);
   self->message = tb_keep_message(now.arena, self->status, &error);
-  if (self->status) self->stage = TB_SETTLED;
+  if (self->status) self->phase = TB_SETTLED;
 }

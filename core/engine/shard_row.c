@@ -8,11 +8,11 @@ static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombola_error *error) {
   const tb_config *config = &row->sequence->config;
   const uint32_t vocab_size = tb_vocab_size(&row->planner->envelope);
-  const uint32_t top_k = config->rules.temperature == 0 ? 1 : config->rules.top_k;
+  const uint32_t top_k = config->params.temperature == 0 ? 1 : config->params.top_k;
   const bool reports = config->settings.logprobs >= 0;
-  self->by_frontier = config->rules.temperature != 0 && (!top_k || top_k >= vocab_size);
+  self->by_frontier = config->params.temperature != 0 && (!top_k || top_k >= vocab_size);
   self->raw = reports && config->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
-  if (reports && !self->raw && self->by_frontier && config->rules.top_p != 1)
+  if (reports && !self->raw && self->by_frontier && config->params.top_p != 1)
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                    "shards cannot give processed logprobs under top_p without top_k; set top_k, or "
                    "logprobs_mode to raw");
@@ -53,11 +53,11 @@ static tombola_status conclude_shard(tb_row *row, tombola_error *error) {
 /* The row's kind says whether it commits. */
 const tb_row_handler tb_shard_row = {plan_shard, conclude_shard, NULL};
 
-static tb_listing listing_at(float **next, uint32_t size, bool has_given, uint32_t count) {
+static tb_token_logits listing_at(float **next, uint32_t size, bool has_given, uint32_t count) {
   float *start = *next;
   *next += (size_t)size * (has_given ? 3 : 2);
-  return (tb_listing){(int32_t *)start, start + size, has_given ? start + (size_t)2 * size : NULL,
-                      count};
+  return (tb_token_logits){(int32_t *)start, start + size,
+                           has_given ? start + (size_t)2 * size : NULL, count};
 }
 
 tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *digest) {
@@ -70,7 +70,7 @@ tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *di
 }
 
 static tb_operation lister(const tb_shard_state *self, tb_operation_kind kind, bool raw,
-                           uint32_t size, tb_listing to) {
+                           uint32_t size, tb_token_logits to) {
   return (tb_operation){.kind = kind,
                         .row = &self->slice.row,
                         .mode = raw ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
@@ -87,15 +87,16 @@ tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest) {
   self->operands.marks = self->marks;
   self->operands.masses = parts.masses;
   self->operands.given = NULL;
-  if (self->stage == TB_CANDIDATES) {
+  if (self->phase == TB_CANDIDATES) {
     self->operands.given = parts.candidates.given;
     operations[0] = lister(self, self->by_frontier ? TB_FRONTIER : TB_TOP, false, self->list_size,
                            parts.candidates);
     operations[1] = lister(self, TB_TOP, self->raw, self->top_size, parts.top);
     job.operation_count += self->top_size != 0;
   } else {
-    const bool reports = self->stage == TB_LOGPROBS;
-    operations[0] = lister(self, TB_SUM, reports && self->raw, self->mark_count, (tb_listing){0});
+    const bool reports = self->phase == TB_LOGPROBS;
+    operations[0] =
+        lister(self, TB_SUM, reports && self->raw, self->mark_count, (tb_token_logits){0});
     operations[0].ranks = reports ? parts.counts : NULL;
   }
   operations[0].shard = &self->operands;
@@ -110,11 +111,11 @@ void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) 
   if (envelope->slice.begin < envelope->slice.end &&
       row->first_logits >= envelope->step->logits.rows)
     *digest = (tb_row_digest){digest->fingerprint, TOMBOLA_INVALID_ARGUMENT, -1, 0, 0};
-  if (digest->status || self->stage != TB_CANDIDATES) return;
+  if (digest->status || self->phase != TB_CANDIDATES) return;
   digest->count = self->operations[0].count;
   digest->top_count = self->top_size ? self->operations[1].count : 0;
   if (!digest->count) return;
   /* Where its frontier goes on, if another round asks for more. */
-  const tb_listing listed = tb_digest_parts_of(self, digest).candidates;
+  const tb_token_logits listed = tb_digest_parts_of(self, digest).candidates;
   self->marks[0] = (tb_mark){listed.logits[listed.count - 1], listed.tokens[listed.count - 1]};
 }

@@ -15,7 +15,7 @@
 /* A frontier has about log(columns) tokens; one that fills this takes another round. */
 enum { TB_FRONTIER_SIZE = 40 };
 
-typedef enum tb_stage { TB_CANDIDATES, TB_NUCLEUS, TB_LOGPROBS, TB_SETTLED } tb_stage;
+typedef enum tb_shard_phase { TB_CANDIDATES, TB_NUCLEUS, TB_LOGPROBS, TB_SETTLED } tb_shard_phase;
 
 /* The start of a row's part of a digest. */
 typedef struct tb_row_digest {
@@ -25,22 +25,22 @@ typedef struct tb_row_digest {
 } tb_row_digest;
 
 /* Tokens, in a digest or gathered from several. */
-typedef struct tb_listing {
+typedef struct tb_token_logits {
   int32_t *tokens;
   float *logits;
   float *given; /* NULL unless they are candidates for raw logprobs */
   uint32_t count;
-} tb_listing;
+} tb_token_logits;
 
 /* Where the rest lies: the two lists, or in later stages the sums. */
 typedef struct tb_digest_parts {
-  tb_listing candidates, top;
+  tb_token_logits candidates, top;
   uint64_t *masses;
   uint32_t *counts; /* after the two masses of TB_LOGPROBS */
 } tb_digest_parts;
 
 typedef struct tb_shard_state {
-  tb_stage stage;
+  tb_shard_phase phase;
   tombola_status status;
   const char *message;
 
@@ -58,8 +58,8 @@ typedef struct tb_shard_state {
   uint32_t mark_count;
 
   /* What the ranks have said. */
-  tb_listing candidates, top;
-  tb_listing frontier; /* of the whole row, in reverse rank order: those not yet ruled out */
+  tb_token_logits candidates, top;
+  tb_token_logits frontier; /* of the whole row, in reverse rank order: those not yet ruled out */
   float max;
   tb_emission emission;
 } tb_shard_state;

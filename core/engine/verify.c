@@ -1,4 +1,4 @@
-/* A row that verifies drafts: every place that its round may reach is planned at once. */
+/* A row that verifies drafts: every position that its round may reach is planned at once. */
 #include <inttypes.h>
 
 #include "core/base/error.h"
@@ -16,11 +16,11 @@ typedef struct tree {
 typedef struct verification {
   tombola_drafts given;
   tb_round round;
-  tb_place *places;
+  tb_draft_position *positions;
   tb_draft *drafts;
   int32_t *origins; /* of each of `drafts`, among those given */
   tb_plan *targets, *proposals;
-  tb_emission *emissions; /* of each place */
+  tb_emission *emissions; /* of each position */
 } verification;
 
 static int32_t parent_of(const tombola_drafts *drafts, int32_t draft) {
@@ -104,13 +104,14 @@ static tombola_status take_room(tb_row *row, verification *self, tombola_error *
   const uint32_t count = (uint32_t)self->given.tokens.count;
   TB_TRY(tb_take_plans(row->planner, row->logits_count, &self->targets, error));
   TB_TRY(tb_take_plans(row->planner, self->given.has_q ? count : 0, &self->proposals, error));
-  self->round.places = self->places = TB_ARENA_NEW(arena, tb_place, row->logits_count);
+  self->round.positions = self->positions =
+      TB_ARENA_NEW(arena, tb_draft_position, row->logits_count);
   self->emissions = TB_ARENA_NEW(arena, tb_emission, row->logits_count);
   self->round.drafts = self->drafts = TB_ARENA_NEW(arena, tb_draft, count);
   self->origins = TB_ARENA_NEW(arena, int32_t, count);
   self->round.path = TB_ARENA_NEW(arena, uint32_t, count);
   const bool taken =
-      self->places && self->emissions && self->drafts && self->origins && self->round.path;
+      self->positions && self->emissions && self->drafts && self->origins && self->round.path;
   return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
@@ -124,37 +125,37 @@ static tombola_status defer_refusal(const tb_row *row, bool is_reached, tb_plan 
                                                                    : TB_NO_MEMORY(error);
 }
 
-static tombola_status plan_place(const tb_row *row, verification *self, const tb_branch *branch,
-                                 uint32_t node, tombola_error *error) {
-  const uint32_t place = self->round.place_count++;
-  tb_plan *target = &self->targets[place], *proposal = NULL;
-  tb_emission *emission = &self->emissions[place];
+static tombola_status plan_position(const tb_row *row, verification *self, const tb_branch *branch,
+                                    uint32_t node, tombola_error *error) {
+  const uint32_t position = self->round.position_count++;
+  tb_plan *target = &self->targets[position], *proposal = NULL;
+  tb_emission *emission = &self->emissions[position];
   TB_TRY(
       defer_refusal(row, !node, target, tb_plan_target(row, branch, node, target, error), error));
   if (self->round.rule != TOMBOLA_RULE_MATCH)
     target->row.noise = tb_round_noise(row, TB_PURPOSE(TB_LAST_DRAW, node));
   if (self->given.has_q && node < self->given.tokens.count) {
-    proposal = &self->proposals[place];
+    proposal = &self->proposals[position];
     const uint64_t q_row = (uint64_t)self->given.first_q_row + node;
     const tombola_status status = tb_plan_proposal(row, branch, node, q_row, proposal, error);
     /* A chain on the device may be empty, and then not even the first q is read. */
     TB_TRY(defer_refusal(row, !node && !row->job->device_drafts, proposal, status, error));
   }
   TB_TRY(tb_schedule_draw(row, target, true, emission, error));
-  self->places[place] = (tb_place){&target->row, proposal ? &proposal->row : NULL,
-                                   emission->operations, emission->operation_count};
+  self->positions[position] = (tb_draft_position){&target->row, proposal ? &proposal->row : NULL,
+                                                  emission->operations, emission->operation_count};
   return TOMBOLA_OK;
 }
 
 /* Depth first, so that the tokens that lie past the history are always the branch's own. */
-static tombola_status plan_places(const tb_row *row, verification *self, const tree *shape,
-                                  tombola_error *error) {
+static tombola_status plan_positions(const tb_row *row, verification *self, const tree *shape,
+                                     tombola_error *error) {
   struct level {
     tb_branch branch;
-    uint32_t place, child; /* the next to visit */
+    uint32_t position, child; /* the next to visit */
   } levels[MOST_NODES], *top = levels;
   *top = (struct level){tb_branch_of(row->sequence), 0, shape->first_child[0]};
-  TB_TRY(plan_place(row, self, &top->branch, 0, error));
+  TB_TRY(plan_position(row, self, &top->branch, 0, error));
   for (;;) {
     while (top->child == NO_NODE && top > levels) top--;
     const uint32_t node = top->child;
@@ -162,13 +163,13 @@ static tombola_status plan_places(const tb_row *row, verification *self, const t
     top->child = shape->next_sibling[node];
     self->origins[self->round.draft_count] = (int32_t)node - 1;
     tb_draft *draft = &self->drafts[self->round.draft_count++];
-    *draft = (tb_draft){self->given.tokens.ids[node - 1], top->place, TB_NO_PLACE};
+    *draft = (tb_draft){self->given.tokens.ids[node - 1], top->position, TB_NO_POSITION};
     tb_branch branch = top->branch;
     if (!tb_branch_extend(&branch, draft->token, row->planner->arena)) return TB_NO_MEMORY(error);
     if (branch.finish || node >= row->logits_count) continue;
-    draft->next = self->round.place_count;
+    draft->next = self->round.position_count;
     *++top = (struct level){branch, draft->next, shape->first_child[node]};
-    TB_TRY(plan_place(row, self, &branch, node, error));
+    TB_TRY(plan_position(row, self, &branch, node, error));
   }
 }
 
@@ -204,7 +205,7 @@ static tombola_status plan_round(tb_row *row, tombola_error *error) {
                                .noise = tb_round_noise(row, 0)}};
   row->job->round = &self->round;
   TB_TRY(take_room(row, self, error));
-  return plan_places(row, self, &shape, error);
+  return plan_positions(row, self, &shape, error);
 }
 
 static tombola_status conclude_round(tb_row *row, tombola_error *error) {
@@ -213,12 +214,12 @@ static tombola_status conclude_round(tb_row *row, tombola_error *error) {
   tb_slot *slots = TB_ARENA_NEW(row->planner->arena, tb_slot, round->accepted + 1);
   if (!slots) return TB_NO_MEMORY(error);
   uint32_t count = 0;
-  for (uint32_t place = 0; place != TB_NO_PLACE; count++) {
-    slots[count] = *tb_emitted(&self->emissions[place]);
-    place = TB_NO_PLACE;
+  for (uint32_t position = 0; position != TB_NO_POSITION; count++) {
+    slots[count] = *tb_emitted(&self->emissions[position]);
+    position = TB_NO_POSITION;
     if (count == round->accepted) continue;
     slots[count].origin = self->origins[round->path[count]];
-    place = round->drafts[round->path[count]].next;
+    position = round->drafts[round->path[count]].next;
   }
   row->outcome->slots = slots;
   row->outcome->token_count = count;

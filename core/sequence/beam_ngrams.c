@@ -42,7 +42,8 @@ size_t tb_beam_ngrams_bytes(const tb_beam_ngrams *ngrams) {
 void tb_beam_ngrams_free(tb_beam_ngrams *ngrams) { tb_free(ngrams->tables); }
 
 /* A table with no tokens marks one that has been handed on, and a beam that has none yet. */
-void tb_beam_ngrams_hand_on(tb_beam_ngrams *ngrams, const tb_entrant *beams, uint32_t count) {
+void tb_beam_ngrams_hand_on(tb_beam_ngrams *ngrams, const tb_beam_candidate *beams,
+                            uint32_t count) {
   tb_ngram_table *tables = ngrams->tables, *old = tables + ngrams->width;
   memcpy(old, tables, ngrams->width * sizeof *tables);
   for (uint32_t i = 0; i < count; i++) {

@@ -6,7 +6,7 @@
 #ifndef TOMBOLA_CORE_SEQUENCE_BEAM_NGRAMS_H
 #define TOMBOLA_CORE_SEQUENCE_BEAM_NGRAMS_H
 
-#include "core/draw/contest.h"
+#include "core/draw/beam_top_k.h"
 #include "core/sequence/token_list.h"
 #include "tombola/types.h"
 
@@ -39,7 +39,7 @@ size_t tb_beam_ngrams_bytes(const tb_beam_ngrams *ngrams);
 void tb_beam_ngrams_free(tb_beam_ngrams *ngrams);
 
 /* Hands the tables on to the next step's beams, which have yet to bring them up to date. */
-void tb_beam_ngrams_hand_on(tb_beam_ngrams *ngrams, const tb_entrant *beams, uint32_t count);
+void tb_beam_ngrams_hand_on(tb_beam_ngrams *ngrams, const tb_beam_candidate *beams, uint32_t count);
 
 /* Makes it the table of the `depth` tokens that end at `link`, which are no fewer than it has. */
 void tb_ngram_table_update(tb_ngram_table *table, const tb_link *trail, uint32_t link,

@@ -15,10 +15,10 @@ void tb_branch_advance(tb_branch *branch, int32_t token) {
 bool tb_branch_extend(tb_branch *branch, int32_t token, tb_arena *arena) {
   tb_branch_advance(branch, token);
   const tb_history history = tb_branch_history(branch);
-  const tb_tally *tally = &branch->sequence->tally;
+  const tb_token_counts *token_counts = &branch->sequence->token_counts;
   return token == TB_UNSEEN_TOKEN
-             ? tb_tally_add_unseen_draft(tally, &history, arena, &branch->delta)
-             : tb_tally_add_draft(tally, &history, arena, &branch->delta);
+             ? tb_token_counts_add_unseen_draft(token_counts, &history, arena, &branch->delta)
+             : tb_token_counts_add_draft(token_counts, &history, arena, &branch->delta);
 }
 
 bool tb_branch_ending(const tb_branch *branch, tb_arena *arena, tombola_ending *ending) {

@@ -6,12 +6,12 @@
 #include "core/base/float_mode.h"
 #include "core/settings/check.h"
 
-const tb_rules tb_no_rules = {.penalties = {1, 0, 0},
-                              .temperature = 1,
-                              .cut_temperature = 1,
-                              .log_min_p = -INFINITY,
-                              .top_p = 1,
-                              .raw_temperature = 1};
+const tb_sampling_params tb_neutral_params = {.penalties = {1, 0, 0},
+                                              .temperature = 1,
+                                              .cut_temperature = 1,
+                                              .log_min_p = -INFINITY,
+                                              .top_p = 1,
+                                              .raw_temperature = 1};
 const tb_overlay tb_no_overlay = {0};
 
 /* A list that is empty but present stays so. */
@@ -101,7 +101,7 @@ static bool merge_bans(tb_config *config, tb_pair *pairs) {
     else if (range.end > ranges[merged - 1].end)
       ranges[merged - 1].end = range.end;
   }
-  config->rules.banned = (tombola_ranges){ranges, merged};
+  config->params.banned = (tombola_ranges){ranges, merged};
   return true;
 }
 
@@ -145,23 +145,23 @@ static float as_f32(double temperature) {
   return temperature < FLT_MAX ? (float)temperature : FLT_MAX;
 }
 
-static void set_truncation(tb_rules *rules, tombola_order order, double temperature, double min_p,
-                           int32_t top_k, double top_p) {
-  rules->temperature = temperature == 0 || top_k == 1 || top_p == 0 ? 0 : as_f32(temperature);
-  rules->log_min_p = min_p > 0 ? tb_log(min_p) : -INFINITY;
-  rules->top_k = top_k > 0 ? (uint32_t)top_k : 0;
-  rules->top_p = top_p;
-  const bool random = rules->temperature != 0;
-  rules->cut_temperature = random && order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : rules->temperature;
-  rules->min_p_last = random && order != TOMBOLA_ORDER_VLLM && min_p > 0 && top_p < 1;
+static void set_truncation(tb_sampling_params *params, tombola_order order, double temperature,
+                           double min_p, int32_t top_k, double top_p) {
+  params->temperature = temperature == 0 || top_k == 1 || top_p == 0 ? 0 : as_f32(temperature);
+  params->log_min_p = min_p > 0 ? tb_log(min_p) : -INFINITY;
+  params->top_k = top_k > 0 ? (uint32_t)top_k : 0;
+  params->top_p = top_p;
+  const bool random = params->temperature != 0;
+  params->cut_temperature = random && order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : params->temperature;
+  params->min_p_last = random && order != TOMBOLA_ORDER_VLLM && min_p > 0 && top_p < 1;
 }
 
 static double either(double own, double targets) { return own < 0 ? targets : own; }
 
-static void set_draft_rules(tb_config *config) {
+static void set_draft_params(tb_config *config) {
   const tombola_settings *settings = &config->settings;
-  config->draft_rules = settings->draft_unconstrained ? tb_no_rules : config->rules;
-  set_truncation(&config->draft_rules, settings->order,
+  config->draft_params = settings->draft_unconstrained ? tb_neutral_params : config->params;
+  set_truncation(&config->draft_params, settings->order,
                  either(settings->draft_temperature, settings->temperature),
                  either(settings->draft_min_p, settings->min_p),
                  (int32_t)either(settings->draft_top_k, settings->top_k),
@@ -175,8 +175,8 @@ static size_t longest_lead(tombola_phrases phrases, size_t least) {
 }
 
 /* A search adds its biases after dividing by the temperature, and an overlay adds them before. */
-static void set_search_rules(tb_config *config) {
-  const float temperature = config->rules.raw_temperature = config->rules.temperature;
+static void set_search_params(tb_config *config) {
+  const float temperature = config->params.raw_temperature = config->params.temperature;
   tombola_bias *biases = (tombola_bias *)config->settings.logit_bias.items;
   for (size_t i = 0; i < config->settings.logit_bias.count; i++)
     if (biases[i].bias != -INFINITY)
@@ -184,14 +184,14 @@ static void set_search_rules(tb_config *config) {
 }
 
 /* The rules already have their lists. */
-static void set_rules(tb_config *config) {
+static void set_params(tb_config *config) {
   const tombola_settings *settings = &config->settings;
-  config->rules.penalties =
+  config->params.penalties =
       (tb_penalties){(float)settings->repetition_penalty, (float)settings->frequency_penalty,
                      (float)settings->presence_penalty};
-  set_truncation(&config->rules, settings->order, settings->temperature, settings->min_p,
+  set_truncation(&config->params, settings->order, settings->temperature, settings->min_p,
                  settings->top_k, settings->top_p);
-  set_draft_rules(config);
+  set_draft_params(config);
 }
 
 tombola_status tb_config_set(tb_config *config, const tombola_settings *settings,
@@ -202,18 +202,18 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   tb_arena_reset(&config->lists);
   config->settings = *settings;
   config->settings.storage = NULL;
-  tb_rules *rules = &config->rules;
-  *rules = tb_no_rules;
+  tb_sampling_params *params = &config->params;
+  *params = tb_neutral_params;
   if (!copy_lists(config) ||
       !index_phrases(settings->stop_sequences, 1, &config->lists, &config->stop_sequences) ||
       !index_phrases(settings->bad_words, 2, &config->lists, &config->bad_words))
     return TB_NO_MEMORY(error);
   TB_TRY(order_lists(config, error));
-  rules->allowed = config->settings.allowed_tokens;
-  if (rules->allowed.ids || rules->banned.count) rules->version = tb_new_version();
+  params->allowed = config->settings.allowed_tokens;
+  if (params->allowed.ids || params->banned.count) params->version = tb_new_version();
   config->look_back = longest_lead(settings->stop_sequences, longest_lead(settings->bad_words, 0));
-  set_rules(config);
-  if (settings->beam_width) set_search_rules(config);
+  set_params(config);
+  if (settings->beam_width) set_search_params(config);
   if (!config->lists.blocks) return TOMBOLA_OK;
   config->holders = tb_arena_copy(&config->lists, &(size_t){1}, 1, sizeof(size_t));
   return config->holders ? TOMBOLA_OK : TB_NO_MEMORY(error);
@@ -231,7 +231,7 @@ tombola_status tb_config_set_scalars(tb_config *config, const tombola_settings *
   merged.storage = NULL;
   tb_take_lists(&merged, &config->settings);
   config->settings = merged;
-  set_rules(config);
+  set_params(config);
   return TOMBOLA_OK;
 }
 

@@ -9,7 +9,7 @@
 /* Starts zeroed, and may be moved. */
 typedef struct tb_config {
   tombola_settings settings; /* logit_bias is in the order of its tokens */
-  tb_rules rules, draft_rules;
+  tb_sampling_params params, draft_params;
   /* The numbers of phrases, sorted by the token that they are matched from: a stop sequence's last,
    * and a bad word's last but one. A bad word of one token is a ban. */
   tb_pairs stop_sequences, bad_words;
@@ -21,7 +21,7 @@ typedef struct tb_config {
 } tb_config;
 
 /* They leave a row's distribution as it is. */
-extern const tb_rules tb_no_rules;
+extern const tb_sampling_params tb_neutral_params;
 extern const tb_overlay tb_no_overlay;
 
 /* Takes readable settings, and reuses the memory of a config that shares none. After a failure it

@@ -11,19 +11,19 @@ static uint32_t width_of(const tb_sequence *sequence) {
   return (uint32_t)sequence->config.settings.beam_width;
 }
 
-enum { STANDING_BYTES = sizeof(tb_finalist) + sizeof(double) + sizeof(tb_node) };
+enum { STANDING_BYTES = sizeof(tb_hypothesis) + sizeof(double) + sizeof(tb_node) };
 
-static tb_standings standings_in(void *memory, uint32_t width) {
-  tb_standings standings = {.finalists = memory};
-  standings.scores = (double *)(standings.finalists + width);
-  standings.nodes = (tb_node *)(standings.scores + width);
-  return standings;
+static tb_beam_state beam_state_in(void *memory, uint32_t width) {
+  tb_beam_state beam_state = {.hypotheses = memory};
+  beam_state.scores = (double *)(beam_state.hypotheses + width);
+  beam_state.nodes = (tb_node *)(beam_state.scores + width);
+  return beam_state;
 }
 
 tb_search *tb_search_create(const tb_sequence *sequence) {
   tb_search *search = tb_malloc(sizeof *search + (size_t)width_of(sequence) * STANDING_BYTES);
   if (!search) return NULL;
-  *search = (tb_search){.now = standings_in(search + 1, width_of(sequence))};
+  *search = (tb_search){.now = beam_state_in(search + 1, width_of(sequence))};
   search->now.beam_count = 1;
   search->now.scores[0] = 0;
   search->now.nodes[0] = sequence->node;
@@ -99,7 +99,7 @@ static bool finish_alike(const tb_sequence *sequence) {
          (!trie || length < trie->min_length);
 }
 
-uint32_t tb_search_field(const tb_sequence *sequence) {
+uint32_t tb_search_candidate_count(const tb_sequence *sequence) {
   if (finish_alike(sequence)) return width_of(sequence);
   const size_t stops = sequence->config.settings.stop_tokens.count;
   const uint32_t widths = stops < MOST_WIDTHS ? (uint32_t)stops + 1 : MOST_WIDTHS;
@@ -140,83 +140,85 @@ static double length_to_the(double length, double power) {
 }
 
 /* Merges a step's finalists with the earlier ones, which win ties. */
-static void merge_finalists(const tb_standings *now, const tb_finalist *fresh, uint32_t count,
-                            uint32_t width, tb_standings *next) {
-  const tb_finalist *old = now->finalists, *old_end = old + now->finalist_count;
-  const tb_finalist *fresh_end = fresh + count;
-  while (next->finalist_count < width && (old < old_end || fresh < fresh_end)) {
+static void merge_finalists(const tb_beam_state *now, const tb_hypothesis *fresh, uint32_t count,
+                            uint32_t width, tb_beam_state *next) {
+  const tb_hypothesis *old = now->hypotheses, *old_end = old + now->hypothesis_count;
+  const tb_hypothesis *fresh_end = fresh + count;
+  while (next->hypothesis_count < width && (old < old_end || fresh < fresh_end)) {
     const bool takes_old =
         fresh == fresh_end || (old < old_end && old->ranked_score >= fresh->ranked_score);
-    next->finalists[next->finalist_count++] = takes_old ? *old++ : *fresh++;
+    next->hypotheses[next->hypothesis_count++] = takes_old ? *old++ : *fresh++;
   }
 }
 
-static bool may_improve(const tombola_settings *settings, const tb_standings *next, double length) {
+static bool may_improve(const tombola_settings *settings, const tb_beam_state *next,
+                        double length) {
   if (!next->beam_count) return false;
-  if (next->finalist_count < (uint32_t)settings->beam_width) return true;
+  if (next->hypothesis_count < (uint32_t)settings->beam_width) return true;
   if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_TRUE) return false;
   if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER && settings->length_penalty > 0)
     length = settings->max_tokens < 0 ? TOMBOLA_MAX_HISTORY : settings->max_tokens;
   return next->scores[0] / length_to_the(length, settings->length_penalty) >
-         next->finalists[next->finalist_count - 1].ranked_score;
+         next->hypotheses[next->hypothesis_count - 1].ranked_score;
 }
 
-bool tb_search_decide(const tb_sequence *sequence, const tb_contest *contest, tb_arena *arena,
+bool tb_search_decide(const tb_sequence *sequence, const tb_beam_top_k *beam_top_k, tb_arena *arena,
                       tb_search_step *step) {
   const tb_search *search = sequence->search;
   const tombola_settings *settings = &sequence->config.settings;
   const uint32_t width = width_of(sequence);
   void *memory = tb_arena_take(arena, width, STANDING_BYTES);
-  tb_finalist *fresh = TB_ARENA_NEW(arena, tb_finalist, width);
-  step->beams = TB_ARENA_NEW(arena, tb_entrant, width);
+  tb_hypothesis *fresh = TB_ARENA_NEW(arena, tb_hypothesis, width);
+  step->beams = TB_ARENA_NEW(arena, tb_beam_candidate, width);
   if (!memory || !fresh || !step->beams) return false;
-  tb_standings *next = &step->next;
-  *next = standings_in(memory, width);
+  tb_beam_state *next = &step->next;
+  *next = beam_state_in(memory, width);
 
   const double length = tb_sequence_position(sequence) + search->depth + 1;
   const double divisor = length_to_the(length, settings->length_penalty);
   uint32_t finished = 0, i = 0;
-  for (; i < contest->count && next->beam_count < width; i++) {
-    const tb_entrant *entrant = &contest->entrants[i];
-    tb_branch branch = tb_search_beam(sequence, entrant->beam);
-    tb_branch_advance(&branch, entrant->token);
+  for (; i < beam_top_k->count && next->beam_count < width; i++) {
+    const tb_beam_candidate *candidate = &beam_top_k->candidates[i];
+    tb_branch branch = tb_search_beam(sequence, candidate->beam);
+    tb_branch_advance(&branch, candidate->token);
     if (!branch.finish) {
-      step->beams[next->beam_count] = *entrant;
-      next->scores[next->beam_count] = entrant->score;
+      step->beams[next->beam_count] = *candidate;
+      next->scores[next->beam_count] = candidate->score;
       next->nodes[next->beam_count++] = branch.node;
     } else if (i < width && (!sequence->catalog || branch.finish == TOMBOLA_FINISH_TRIE_LEAF)) {
-      const tb_link last = {link_of_beam(search, entrant->beam), entrant->token};
-      fresh[finished++] = (tb_finalist){
-          entrant->score, entrant->score / divisor, branch.node, last, branch.depth, branch.finish};
+      const tb_link last = {link_of_beam(search, candidate->beam), candidate->token};
+      fresh[finished++] = (tb_hypothesis){candidate->score, candidate->score / divisor,
+                                          branch.node,      last,
+                                          branch.depth,     branch.finish};
     }
   }
   step->last_used =
-      next->beam_count == width || i == contest->size ? &contest->entrants[i - 1] : NULL;
+      next->beam_count == width || i == beam_top_k->size ? &beam_top_k->candidates[i - 1] : NULL;
   merge_finalists(&search->now, fresh, finished, width, next);
   if (!may_improve(settings, next, length)) next->beam_count = 0;
   return true;
 }
 
-bool tb_search_endings(const tb_sequence *sequence, const tb_standings *standings, tb_arena *arena,
-                       tombola_endings *endings) {
-  tombola_ending *items = TB_ARENA_NEW(arena, tombola_ending, standings->finalist_count);
+bool tb_search_endings(const tb_sequence *sequence, const tb_beam_state *beam_state,
+                       tb_arena *arena, tombola_endings *endings) {
+  tombola_ending *items = TB_ARENA_NEW(arena, tombola_ending, beam_state->hypothesis_count);
   if (!items) return false;
-  for (uint32_t i = 0; i < standings->finalist_count; i++) {
-    const tb_finalist *finalist = &standings->finalists[i];
-    retrace(sequence, finalist->last, finalist->depth, finalist->depth);
-    const tb_branch branch = {sequence, finalist->depth, finalist->node, finalist->finish, NULL,
-                              NULL};
+  for (uint32_t i = 0; i < beam_state->hypothesis_count; i++) {
+    const tb_hypothesis *hypothesis = &beam_state->hypotheses[i];
+    retrace(sequence, hypothesis->last, hypothesis->depth, hypothesis->depth);
+    const tb_branch branch = {
+        sequence, hypothesis->depth, hypothesis->node, hypothesis->finish, NULL, NULL};
     if (!tb_branch_ending(&branch, arena, &items[i])) return false;
-    items[i].score = finalist->score;
-    items[i].ranked_score = finalist->ranked_score;
+    items[i].score = hypothesis->score;
+    items[i].ranked_score = hypothesis->ranked_score;
   }
-  *endings = (tombola_endings){items, standings->finalist_count};
+  *endings = (tombola_endings){items, beam_state->hypothesis_count};
   return true;
 }
 
 void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
   tb_search *search = sequence->search;
-  const tb_standings *next = &step->next;
+  const tb_beam_state *next = &step->next;
   for (uint32_t i = 0; i < next->beam_count; i++) {
     const int32_t token = step->beams[i].token;
     search->trail[search->trail_length + i] =
@@ -226,11 +228,11 @@ void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
   if (search->ngrams.tables) tb_beam_ngrams_hand_on(&search->ngrams, step->beams, next->beam_count);
   search->trail_length += next->beam_count;
   search->depth++;
-  tb_standings *now = &search->now;
+  tb_beam_state *now = &search->now;
   now->beam_count = next->beam_count;
-  now->finalist_count = next->finalist_count;
+  now->hypothesis_count = next->hypothesis_count;
   memcpy(now->scores, next->scores, next->beam_count * sizeof *now->scores);
   memcpy(now->nodes, next->nodes, next->beam_count * sizeof *now->nodes);
-  memcpy(now->finalists, next->finalists, next->finalist_count * sizeof *now->finalists);
+  memcpy(now->hypotheses, next->hypotheses, next->hypothesis_count * sizeof *now->hypotheses);
   if (!now->beam_count) sequence->finish = TOMBOLA_FINISH_SEARCH_DONE;
 }

@@ -25,10 +25,10 @@ static tombola_status follow_trie(const tb_catalog *catalog, tombola_tokens toke
   return TOMBOLA_OK;
 }
 
-tombola_status tb_open_catalog_of(const tombola_state *state, tb_shelf *shelf, tb_catalog **catalog,
-                                  tombola_error *error) {
+tombola_status tb_open_catalog_of(const tombola_state *state, tb_registry *registry,
+                                  tb_catalog **catalog, tombola_error *error) {
   *catalog = NULL;
-  if (state->trie) return tb_catalog_open(shelf, state->trie, state->excluded, catalog, error);
+  if (state->trie) return tb_catalog_open(registry, state->trie, state->excluded, catalog, error);
   if (state->excluded.count) return TB_INVALID(error, "items are excluded, but there is no trie");
   return TOMBOLA_OK;
 }
@@ -96,8 +96,8 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   TB_TRY(tb_config_set(&sequence->config, state->settings ? state->settings : &tb_default_settings,
                        error));
   TB_TRY(tb_sequence_set_history(sequence, state, error));
-  if (!sequence->is_record &&
-      !tb_tally_count(&sequence->tally, &sequence->config, &sequence->history, scratch))
+  if (!sequence->is_record && !tb_token_counts_build(&sequence->token_counts, &sequence->config,
+                                                     &sequence->history, scratch))
     return TB_NO_MEMORY(error);
   return tb_sequence_set_position(sequence, state, error);
 }
@@ -115,13 +115,14 @@ tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source
   sequence->finish = source->finish;
   if (source->catalog) sequence->catalog = tb_catalog_hold(source->catalog);
   sequence->node = source->node;
-  return tb_tally_copy(&sequence->tally, &source->tally) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+  return tb_token_counts_copy(&sequence->token_counts, &source->token_counts) ? TOMBOLA_OK
+                                                                              : TB_NO_MEMORY(error);
 }
 
 void tb_sequence_free(tb_sequence *sequence) {
   tb_ngram_index_free(&sequence->ngrams);
   tb_config_free(&sequence->config);
-  tb_tally_free(&sequence->tally);
+  tb_token_counts_free(&sequence->token_counts);
   tb_free(sequence->history.tokens);
   tb_catalog_release(sequence->catalog);
   tb_search_free(sequence->search);
@@ -135,7 +136,8 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   if (!status && config.settings.beam_width)
     status = TB_INVALID(error, "an update cannot set beam_width; add a search instead");
   if (!status && !sequence->is_record &&
-      !tb_tally_update(&sequence->tally, &sequence->config, &config, &sequence->history, scratch))
+      !tb_token_counts_update(&sequence->token_counts, &sequence->config, &config,
+                              &sequence->history, scratch))
     status = TB_NO_MEMORY(error);
   if (status) {
     tb_config_free(&config);
@@ -150,13 +152,14 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
 
 tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombola_error *error) {
   TB_TRY(reserve_history(&sequence->history, (size_t)sequence->history.length + tokens, error));
-  return sequence->is_temporary || tb_tally_reserve(&sequence->tally, tokens) ? TOMBOLA_OK
-                                                                              : TB_NO_MEMORY(error);
+  return sequence->is_temporary || tb_token_counts_reserve(&sequence->token_counts, tokens)
+             ? TOMBOLA_OK
+             : TB_NO_MEMORY(error);
 }
 
 void tb_sequence_push(tb_sequence *sequence, int32_t token) {
   sequence->history.tokens[sequence->history.length++] = token;
-  tb_tally_add_last(&sequence->tally, &sequence->history);
+  tb_token_counts_add_last(&sequence->token_counts, &sequence->history);
   raise_id_limits(sequence, (uint32_t)token + 1);
   if (sequence->catalog) sequence->node = tb_catalog_next(sequence->catalog, sequence->node, token);
   settle_finish(sequence);
@@ -165,7 +168,8 @@ void tb_sequence_push(tb_sequence *sequence, int32_t token) {
 /* Makes the history longer or shorter. Any new tokens are already in place. */
 static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_node node,
                                  tb_arena *scratch, tombola_error *error) {
-  if (!tb_tally_resize(&sequence->tally, &sequence->config, &sequence->history, length, scratch))
+  if (!tb_token_counts_resize(&sequence->token_counts, &sequence->config, &sequence->history,
+                              length, scratch))
     return TB_NO_MEMORY(error);
   sequence->history.length = length;
   sequence->node = node;

@@ -3,7 +3,7 @@
 #define TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 
 #include "core/sequence/ngrams.h"
-#include "core/sequence/tally.h"
+#include "core/sequence/token_counts.h"
 #include "core/trie/catalog.h"
 
 /* Starts zeroed. */
@@ -14,7 +14,7 @@ typedef struct tb_sequence {
   tb_config config;
   tb_history history;
   uint32_t output_id_limit; /* above every id in the output, though perhaps not tightly */
-  tb_tally tally;
+  tb_token_counts token_counts;
   tombola_finish finish;
   tb_catalog *catalog; /* NULL if it follows no trie */
   tb_node node;
@@ -47,8 +47,8 @@ tombola_status tb_sequence_set_position(tb_sequence *sequence, const tombola_sta
 tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source,
                                 uint32_t sample_index, tombola_error *error);
 /* Opens the catalog that a state names, or gives NULL if it names none. */
-tombola_status tb_open_catalog_of(const tombola_state *state, tb_shelf *shelf, tb_catalog **catalog,
-                                  tombola_error *error);
+tombola_status tb_open_catalog_of(const tombola_state *state, tb_registry *registry,
+                                  tb_catalog **catalog, tombola_error *error);
 void tb_sequence_free(tb_sequence *sequence);
 
 /* These change all that they are asked to, or nothing. */

@@ -46,7 +46,7 @@ static tombola_status begin(tb_sequences *sequences, tb_sequence *sequence,
   sequence->seed =
       tb_has_seed(state->settings) ? state->settings->seed : tb_random_seed(&sequences->seeds);
   if (!sequence->is_record)
-    TB_TRY(tb_open_catalog_of(state, sequences->shelf, &sequence->catalog, error));
+    TB_TRY(tb_open_catalog_of(state, sequences->registry, &sequence->catalog, error));
   TB_TRY(tb_sequence_start(sequence, state, scratch, error));
   if (!sequence->config.settings.beam_width || sequence->is_record) return TOMBOLA_OK;
   sequence->search = tb_search_create(sequence);
@@ -164,5 +164,5 @@ void tb_sequences_free(tb_sequences *sequences) {
   for (size_t slot = 0; slot < sequences->count; slot++) destroy(sequences->items[slot]);
   tb_free((void *)sequences->items);
   tb_id_map_free(&sequences->slots);
-  *sequences = (tb_sequences){.shelf = sequences->shelf};
+  *sequences = (tb_sequences){.registry = sequences->registry};
 }

@@ -16,7 +16,7 @@ typedef struct tb_sequences {
   struct tb_sequence **items;
   size_t count, capacity;
   tb_seed_source seeds;
-  tb_shelf *shelf; /* borrowed: where their tries are found */
+  tb_registry *registry; /* borrowed: where their tries are found */
   tb_account account;
   bool only_records; /* makes every sequence a record; see tb_sequence */
 } tb_sequences;

@@ -8,7 +8,7 @@
 #define ROWS_WRITTEN 0.9
 
 typedef struct fork_point {
-  tb_rows rows;
+  tb_item_range rows;
   uint32_t depth;
 } fork_point;
 
@@ -26,14 +26,14 @@ static bool is_leaf(const tb_sorted *sorted, fork_point point) {
 }
 
 /* Moves `child`, which starts zeroed, to the branch's next child; false after the last. */
-static bool next_child(const tb_sorted *sorted, fork_point point, tb_rows *child) {
+static bool next_child(const tb_sorted *sorted, fork_point point, tb_item_range *child) {
   if (!child->count && is_leaf(sorted, point)) return false;
   const uint32_t first = child->count ? child->first + child->count : point.rows.first;
   const uint32_t end = point.rows.first + point.rows.count;
   if (first == end) return false;
   uint32_t row = first + 1;
   while (row < end && sorted->shared[row] > point.depth) row++;
-  *child = (tb_rows){first, row - first};
+  *child = (tb_item_range){first, row - first};
   return true;
 }
 
@@ -49,7 +49,7 @@ static tombola_status find_branches(const tb_sorted *sorted, outline *plan, tomb
   TB_TRY(add_point(plan, (fork_point){{0, sorted->header.rows}, 0}, error));
   for (size_t i = 0; i < plan->count; i++) {
     const fork_point point = plan->points[i];
-    for (tb_rows child = {0}; next_child(sorted, point, &child); plan->edges++)
+    for (tb_item_range child = {0}; next_child(sorted, point, &child); plan->edges++)
       if (child.count > TB_FEW_ROWS)
         TB_TRY(add_point(plan, (fork_point){child, point.depth + 1}, error));
   }
@@ -61,8 +61,8 @@ static void write_branches(const tb_sorted *sorted, const outline *plan, tombola
   uint64_t edge = 0, branch = 0;
   for (size_t i = 0; i < plan->count; i++) {
     const fork_point point = plan->points[i];
-    trie->branches[i] = (tb_branch){edge, point.rows.first, point.rows.count};
-    for (tb_rows child = {0}; next_child(sorted, point, &child); edge++) {
+    trie->branches[i] = (tb_trie_branch){edge, point.rows.first, point.rows.count};
+    for (tb_item_range child = {0}; next_child(sorted, point, &child); edge++) {
       trie->labels[edge] = tb_row_token(trie, child.first, point.depth);
       tb_packer_add(&targets, child.count > TB_FEW_ROWS
                                   ? ++branch << TB_FEW_BITS

@@ -4,7 +4,7 @@
 #include "core/base/memory.h"
 #include "core/base/sort.h"
 #include "core/trie/item_ids.h"
-#include "core/trie/shelf.h"
+#include "core/trie/registry.h"
 
 struct tb_catalog {
   tb_loan loan;
@@ -33,7 +33,7 @@ static tombola_status exclude(tb_catalog *catalog, tombola_items items, tb_arena
   size_t count = 0, total = 0;
   for (size_t i = 0; i < items.count; i++) {
     if (!items.ids || !items.ids[i]) return TB_INVALID(error, "excluded item %zu is NULL", i);
-    const tb_rows found = tb_find_id(trie, items.ids[i]);
+    const tb_item_range found = tb_find_id(trie, items.ids[i]);
     if (found.count) places[count++] = (tb_pair){found.first, found.count};
   }
   catalog->unknown_count = (uint32_t)(items.count - count);
@@ -54,7 +54,7 @@ static tombola_status exclude(tb_catalog *catalog, tombola_items items, tb_arena
   return TOMBOLA_OK;
 }
 
-tombola_status tb_catalog_open(tb_shelf *shelf, const char *name, tombola_items excluded,
+tombola_status tb_catalog_open(tb_registry *registry, const char *name, tombola_items excluded,
                                tb_catalog **catalog, tombola_error *error) {
   *catalog = NULL;
   if (excluded.count > TOMBOLA_MAX_EXCLUDED)
@@ -64,7 +64,7 @@ tombola_status tb_catalog_open(tb_shelf *shelf, const char *name, tombola_items 
   if (!opened) return TB_NO_MEMORY(error);
   atomic_init(&opened->holders, 1);
   tb_arena scratch = {0};
-  tombola_status status = tb_shelf_borrow(shelf, name, &opened->loan, error);
+  tombola_status status = tb_registry_borrow(registry, name, &opened->loan, error);
   if (!status && excluded.count) status = exclude(opened, excluded, &scratch, error);
   tb_arena_free(&scratch);
   if (status)
@@ -87,7 +87,7 @@ size_t tb_catalog_bytes(const tb_catalog *catalog) {
 
 void tb_catalog_release(tb_catalog *catalog) {
   if (!catalog || atomic_fetch_sub(&catalog->holders, 1) != 1) return;
-  tb_shelf_return(&catalog->loan);
+  tb_registry_return(&catalog->loan);
   tb_free(catalog->excluded);
   tb_free(catalog);
 }
@@ -99,29 +99,29 @@ const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog) {
 /* ---- Walking ------------------------------------------------------------------------------- */
 
 /* The part of `excluded` that lies among some rows. */
-static tb_rows excluded_among(const tb_catalog *catalog, tb_rows rows) {
-  if (!catalog->excluded_count) return (tb_rows){0};
+static tb_item_range excluded_among(const tb_catalog *catalog, tb_item_range rows) {
+  if (!catalog->excluded_count) return (tb_item_range){0};
   const size_t first =
       tb_lower_bound(catalog->excluded, catalog->excluded_count, (int32_t)rows.first);
   const size_t rest = catalog->excluded_count - first;
   const size_t count =
       tb_lower_bound(catalog->excluded + first, rest < rows.count ? rest : rows.count,
                      (int32_t)(rows.first + rows.count));
-  return (tb_rows){(uint32_t)first, (uint32_t)count};
+  return (tb_item_range){(uint32_t)first, (uint32_t)count};
 }
 
 /* Visits only the children that hold an excluded row, so a wide node costs little more. */
 static bool drop_emptied(const tb_catalog *catalog, tb_node node, tb_arena *arena,
                          tombola_tokens *children) {
   const tombola_trie *trie = catalog->loan.trie;
-  const tb_rows gone = excluded_among(catalog, tb_node_rows(trie, node));
+  const tb_item_range gone = excluded_among(catalog, tb_node_rows(trie, node));
   int32_t *kept = NULL;
   size_t kept_count = 0, passed = 0;
   for (uint32_t at = gone.first; at < gone.first + gone.count;) {
     const int32_t token = tb_row_token(trie, (uint32_t)catalog->excluded[at], tb_node_depth(node));
     const size_t before = tb_lower_bound(children->ids + passed, children->count - passed, token);
     if (passed + before == children->count) break;
-    const tb_rows rows =
+    const tb_item_range rows =
         tb_node_rows(trie, tb_node_next(trie, node, children->ids[passed + before]));
     const uint32_t within = excluded_among(catalog, rows).count;
     at += within ? within : 1;
@@ -148,7 +148,7 @@ bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *aren
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token) {
   const tb_node next = tb_node_next(catalog->loan.trie, node, token);
   if (next == TOMBOLA_NO_NODE || !catalog->excluded_count) return next;
-  const tb_rows rows = tb_node_rows(catalog->loan.trie, next);
+  const tb_item_range rows = tb_node_rows(catalog->loan.trie, next);
   return excluded_among(catalog, rows).count < rows.count ? next : TOMBOLA_NO_NODE;
 }
 
@@ -162,14 +162,14 @@ void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node) {
 
 bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
                       tombola_items *items) {
-  const tb_rows rows = tb_node_rows(catalog->loan.trie, leaf);
-  tb_rows gone = excluded_among(catalog, rows);
+  const tb_item_range rows = tb_node_rows(catalog->loan.trie, leaf);
+  tb_item_range gone = excluded_among(catalog, rows);
   const char **ids = TB_ARENA_NEW(arena, const char *, rows.count);
   if (!ids) return false;
   size_t count = 0;
   for (uint32_t i = 0; i < rows.count; i++) {
     if (gone.count && (uint32_t)catalog->excluded[gone.first] == rows.first + i) {
-      gone = (tb_rows){gone.first + 1, gone.count - 1};
+      gone = (tb_item_range){gone.first + 1, gone.count - 1};
       continue;
     }
     ids[count] = tb_row_id(catalog->loan.trie, rows.first + i, arena);

@@ -5,8 +5,8 @@
 #include "core/base/arena.h"
 #include "tombola/trie.h"
 
-/* Tries by name and by hash; see shelf.h. */
-typedef struct tb_shelf tb_shelf;
+/* Tries by name and by hash; see registry.h. */
+typedef struct tb_registry tb_registry;
 
 /* A trie less some excluded items: no walk enters a branch in which all are excluded. It never
  * changes, counts its holders, and keeps its trie alive. */
@@ -16,8 +16,8 @@ typedef uint64_t tb_node;
 #define TB_ROOT ((tb_node)0)
 
 /* `name` is a name or a hash. An excluded id that the trie lacks is ignored.
- * Errors: UNKNOWN_TRIE (also when `shelf` is NULL), LIMIT_EXCEEDED, OUT_OF_MEMORY. */
-tombola_status tb_catalog_open(tb_shelf *shelf, const char *name, tombola_items excluded,
+ * Errors: UNKNOWN_TRIE (also when `registry` is NULL), LIMIT_EXCEEDED, OUT_OF_MEMORY. */
+tombola_status tb_catalog_open(tb_registry *registry, const char *name, tombola_items excluded,
                                tb_catalog **catalog, tombola_error *error);
 tb_catalog *tb_catalog_hold(tb_catalog *catalog);
 void tb_catalog_release(tb_catalog *catalog); /* accepts NULL */

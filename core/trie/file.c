@@ -82,37 +82,37 @@ tombola_status tombola_trie_open(const char *path, tombola_trie_access access, t
   return blame(status, "open", path, error);
 }
 
-static tombola_status shelve(tb_shelf *shelf, const char *name, const source *from,
+static tombola_status shelve(tb_registry *registry, const char *name, const source *from,
                              tombola_trie_access access, tombola_trie_info *info,
                              tombola_error *error) {
   tb_loan known = {0};
   tombola_trie *trie = NULL;
   uint64_t reserved = 0;
   tombola_status status = TOMBOLA_OK;
-  if (!tb_shelf_borrow(shelf, from->info.hash, &known, NULL)) {
+  if (!tb_registry_borrow(registry, from->info.hash, &known, NULL)) {
     trie = tb_trie_hold(known.trie);
   } else {
     reserved = from->info.bytes;
-    TB_TRY(tb_shelf_reserve(shelf, reserved, error));
+    TB_TRY(tb_registry_reserve(registry, reserved, error));
     status = read_trie(from, access, &trie, error);
   }
-  if (!status) status = tb_shelf_put(shelf, name, trie, reserved, error);
+  if (!status) status = tb_registry_put(registry, name, trie, reserved, error);
   if (status)
-    tb_shelf_unreserve(shelf, reserved);
+    tb_registry_unreserve(registry, reserved);
   else
     *info = trie->info;
   tombola_trie_free(trie);
-  tb_shelf_return(&known);
+  tb_registry_return(&known);
   return status;
 }
 
-tombola_status tb_shelf_load(tb_shelf *shelf, const char *name, const char *path,
-                             tombola_trie_access access, tombola_trie_info *info,
-                             tombola_error *error) {
+tombola_status tb_registry_load(tb_registry *registry, const char *name, const char *path,
+                                tombola_trie_access access, tombola_trie_info *info,
+                                tombola_error *error) {
   source from = {.file = -1};
   tombola_status status = tb_check_trie_name(name, error);
   if (!status) status = open_source(path, &from, error);
-  if (!status) status = shelve(shelf, name, &from, access, info, error);
+  if (!status) status = shelve(registry, name, &from, access, info, error);
   if (from.file >= 0) close(from.file);
   return blame(status, "load", path, error);
 }

@@ -181,7 +181,7 @@ void tb_trie_seal(tombola_trie *trie) {
 }
 
 /* Labels go to the kernels as they are, and index the logits there. */
-static bool branch_is_sound(const tombola_trie *trie, const tb_branch *branch) {
+static bool branch_is_sound(const tombola_trie *trie, const tb_trie_branch *branch) {
   const uint64_t first = branch[0].first_edge, end = branch[1].first_edge;
   if (first > end || end > trie->header.edges) return false;
   if ((uint64_t)branch->first_row + branch->row_count > trie->header.rows) return false;

@@ -23,17 +23,17 @@ typedef struct tb_trie_header {
   uint64_t id_bytes; /* 0 if the ids are the numbers from 0 */
 } tb_trie_header;
 
-typedef struct tb_branch {
+typedef struct tb_trie_branch {
   uint64_t first_edge; /* its edges end where the next branch's begin */
   uint32_t first_row, row_count;
-} tb_branch;
+} tb_trie_branch;
 
 struct tombola_trie {
   tb_trie_header header;
   tombola_trie_info info;
 
   tombola_trie_level *levels; /* max_length + 1 */
-  tb_branch *branches;        /* breadth first, and one more to end the last one's edges */
+  tb_trie_branch *branches;   /* breadth first, and one more to end the last one's edges */
   int32_t *labels;            /* each edge's token */
   tb_packed targets;          /* each edge's branch << 6, or first row << 6 | row count */
   tb_packed tokens;           /* the rows, one after another */

@@ -83,10 +83,10 @@ static uint32_t first_place(const tombola_trie *trie, uint32_t number) {
   return first;
 }
 
-tb_rows tb_find_id(const tombola_trie *trie, const char *id) {
+tb_item_range tb_find_id(const tombola_trie *trie, const char *id) {
   const uint64_t number = trie->header.id_bytes ? search_text(trie, id) : tb_id_as_number(id);
-  if (number >= trie->header.ids) return (tb_rows){0};
+  if (number >= trie->header.ids) return (tb_item_range){0};
   const uint32_t first = first_place(trie, (uint32_t)number);
   const uint32_t end = first_place(trie, (uint32_t)number + 1);
-  return (tb_rows){first, end > first ? end - first : 0};
+  return (tb_item_range){first, end > first ? end - first : 0};
 }

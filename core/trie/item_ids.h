@@ -9,7 +9,7 @@ const char *tb_row_id(const tombola_trie *trie, uint32_t row, tb_arena *arena);
 void tb_write_row_id(const tombola_trie *trie, uint32_t row, char out[TOMBOLA_MAX_ITEM_ID + 1]);
 
 /* Where in `id_rows` the rows with this id are; none if the trie lacks it. */
-tb_rows tb_find_id(const tombola_trie *trie, const char *id);
+tb_item_range tb_find_id(const tombola_trie *trie, const char *id);
 
 /* The number that `id` is the one plain spelling of, or else UINT64_MAX. */
 uint64_t tb_id_as_number(const char *id);

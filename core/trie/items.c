@@ -12,18 +12,19 @@ bool tombola_trie_item_at(const tombola_trie *trie, uint64_t index, tombola_trie
 }
 
 /* The rows whose tokens are exactly these. */
-static tb_rows rows_of(const tombola_trie *trie, tombola_tokens tokens) {
+static tb_item_range rows_of(const tombola_trie *trie, tombola_tokens tokens) {
   uint64_t node = 0;
   for (size_t i = 0; i < tokens.count && node != TOMBOLA_NO_NODE; i++)
     node = tb_node_next(trie, node, tokens.ids[i]);
   const bool is_item = node != TOMBOLA_NO_NODE && tb_node_is_leaf(trie, node);
-  return is_item ? tb_node_rows(trie, node) : (tb_rows){0};
+  return is_item ? tb_node_rows(trie, node) : (tb_item_range){0};
 }
 
 bool tombola_trie_contains(const tombola_trie *trie, const char *id, const tombola_tokens *tokens) {
-  const tb_rows rows = tokens ? rows_of(trie, *tokens) : (tb_rows){0, trie->header.rows};
+  const tb_item_range rows =
+      tokens ? rows_of(trie, *tokens) : (tb_item_range){0, trie->header.rows};
   if (!id) return rows.count;
-  const tb_rows places = tb_find_id(trie, id);
+  const tb_item_range places = tb_find_id(trie, id);
   for (uint32_t i = 0; i < places.count; i++) {
     const uint64_t row = tb_packed_get(&trie->id_rows, places.first + i);
     if (row >= rows.first && row - rows.first < rows.count) return true;

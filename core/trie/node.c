@@ -11,12 +11,12 @@ static uint64_t below(uint64_t node, uint64_t target) {
   return (tb_node_depth(node) + UINT64_C(1)) << TB_DEPTH_SHIFT | target;
 }
 
-static const tb_branch *branch_of(const tombola_trie *trie, uint64_t node) {
+static const tb_trie_branch *branch_of(const tombola_trie *trie, uint64_t node) {
   return &trie->branches[index_of(node) < trie->header.branches ? index_of(node) : 0];
 }
 
 static tombola_tokens labels_of(const tombola_trie *trie, uint64_t node) {
-  const tb_branch *branch = branch_of(trie, node);
+  const tb_trie_branch *branch = branch_of(trie, node);
   const bool goes_on = tb_node_depth(node) < trie->header.max_length;
   return (tombola_tokens){trie->labels + branch->first_edge,
                           goes_on ? branch[1].first_edge - branch->first_edge : 0};
@@ -37,10 +37,10 @@ int32_t tb_row_token(const tombola_trie *trie, uint32_t row, uint32_t depth) {
   return token_at(trie, row, depth);
 }
 
-tb_rows tb_node_rows(const tombola_trie *trie, uint64_t node) {
-  if (few_of(node)) return (tb_rows){index_of(node), few_of(node)};
-  const tb_branch *branch = branch_of(trie, node);
-  return (tb_rows){branch->first_row, branch->row_count};
+tb_item_range tb_node_rows(const tombola_trie *trie, uint64_t node) {
+  if (few_of(node)) return (tb_item_range){index_of(node), few_of(node)};
+  const tb_trie_branch *branch = branch_of(trie, node);
+  return (tb_item_range){branch->first_row, branch->row_count};
 }
 
 /* The children of a node of few rows: each begins at a row whose token is above all before it. */

@@ -11,11 +11,11 @@ enum { TB_DEPTH_SHIFT = 32 + TB_FEW_BITS };
 
 static inline uint32_t tb_node_depth(uint64_t node) { return (uint32_t)(node >> TB_DEPTH_SHIFT); }
 
-typedef struct tb_rows {
+typedef struct tb_item_range {
   uint32_t first, count;
-} tb_rows;
+} tb_item_range;
 
-tb_rows tb_node_rows(const tombola_trie *trie, uint64_t node);
+tb_item_range tb_node_rows(const tombola_trie *trie, uint64_t node);
 
 /* Ascending; `ids` points into the trie or `arena`, and is NULL only if memory runs out. */
 tombola_tokens tb_node_children(const tombola_trie *trie, uint64_t node, tb_arena *arena);

@@ -52,13 +52,13 @@ static tombola_status list_children(const tombola_trie *trie, const uint64_t *no
   return TOMBOLA_OK;
 }
 
-tombola_status tb_transition_on_shelf(tb_shelf *shelf, const char *name, const uint64_t *nodes,
-                                      size_t count, tb_arena *arena, tb_offspring *offspring,
-                                      tombola_error *error) {
+tombola_status tb_transition_in_registry(tb_registry *registry, const char *name,
+                                         const uint64_t *nodes, size_t count, tb_arena *arena,
+                                         tb_offspring *offspring, tombola_error *error) {
   tb_loan loan;
-  TB_TRY(tb_shelf_borrow(shelf, name, &loan, error));
+  TB_TRY(tb_registry_borrow(registry, name, &loan, error));
   const tombola_status status = list_children(loan.trie, nodes, count, arena, offspring, error);
-  tb_shelf_return(&loan);
+  tb_registry_return(&loan);
   return status;
 }
 

@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_CORE_TRIE_TRANSITION_H
 #define TOMBOLA_CORE_TRIE_TRANSITION_H
 
-#include "core/trie/shelf.h"
+#include "core/trie/registry.h"
 
 /* The children of each of a batch of nodes, one node's after another's. */
 typedef struct tb_offspring {
@@ -15,9 +15,9 @@ typedef struct tb_offspring {
 tombola_status tb_transition_check(const tombola_transition *transition, tombola_error *error);
 
 /* `name` is a name or a hash. */
-tombola_status tb_transition_on_shelf(tb_shelf *shelf, const char *name, const uint64_t *nodes,
-                                      size_t count, tb_arena *arena, tb_offspring *offspring,
-                                      tombola_error *error);
+tombola_status tb_transition_in_registry(tb_registry *registry, const char *name,
+                                         const uint64_t *nodes, size_t count, tb_arena *arena,
+                                         tb_offspring *offspring, tombola_error *error);
 
 /* The counts must add up to the total; the tokens need not be trusted. */
 tombola_status tb_transition_fill(const tb_offspring *offspring,

@@ -14,7 +14,7 @@
 enum { ROUND = 12000 };
 
 typedef struct trial {
-  tb_question question;
+  tb_test_case test_case;
   tb_answer expected;
 } trial;
 
@@ -30,24 +30,24 @@ static uint32_t vocab_size_of(uint64_t number, tb_random *random) {
   return unit * tb_up_to(random, unit < 256 ? 16 : 4) - 1 + tb_below(random, 3);
 }
 
-static void make_round(tb_pile *pile) {
+static void make_round(tb_test_arena *arena) {
   for (uint64_t i = 0; i < case_count; i++) {
     tb_random random = {tb_mix(first_case + i)};
-    trials[i].question = tb_random_question(&random, vocab_size_of(first_case + i, &random), pile);
-    trials[i].expected = tb_reference(&trials[i].question, pile);
+    trials[i].test_case = tb_random_case(&random, vocab_size_of(first_case + i, &random), arena);
+    trials[i].expected = tb_reference(&trials[i].test_case, arena);
   }
 }
 
 static void gives_the_references_answers(const tb_fixture *fixture) {
   int failures = 0;
   for (uint64_t i = 0; i < case_count && failures < 5; i++) {
-    const tb_answer actual = tb_ask(fixture->handle, &trials[i].question, fixture->pile);
+    const tb_answer actual = tb_run_case(fixture->handle, &trials[i].test_case, fixture->arena);
     if (!tb_answers_agree(&trials[i].expected, &actual)) {
-      tb_print_question(&trials[i].question);
+      tb_print_case(&trials[i].test_case);
       printf("  replay with TOMBOLA_FIRST_CASE=%" PRIu64 " TOMBOLA_CASES=1\n", first_case + i);
       failures++;
     }
-    tb_pile_free(fixture->pile);
+    tb_test_arena_free(fixture->arena);
   }
   assert_int_equal(failures, 0);
 }
@@ -79,10 +79,10 @@ int main(void) {
   int status = EXIT_SUCCESS;
   for (uint64_t left = tb_number_from_environment("TOMBOLA_CASES", ROUND); left && !status;) {
     case_count = left < ROUND ? left : ROUND;
-    tb_pile pile = {0};
-    make_round(&pile);
+    tb_test_arena arena = {0};
+    make_round(&arena);
     status = tb_run_tests(tests, TB_COUNT(tests));
-    tb_pile_free(&pile);
+    tb_test_arena_free(&arena);
     first_case += case_count;
     left -= case_count;
   }

@@ -18,7 +18,7 @@ typedef struct coverage {
 
 typedef struct game {
   tb_random *random;
-  tb_pile *pile;
+  tb_test_arena *arena;
   tombola *gpu, *cpu;
   coverage seen;
   tombola_settings settings[ROWS];
@@ -36,14 +36,14 @@ typedef struct game {
 /* ---- Sequences and drafts ---- */
 
 static int32_t *likely_tokens(game *self, size_t count) {
-  int32_t *tokens = TB_NEW(self->pile, int32_t, count);
+  int32_t *tokens = TB_NEW(self->arena, int32_t, count);
   for (size_t i = 0; i < count; i++)
     tokens[i] = (int32_t)tb_below(self->random, LIKELY) * (VOCAB / LIKELY);
   return tokens;
 }
 
 static tombola_phrases a_phrase(game *self) {
-  tombola_tokens *phrase = TB_NEW(self->pile, tombola_tokens, 1);
+  tombola_tokens *phrase = TB_NEW(self->arena, tombola_tokens, 1);
   *phrase = (tombola_tokens){likely_tokens(self, 2), 2};
   return (tombola_phrases){phrase, 1};
 }
@@ -69,7 +69,7 @@ static tombola_settings random_settings(game *self, bool may_need_host) {
   if (tb_one_in(random, 3))
     settings.max_tokens = settings.min_tokens + 1 + (int32_t)tb_below(random, 8);
   if (tb_one_in(random, 4)) {
-    tombola_bias *bias = TB_NEW(self->pile, tombola_bias, 1);
+    tombola_bias *bias = TB_NEW(self->arena, tombola_bias, 1);
     *bias = (tombola_bias){*likely_tokens(self, 1), 1.5F};
     settings.logit_bias = (tombola_biases){bias, 1};
   }
@@ -156,12 +156,12 @@ static tombola_results run_on_cpu(const game *self, row_arrays rows) {
       rows.logits_counts[row] = (uint32_t)drafts->count + 1;
   }
   const tombola_step step = step_of(self, &rows);
-  const tombola_results results = tb_room_for(&step, SLOTS, TOP, self->pile);
+  const tombola_results results = tb_room_for(&step, SLOTS, TOP, self->arena);
   (void)tombola_run(self->cpu, &step, &results, NULL);
   return results;
 }
 
-static tombola_device_drafts upload_drafts(const game *self, tb_gpu_pile *on_gpu) {
+static tombola_device_drafts upload_drafts(const game *self, tb_gpu_arena *on_gpu) {
   int32_t narrow[ROWS][STRIDE];
   for (uint32_t row = 0; row < ROWS; row++)
     for (uint32_t i = 0; i < STRIDE; i++) narrow[row][i] = (int32_t)self->matrix[row][i];
@@ -173,7 +173,7 @@ static tombola_device_drafts upload_drafts(const game *self, tb_gpu_pile *on_gpu
       .counts = self->has_counts ? tb_to_gpu(on_gpu, self->counts, sizeof self->counts, 0) : NULL};
 }
 
-static void add_device_results(tombola_results *results, bool are_int64, tb_gpu_pile *on_gpu) {
+static void add_device_results(tombola_results *results, bool are_int64, tb_gpu_arena *on_gpu) {
   const size_t slots = (size_t)ROWS * SLOTS, token = are_int64 ? 8 : 4;
   void *tokens = tb_to_gpu(on_gpu, NULL, slots * token, 0),
        *top = tb_to_gpu(on_gpu, NULL, slots * TOP * token, 0);
@@ -190,19 +190,20 @@ static void add_device_results(tombola_results *results, bool are_int64, tb_gpu_
 }
 
 static void assert_words_on_gpu(const void *on_gpu, const void *expected, size_t count,
-                                tb_pile *pile) {
-  assert_memory_equal(tb_from_gpu(on_gpu, count, pile), expected, count * sizeof(int32_t));
+                                tb_test_arena *arena) {
+  assert_memory_equal(tb_from_gpu(on_gpu, count, arena), expected, count * sizeof(int32_t));
 }
 
 static void assert_tokens_on_gpu(const int32_t *narrow, const int64_t *wide,
-                                 const int32_t *expected, size_t count, tb_pile *pile) {
-  int64_t *widened = TB_NEW(pile, int64_t, count);
+                                 const int32_t *expected, size_t count, tb_test_arena *arena) {
+  int64_t *widened = TB_NEW(arena, int64_t, count);
   for (size_t i = 0; i < count; i++) widened[i] = expected[i];
-  if (narrow) assert_words_on_gpu(narrow, expected, count, pile);
-  if (wide) assert_words_on_gpu(wide, widened, 2 * count, pile);
+  if (narrow) assert_words_on_gpu(narrow, expected, count, arena);
+  if (wide) assert_words_on_gpu(wide, widened, 2 * count, arena);
 }
 
-static void assert_device_has_the_hosts_results(const tombola_results *results, tb_pile *pile) {
+static void assert_device_has_the_hosts_results(const tombola_results *results,
+                                                tb_test_arena *arena) {
   enum { ALL = ROWS * SLOTS };
   int32_t top_tokens[ALL * TOP];
   float top_logprobs[ALL * TOP];
@@ -211,17 +212,17 @@ static void assert_device_has_the_hosts_results(const tombola_results *results, 
     top_tokens[i] = is_used ? results->top_tokens[i] : PAD;
     top_logprobs[i] = is_used ? results->top_logprobs[i] : -INFINITY;
   }
-  assert_words_on_gpu(results->device_statuses, results->statuses, ROWS, pile);
-  assert_words_on_gpu(results->device_token_counts, results->token_counts, ROWS, pile);
+  assert_words_on_gpu(results->device_statuses, results->statuses, ROWS, arena);
+  assert_words_on_gpu(results->device_token_counts, results->token_counts, ROWS, arena);
   assert_tokens_on_gpu(results->device_tokens, results->device_tokens64, results->tokens, ALL,
-                       pile);
-  assert_words_on_gpu(results->device_ranks, results->ranks, ALL, pile);
+                       arena);
+  assert_words_on_gpu(results->device_ranks, results->ranks, ALL, arena);
   assert_tokens_on_gpu(results->device_top_tokens, results->device_top_tokens64, top_tokens,
-                       TB_COUNT(top_tokens), pile);
-  assert_words_on_gpu(results->device_top_logprobs, top_logprobs, TB_COUNT(top_logprobs), pile);
+                       TB_COUNT(top_tokens), arena);
+  assert_words_on_gpu(results->device_top_logprobs, top_logprobs, TB_COUNT(top_logprobs), arena);
   /* One NaN is as good as another. */
   float logprobs[ALL];
-  memcpy(logprobs, tb_from_gpu((const int32_t *)results->device_logprobs, ALL, pile),
+  memcpy(logprobs, tb_from_gpu((const int32_t *)results->device_logprobs, ALL, arena),
          sizeof logprobs);
   for (uint32_t i = 0; i < ALL; i++)
     if (isnan(logprobs[i])) logprobs[i] = NAN;
@@ -237,19 +238,19 @@ static uint64_t allocations(void) {
 }
 
 static tombola_results run_on_gpu(const game *self, const row_arrays *rows) {
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   tombola_step step = step_of(self, rows);
   step.logits.data = tb_to_gpu(&on_gpu, self->logits, sizeof self->logits, 0);
   step.draft_logits.data = tb_to_gpu(&on_gpu, self->draft_logits, sizeof self->draft_logits, 0);
   step.logits.memory = step.draft_logits.memory = TOMBOLA_DEVICE;
   step.device_drafts = upload_drafts(self, &on_gpu);
-  tombola_results results = tb_room_for(&step, SLOTS, TOP, self->pile);
+  tombola_results results = tb_room_for(&step, SLOTS, TOP, self->arena);
   add_device_results(&results, tb_one_in(self->random, 2), &on_gpu);
   const uint64_t before = allocations();
   (void)tombola_run(self->gpu, &step, &results, NULL);
   assert_int_equal(allocations(), before); /* the handle has reserved this shape */
-  assert_device_has_the_hosts_results(&results, self->pile);
-  tb_gpu_pile_free(&on_gpu);
+  assert_device_has_the_hosts_results(&results, self->arena);
+  tb_gpu_arena_free(&on_gpu);
   return results;
 }
 
@@ -361,9 +362,9 @@ static void play(game *self, bool may_need_host) {
 }
 
 static void play_games(const tb_fixture *fixture, bool may_need_host) {
-  game *self = TB_NEW(fixture->pile, game, 1);
+  game *self = TB_NEW(fixture->arena, game, 1);
   self->random = fixture->random;
-  self->pile = fixture->pile;
+  self->arena = fixture->arena;
   self->gpu = fixture->handle;
   self->cpu = tb_open_on(TOMBOLA_BACKEND_AUTO, 0);
   const tombola_step_shape shape = {
@@ -389,7 +390,7 @@ static void so_do_drafts_that_some_rows_must_download(const tb_fixture *fixture)
 /* ---- Single cases ---- */
 
 /* One greedy row that verifies the drafts 1 and 0, of which only the first is right. */
-static tombola_step small_round(tb_gpu_pile *on_gpu) {
+static tombola_step small_round(tb_gpu_arena *on_gpu) {
   static const float logits[] = {0, 99, 0, 99, 99, 0};
   static const int32_t drafts[] = {1, 0};
   static const tombola_row_kind kind = TOMBOLA_VERIFY;
@@ -412,18 +413,18 @@ static void assert_verifies_to(tombola *handle, const tombola_step *step,
 }
 
 static void a_row_reads_the_whole_width_unless_it_says_otherwise(const tb_fixture *fixture) {
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   tombola_step step = small_round(&on_gpu);
   assert_verifies_to(fixture->handle, &step, (const int32_t[]){1, 1, -1});
   step.drafts = &(const tombola_drafts){.tokens = TB_TOKENS(1, 1)};
   assert_verifies_to(fixture->handle, &step, (const int32_t[]){1, 1, 0});
-  tb_gpu_pile_free(&on_gpu);
+  tb_gpu_arena_free(&on_gpu);
 }
 
 /* The round reaches its second row, which is partial. Without its first, it fails as it is planned.
  */
 static void a_partial_row_that_is_not_enough_fails_on_the_device_too(const tb_fixture *fixture) {
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   tombola_step step = small_round(&on_gpu);
   const tombola_sparse_row best = {TB_TOKENS(0).ids, (const float[]){1}, 1, .partial = true};
   step.sparse = (const tombola_sparse_row[]){best, best, best};
@@ -435,13 +436,13 @@ static void a_partial_row_that_is_not_enough_fails_on_the_device_too(const tb_fi
                                      .device_statuses = words + 3, .pad_token = 7};
     tb_assert_status(tombola_run(fixture->handle, &step, &results, NULL), TOMBOLA_NEEDS_WHOLE_ROW);
     const int32_t expected[] = {7, 7, 7, TOMBOLA_NEEDS_WHOLE_ROW};
-    assert_memory_equal(tb_from_gpu(words, 4, fixture->pile), expected, sizeof expected);
+    assert_memory_equal(tb_from_gpu(words, 4, fixture->arena), expected, sizeof expected);
   }
-  tb_gpu_pile_free(&on_gpu);
+  tb_gpu_arena_free(&on_gpu);
 }
 
 static void a_stop_token_ends_a_chain_even_within_min_tokens(const tb_fixture *fixture) {
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   tombola_step step = small_round(&on_gpu);
   tombola_settings settings = tombola_default_settings();
   settings.stop_tokens = TB_TOKENS(0);
@@ -455,11 +456,11 @@ static void a_stop_token_ends_a_chain_even_within_min_tokens(const tb_fixture *f
     tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
     tb_assert_status(status, TOMBOLA_FINISHED);
   }
-  tb_gpu_pile_free(&on_gpu);
+  tb_gpu_arena_free(&on_gpu);
 }
 
 static void trees_and_tries_follow_their_device_drafts(const tb_fixture *fixture) {
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   tombola_step step = small_round(&on_gpu);
   step.drafts = &(const tombola_drafts){.tokens.count = 2, .parents = (const int32_t[]){-1, -1}};
   assert_verifies_to(fixture->handle, &step, (const int32_t[]){1, 1, -1});
@@ -474,7 +475,7 @@ static void trees_and_tries_follow_their_device_drafts(const tb_fixture *fixture
   step.states = &(const tombola_state){.trie = "one"};
   step.state_count = 1;
   assert_verifies_to(fixture->handle, &step, (const int32_t[]){1, 0, -1});
-  tb_gpu_pile_free(&on_gpu);
+  tb_gpu_arena_free(&on_gpu);
 }
 
 static void device_drafts_that_cannot_be_read_are_refused_by_name(const tb_fixture *fixture) {
@@ -488,7 +489,7 @@ static void device_drafts_that_cannot_be_read_are_refused_by_name(const tb_fixtu
                                 "needs kinds",
                                 "width is 2",
                                 "run past"};
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   const tombola_step right = small_round(&on_gpu);
   const tombola_row_kind two_rows[] = {TOMBOLA_VERIFY, TOMBOLA_VERIFY};
   const tombola_drafts three = {.tokens.count = 3};
@@ -514,17 +515,17 @@ static void device_drafts_that_cannot_be_read_are_refused_by_name(const tb_fixtu
   tb_assert_refused(tombola_digest_slice(fixture->handle, &right, (tombola_slice){0, 2}, NULL,
                                          &(tombola_digest){0}, &error),
                     TOMBOLA_UNSUPPORTED, &error, "device_drafts");
-  tb_gpu_pile_free(&on_gpu);
+  tb_gpu_arena_free(&on_gpu);
 }
 
 static void a_step_that_fails_whole_pads_every_device_result(const tb_fixture *fixture) {
-  tb_gpu_pile on_gpu = {0};
+  tb_gpu_arena on_gpu = {0};
   const tombola_step step = {sizeof step, .row_count = ROWS};
-  tombola_results results = tb_room_for(&step, SLOTS, TOP, fixture->pile);
+  tombola_results results = tb_room_for(&step, SLOTS, TOP, fixture->arena);
   add_device_results(&results, true, &on_gpu);
   tb_assert_status(tombola_run(fixture->handle, &step, &results, NULL), TOMBOLA_INVALID_ARGUMENT);
-  assert_device_has_the_hosts_results(&results, fixture->pile);
-  tb_gpu_pile_free(&on_gpu);
+  assert_device_has_the_hosts_results(&results, fixture->arena);
+  tb_gpu_arena_free(&on_gpu);
 }
 
 int main(void) {

@@ -12,7 +12,7 @@ static const float first_wins[] = {9, 0}, second_wins[] = {0, 9};
 
 /* A greedy step over device memory, on a stream of its own, with its results on both sides. */
 typedef struct worker {
-  tb_gpu_pile pile;
+  tb_gpu_arena arena;
   cudaStream_t stream;
   tombola_settings settings;
   tombola_state state;
@@ -24,12 +24,12 @@ typedef struct worker {
 
 static worker *start_worker(const tb_fixture *fixture, const float *logits, uint32_t vocab_size,
                             uint32_t rows) {
-  worker *self = TB_NEW(fixture->pile, worker, 1);
+  worker *self = TB_NEW(fixture->arena, worker, 1);
   tb_assert_cuda(cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking));
   self->settings = tombola_default_settings();
   self->settings.temperature = 0;
   self->state.settings = &self->settings;
-  const void *data = tb_to_gpu(&self->pile, logits, sizeof *logits * rows * vocab_size, 0);
+  const void *data = tb_to_gpu(&self->arena, logits, sizeof *logits * rows * vocab_size, 0);
   self->step = (tombola_step){.size = sizeof self->step,
                               .vocab_size = vocab_size,
                               .logits = {data, TOMBOLA_F32, rows, 0, TOMBOLA_DEVICE},
@@ -40,8 +40,8 @@ static worker *start_worker(const tb_fixture *fixture, const float *logits, uint
   self->results =
       (tombola_results){.size = sizeof self->results,
                         .tokens = self->tokens,
-                        .device_tokens = tb_to_gpu(&self->pile, NULL, rows * sizeof(int32_t), 0),
-                        .device_statuses = tb_to_gpu(&self->pile, NULL, rows * sizeof(int32_t), 0),
+                        .device_tokens = tb_to_gpu(&self->arena, NULL, rows * sizeof(int32_t), 0),
+                        .device_statuses = tb_to_gpu(&self->arena, NULL, rows * sizeof(int32_t), 0),
                         .pad_token = PAD};
   return self;
 }
@@ -49,7 +49,7 @@ static worker *start_worker(const tb_fixture *fixture, const float *logits, uint
 static void end_worker(worker *self) {
   tb_assert_cuda(cudaStreamSynchronize(self->stream));
   tb_assert_cuda(cudaStreamDestroy(self->stream));
-  tb_gpu_pile_free(&self->pile);
+  tb_gpu_arena_free(&self->arena);
 }
 
 static tombola_status run(tombola *handle, worker *self) {
@@ -73,7 +73,7 @@ static void use_sequences(tombola *handle, worker *self) {
 static void a_row_inside_an_allocation_is_read_where_it_is(const tb_fixture *fixture) {
   const float both[130] = {9, 0, [128] = 0, 9};
   worker *self = start_worker(fixture, first_wins, 2, 1);
-  self->step.logits.data = (char *)tb_to_gpu(&self->pile, both, sizeof both, 0) + 512;
+  self->step.logits.data = (char *)tb_to_gpu(&self->arena, both, sizeof both, 0) + 512;
   tb_assert_ok(run(fixture->handle, self));
   assert_int_equal(self->tokens[0], 1);
   end_worker(self);
@@ -84,7 +84,7 @@ static void a_step_follows_the_work_before_it_on_its_stream(const tb_fixture *fi
   tb_device gpu;
   tb_assert_ok(tb_device_open(0, &gpu, NULL));
   const tb_slow_copy forward_pass = {(void *)self->step.logits.data,
-                                     tb_to_gpu(&self->pile, second_wins, sizeof second_wins, 0),
+                                     tb_to_gpu(&self->arena, second_wins, sizeof second_wins, 0),
                                      sizeof second_wins, 50};
   tb_assert_ok(tb_copy_slowly(&gpu, forward_pass, self->stream));
   tb_assert_ok(run(fixture->handle, self));
@@ -105,9 +105,9 @@ static void tokens_are_on_the_device_before_the_wait_and_bad_rows_are_padded(
   const int32_t tokens[] = {1, PAD, PAD, PAD};
   const int32_t statuses[] = {TOMBOLA_OK, TOMBOLA_BAD_LOGITS, TOMBOLA_FINISHED,
                               TOMBOLA_UNKNOWN_SEQUENCE};
-  assert_memory_equal(tb_from_gpu(self->results.device_tokens, 4, fixture->pile), tokens,
+  assert_memory_equal(tb_from_gpu(self->results.device_tokens, 4, fixture->arena), tokens,
                       sizeof tokens);
-  assert_memory_equal(tb_from_gpu(self->results.device_statuses, 4, fixture->pile), statuses,
+  assert_memory_equal(tb_from_gpu(self->results.device_statuses, 4, fixture->arena), statuses,
                       sizeof statuses);
   tb_assert_status(tombola_wait(fixture->handle, NULL), TOMBOLA_BAD_LOGITS);
   end_worker(self);
@@ -117,19 +117,19 @@ static void tokens_fill_one_column_of_a_matrix_of_either_width(const tb_fixture 
   static const int32_t narrow[2][3] = {{0, 1, 0}, {0, -1, 0}};
   static const int64_t wide[2][3] = {{0, 1, 0}, {0, -1, 0}};
   worker *self = start_worker(fixture, (const float[]){0, 9, NAN, 0}, 2, 2);
-  int32_t *narrow_matrix = tb_to_gpu(&self->pile, NULL, sizeof narrow, 0);
-  int64_t *wide_matrix = tb_to_gpu(&self->pile, NULL, sizeof wide, 0);
+  int32_t *narrow_matrix = tb_to_gpu(&self->arena, NULL, sizeof narrow, 0);
+  int64_t *wide_matrix = tb_to_gpu(&self->arena, NULL, sizeof wide, 0);
   self->results.pad_token = -1;
   self->results.device_token_row_stride = 3;
   self->results.device_tokens = narrow_matrix + 1;
   tb_assert_status(run(fixture->handle, self), TOMBOLA_BAD_LOGITS);
-  assert_memory_equal(tb_from_gpu(narrow_matrix, 6, fixture->pile), narrow, sizeof narrow);
+  assert_memory_equal(tb_from_gpu(narrow_matrix, 6, fixture->arena), narrow, sizeof narrow);
   self->results.device_tokens64 = wide_matrix + 1;
   tb_assert_refused(run(fixture->handle, self), TOMBOLA_INVALID_ARGUMENT, &self->error,
                     "both kinds");
   self->results.device_tokens = NULL;
   tb_assert_status(run(fixture->handle, self), TOMBOLA_BAD_LOGITS);
-  assert_memory_equal(tb_from_gpu((int32_t *)wide_matrix, 12, fixture->pile), wide, sizeof wide);
+  assert_memory_equal(tb_from_gpu((int32_t *)wide_matrix, 12, fixture->arena), wide, sizeof wide);
   end_worker(self);
 }
 
@@ -148,12 +148,12 @@ static void memory_that_the_device_cannot_reach_is_refused_by_name(const tb_fixt
     if (i == 3) self->step.masks = (tombola_masks){&on_host, 1, 1, 0, TOMBOLA_DEVICE};
     if (i == 4)
       self->step.masks =
-          (tombola_masks){tb_to_gpu(&self->pile, NULL, 4, 2), 1, 1, 0, TOMBOLA_DEVICE};
+          (tombola_masks){tb_to_gpu(&self->arena, NULL, 4, 2), 1, 1, 0, TOMBOLA_DEVICE};
     if (i == 5) self->results.device_tokens = &on_host;
     if (i == 6) self->results.device_statuses = &on_host;
     if (i == 7) self->results.device_token_counts = &on_host;
     tb_assert_refused(run(fixture->handle, self), TOMBOLA_INVALID_ARGUMENT, &self->error, names[i]);
-    if (i == 4) tb_assert_cuda(cudaFree(self->pile.pieces[right.pile.count]));
+    if (i == 4) tb_assert_cuda(cudaFree(self->arena.pieces[right.arena.count]));
   }
   tb_assert_ok(run(fixture->handle, self));
   end_worker(self);
@@ -162,7 +162,7 @@ static void memory_that_the_device_cannot_reach_is_refused_by_name(const tb_fixt
 static void so_are_device_logprobs_and_wide_tokens(const tb_fixture *fixture) {
   worker *self = start_worker(fixture, second_wins, 2, 1);
   void *on_host = &(int64_t){0};
-  char *on_gpu = tb_to_gpu(&self->pile, NULL, 16, 0);
+  char *on_gpu = tb_to_gpu(&self->arena, NULL, 16, 0);
   const struct {
     const char *cause;
     tombola_results results;
@@ -232,8 +232,8 @@ static void replay(tombola *handle, worker *self, cudaGraphExec_t graph) {
  * makes them count up from there, which they do only if every step has its history right. */
 static worker *start_counting(const tb_fixture *fixture, uint32_t seen) {
   enum { VOCAB = 5000 };
-  float *logits = TB_NEW(fixture->pile, float, (size_t)2 * VOCAB);
-  int32_t *prompt = TB_NEW(fixture->pile, int32_t, seen);
+  float *logits = TB_NEW(fixture->arena, float, (size_t)2 * VOCAB);
+  int32_t *prompt = TB_NEW(fixture->arena, int32_t, seen);
   for (uint32_t i = 0; i < 2 * VOCAB; i++) logits[i] = (float)(VOCAB - i % VOCAB);
   for (uint32_t i = 0; i < seen; i++) prompt[i] = (int32_t)i;
   worker *self = start_worker(fixture, logits, VOCAB, 2);
@@ -246,7 +246,7 @@ static worker *start_counting(const tb_fixture *fixture, uint32_t seen) {
 static void assert_counted_to(const tb_fixture *fixture, const worker *self, int32_t token) {
   const int32_t tokens[] = {token, token};
   assert_memory_equal(self->tokens, tokens, sizeof tokens);
-  assert_memory_equal(tb_from_gpu(self->results.device_tokens, 2, fixture->pile), tokens,
+  assert_memory_equal(tb_from_gpu(self->results.device_tokens, 2, fixture->arena), tokens,
                       sizeof tokens);
 }
 
@@ -276,7 +276,7 @@ static void a_graph_that_is_misused_moves_nothing(const tb_fixture *fixture) {
   tb_assert_ok(tombola_prepare(handle, &self->step, &self->results, NULL));
   tb_assert_refused(tombola_wait(handle, error), TOMBOLA_INVALID_ARGUMENT, error, "not launched");
   tb_assert_cuda(cudaGraphLaunch(graph, self->stream));
-  assert_int_equal(*tb_from_gpu(self->results.device_tokens, 1, fixture->pile), 0);
+  assert_int_equal(*tb_from_gpu(self->results.device_tokens, 1, fixture->arena), 0);
   replay(handle, self, graph);
   assert_counted_to(fixture, self, 10);
   tb_assert_cuda(cudaGraphExecDestroy(graph));
@@ -307,8 +307,8 @@ static void spoil_results(const worker *self) {
 }
 
 static void assert_padded(const tb_fixture *fixture, const worker *self, tombola_status status) {
-  const int32_t *tokens = tb_from_gpu(self->results.device_tokens, 2, fixture->pile);
-  const int32_t *statuses = tb_from_gpu(self->results.device_statuses, 2, fixture->pile);
+  const int32_t *tokens = tb_from_gpu(self->results.device_tokens, 2, fixture->arena);
+  const int32_t *statuses = tb_from_gpu(self->results.device_statuses, 2, fixture->arena);
   for (int row = 0; row < 2; row++) {
     assert_int_equal(tokens[row], PAD);
     assert_int_equal(statuses[row], status);
@@ -319,7 +319,7 @@ static void assert_a_launch_does_nothing(const tb_fixture *fixture, const worker
                                          cudaGraphExec_t graph) {
   spoil_results(self);
   tb_assert_cuda(cudaGraphLaunch(graph, self->stream));
-  assert_int_equal(*tb_from_gpu(self->results.device_tokens, 1, fixture->pile), 0);
+  assert_int_equal(*tb_from_gpu(self->results.device_tokens, 1, fixture->arena), 0);
 }
 
 static void a_refused_step_pads_the_device_results_that_are_good(const tb_fixture *fixture) {
@@ -355,8 +355,8 @@ static void a_failed_prepare_between_two_steps_disturbs_neither(const tb_fixture
   cudaGraphExec_t graph = capture(handle, self, 16);
   worker failing = *self;
   failing.step.vocab_size = 0;
-  failing.results.device_tokens = tb_to_gpu(&self->pile, NULL, 2 * sizeof(int32_t), 0);
-  failing.results.device_statuses = tb_to_gpu(&self->pile, NULL, 2 * sizeof(int32_t), 0);
+  failing.results.device_tokens = tb_to_gpu(&self->arena, NULL, 2 * sizeof(int32_t), 0);
+  failing.results.device_statuses = tb_to_gpu(&self->arena, NULL, 2 * sizeof(int32_t), 0);
   for (int turn = 0; turn < 3; turn++) {
     const worker *own = turn == 1 ? &failing : self;
     tb_assert_status(tombola_prepare(handle, &own->step, &own->results, NULL),
@@ -436,7 +436,7 @@ static void a_launch_from_before_a_step_was_prepared_does_not_run_it(const tb_fi
   tb_assert_cuda(cudaGraphLaunch(graph, self->stream));
   tb_assert_ok(tombola_prepare(fixture->handle, &self->step, &self->results, NULL));
   tb_stand_in_hurry_all_but(self->stream);
-  assert_int_equal(*tb_from_gpu(self->results.device_tokens, 1, fixture->pile), 0);
+  assert_int_equal(*tb_from_gpu(self->results.device_tokens, 1, fixture->arena), 0);
   tb_assert_cuda(cudaGraphLaunch(graph, self->stream));
   tb_assert_ok(tombola_wait(fixture->handle, NULL));
   assert_int_equal(self->tokens[0], 1);
@@ -448,7 +448,7 @@ static void a_step_that_outgrows_the_buffers_frees_nothing_and_does_not_wait(
     const tb_fixture *fixture) {
   worker *self = start_counting(fixture, 4000);
   const tb_stand_in_counts before = tb_stand_in_count();
-  const float *on_host = TB_NEW(fixture->pile, float, (size_t)64 * self->step.vocab_size);
+  const float *on_host = TB_NEW(fixture->arena, float, (size_t)64 * self->step.vocab_size);
   self->step.logits = (tombola_logits){.data = on_host, .rows = 64};
   self->step.row_count = 64;
   self->step.sequences = NULL;
@@ -466,10 +466,10 @@ static void a_smaller_drafters_host_masks_fit_a_reserved_shape(const tb_fixture 
   enum { VOCAB = 1 << 18, DRAFTS = 7, PLACES = DRAFTS + 1, WORDS = VOCAB / 32 };
   const tombola_step_shape shape = {sizeof shape, .row_count = 1, .vocab_size = VOCAB,
                                     .drafts = DRAFTS, .host_masks = true};
-  int32_t *masks = TB_NEW(fixture->pile, int32_t, (size_t)PLACES *WORDS);
+  int32_t *masks = TB_NEW(fixture->arena, int32_t, (size_t)PLACES *WORDS);
   for (size_t place = 0; place < PLACES; place++) masks[place * WORDS] = 1;
   worker *self =
-      start_worker(fixture, TB_NEW(fixture->pile, float, (size_t)PLACES *VOCAB), VOCAB, PLACES);
+      start_worker(fixture, TB_NEW(fixture->arena, float, (size_t)PLACES *VOCAB), VOCAB, PLACES);
   self->settings.rule = TOMBOLA_RULE_TOKEN;
   tombola_step *step = &self->step;
   step->row_count = 1;
@@ -492,9 +492,9 @@ static void rounds_that_fill_a_reserved_shape_allocate_nothing(const tb_fixture 
   const tombola_step_shape shape = {
       sizeof shape,        .row_count = ROWS,        .vocab_size = VOCAB, .drafts = DRAFTS,
       .top_logprobs = TOP, .overlay_capacity = SEEN, .host_masks = true};
-  float *logits = TB_NEW(fixture->pile, float, (size_t)(DRAFTS + 1) * VOCAB);
-  int32_t *prompt = TB_NEW(fixture->pile, int32_t, SEEN),
-          *masks = TB_NEW(fixture->pile, int32_t, (size_t)ROWS *(DRAFTS + 1) * VOCAB / 32);
+  float *logits = TB_NEW(fixture->arena, float, (size_t)(DRAFTS + 1) * VOCAB);
+  int32_t *prompt = TB_NEW(fixture->arena, int32_t, SEEN),
+          *masks = TB_NEW(fixture->arena, int32_t, (size_t)ROWS *(DRAFTS + 1) * VOCAB / 32);
   for (int32_t i = 0; i < (DRAFTS + 1) * VOCAB; i++) logits[i] = (float)tb_bell(fixture->random);
   for (int32_t i = 0; i < SEEN; i++) prompt[i] = i * (VOCAB / SEEN);
   memset(masks, 0xff, (size_t)ROWS * (DRAFTS + 1) * VOCAB / 8);
@@ -514,7 +514,7 @@ static void rounds_that_fill_a_reserved_shape_allocate_nothing(const tb_fixture 
   step->masks = (tombola_masks){masks, ROWS * (DRAFTS + 1), VOCAB / 32, 0, TOMBOLA_HOST};
   step->draft_logits = step->logits;
   step->device_drafts = (tombola_device_drafts){
-      .tokens = tb_to_gpu(&self->pile, NULL, sizeof(int32_t[ROWS][DRAFTS]), 0), .width = DRAFTS};
+      .tokens = tb_to_gpu(&self->arena, NULL, sizeof(int32_t[ROWS][DRAFTS]), 0), .width = DRAFTS};
   tb_assert_ok(tombola_reserve(fixture->handle, &shape, NULL));
   const uint64_t allocations = tb_stand_in_count().allocations;
   for (int turn = 0; turn < STEPS; turn++) {
@@ -579,7 +579,7 @@ static void a_step_that_runs_out_of_memory_is_padded(const tb_fixture *fixture) 
   cudaGraphExec_t graph = capture(handle, self, 0);
   /* Rows in host memory are uploaded, and these need more room than any step so far. */
   self->step.vocab_size = 1 << 20;
-  self->step.logits = (tombola_logits){.data = TB_NEW(fixture->pile, float, 2 << 20), .rows = 2};
+  self->step.logits = (tombola_logits){.data = TB_NEW(fixture->arena, float, 2 << 20), .rows = 2};
   for (int replayed = 0; replayed < 2; replayed++) {
     spoil_results(self);
     tb_stand_in_fail_allocation(1);

@@ -23,41 +23,41 @@ static void apply_to_both(const tb_fixture *fixture, tombola_change change) {
   tb_assert_ok(tombola_apply(fixture->handle, &change, NULL));
 }
 
-static tb_question random_question(const tb_fixture *fixture, uint32_t vocab_size) {
-  tb_question question = tb_random_question(fixture->random, vocab_size, fixture->pile);
-  question.settings.order = (tombola_order)tb_below(fixture->random, 3);
-  return question;
+static tb_test_case random_case(const tb_fixture *fixture, uint32_t vocab_size) {
+  tb_test_case test_case = tb_random_case(fixture->random, vocab_size, fixture->arena);
+  test_case.settings.order = (tombola_order)tb_below(fixture->random, 3);
+  return test_case;
 }
 
 /* ---- Plain rows ---- */
 
 static void rows_in_any_layout_and_order_of_truncation_agree(const tb_fixture *fixture) {
-  for (uint32_t trial = 0; trial < tb_trials(100); trial++, tb_pile_free(fixture->pile)) {
-    const tb_question question = random_question(fixture, random_vocab_size(fixture->random));
-    tombola_step step = tb_step_of(&question, 1, fixture->pile);
-    if (question.dense.rows && !question.sparse) {
-      step.logits = question.dense;
+  for (uint32_t trial = 0; trial < tb_trials(100); trial++, tb_test_arena_free(fixture->arena)) {
+    const tb_test_case test_case = random_case(fixture, random_vocab_size(fixture->random));
+    tombola_step step = tb_step_of(&test_case, 1, fixture->arena);
+    if (test_case.dense.rows && !test_case.sparse) {
+      step.logits = test_case.dense;
       step.logits_rows =
-          memcpy(TB_NEW(fixture->pile, uint32_t, 1), &(uint32_t){question.dense.rows - 1}, 4);
+          memcpy(TB_NEW(fixture->arena, uint32_t, 1), &(uint32_t){test_case.dense.rows - 1}, 4);
     }
     run_both(fixture, step, 1);
   }
 }
 
 static void mixed_batches_agree(const tb_fixture *fixture) {
-  for (uint32_t trial = 0; trial < tb_trials(8); trial++, tb_pile_free(fixture->pile)) {
-    tb_question questions[12];
+  for (uint32_t trial = 0; trial < tb_trials(8); trial++, tb_test_arena_free(fixture->arena)) {
+    tb_test_case cases[12];
     const uint32_t vocab_size = random_vocab_size(fixture->random),
                    rows = tb_up_to(fixture->random, 12);
-    for (uint32_t row = 0; row < rows; row++) questions[row] = random_question(fixture, vocab_size);
-    run_both(fixture, tb_step_of(questions, rows, fixture->pile), 2);
+    for (uint32_t row = 0; row < rows; row++) cases[row] = random_case(fixture, vocab_size);
+    run_both(fixture, tb_step_of(cases, rows, fixture->arena), 2);
   }
 }
 
 static float *model_rows(const tb_fixture *fixture, uint32_t vocab_size, size_t rows) {
-  float *logits = TB_NEW(fixture->pile, float, rows *vocab_size);
+  float *logits = TB_NEW(fixture->arena, float, rows *vocab_size);
   for (size_t row = 0; row < rows; row++)
-    memcpy(logits + row * vocab_size, tb_model_logits(fixture->random, vocab_size, fixture->pile),
+    memcpy(logits + row * vocab_size, tb_model_logits(fixture->random, vocab_size, fixture->arena),
            vocab_size * sizeof *logits);
   return logits;
 }
@@ -78,7 +78,7 @@ static void a_kept_overlay_follows_its_sequence(const tb_fixture *fixture) {
                 (tombola_change){.kind = TOMBOLA_ADD,
                                  .sequence = 1,
                                  .state = {.settings = &settings, .prompt = TB_TOKENS(1, 2, 299)}});
-  tombola_step step = tb_step_over(model_rows(fixture, VOCAB, 1), VOCAB, 2, fixture->pile);
+  tombola_step step = tb_step_over(model_rows(fixture, VOCAB, 1), VOCAB, 2, fixture->arena);
   step.sequences = (const uint64_t[]){1, 1};
   step.kinds = (const tombola_row_kind[]){TOMBOLA_SCORE_ALL, TOMBOLA_DRAW};
   for (uint32_t turn = 1; turn <= tb_trials(60); turn++) {
@@ -100,43 +100,43 @@ static void a_kept_overlay_follows_its_sequence(const tb_fixture *fixture) {
 /* The mask leaves a stop token and two others, which are in turn banned or bad words. */
 static void a_stop_token_is_drawn_early_only_if_nothing_else_is_left(const tb_fixture *fixture) {
   enum { VOCAB = 20011, WORDS = (VOCAB + 31) / 32, TRIALS = 32 };
-  for (uint32_t trial = 0; trial < TRIALS; trial++, tb_pile_free(fixture->pile)) {
+  for (uint32_t trial = 0; trial < TRIALS; trial++, tb_test_arena_free(fixture->arena)) {
     const int32_t stop = (int32_t)tb_below(fixture->random, VOCAB - 2) + 1;
     const int32_t banned = stop - 1, bad = VOCAB - 1;
     int32_t mask[WORDS] = {[WORDS - 1] = -(1 << bad % 32)}; /* with the bits past the vocabulary */
     mask[stop / 32] |= (int32_t)(1U << stop % 32);
     mask[banned / 32] |= (int32_t)(1U << banned % 32);
-    tb_question question = tb_question_of(model_rows(fixture, VOCAB, 1), VOCAB);
-    question.settings.seed = trial;
-    question.settings.min_tokens = 3;
-    question.settings.stop_tokens = (tombola_tokens){&stop, 1};
-    question.settings.banned_tokens = (tombola_tokens){&banned, trial % 2};
-    question.settings.bad_words = (tombola_phrases){&(tombola_tokens){&bad, 1}, trial / 2 % 2};
-    question.settings.repetition_penalty = trial / 4 % 2 ? 1.5 : 1;
-    question.prompt = (tombola_tokens){&stop, 1};
-    question.masks = (tombola_masks){mask, 1, WORDS, 0, TOMBOLA_HOST};
-    const tombola_results results = run_both(fixture, tb_step_of(&question, 1, fixture->pile), 1);
+    tb_test_case test_case = tb_case_of(model_rows(fixture, VOCAB, 1), VOCAB);
+    test_case.settings.seed = trial;
+    test_case.settings.min_tokens = 3;
+    test_case.settings.stop_tokens = (tombola_tokens){&stop, 1};
+    test_case.settings.banned_tokens = (tombola_tokens){&banned, trial % 2};
+    test_case.settings.bad_words = (tombola_phrases){&(tombola_tokens){&bad, 1}, trial / 2 % 2};
+    test_case.settings.repetition_penalty = trial / 4 % 2 ? 1.5 : 1;
+    test_case.prompt = (tombola_tokens){&stop, 1};
+    test_case.masks = (tombola_masks){mask, 1, WORDS, 0, TOMBOLA_HOST};
+    const tombola_results results = run_both(fixture, tb_step_of(&test_case, 1, fixture->arena), 1);
     tb_assert_ok(results.statuses[0]);
     assert_int_equal(results.tokens[0] == stop, trial % 4 == 3);
   }
 }
 
 static void compacted_rows_agree(const tb_fixture *fixture) {
-  for (uint32_t trial = 0; trial < tb_trials(20); trial++, tb_pile_free(fixture->pile)) {
+  for (uint32_t trial = 0; trial < tb_trials(20); trial++, tb_test_arena_free(fixture->arena)) {
     const uint32_t vocab_size = random_vocab_size(fixture->random),
                    count = tb_up_to(fixture->random, 2000);
     tombola_step step =
-        tb_step_over(random_question(fixture, vocab_size).logits, vocab_size, 1, fixture->pile);
+        tb_step_over(random_case(fixture, vocab_size).logits, vocab_size, 1, fixture->arena);
     tombola_sparse_row rows[2] = {0};
     tombola_status statuses[2];
-    tb_gpu_pile pile = {0};
+    tb_gpu_arena arena = {0};
     for (int on_gpu = 0; on_gpu < 2; on_gpu++) {
-      if (on_gpu) tb_move_inputs(&step, fixture->random, &pile);
+      if (on_gpu) tb_move_inputs(&step, fixture->random, &arena);
       statuses[on_gpu] = tombola_compact(on_gpu ? fixture->handle : cpu, &step, count,
-                                         TB_NEW(fixture->pile, int32_t, count),
-                                         TB_NEW(fixture->pile, float, count), &rows[on_gpu], NULL);
+                                         TB_NEW(fixture->arena, int32_t, count),
+                                         TB_NEW(fixture->arena, float, count), &rows[on_gpu], NULL);
     }
-    tb_gpu_pile_free(&pile);
+    tb_gpu_arena_free(&arena);
     tb_assert_status(statuses[1], statuses[0]);
     if (statuses[0]) continue;
     assert_int_equal(rows[1].count, rows[0].count);
@@ -153,14 +153,14 @@ static void a_row_in_pieces_agrees(const tb_fixture *fixture) {
   tb_piece items[BYTES / PIECE + 1];
   for (size_t i = 0; i < TB_COUNT(items); i++) {
     const size_t begin = i * PIECE, length = BYTES - begin < PIECE ? BYTES - begin : PIECE;
-    char *copy = memcpy(TB_NEW(fixture->pile, char, length), (const char *)logits + begin, length);
+    char *copy = memcpy(TB_NEW(fixture->arena, char, length), (const char *)logits + begin, length);
     items[i] = (tb_piece){copy, begin, begin + length};
   }
-  tombola_step step = tb_step_over(logits, VOCAB, 1, fixture->pile);
+  tombola_step step = tb_step_over(logits, VOCAB, 1, fixture->arena);
   step.logits.rows = 2;
   step.logits_rows = (const uint32_t[]){1};
   step.kinds = (const tombola_row_kind[]){TOMBOLA_SCORE_ALL};
-  const tombola_results expected = tb_results_for(&step, fixture->pile);
+  const tombola_results expected = tb_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(cpu, &step, &expected, NULL));
 
   step.logits.data = NULL;
@@ -178,7 +178,7 @@ static void a_row_in_pieces_agrees(const tb_fixture *fixture) {
 
 typedef struct round_maker {
   const tb_fixture *fixture;
-  tb_question question;
+  tb_test_case test_case;
   tombola_state state;
   tombola_step step;
   tombola_drafts drafts;
@@ -186,14 +186,14 @@ typedef struct round_maker {
   uint32_t logits_count;
 } round_maker;
 
-/* Rows near the question's own, so that a drafter often agrees. Now and then one is NaN. */
+/* Rows near the case's own, so that a drafter often agrees. Now and then one is NaN. */
 static tombola_logits rows_near(const round_maker *maker, uint32_t rows, uint32_t columns) {
   tb_random *random = maker->fixture->random;
-  float *logits = TB_NEW(maker->fixture->pile, float, (size_t)rows *columns);
+  float *logits = TB_NEW(maker->fixture->arena, float, (size_t)rows *columns);
   const double spread = TB_PICK(random, double, 0, 0.5, 1, 1, 2) *
-                        fmin(maker->question.settings.temperature + 0.1, 1e30);
+                        fmin(maker->test_case.settings.temperature + 0.1, 1e30);
   for (size_t i = 0; i < (size_t)rows * columns; i++)
-    logits[i] = maker->question.logits[i % columns] + (float)(spread * tb_bell(random));
+    logits[i] = maker->test_case.logits[i % columns] + (float)(spread * tb_bell(random));
   if (tb_one_in(random, 12)) logits[tb_below(random, (size_t)rows * columns)] = NAN;
   return (tombola_logits){logits, TOMBOLA_F32, rows, 0, TOMBOLA_HOST};
 }
@@ -204,7 +204,7 @@ static void grow_tree(round_maker *maker) {
   const uint32_t count = (uint32_t)maker->drafts.tokens.count;
   maker->logits_count = count + 1;
   const tombola_results so_far =
-      tb_room_for(&maker->step, MOST_DRAFTS + 1, TOP, maker->fixture->pile);
+      tb_room_for(&maker->step, MOST_DRAFTS + 1, TOP, maker->fixture->arena);
   (void)tombola_run(cpu, &maker->step, &so_far, NULL);
   const uint32_t accepted = *so_far.accepted;
   const bool agrees = so_far.tokens[accepted] >= 0 && !tb_one_in(random, 3);
@@ -230,11 +230,11 @@ static void grow_chain(round_maker *maker) {
 
 /* Each q has its draft and the next token. */
 static void list_probabilities(round_maker *maker, uint32_t count) {
-  tb_pile *pile = maker->fixture->pile;
-  tombola_probabilities *lists = TB_NEW(pile, tombola_probabilities, count);
+  tb_test_arena *arena = maker->fixture->arena;
+  tombola_probabilities *lists = TB_NEW(arena, tombola_probabilities, count);
   for (uint32_t i = 0; i < count; i++) {
-    int32_t *ids = TB_NEW(pile, int32_t, 2);
-    float *shares = TB_NEW(pile, float, 2);
+    int32_t *ids = TB_NEW(arena, int32_t, 2);
+    float *shares = TB_NEW(arena, float, 2);
     ids[0] = maker->tokens[i];
     ids[1] = (ids[0] + 1) % (int32_t)maker->step.vocab_size;
     shares[0] = (float)tb_uniform(maker->fixture->random);
@@ -252,13 +252,13 @@ static void make_round(round_maker *maker, tombola_rule rule) {
   tb_random *random = maker->fixture->random;
   const uint32_t vocab_size = random_vocab_size(random),
                  count = tb_one_in(random, 12) ? 0 : 1 + tb_below(random, MOST_DRAFTS);
-  maker->question = random_question(maker->fixture, vocab_size);
-  tombola_settings *settings = &maker->question.settings;
+  maker->test_case = random_case(maker->fixture, vocab_size);
+  tombola_settings *settings = &maker->test_case.settings;
   settings->rule = rule;
   if (rule == TOMBOLA_RULE_TOKEN && tb_one_in(random, 6)) settings->acceptance_threshold = 0.1;
   if (tb_one_in(random, 3)) settings->draft_temperature = 1;
   settings->draft_unconstrained = tb_one_in(random, 4);
-  maker->state = tb_state_of(&maker->question);
+  maker->state = tb_state_of(&maker->test_case);
   const bool by_match = rule == TOMBOLA_RULE_MATCH, is_tree = by_match && tb_one_in(random, 2);
   maker->drafts =
       (tombola_drafts){{maker->tokens, 0}, is_tree ? maker->parents : NULL, !by_match, 0};
@@ -284,7 +284,7 @@ static void make_round(round_maker *maker, tombola_rule rule) {
 
 static void rounds_agree(const tb_fixture *fixture, tombola_rule rule) {
   uint32_t whole = 0, partial = 0, failed = 0;
-  for (uint32_t trial = 0; trial < tb_trials(60); trial++, tb_pile_free(fixture->pile)) {
+  for (uint32_t trial = 0; trial < tb_trials(60); trial++, tb_test_arena_free(fixture->arena)) {
     round_maker maker = {.fixture = fixture};
     make_round(&maker, rule);
     const tombola_results results = run_both(fixture, maker.step, MOST_DRAFTS + 1);
@@ -336,7 +336,7 @@ enum { ITEM_LENGTH = 3, MOST_BEAMS = 6 };
 
 static void put_random_trie(const tb_fixture *fixture, uint32_t vocab_size) {
   const size_t count = tb_up_to(fixture->random, 400);
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, count *ITEM_LENGTH);
+  int32_t *tokens = TB_NEW(fixture->arena, int32_t, count *ITEM_LENGTH);
   for (size_t i = 0; i < count * ITEM_LENGTH; i++)
     tokens[i] = (int32_t)tb_below(fixture->random, i % ITEM_LENGTH ? vocab_size : 3);
   const tombola_trie_source source = {
@@ -373,7 +373,7 @@ static void search_to_the_end(const tb_fixture *fixture, uint32_t vocab_size) {
 static void searches_agree(const tb_fixture *fixture) {
   tb_random *random = fixture->random;
   const tombola_bias biases[] = {{1, 2.5F}, {2, -1}};
-  for (uint32_t trial = 0; trial < tb_trials(12); trial++, tb_pile_free(fixture->pile)) {
+  for (uint32_t trial = 0; trial < tb_trials(12); trial++, tb_test_arena_free(fixture->arena)) {
     const uint32_t vocab_size = random_vocab_size(random);
     tombola_settings settings = tombola_default_settings();
     settings.seed = 0;

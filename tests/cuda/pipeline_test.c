@@ -140,7 +140,7 @@ static text text_from_the_cpu(bool has_stop_sequences) {
 typedef struct engine {
   tombola *handle;
   tb_device gpu;
-  tb_gpu_pile pile;
+  tb_gpu_arena arena;
   cudaStream_t stream;
   tensors *on;
   phase_step steps[PHASES];
@@ -171,11 +171,11 @@ static tombola_results results_of(tensors *on, uint32_t phase) {
 }
 
 static engine *start_engine(const tb_fixture *fixture, bool has_stop_sequences) {
-  engine *self = TB_NEW(fixture->pile, engine, 1);
+  engine *self = TB_NEW(fixture->arena, engine, 1);
   self->handle = fixture->handle;
   tb_assert_ok(tb_device_open(0, &self->gpu, NULL));
   tb_assert_cuda(cudaStreamCreateWithFlags(&self->stream, cudaStreamNonBlocking));
-  self->on = tb_to_gpu(&self->pile, &at_first, sizeof at_first, 0);
+  self->on = tb_to_gpu(&self->arena, &at_first, sizeof at_first, 0);
   add_sequences(self->handle, has_stop_sequences);
   const tombola_step_shape shape = {sizeof shape, .row_count = ROWS, .vocab_size = VOCAB,
                                     .drafts = DRAFTS, .overlay_capacity = VOCAB};
@@ -209,7 +209,7 @@ static void end_engine(engine *self) {
   for (uint32_t phase = 0; *self->graphs && phase < PHASES; phase++)
     tb_assert_cuda(cudaGraphExecDestroy(self->graphs[phase]));
   tb_assert_cuda(cudaStreamDestroy(self->stream));
-  tb_gpu_pile_free(&self->pile);
+  tb_gpu_arena_free(&self->arena);
 }
 
 /* Enqueues a step and the pass after it, and returns where on the stream the step ends. */
@@ -283,7 +283,7 @@ static void in_a_prepared_step_those_rows_fail_alone_and_by_name(const tb_fixtur
   tb_assert_refused(tombola_wait(self->handle, &error), TOMBOLA_UNSUPPORTED, &error,
                     "row 1: a row with stop_sequences");
   tb_assert_ok(statuses[0]);
-  assert_int_equal(*tb_from_gpu((const int32_t *)&self->on->drafts[1][1], 1, fixture->pile), -1);
+  assert_int_equal(*tb_from_gpu((const int32_t *)&self->on->drafts[1][1], 1, fixture->arena), -1);
   end_engine(self);
 }
 

@@ -6,8 +6,8 @@
 
 enum { MOST_WIDTH = 4, FEWEST_ANSWERS = 50 };
 
-static tombola_tokens tokens_in(const json_t *array, tb_pile *pile) {
-  int32_t *ids = TB_NEW(pile, int32_t, json_array_size(array));
+static tombola_tokens tokens_in(const json_t *array, tb_test_arena *arena) {
+  int32_t *ids = TB_NEW(arena, int32_t, json_array_size(array));
   for (size_t i = 0; i < json_array_size(array); i++)
     ids[i] = (int32_t)json_integer_value(json_array_get(array, i));
   return (tombola_tokens){ids, json_array_size(array)};
@@ -15,10 +15,10 @@ static tombola_tokens tokens_in(const json_t *array, tb_pile *pile) {
 
 static void put_items(const tb_fixture *fixture, const json_t *items) {
   tombola_tokens all = {0};
-  uint64_t *starts = TB_NEW(fixture->pile, uint64_t, json_array_size(items) + 1);
+  uint64_t *starts = TB_NEW(fixture->arena, uint64_t, json_array_size(items) + 1);
   for (size_t i = 0; i < json_array_size(items); i++) {
-    const tombola_tokens item = tokens_in(json_array_get(items, i), fixture->pile);
-    for (size_t at = 0; at < item.count; at++) all = tb_extended(all, item.ids[at], fixture->pile);
+    const tombola_tokens item = tokens_in(json_array_get(items, i), fixture->arena);
+    for (size_t at = 0; at < item.count; at++) all = tb_extended(all, item.ids[at], fixture->arena);
     starts[i + 1] = all.count;
   }
   const tombola_trie_source source = {sizeof source, json_array_size(items), all.ids,
@@ -74,7 +74,7 @@ static void start(const tb_fixture *fixture, const json_t *data, const json_t *a
     tb_assert_ok(tombola_settings_set(&settings, json_object_iter_key(at),
                                       json_string_value(json_object_iter_value(at)), NULL));
   const tombola_state state = {
-      &settings, tokens_in(json_object_get(data, "prompt"), fixture->pile),
+      &settings, tokens_in(json_object_get(data, "prompt"), fixture->arena),
       .trie = json_is_true(json_object_get(answer, "trie")) ? "catalog" : NULL};
   tb_start_search(fixture->handle, &state);
   tombola_settings_free(&settings);
@@ -86,7 +86,7 @@ static void the_results_and_their_scores_are_transformers(const tb_fixture *fixt
   assert_true(json_array_size(answers) >= FEWEST_ANSWERS);
   put_items(fixture, json_object_get(data, "items"));
   const uint32_t vocab_size = (uint32_t)json_integer_value(json_object_get(data, "vocab_size"));
-  float *logits = TB_NEW(fixture->pile, float, (size_t)MOST_WIDTH *vocab_size);
+  float *logits = TB_NEW(fixture->arena, float, (size_t)MOST_WIDTH *vocab_size);
   for (size_t i = 0; i < json_array_size(answers); i++) {
     const json_t *expected = json_object_get(json_array_get(answers, i), "results");
     start(fixture, data, json_array_get(answers, i));
@@ -97,7 +97,7 @@ static void the_results_and_their_scores_are_transformers(const tb_fixture *fixt
     for (size_t place = 0; place < endings.count; place++) {
       const json_t *result = json_array_get(expected, place);
       if (!tb_are_same(endings.items[place].tokens,
-                       tokens_in(json_array_get(result, 0), fixture->pile)))
+                       tokens_in(json_array_get(result, 0), fixture->arena)))
         fail_msg("answer %zu differs at result %zu", i, place);
       const double score = json_number_value(json_array_get(result, 1));
       tb_assert_near(endings.items[place].ranked_score, score, 1e-5 + 1e-4 * fabs(score));

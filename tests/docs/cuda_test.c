@@ -12,10 +12,10 @@ static void forward_pass(const int32_t *device_tokens, cudaStream_t stream) {
 static void a_step_and_then_a_graph_feed_the_next_pass(const tb_fixture *fixture) {
   static const uint16_t second_wins[] = {0, 0x4200 /* 32 in bf16 */};
   const uint32_t vocab_size = 2, rows = 1, steps = 3;
-  tb_gpu_pile pile = {0};
-  const void *device_logits = tb_to_gpu(&pile, second_wins, sizeof second_wins, 0);
-  int32_t *device_tokens = tb_to_gpu(&pile, NULL, sizeof *device_tokens, 0);
-  model_input = tb_to_gpu(&pile, NULL, sizeof *model_input, 0);
+  tb_gpu_arena arena = {0};
+  const void *device_logits = tb_to_gpu(&arena, second_wins, sizeof second_wins, 0);
+  int32_t *device_tokens = tb_to_gpu(&arena, NULL, sizeof *device_tokens, 0);
+  model_input = tb_to_gpu(&arena, NULL, sizeof *model_input, 0);
   const uint64_t *sequences = NULL;
   int32_t tokens[] = {-1}, pad = 0;
   cudaStream_t stream;
@@ -24,7 +24,7 @@ static void a_step_and_then_a_graph_feed_the_next_pass(const tb_fixture *fixture
   tombola_error error;
 #include "tests/docs/cuda_1.inc"
   assert_int_equal(tokens[0], 1);
-  assert_int_equal(*tb_from_gpu(model_input, 1, fixture->pile), 1);
+  assert_int_equal(*tb_from_gpu(model_input, 1, fixture->arena), 1);
 
   tokens[0] = -1;
   cudaGraph_t graph;
@@ -35,7 +35,7 @@ static void a_step_and_then_a_graph_feed_the_next_pass(const tb_fixture *fixture
   tb_assert_cuda(cudaGraphDestroy(graph));
   tombola_close(handle);
   tb_assert_cuda(cudaStreamDestroy(stream));
-  tb_gpu_pile_free(&pile);
+  tb_gpu_arena_free(&arena);
 }
 
 /* The logits stay as they are, so these have nothing to do. */
@@ -49,8 +49,8 @@ static void drafts_reach_their_verification_on_the_device(const tb_fixture *fixt
   (void)fixture;
   static const float second_wins[] = {0, 99, 0, 99, 0, 99};
   const uint32_t k = 2;
-  tb_gpu_pile pile = {0};
-  int64_t *drafts = tb_to_gpu(&pile, NULL, k * sizeof *drafts, 0);
+  tb_gpu_arena arena = {0};
+  int64_t *drafts = tb_to_gpu(&arena, NULL, k * sizeof *drafts, 0);
   cudaStream_t stream = NULL;
   const tombola_logits logits = {.data = second_wins, .rows = k + 1};
   tombola_step draft_step = {sizeof draft_step, .vocab_size = 2,
@@ -65,7 +65,7 @@ static void drafts_reach_their_verification_on_the_device(const tb_fixture *fixt
 #include "tests/docs/cuda_2.inc"
   assert_int_equal(accepted, k);
   tombola_close(handle);
-  tb_gpu_pile_free(&pile);
+  tb_gpu_arena_free(&arena);
 }
 
 int main(void) {

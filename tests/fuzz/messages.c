@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/base/memory.h"
-#include "core/trie/shelf.h"
+#include "core/trie/registry.h"
 #include "proto/request.h"
 #include "proto/response.h"
 #include "proto/tombola/v1/service.pb-c.h"
@@ -62,7 +62,7 @@ static bool ask(tb_desk *desk, int method, grpc_byte_buffer *request) {
   if (reply) tb_desk_connect(desk, reply);
   grpc_byte_buffer_destroy(reply);
   if (method == PUT_TRIE && (status || !request)) {
-    tb_intake_free(desk->holdings.upload);
+    tb_upload_free(desk->holdings.upload);
     desk->holdings.upload = NULL;
   }
   return !status;
@@ -80,8 +80,8 @@ static bool ask_side(const tb_desk *desk, tb_bytes packet, size_t variant) {
 static bool run_requests(const uint8_t *data, size_t size) {
   tb_service *service = tb_server_service(the_server());
   const size_t in_use = tb_memory_in_use();
-  tb_shelf_destroy(service->shelf);
-  TB_REQUIRE(!tb_shelf_create(service->options.limits.trie_bytes, &service->shelf, NULL));
+  tb_registry_destroy(service->registry);
+  TB_REQUIRE(!tb_registry_create(service->options.limits.trie_bytes, &service->registry, NULL));
   service->last_region_id = 0;
   tb_desk desk;
   tb_desk_open(&desk, the_server());

@@ -6,8 +6,8 @@
 
 #include "core/trie/catalog.h"
 #include "core/trie/image.h"
-#include "core/trie/intake.h"
 #include "core/trie/transition.h"
+#include "core/trie/upload.h"
 #include "tests/fuzz/targets.h"
 
 enum { MOST_NODES = 300 };
@@ -39,19 +39,19 @@ static void walk(const tb_catalog *catalog, tb_arena *arena) {
   }
 }
 
-static void use(tb_shelf *shelf) {
+static void use(tb_registry *registry) {
   static const char *const excluded[] = {"1", "b", "40"};
   tb_arena arena = {0};
   for (size_t count = 0; count <= 3; count += 3) {
     tb_catalog *catalog;
-    if (!tb_catalog_open(shelf, "t", (tombola_items){excluded, count}, &catalog, NULL))
+    if (!tb_catalog_open(registry, "t", (tombola_items){excluded, count}, &catalog, NULL))
       walk(catalog, &arena);
     tb_catalog_release(catalog);
   }
   tb_offspring offspring = {.next_nodes = (uint64_t[]){0}, .total = 1};
   for (int depth = 0; depth < 4 && offspring.total && offspring.total < MOST_NODES; depth++)
-    if (tb_transition_on_shelf(shelf, "t", offspring.next_nodes, offspring.total, &arena,
-                               &offspring, NULL))
+    if (tb_transition_in_registry(registry, "t", offspring.next_nodes, offspring.total, &arena,
+                                  &offspring, NULL))
       break;
   tb_arena_free(&arena);
 }
@@ -59,18 +59,18 @@ static void use(tb_shelf *shelf) {
 static bool run_trie(const uint8_t *data, size_t size) {
   char *file = tb_fuzz_text(data, size);
   put_checksum_right(file, size);
-  tb_shelf *shelf;
-  tb_intake *intake;
+  tb_registry *registry;
+  tb_upload *upload;
   tombola_trie_entry entry;
   tombola_error error;
-  TB_REQUIRE(!tb_shelf_create(1 << 20, &shelf, &error) &&
-             !tb_intake_start(shelf, "t", &intake, &error));
-  const bool accepted = !tb_intake_add(intake, file, size / 3, &error) &&
-                        !tb_intake_add(intake, file + size / 3, size - size / 3, &error) &&
-                        !tb_intake_finish(intake, &entry, &error);
-  tb_intake_free(intake);
-  if (accepted) use(shelf);
-  tb_shelf_destroy(shelf);
+  TB_REQUIRE(!tb_registry_create(1 << 20, &registry, &error) &&
+             !tb_upload_start(registry, "t", &upload, &error));
+  const bool accepted = !tb_upload_add(upload, file, size / 3, &error) &&
+                        !tb_upload_add(upload, file + size / 3, size - size / 3, &error) &&
+                        !tb_upload_finish(upload, &entry, &error);
+  tb_upload_free(upload);
+  if (accepted) use(registry);
+  tb_registry_destroy(registry);
   free(file);
   return accepted;
 }

@@ -12,7 +12,7 @@ enum { VOCAB = 50257, ROWS = 16 };
 static float *real_row(const tb_fixture *fixture, uint32_t row) {
   tb_logits_file file;
   tb_assert_ok(tb_logits_file_open("tests/data/gpt2.npy", NULL, &file, NULL));
-  float *logits = TB_NEW(fixture->pile, float, VOCAB);
+  float *logits = TB_NEW(fixture->arena, float, VOCAB);
   const tombola_step step = {.size = sizeof step,
                              .vocab_size = VOCAB,
                              .logits = tb_logits_file_rows(&file, row, 1),
@@ -27,8 +27,8 @@ static float *real_row(const tb_fixture *fixture, uint32_t row) {
   return logits;
 }
 
-static llama_token_data_array candidates_of(const float *logits, tb_pile *pile) {
-  llama_token_data *data = TB_NEW(pile, llama_token_data, VOCAB);
+static llama_token_data_array candidates_of(const float *logits, tb_test_arena *arena) {
+  llama_token_data *data = TB_NEW(arena, llama_token_data, VOCAB);
   for (llama_token token = 0; token < VOCAB; token++)
     data[token] = (llama_token_data){token, logits[token], 0};
   return (llama_token_data_array){data, VOCAB, -1, false};
@@ -50,14 +50,14 @@ static struct llama_sampler *chain_like(const tombola_settings *settings) {
 }
 
 /* Whether the kept sets are the same; if so, the probabilities have to be. */
-static bool keeps_as_llama_cpp(const tb_fixture *fixture, const tb_question *question) {
-  struct llama_sampler *chain = chain_like(&question->settings);
-  for (size_t i = 0; i < question->output.count; i++)
-    llama_sampler_accept(chain, question->output.ids[i]);
-  llama_token_data_array theirs = candidates_of(question->logits, fixture->pile);
+static bool keeps_as_llama_cpp(const tb_fixture *fixture, const tb_test_case *test_case) {
+  struct llama_sampler *chain = chain_like(&test_case->settings);
+  for (size_t i = 0; i < test_case->output.count; i++)
+    llama_sampler_accept(chain, test_case->output.ids[i]);
+  llama_token_data_array theirs = candidates_of(test_case->logits, fixture->arena);
   llama_sampler_apply(chain, &theirs);
   llama_sampler_free(chain);
-  const float *ours = tb_ask(fixture->handle, question, fixture->pile).scores;
+  const float *ours = tb_run_case(fixture->handle, test_case, fixture->arena).scores;
   size_t kept = 0, shared = 0;
   for (uint32_t token = 0; token < VOCAB; token++) kept += ours[token] > -INFINITY;
   for (size_t i = 0; i < theirs.size; i++) shared += ours[theirs.data[i].id] > -INFINITY;
@@ -75,11 +75,11 @@ static void the_llama_cpp_order_keeps_what_llama_cpp_keeps(const tb_fixture *fix
                {2, 0.7, 0.1, 1, 0},      {0.7, 0.9, 0.01, 1.25, 200}, {1.25, 1, 0, 1.25, 7}};
   size_t differ_in_vllm_order = 0;
   for (uint32_t row = 0; row < ROWS; row++) {
-    tb_question question = tb_question_of(real_row(fixture, row), VOCAB);
-    question.kind = TOMBOLA_SCORE_ALL;
-    question.output = TB_TOKENS(13, 262, 11, 262, 257, 13, 383, 262, 198);
+    tb_test_case test_case = tb_case_of(real_row(fixture, row), VOCAB);
+    test_case.kind = TOMBOLA_SCORE_ALL;
+    test_case.output = TB_TOKENS(13, 262, 11, 262, 257, 13, 383, 262, 198);
     for (size_t i = 0; i < TB_COUNT(cases); i++) {
-      tombola_settings *settings = &question.settings;
+      tombola_settings *settings = &test_case.settings;
       settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
       settings->temperature = cases[i].temperature;
       settings->top_p = cases[i].top_p;
@@ -89,36 +89,37 @@ static void the_llama_cpp_order_keeps_what_llama_cpp_keeps(const tb_fixture *fix
       settings->frequency_penalty = settings->presence_penalty = cases[i].penalty - 1;
       settings->penalty_window = 7;
       settings->order = TOMBOLA_ORDER_LLAMA_CPP;
-      if (!keeps_as_llama_cpp(fixture, &question)) fail_msg("row %u, case %zu", row, i);
+      if (!keeps_as_llama_cpp(fixture, &test_case)) fail_msg("row %u, case %zu", row, i);
       settings->order = TOMBOLA_ORDER_VLLM;
-      differ_in_vllm_order += !keeps_as_llama_cpp(fixture, &question);
+      differ_in_vllm_order += !keeps_as_llama_cpp(fixture, &test_case);
     }
-    tb_pile_free(fixture->pile);
+    tb_test_arena_free(fixture->arena);
   }
   assert_true(differ_in_vllm_order > ROWS);
 }
 
-static llama_token applied(struct llama_sampler *sampler, const float *logits, tb_pile *pile) {
-  llama_token_data_array candidates = candidates_of(logits, pile);
+static llama_token applied(struct llama_sampler *sampler, const float *logits,
+                           tb_test_arena *arena) {
+  llama_token_data_array candidates = candidates_of(logits, arena);
   llama_sampler_apply(sampler, &candidates);
   return candidates.selected < 0 ? -1 : candidates.data[candidates.selected].id;
 }
 
 static void a_sampler_its_clone_and_its_reset_draw_the_references_tokens(
     const tb_fixture *fixture) {
-  tb_question question = tb_question_of(real_row(fixture, 0), VOCAB);
-  question.settings.top_k = 8;
-  question.settings.presence_penalty = 1;
-  tombola_settings given = question.settings;
+  tb_test_case test_case = tb_case_of(real_row(fixture, 0), VOCAB);
+  test_case.settings.top_k = 8;
+  test_case.settings.presence_penalty = 1;
+  tombola_settings given = test_case.settings;
   tb_assert_ok(tombola_settings_set(&given, "bad_words", "383;198,198", NULL));
-  tb_assert_ok(tombola_settings_copy(&given, &question.settings, NULL));
+  tb_assert_ok(tombola_settings_copy(&given, &test_case.settings, NULL));
   struct llama_sampler *sampler = tombola_llama_sampler(&given, VOCAB, NULL);
   tombola_settings_free(&given);
   int32_t output[12];
   for (size_t position = 0; position < TB_COUNT(output); position++) {
-    question.output = (tombola_tokens){output, position};
-    output[position] = tb_reference(&question, fixture->pile).token;
-    assert_int_equal(applied(sampler, question.logits, fixture->pile), output[position]);
+    test_case.output = (tombola_tokens){output, position};
+    output[position] = tb_reference(&test_case, fixture->arena).token;
+    assert_int_equal(applied(sampler, test_case.logits, fixture->arena), output[position]);
     llama_sampler_accept(sampler, output[position]);
     if (position % 4) continue;
     struct llama_sampler *twin = llama_sampler_clone(sampler);
@@ -126,21 +127,21 @@ static void a_sampler_its_clone_and_its_reset_draw_the_references_tokens(
     sampler = twin;
   }
   llama_sampler_reset(sampler);
-  assert_int_equal(applied(sampler, question.logits, fixture->pile), output[0]);
+  assert_int_equal(applied(sampler, test_case.logits, fixture->arena), output[0]);
   llama_sampler_free(sampler);
-  tombola_settings_free(&question.settings);
+  tombola_settings_free(&test_case.settings);
 }
 
 static void a_picked_seed_passes_to_clones_and_is_picked_again_on_reset(const tb_fixture *fixture) {
   static const float flat[VOCAB];
   struct llama_sampler *sampler = tombola_llama_sampler(NULL, VOCAB, NULL);
-  const llama_token first = applied(sampler, flat, fixture->pile);
+  const llama_token first = applied(sampler, flat, fixture->arena);
   struct llama_sampler *twin = llama_sampler_clone(sampler);
-  assert_int_equal(applied(twin, flat, fixture->pile), first);
+  assert_int_equal(applied(twin, flat, fixture->arena), first);
   int same = 0;
   for (int turn = 0; turn < 4; turn++) {
     llama_sampler_reset(twin);
-    same += applied(twin, flat, fixture->pile) == first;
+    same += applied(twin, flat, fixture->arena) == first;
   }
   assert_true(same < 3);
   llama_sampler_free(twin);
@@ -155,13 +156,13 @@ static struct llama_sampler *after_top_k(int32_t k, const tombola_settings *sett
 }
 
 static void at_the_end_of_a_chain_it_draws_from_what_is_left(const tb_fixture *fixture) {
-  tb_question question = tb_question_of(real_row(fixture, 1), VOCAB);
-  for (question.settings.seed = 0; question.settings.seed < 20; question.settings.seed++) {
-    question.settings.top_k = 0;
-    struct llama_sampler *chain = after_top_k(30, &question.settings);
-    question.settings.top_k = 30;
-    assert_int_equal(applied(chain, question.logits, fixture->pile),
-                     tb_ask(fixture->handle, &question, fixture->pile).token);
+  tb_test_case test_case = tb_case_of(real_row(fixture, 1), VOCAB);
+  for (test_case.settings.seed = 0; test_case.settings.seed < 20; test_case.settings.seed++) {
+    test_case.settings.top_k = 0;
+    struct llama_sampler *chain = after_top_k(30, &test_case.settings);
+    test_case.settings.top_k = 30;
+    assert_int_equal(applied(chain, test_case.logits, fixture->arena),
+                     tb_run_case(fixture->handle, &test_case, fixture->arena).token);
     llama_sampler_free(chain);
   }
 }
@@ -176,10 +177,10 @@ static void a_failure_selects_nothing_and_names_its_cause(const tb_fixture *fixt
                        *greedy = llama_sampler_init_greedy();
   float *logits = real_row(fixture, 0);
   logits[9] = NAN;
-  assert_int_equal(applied(sampler, logits, fixture->pile), -1);
+  assert_int_equal(applied(sampler, logits, fixture->arena), -1);
   tb_assert_refused(tombola_llama_status(sampler, &error), TOMBOLA_BAD_LOGITS, &error, "token 9");
   logits[9] = 0;
-  assert_true(applied(sampler, logits, fixture->pile) >= 0);
+  assert_true(applied(sampler, logits, fixture->arena) >= 0);
   tb_assert_ok(tombola_llama_status(sampler, NULL));
   tb_assert_refused(tombola_llama_status(greedy, &error), TOMBOLA_INVALID_ARGUMENT, &error,
                     "not one from");
@@ -188,8 +189,9 @@ static void a_failure_selects_nothing_and_names_its_cause(const tb_fixture *fixt
 }
 
 /* What llama_sampler_sample does, which aborts where this fails. */
-static llama_token sampled(struct llama_sampler *sampler, const float *logits, tb_pile *pile) {
-  const llama_token token = applied(sampler, logits, pile);
+static llama_token sampled(struct llama_sampler *sampler, const float *logits,
+                           tb_test_arena *arena) {
+  const llama_token token = applied(sampler, logits, arena);
   assert_true(token >= 0);
   llama_sampler_accept(sampler, token);
   return token;
@@ -219,11 +221,11 @@ static void a_chain_tells_that_it_has_ended_and_stays_so(const tb_fixture *fixtu
     struct llama_sampler *chain = after_top_k(3, &settings);
     for (llama_token token = 1; token <= 2; token++) {
       assert_int_equal(finish_of(chain), TOMBOLA_FINISH_RUNNING);
-      assert_int_equal(sampled(chain, descending, fixture->pile), token);
+      assert_int_equal(sampled(chain, descending, fixture->arena), token);
     }
     for (int late = 0; late < 3; late++) {
       assert_int_equal(finish_of(chain), cases[i].finish);
-      assert_int_equal(sampled(chain, descending, fixture->pile), settings.stop_tokens.count + 1);
+      assert_int_equal(sampled(chain, descending, fixture->arena), settings.stop_tokens.count + 1);
       assert_int_equal(tombola_llama_status(chain, NULL), TOMBOLA_FINISHED);
     }
     llama_sampler_reset(chain);
@@ -239,31 +241,31 @@ static void past_the_end_it_selects_no_token_that_the_chain_forbade(const tb_fix
   settings.stop_tokens = TB_TOKENS(0);
   settings.max_tokens = 0;
   struct llama_sampler *sampler = tombola_llama_sampler(&settings, VOCAB, NULL);
-  assert_int_equal(sampled(sampler, descending, fixture->pile), 0);
-  assert_int_equal(sampled(sampler, without_the_stop, fixture->pile), 1);
+  assert_int_equal(sampled(sampler, descending, fixture->arena), 0);
+  assert_int_equal(sampled(sampler, without_the_stop, fixture->arena), 1);
   llama_sampler_free(sampler);
 }
 
 static void a_prompt_is_history_and_not_output(const tb_fixture *fixture) {
-  tb_question question = tb_question_of(real_row(fixture, 0), VOCAB);
-  question.settings.top_k = 30;
-  question.settings.repetition_penalty = 3;
-  question.settings.max_tokens = 16;
+  tb_test_case test_case = tb_case_of(real_row(fixture, 0), VOCAB);
+  test_case.settings.top_k = 30;
+  test_case.settings.repetition_penalty = 3;
+  test_case.settings.max_tokens = 16;
   int32_t prompt[28], output[16];
   /* The prompt has the likely tokens, so that its penalty changes the draws. */
-  struct llama_sampler *chain = after_top_k(0, &question.settings);
+  struct llama_sampler *chain = after_top_k(0, &test_case.settings);
   for (size_t i = 0; i < TB_COUNT(prompt); i++) {
-    question.prompt = (tombola_tokens){prompt, i};
-    prompt[i] = tb_ask(fixture->handle, &question, fixture->pile).token;
+    test_case.prompt = (tombola_tokens){prompt, i};
+    prompt[i] = tb_run_case(fixture->handle, &test_case, fixture->arena).token;
     llama_sampler_accept(chain, prompt[i]);
   }
-  question.prompt.count = TB_COUNT(prompt);
+  test_case.prompt.count = TB_COUNT(prompt);
   tb_assert_ok(tombola_llama_set_prompt(chain, prompt, TB_COUNT(prompt), NULL));
   for (size_t position = 0; position < TB_COUNT(output); position++) {
     assert_int_equal(finish_of(chain), TOMBOLA_FINISH_RUNNING);
-    question.output = (tombola_tokens){output, position};
-    output[position] = tb_ask(fixture->handle, &question, fixture->pile).token;
-    assert_int_equal(sampled(chain, question.logits, fixture->pile), output[position]);
+    test_case.output = (tombola_tokens){output, position};
+    output[position] = tb_run_case(fixture->handle, &test_case, fixture->arena).token;
+    assert_int_equal(sampled(chain, test_case.logits, fixture->arena), output[position]);
     if (position % 8 != 4) continue;
     struct llama_sampler *twin = llama_sampler_clone(chain);
     llama_sampler_free(chain);

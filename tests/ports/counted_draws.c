@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "tests/support/halves.h"
-#include "tests/support/question.h"
 #include "tests/support/random.h"
+#include "tests/support/test_case.h"
 
 enum { VOCAB = 32768, PERIOD = 1021, MASK_WORDS = VOCAB / 32, TYPES = 3 };
 
@@ -32,9 +32,9 @@ static const loop loops[] = {
 __attribute__((noinline)) static void mark(void) { __asm__ volatile(""); }
 
 /* One period and its copies, since every instruction of this is logged too. */
-static tombola_logits make_logits(tombola_dtype dtype, tb_pile *pile) {
+static tombola_logits make_logits(tombola_dtype dtype, tb_test_arena *arena) {
   const size_t width = dtype == TOMBOLA_F32 ? 4 : 2;
-  char *row = TB_NEW(pile, char, (VOCAB + PERIOD) * width);
+  char *row = TB_NEW(arena, char, (VOCAB + PERIOD) * width);
   tb_random random = {1};
   for (size_t i = 0; i < PERIOD; i++) {
     const float logit = (float)(2 * tb_bell(&random));
@@ -47,35 +47,35 @@ static tombola_logits make_logits(tombola_dtype dtype, tb_pile *pile) {
   return (tombola_logits){.data = row, .dtype = dtype, .rows = 1};
 }
 
-static bool draw(tombola *handle, const loop *each, tombola_logits logits, tb_pile *pile) {
-  tb_question question = tb_question_of(NULL, VOCAB);
-  question.dense = logits;
+static bool draw(tombola *handle, const loop *each, tombola_logits logits, tb_test_arena *arena) {
+  tb_test_case test_case = tb_case_of(NULL, VOCAB);
+  test_case.dense = logits;
   for (size_t i = 0; i < TB_COUNT(each->settings) && each->settings[i][0]; i++) {
-    if (tombola_settings_set(&question.settings, each->settings[i][0], each->settings[i][1], NULL))
+    if (tombola_settings_set(&test_case.settings, each->settings[i][0], each->settings[i][1], NULL))
       return false;
   }
   if (each->masked) {
-    int32_t *words = memset(TB_NEW(pile, int32_t, MASK_WORDS), 0x5a, MASK_WORDS * sizeof *words);
-    question.masks = (tombola_masks){.data = words, .rows = 1, .words = MASK_WORDS};
+    int32_t *words = memset(TB_NEW(arena, int32_t, MASK_WORDS), 0x5a, MASK_WORDS * sizeof *words);
+    test_case.masks = (tombola_masks){.data = words, .rows = 1, .words = MASK_WORDS};
   }
   mark();
-  const tombola_status status = tb_ask(handle, &question, pile).status;
+  const tombola_status status = tb_run_case(handle, &test_case, arena).status;
   mark();
   return !status;
 }
 
 int main(void) {
-  tb_pile pile = {0};
+  tb_test_arena arena = {0};
   tombola *handle;
   bool drawn = !tombola_open(NULL, &handle, NULL);
   for (size_t type = 0; type < TYPES && drawn; type++) {
-    const tombola_logits logits = make_logits(types[type].dtype, &pile);
+    const tombola_logits logits = make_logits(types[type].dtype, &arena);
     for (const loop *each = loops; each < loops + TB_COUNT(loops) && drawn; each++) {
-      drawn = draw(handle, each, logits, &pile);
+      drawn = draw(handle, each, logits, &arena);
       printf("%s/%s %d %g\n", each->name, types[type].name, VOCAB, each->budgets[type]);
     }
   }
   tombola_close(handle);
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   return !drawn;
 }

@@ -8,9 +8,9 @@ static const float flat[VOCAB] = {0};
 static const uint64_t sequence = 1;
 
 static tombola_step start_sequence(const tb_fixture *fixture) {
-  const tb_question question = tb_question_of(flat, VOCAB);
-  tb_add_sequence(fixture->handle, sequence, &question);
-  tombola_step step = tb_step_over(flat, VOCAB, 1, fixture->pile);
+  const tb_test_case test_case = tb_case_of(flat, VOCAB);
+  tb_add_sequence(fixture->handle, sequence, &test_case);
+  tombola_step step = tb_step_over(flat, VOCAB, 1, fixture->arena);
   step.sequences = &sequence;
   return step;
 }
@@ -36,10 +36,10 @@ static void steps_in_flight_run_in_order_and_give_what_blocking_calls_do(
       waited++;
     }
   }
-  tb_question question = tb_question_of(flat, VOCAB);
+  tb_test_case test_case = tb_case_of(flat, VOCAB);
   for (size_t position = 0; position < STEPS; position++) {
-    question.output = (tombola_tokens){tokens, position};
-    assert_int_equal(tokens[position], tb_checked_answer(fixture, &question).token);
+    test_case.output = (tombola_tokens){tokens, position};
+    assert_int_equal(tokens[position], tb_checked_answer(fixture, &test_case).token);
   }
 }
 

@@ -75,7 +75,7 @@ static void each_enum_value_has_a_name_of_its_own(const tb_fixture *fixture) {
 /* Two rows, and a change that must not happen. */
 static tombola_step sound_step(const tb_fixture *fixture) {
   static const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = 1};
-  tombola_step step = tb_step_over(logits, 4, 2, fixture->pile);
+  tombola_step step = tb_step_over(logits, 4, 2, fixture->arena);
   step.changes = &add;
   step.change_count = 1;
   static const uint64_t seeds[2] = {0};
@@ -86,7 +86,7 @@ static tombola_step sound_step(const tb_fixture *fixture) {
 static void check_refused_whole(const tb_fixture *fixture, const tombola_step *step,
                                 tombola_status status, const char *cause) {
   const tombola_step sound = sound_step(fixture);
-  const tombola_results results = tb_results_for(&sound, fixture->pile);
+  const tombola_results results = tb_results_for(&sound, fixture->arena);
   tombola_error error;
   tb_assert_refused(tombola_run(fixture->handle, step, &results, &error), status, &error, cause);
   tb_assert_status(results.change_statuses[0], status);
@@ -155,9 +155,9 @@ static void structs_that_skip_their_initialiser_are_refused(const tb_fixture *fi
 }
 
 static void results_without_room_are_refused_and_not_overrun(const tb_fixture *fixture) {
-  tombola_step step = tb_step_over(logits, 4, 2, fixture->pile);
+  tombola_step step = tb_step_over(logits, 4, 2, fixture->arena);
   step.kinds = (const tombola_row_kind[]){TOMBOLA_SCORE_ALL, TOMBOLA_SCORE_ALL};
-  tombola_results results = tb_results_for(&step, fixture->pile);
+  tombola_results results = tb_results_for(&step, fixture->arena);
   results.scores_capacity = 7;
   tombola_error error;
   tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), TOMBOLA_INVALID_ARGUMENT,
@@ -192,17 +192,17 @@ static void input_past_a_limit_is_refused_unread(const tb_fixture *fixture) {
 }
 
 static void the_most_rows_that_a_step_may_have_all_draw(const tb_fixture *fixture) {
-  const tombola_step step = tb_step_over(logits, 4, TOMBOLA_MAX_ROWS, fixture->pile);
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_step step = tb_step_over(logits, 4, TOMBOLA_MAX_ROWS, fixture->arena);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   for (size_t row = 0; row < TOMBOLA_MAX_ROWS; row++) assert_int_equal(results.tokens[row], 1);
 }
 
 static void a_history_can_reach_its_limit_but_not_pass_it(const tb_fixture *fixture) {
-  tb_question question = tb_question_of(logits, 4);
-  question.prompt = (tombola_tokens){TB_NEW(fixture->pile, int32_t, TOMBOLA_MAX_HISTORY - 1),
-                                     TOMBOLA_MAX_HISTORY - 1};
-  tb_add_sequence(fixture->handle, 1, &question);
+  tb_test_case test_case = tb_case_of(logits, 4);
+  test_case.prompt = (tombola_tokens){TB_NEW(fixture->arena, int32_t, TOMBOLA_MAX_HISTORY - 1),
+                                      TOMBOLA_MAX_HISTORY - 1};
+  tb_add_sequence(fixture->handle, 1, &test_case);
   int32_t token;
   tb_assert_ok(tombola_next(fixture->handle, 1, logits, 4, &token, NULL, NULL));
   tb_assert_status(tombola_next(fixture->handle, 1, logits, 4, &token, NULL, NULL),
@@ -214,7 +214,7 @@ static void a_history_can_reach_its_limit_but_not_pass_it(const tb_fixture *fixt
 
 static void shards_and_compaction_refuse_what_they_cannot_take(const tb_fixture *fixture) {
   tombola *handle = fixture->handle;
-  tombola_step step = tb_step_over(logits, 4, 1, fixture->pile);
+  tombola_step step = tb_step_over(logits, 4, 1, fixture->arena);
   const tombola_slice all = {0, 4};
   const tombola_results on_device = {.size = sizeof on_device, .device_tokens = &(int32_t){0}};
   tombola_digest digest;

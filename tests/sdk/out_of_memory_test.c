@@ -39,21 +39,22 @@ typedef struct script {
 } script;
 
 /* A change, and then a draw for its sequence. */
-static void add_change(script *plan, tombola_change change, const tb_question *row, tb_pile *pile) {
-  tombola_change *kept = TB_NEW(pile, tombola_change, 1);
+static void add_change(script *plan, tombola_change change, const tb_test_case *row,
+                       tb_test_arena *arena) {
+  tombola_change *kept = TB_NEW(arena, tombola_change, 1);
   *kept = change;
   plan->steps[plan->count++] =
       (tombola_step){.size = sizeof(tombola_step), .changes = kept, .change_count = 1};
-  plan->steps[plan->count] = tb_step_over(row->logits, VOCAB, 1, pile);
+  plan->steps[plan->count] = tb_step_over(row->logits, VOCAB, 1, arena);
   plan->steps[plan->count++].sequences = &kept->sequence;
 }
 
 static script *write_script(const tb_fixture *fixture) {
-  tb_pile *pile = fixture->pile;
-  script *plan = TB_NEW(pile, script, 1);
-  tb_question *busy = TB_NEW(pile, tb_question, 2);
-  busy[0] = tb_busy_question(fixture, 64);
-  busy[1] = tb_busy_question(fixture, 2000);
+  tb_test_arena *arena = fixture->arena;
+  script *plan = TB_NEW(arena, script, 1);
+  tb_test_case *busy = TB_NEW(arena, tb_test_case, 2);
+  busy[0] = tb_busy_case(fixture, 64);
+  busy[1] = tb_busy_case(fixture, 2000);
   busy[1].settings.penalize_prompt = true;
   busy[1].settings.penalty_window = 700;
   busy[1].settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
@@ -66,9 +67,9 @@ static script *write_script(const tb_fixture *fixture) {
       {.kind = TOMBOLA_TRUNCATE, .sequence = 1, .position = 1000},
       {.kind = TOMBOLA_UPDATE, .sequence = 1, .state.settings = &busy[0].settings},
   };
-  for (size_t i = 0; i < TB_COUNT(changes); i++) add_change(plan, changes[i], busy, pile);
+  for (size_t i = 0; i < TB_COUNT(changes); i++) add_change(plan, changes[i], busy, arena);
   plan->results = tb_results_for(
-      &(const tombola_step){.vocab_size = VOCAB, .row_count = 1, .change_count = 1}, pile);
+      &(const tombola_step){.vocab_size = VOCAB, .row_count = 1, .change_count = 1}, arena);
   return plan;
 }
 
@@ -130,23 +131,23 @@ static void a_failed_allocation_moves_no_sequence_and_leaks_nothing(const tb_fix
 }
 
 static void a_failed_allocation_in_any_kind_of_row_is_reported(const tb_fixture *fixture) {
-  script *plan = TB_NEW(fixture->pile, script, 1);
+  script *plan = TB_NEW(fixture->arena, script, 1);
   plan->count = 1;
   for (int i = 0; i < 100; i++) {
     const uint32_t vocab_size = tb_up_to(fixture->random, 2 * VOCAB);
-    const tb_question question = tb_random_question(fixture->random, vocab_size, fixture->pile);
-    plan->steps[0] = tb_step_of(&question, 1, fixture->pile);
-    plan->results = tb_results_for(plan->steps, fixture->pile);
+    const tb_test_case test_case = tb_random_case(fixture->random, vocab_size, fixture->arena);
+    plan->steps[0] = tb_step_of(&test_case, 1, fixture->arena);
+    plan->results = tb_results_for(plan->steps, fixture->arena);
     assert_true(fail_each_in_turn(fixture, plan) > 5);
   }
 }
 
 static void a_failed_allocation_in_a_round_moves_no_sequence(const tb_fixture *fixture) {
-  script *plan = TB_NEW(fixture->pile, script, 1);
+  script *plan = TB_NEW(fixture->arena, script, 1);
   plan->count = 3;
   for (int i = 0; i < 60; i++) {
     tombola_step step =
-        tb_random_rounds(fixture->random, tb_up_to(fixture->random, VOCAB), 1, fixture->pile).step;
+        tb_random_rounds(fixture->random, tb_up_to(fixture->random, VOCAB), 1, fixture->arena).step;
     tombola_change add = {.kind = TOMBOLA_ADD, .state = *step.states};
     add.state.trie = NULL;
     plan->steps[0] = (tombola_step){.size = sizeof step, .changes = &add, .change_count = 1};
@@ -154,7 +155,7 @@ static void a_failed_allocation_in_a_round_moves_no_sequence(const tb_fixture *f
     step.states = NULL;
     step.state_count = 0;
     plan->steps[1] = plan->steps[2] = step;
-    plan->results = tb_round_results_for(&step, fixture->pile);
+    plan->results = tb_round_results_for(&step, fixture->arena);
     plan->results.change_statuses = NULL;
     plan->results.change_errors = NULL;
     assert_true(fail_each_in_turn(fixture, plan) > 5);
@@ -164,12 +165,12 @@ static void a_failed_allocation_in_a_round_moves_no_sequence(const tb_fixture *f
 /* The loop is run again on the same handle, which shows that it dropped its sequence. */
 static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture) {
   tb_toy_model target = {TB_THE_TARGET, VOCAB}, drafter = {TB_GOOD_DRAFTER, VOCAB};
-  tb_question question = tb_busy_question(fixture, 0);
-  question.settings.rule = TOMBOLA_RULE_BLOCK;
-  question.settings.min_tokens = question.settings.max_tokens = 20;
+  tb_test_case test_case = tb_busy_case(fixture, 0);
+  test_case.settings.rule = TOMBOLA_RULE_BLOCK;
+  test_case.settings.min_tokens = test_case.settings.max_tokens = 20;
   tb_text expected, text;
   tombola_speculation speculation =
-      tb_toy_speculation(&question.settings, &target, &drafter, &expected);
+      tb_toy_speculation(&test_case.settings, &target, &drafter, &expected);
   tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
   speculation.on_token_context = &text;
   const ptrdiff_t live = tb_heap.live;
@@ -268,7 +269,7 @@ static void a_failed_allocation_moves_no_search_and_leaks_nothing(const tb_fixtu
   tombola_trie *trie = tb_built(&source);
   const tombola_state state = tb_busy_search(fixture);
   const tombola_step step =
-      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
+      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->arena), VOCAB);
   const double expected = search_through_failures(fixture, trie, &state, &step);
   const ptrdiff_t live = tb_heap.live;
   size_t call = 0;
@@ -305,9 +306,9 @@ static void a_failed_allocation_leaves_the_settings_as_they_were(const tb_fixtur
 }
 
 static void a_batch_runs_when_the_system_grants_no_thread(const tb_fixture *fixture) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, 100, 200, fixture->pile);
-  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, 100, 200, fixture->arena);
+  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   tombola *handle = tb_open_handle(fixture, 4);
   (void)tombola_run(handle, &step, &results, NULL);
   tombola_close(handle);

@@ -41,7 +41,7 @@ typedef struct rig {
 } rig;
 
 static rig *new_rig(const tb_fixture *fixture, tb_likeness likeness, int32_t max_tokens) {
-  rig *self = TB_NEW(fixture->pile, rig, 1);
+  rig *self = TB_NEW(fixture->arena, rig, 1);
   self->settings = tb_settings_with(TOMBOLA_RULE_MATCH);
   self->settings.max_tokens = max_tokens;
   self->target.toy = (tb_toy_model){TB_THE_TARGET, VOCAB};
@@ -99,7 +99,8 @@ static void use_proposals(rig *self, tb_text *text) {
 /* The rounds are 0-1, 2-5, 6, 7-10 and 11. The last has no room for a draft. */
 static void the_report_counts_drafts_by_offset(const tb_fixture *fixture) {
   rig *self = new_rig(fixture, TB_GOOD_DRAFTER, 12);
-  tb_text plain = tb_plain_text(fixture->handle, &self->settings, &self->target.toy, fixture->pile);
+  tb_text plain =
+      tb_plain_text(fixture->handle, &self->settings, &self->target.toy, fixture->arena);
   use_proposals(self, &plain);
   tb_assert_ok(run(fixture, self));
   tb_assert_same_text(&self->text, &plain);
@@ -159,10 +160,10 @@ static tombola_status check_token(void *context, const tombola_emitted *emitted,
   tb_text *text = &self->rig->text;
   float logits[VOCAB];
   tb_toy_logits(&self->rig->target.toy, tb_tokens_of(text), logits);
-  tb_question question = tb_question_of(logits, VOCAB);
-  question.settings = self->rig->settings;
-  question.output = tb_tokens_of(text);
-  const tb_answer expected = tb_reference(&question, self->fixture->pile);
+  tb_test_case test_case = tb_case_of(logits, VOCAB);
+  test_case.settings = self->rig->settings;
+  test_case.output = tb_tokens_of(text);
+  const tb_answer expected = tb_reference(&test_case, self->fixture->arena);
   const tb_answer actual = {.token = emitted->token,
                             .finish = emitted->finish,
                             .logprob = emitted->logprob,

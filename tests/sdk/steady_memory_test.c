@@ -21,21 +21,21 @@ static size_t calls_in_steady_steps(tombola *handle, const tombola_step *step,
 
 static void a_steady_stateless_step_allocates_nothing(const tb_fixture *fixture) {
   const size_t at_first = tb_heap.calls;
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 80, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 80, fixture->arena);
   assert_true(tb_heap.calls > at_first);
-  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
   assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
 }
 
 /* A history that doubles does allocate, so this one stays between two powers of two. */
 static void a_steady_step_of_a_sequence_allocates_nothing(const tb_fixture *fixture) {
-  const tb_question question = tb_busy_question(fixture, 600);
-  tb_add_sequence(fixture->handle, 0, &question);
-  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  const tb_test_case test_case = tb_busy_case(fixture, 600);
+  tb_add_sequence(fixture->handle, 0, &test_case);
+  tombola_step step = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
   step.sequences = (const uint64_t[]){0};
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   for (int round = 0; round < 10; round++)
     assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
   assert_int_equal(results.positions[0], 179);
@@ -44,37 +44,37 @@ static void a_steady_step_of_a_sequence_allocates_nothing(const tb_fixture *fixt
 static void a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary(
     const tb_fixture *fixture) {
   enum { SEQUENCES = 100 };
-  tb_question question = tb_busy_question(fixture, 10);
-  question.output = TB_TOKENS(TOMBOLA_MAX_VOCAB_SIZE - 1);
+  tb_test_case test_case = tb_busy_case(fixture, 10);
+  test_case.output = TB_TOKENS(TOMBOLA_MAX_VOCAB_SIZE - 1);
   const size_t before = tb_heap.bytes;
-  for (uint64_t i = 0; i < SEQUENCES; i++) tb_add_sequence(fixture->handle, i, &question);
+  for (uint64_t i = 0; i < SEQUENCES; i++) tb_add_sequence(fixture->handle, i, &test_case);
   assert_true(tb_heap.bytes - before < (size_t)SEQUENCES * 8192);
 }
 
 static void a_steady_step_of_rounds_allocates_nothing(const tb_fixture *fixture) {
-  tb_rounds rounds = tb_random_rounds(fixture->random, 300, 60, fixture->pile);
+  tb_rounds rounds = tb_random_rounds(fixture->random, 300, 60, fixture->arena);
   for (uint32_t row = 0; row < rounds.step.row_count; row++)
     ((tombola_state *)rounds.step.states)[row].trie = NULL;
-  const tombola_results results = tb_round_results_for(&rounds.step, fixture->pile);
+  const tombola_results results = tb_round_results_for(&rounds.step, fixture->arena);
   assert_int_equal(calls_in_steady_steps(fixture->handle, &rounds.step, &results), 0);
 }
 
 /* One row has sized the CPU's scratch memory, which does not depend on the batch. */
 static void the_first_batch_of_a_reserved_shape_allocates_nothing(const tb_fixture *fixture) {
   enum { ROWS = 100, DRAFTS = 4 };
-  const float *logits = TB_NEW(fixture->pile, float, (size_t)(DRAFTS + 1) * VOCAB);
-  tb_question question = tb_question_of(logits, VOCAB);
-  question.settings.logprobs = 20;
+  const float *logits = TB_NEW(fixture->arena, float, (size_t)(DRAFTS + 1) * VOCAB);
+  tb_test_case test_case = tb_case_of(logits, VOCAB);
+  test_case.settings.logprobs = 20;
   uint64_t sequences[ROWS];
   tombola_row_kind kinds[ROWS];
   tombola_drafts drafts[ROWS];
   const tombola_tokens chain = TB_TOKENS(1, 2, 3, 4);
   for (uint32_t row = 0; row < ROWS; row++) {
-    tb_add_sequence(fixture->handle, sequences[row] = row, &question);
+    tb_add_sequence(fixture->handle, sequences[row] = row, &test_case);
     kinds[row] = TOMBOLA_VERIFY;
     drafts[row] = (tombola_drafts){.tokens = chain};
   }
-  tombola_step step = tb_step_over(logits, VOCAB, ROWS, fixture->pile);
+  tombola_step step = tb_step_over(logits, VOCAB, ROWS, fixture->arena);
   step.logits.rows = DRAFTS + 1;
   step.sequences = sequences;
   step.kinds = kinds;
@@ -102,13 +102,13 @@ static tombola_status note_calls(void *calls, const tombola_emitted *emitted,
 static void a_steady_round_of_the_loop_allocates_nothing(const tb_fixture *fixture) {
   tb_toy_model target = {TB_THE_TARGET, VOCAB}, drafter = {TB_GOOD_DRAFTER, VOCAB};
   for (tombola_rule rule = 0; rule <= TOMBOLA_RULE_BLOCK; rule++) {
-    tb_question question = tb_busy_question(fixture, 600);
-    question.settings.rule = rule;
-    question.settings.min_tokens = question.settings.max_tokens = 251;
+    tb_test_case test_case = tb_busy_case(fixture, 600);
+    test_case.settings.rule = rule;
+    test_case.settings.min_tokens = test_case.settings.max_tokens = 251;
     size_t calls[3] = {0};
     tombola_speculation speculation =
-        tb_toy_speculation(&question.settings, &target, &drafter, &(tb_text){0});
-    speculation.state.prompt = question.prompt;
+        tb_toy_speculation(&test_case.settings, &target, &drafter, &(tb_text){0});
+    speculation.state.prompt = test_case.prompt;
     speculation.on_token = note_calls;
     speculation.on_token_context = calls;
     tb_assert_ok(tombola_speculate(fixture->handle, &speculation, NULL, NULL));
@@ -123,7 +123,7 @@ static void a_steady_step_of_a_search_allocates_nothing(const tb_fixture *fixtur
   const tombola_state state = tb_busy_search(fixture);
   tb_start_search(fixture->handle, &state);
   const tombola_step step =
-      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->pile), VOCAB);
+      tb_beam_step(tb_model_logits(fixture->random, VOCAB, fixture->arena), VOCAB);
   uint32_t beams = 0;
   const tombola_results results = {sizeof results, .token_counts = &beams};
   (void)calls_in_steady_steps(fixture->handle, &step, &results);

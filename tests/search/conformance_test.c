@@ -7,10 +7,10 @@ static void run_batches(const tb_fixture *fixture, uint64_t batches, uint32_t mo
   tb_census census = {0};
   for (uint64_t i = 0; i < batches; i++) {
     tb_fixture own = *fixture;
-    tb_pile pile = {0};
-    own.pile = &pile;
+    tb_test_arena arena = {0};
+    own.arena = &arena;
     tb_run_random_searches(&own, 1 + tb_up_to(own.random, most_tokens), searches, &census);
-    tb_pile_free(&pile);
+    tb_test_arena_free(&arena);
   }
   assert_true(census.beams > batches && census.endings > batches && census.failures);
 }
@@ -26,8 +26,8 @@ static void many_searches_share_a_batch_and_its_threads(const tb_fixture *fixtur
   tombola_close(threaded.handle);
 }
 
-static tb_trial plain_trial(uint32_t vocab_size, int32_t width, const tb_listing *listing) {
-  tb_trial trial = {.naive = {.start = tb_question_of(NULL, vocab_size), .listing = listing}};
+static tb_trial plain_trial(uint32_t vocab_size, int32_t width, const tb_search_catalog *listing) {
+  tb_trial trial = {.naive = {.start = tb_case_of(NULL, vocab_size), .listing = listing}};
   trial.naive.start.settings.beam_width = width;
   trial.naive.start.settings.max_tokens = 3;
   return trial;
@@ -40,7 +40,7 @@ static void nodes_of_any_fan_out_give_the_naive_beams(const tb_fixture *fixture)
     const tombola_trie_source source = tb_even_catalog(fixture, FIRSTS * fan_out, 3, VOCAB);
     for (size_t i = 0; i < source.count; i++) ((int32_t *)source.tokens)[3 * i] %= FIRSTS;
     tb_put_catalog(fixture->handle, "catalog", &source);
-    const tb_listing listing = tb_listing_of(&source, fixture->pile);
+    const tb_search_catalog listing = tb_search_catalog_of(&source, fixture->arena);
     tb_trial trials[6];
     for (size_t i = 0; i < TB_COUNT(trials); i++) {
       trials[i] = plain_trial(VOCAB, WIDTH, &listing);
@@ -57,7 +57,7 @@ static void the_widest_search_is_the_naive_one(const tb_fixture *fixture) {
   enum { VOCAB = 80 };
   const tombola_trie_source source = tb_even_catalog(fixture, 7000, 3, VOCAB);
   tb_put_catalog(fixture->handle, "catalog", &source);
-  const tb_listing listing = tb_listing_of(&source, fixture->pile);
+  const tb_search_catalog listing = tb_search_catalog_of(&source, fixture->arena);
   tb_trial trials[] = {plain_trial(VOCAB, TOMBOLA_MAX_BEAM_WIDTH, &listing),
                        plain_trial(VOCAB, TOMBOLA_MAX_BEAM_WIDTH, NULL)};
   tb_census census = {0};
@@ -72,7 +72,7 @@ static void searches_that_index_their_ngrams_are_the_naive_ones(const tb_fixture
   tb_trial trials[10];
   for (size_t i = 0; i < TB_COUNT(trials); i++) {
     const size_t length = i % 2 ? PROMPT : 3 + i;
-    int32_t *prompt = TB_NEW(fixture->pile, int32_t, length);
+    int32_t *prompt = TB_NEW(fixture->arena, int32_t, length);
     for (size_t at = 0; at < length; at++)
       prompt[at] = (int32_t)tb_below(fixture->random, at % 16 ? 3 : VOCAB / 2);
     trials[i] = plain_trial(VOCAB, WIDTH, NULL);

@@ -6,10 +6,10 @@
 /* A sequence of the handle's, and what it should be. */
 typedef struct walker {
   const tb_fixture *fixture;
-  tb_listing listing;
+  tb_search_catalog listing;
   tb_id_source ids;
   uint64_t sequence;
-  tb_question state;
+  tb_test_case state;
   size_t leaves; /* reached by drawing */
 } walker;
 
@@ -35,43 +35,43 @@ static tombola_finish finish_of(const walker *self) {
   return tb_finish_under(&self->listing, &self->state.settings, self->state.output);
 }
 
-static tb_answer expected_of(const walker *self, const tb_question *question) {
-  tb_pile *pile = self->fixture->pile;
-  const tb_question limited = tb_question_under(&self->listing, *question, pile);
+static tb_answer expected_of(const walker *self, const tb_test_case *test_case) {
+  tb_test_arena *arena = self->fixture->arena;
+  const tb_test_case limited = tb_case_under(&self->listing, *test_case, arena);
   tb_answer answer =
-      finish_of(self) ? tb_blank_answer(question, pile) : tb_reference(&limited, pile);
+      finish_of(self) ? tb_blank_answer(test_case, arena) : tb_reference(&limited, arena);
   if (finish_of(self)) answer.status = TOMBOLA_FINISHED;
   const tombola_tokens output =
-      answer.token < 0 ? question->output : tb_extended(question->output, answer.token, pile);
-  answer.finish = tb_finish_under(&self->listing, &question->settings, output);
+      answer.token < 0 ? test_case->output : tb_extended(test_case->output, answer.token, arena);
+  answer.finish = tb_finish_under(&self->listing, &test_case->settings, output);
   return answer;
 }
 
 static void draw(walker *self) {
   const tb_fixture *fixture = self->fixture;
-  tb_question question = self->state;
-  question.kind = TB_PICK(fixture->random, tombola_row_kind, TOMBOLA_DRAW, TOMBOLA_DRAW,
-                          TOMBOLA_PEEK, TOMBOLA_SCORE_ALL);
-  if (tb_one_in(fixture->random, 6)) question.masks = tb_random_masks(&self->ids);
-  float *logits = tb_random_logits(fixture->random, &question, fixture->pile);
-  if (tb_one_in(fixture->random, 4)) logits[tb_below(fixture->random, question.vocab_size)] = NAN;
-  tb_random_layout(fixture->random, &question, logits, fixture->pile);
-  const tb_answer expected = expected_of(self, &question);
+  tb_test_case test_case = self->state;
+  test_case.kind = TB_PICK(fixture->random, tombola_row_kind, TOMBOLA_DRAW, TOMBOLA_DRAW,
+                           TOMBOLA_PEEK, TOMBOLA_SCORE_ALL);
+  if (tb_one_in(fixture->random, 6)) test_case.masks = tb_random_masks(&self->ids);
+  float *logits = tb_random_logits(fixture->random, &test_case, fixture->arena);
+  if (tb_one_in(fixture->random, 4)) logits[tb_below(fixture->random, test_case.vocab_size)] = NAN;
+  tb_random_layout(fixture->random, &test_case, logits, fixture->arena);
+  const tb_answer expected = expected_of(self, &test_case);
   const tb_answer actual =
-      tb_ask_sequence(fixture->handle, self->sequence, &question, fixture->pile);
+      tb_run_sequence_case(fixture->handle, self->sequence, &test_case, fixture->arena);
   assert_true(tb_answers_agree(&expected, &actual));
-  if (question.kind != TOMBOLA_DRAW || actual.token < 0) return;
-  self->state.output = tb_extended(self->state.output, actual.token, fixture->pile);
+  if (test_case.kind != TOMBOLA_DRAW || actual.token < 0) return;
+  self->state.output = tb_extended(self->state.output, actual.token, fixture->arena);
   self->leaves += actual.finish == TOMBOLA_FINISH_TRIE_LEAF;
 }
 
 /* Appends a token, which is refused unless it leads to an item. */
 static void append(walker *self) {
-  tb_pile *pile = self->fixture->pile;
-  tb_question unlisted = self->state;
+  tb_test_arena *arena = self->fixture->arena;
+  tb_test_case unlisted = self->state;
   unlisted.settings.allowed_tokens.ids = NULL;
   const tombola_tokens children =
-      tb_question_under(&self->listing, unlisted, pile).settings.allowed_tokens;
+      tb_case_under(&self->listing, unlisted, arena).settings.allowed_tokens;
   int32_t token = tb_random_tokens(&self->ids, 1).ids[0];
   if (children.count && tb_one_in(self->fixture->random, 2))
     token = children.ids[tb_below(self->fixture->random, children.count)];
@@ -79,11 +79,11 @@ static void append(walker *self) {
   for (size_t i = 0; i < children.count; i++) leads_on |= children.ids[i] == token;
   apply(self, (tombola_change){TOMBOLA_APPEND, .state.output = {&token, 1}},
         leads_on ? TOMBOLA_OK : TOMBOLA_INVALID_ARGUMENT);
-  if (leads_on) self->state.output = tb_extended(self->state.output, token, pile);
+  if (leads_on) self->state.output = tb_extended(self->state.output, token, arena);
 }
 
 static void change(walker *self) {
-  tb_question *state = &self->state;
+  tb_test_case *state = &self->state;
   const uint32_t which = tb_below(self->fixture->random, 4);
   if (which == 0) {
     append(self);
@@ -107,10 +107,10 @@ static void change(walker *self) {
 /* The trie loses its name at once, so that the sequence and its forks have to keep it. */
 static walker start_walking(const tb_fixture *fixture, uint32_t vocab_size) {
   const tombola_trie_source source = tb_catalog_within(fixture, vocab_size, 300);
-  const tb_listing whole = tb_listing_of(&source, fixture->pile);
+  const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
   walker self = {fixture, tb_random_exclusions(fixture, &whole),
                  tb_ids_of_listing(fixture, &whole, vocab_size),
-                 .state = tb_question_of(NULL, vocab_size)};
+                 .state = tb_case_of(NULL, vocab_size)};
   choose_settings(&self);
   self.state.prompt = tb_random_tokens(&self.ids, tb_below(fixture->random, 20));
   tombola_state state = tb_state_of(&self.state);
@@ -126,14 +126,14 @@ static void any_run_of_draws_and_changes_is_the_references(const tb_fixture *fix
   const uint64_t walks = tb_number_from_environment("TOMBOLA_WALKS", 150);
   size_t leaves = 0;
   for (uint64_t i = 0; i < walks; i++) {
-    tb_pile pile = {0};
+    tb_test_arena arena = {0};
     tb_fixture own = *fixture;
-    own.pile = &pile;
+    own.arena = &arena;
     walker self = start_walking(&own, 1 + tb_up_to(own.random, 1500));
     for (int turn = 0; turn < 24; turn++) (tb_one_in(own.random, 2) ? draw : change)(&self);
     apply(&self, (tombola_change){.kind = TOMBOLA_DROP}, TOMBOLA_OK);
     leaves += self.leaves;
-    tb_pile_free(&pile);
+    tb_test_arena_free(&arena);
   }
   assert_true(leaves > walks / 4);
 }
@@ -163,8 +163,8 @@ static tombola_ending run_to_the_end(tombola *handle, const tombola_state *state
 static void draws_reach_every_item_and_drafts_change_none(const tb_fixture *fixture) {
   for (int catalog = 0; catalog < 6; catalog++) {
     const tombola_trie_source source = tb_catalog_within(fixture, VOCAB, 12);
-    const tb_listing whole = tb_listing_of(&source, fixture->pile);
-    const tb_listing listing = tb_random_exclusions(fixture, &whole);
+    const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
+    const tb_search_catalog listing = tb_random_exclusions(fixture, &whole);
     tb_put_catalog(fixture->handle, "catalog", &source);
     tombola_settings settings = tombola_default_settings();
     const tombola_state state = {&settings, .trie = "catalog", .excluded = listing.excluded};
@@ -173,7 +173,7 @@ static void draws_reach_every_item_and_drafts_change_none(const tb_fixture *fixt
       assert_true(settings.seed < 5000);
       const tombola_tokens wanted = listing.items[reached].tokens;
       const tombola_ending plain = run_to_the_end(fixture->handle, &state, TOMBOLA_DRAW, wanted);
-      tombola_tokens drawn = tb_extended(plain.tokens, 0, fixture->pile);
+      tombola_tokens drawn = tb_extended(plain.tokens, 0, fixture->arena);
       drawn.count--;
       assert_true(plain.items.count && plain.finish == TOMBOLA_FINISH_TRIE_LEAF);
       tb_assert_ending(&listing, &plain, drawn);

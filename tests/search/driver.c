@@ -42,7 +42,7 @@ void tb_check_searches_in_flight(const tb_fixture *fixture) {
   static const float rising[VOCAB] = {0, 1, 2, 3};
   const tombola_trie_source source = {sizeof source, 3, (const int32_t[]){3, 3, 2, 2, 1, 1},
                                       .length = 2};
-  const tb_listing listing = tb_listing_of(&source, fixture->pile);
+  const tb_search_catalog listing = tb_search_catalog_of(&source, fixture->arena);
   tb_put_catalog(fixture->handle, "catalog", &source);
   const tombola_settings settings = tb_search_settings(1);
   const tombola_change again[] = {

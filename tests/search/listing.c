@@ -5,31 +5,31 @@
 #include "tests/support/reference.h"
 #include "tests/trie/catalogs.h"
 
-tombola_tokens tb_extended(tombola_tokens tokens, int32_t token, tb_pile *pile) {
-  int32_t *ids = TB_NEW(pile, int32_t, tokens.count + 1);
+tombola_tokens tb_extended(tombola_tokens tokens, int32_t token, tb_test_arena *arena) {
+  int32_t *ids = TB_NEW(arena, int32_t, tokens.count + 1);
   if (tokens.count) memcpy(ids, tokens.ids, tokens.count * sizeof *ids);
   ids[tokens.count] = token;
   return (tombola_tokens){ids, tokens.count + 1};
 }
 
-static const char *number_as_id(size_t number, tb_pile *pile) {
+static const char *number_as_id(size_t number, tb_test_arena *arena) {
   enum { ROOM = 24 };
-  char *id = TB_NEW(pile, char, ROOM);
+  char *id = TB_NEW(arena, char, ROOM);
   (void)snprintf(id, ROOM, "%zu", number);
   return id;
 }
 
-tb_listing tb_listing_of(const tombola_trie_source *source, tb_pile *pile) {
-  const tb_listing listing = {.items = TB_NEW(pile, tb_listed, source->count),
-                              .count = source->count};
+tb_search_catalog tb_search_catalog_of(const tombola_trie_source *source, tb_test_arena *arena) {
+  const tb_search_catalog listing = {.items = TB_NEW(arena, tb_listed, source->count),
+                                     .count = source->count};
   for (size_t i = 0; i < source->count; i++) {
     tombola_tokens tokens = {source->tokens + i * source->length, source->length};
     if (source->starts)
       tokens = (tombola_tokens){source->tokens + source->starts[i],
                                 source->starts[i + 1] - source->starts[i]};
     if (source->has_end_token && tokens.ids[tokens.count - 1] != source->end_token)
-      tokens = tb_extended(tokens, source->end_token, pile);
-    listing.items[i] = (tb_listed){tokens, source->ids ? source->ids[i] : number_as_id(i, pile)};
+      tokens = tb_extended(tokens, source->end_token, arena);
+    listing.items[i] = (tb_listed){tokens, source->ids ? source->ids[i] : number_as_id(i, arena)};
   }
   return listing;
 }
@@ -40,14 +40,14 @@ static bool names(tombola_items items, const char *id) {
   return false;
 }
 
-tb_listing tb_random_exclusions(const tb_fixture *fixture, const tb_listing *whole) {
+tb_search_catalog tb_random_exclusions(const tb_fixture *fixture, const tb_search_catalog *whole) {
   if (tb_one_in(fixture->random, 2)) return *whole;
   const uint32_t count = tb_up_to(fixture->random, whole->count < 200 ? 2 * whole->count : 400);
-  const char **ids = TB_NEW(fixture->pile, const char *, count + 1);
+  const char **ids = TB_NEW(fixture->arena, const char *, count + 1);
   for (uint32_t i = 0; i < count; i++)
     ids[i] = whole->items[tb_below(fixture->random, whole->count)].id;
   ids[count] = "in no catalog";
-  tb_listing rest = {TB_NEW(fixture->pile, tb_listed, whole->count), 0, {ids, count + 1}};
+  tb_search_catalog rest = {TB_NEW(fixture->arena, tb_listed, whole->count), 0, {ids, count + 1}};
   for (size_t i = 0; i < whole->count; i++)
     if (!names(rest.excluded, whole->items[i].id)) rest.items[rest.count++] = whole->items[i];
   return rest;
@@ -62,9 +62,9 @@ tombola_trie_source tb_catalog_within(const tb_fixture *fixture, uint32_t vocab_
   uint32_t choices[5];
   for (uint32_t depth = 0; depth < longest; depth++)
     choices[depth] = tb_one_in(random, 3) ? vocab_size - 1 : tb_up_to(random, vocab_size - 1);
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, (size_t)count *longest);
-  uint64_t *starts = TB_NEW(fixture->pile, uint64_t, count + 1);
-  const char **ids = TB_NEW(fixture->pile, const char *, count);
+  int32_t *tokens = TB_NEW(fixture->arena, int32_t, (size_t)count *longest);
+  uint64_t *starts = TB_NEW(fixture->arena, uint64_t, count + 1);
+  const char **ids = TB_NEW(fixture->arena, const char *, count);
   for (uint32_t i = 0; i < count; i++) {
     uint64_t end = starts[i];
     for (uint32_t depth = 0; depth < longest; depth++) {
@@ -74,7 +74,7 @@ tombola_trie_source tb_catalog_within(const tb_fixture *fixture, uint32_t vocab_
       if (kind == ENDED ? tb_one_in(random, 3) : kind == ENDING_ODD && token % 2) break;
     }
     starts[i + 1] = end;
-    ids[i] = number_as_id(tb_below(random, count), fixture->pile);
+    ids[i] = number_as_id(tb_below(random, count), fixture->arena);
   }
   return (tombola_trie_source){.size = sizeof(tombola_trie_source),
                                .count = count,
@@ -84,13 +84,13 @@ tombola_trie_source tb_catalog_within(const tb_fixture *fixture, uint32_t vocab_
                                .has_end_token = kind == ENDED};
 }
 
-tb_id_source tb_ids_of_listing(const tb_fixture *fixture, const tb_listing *listing,
+tb_id_source tb_ids_of_listing(const tb_fixture *fixture, const tb_search_catalog *listing,
                                uint32_t vocab_size) {
-  tombola_tokens favourites = tb_extended((tombola_tokens){0}, 0, fixture->pile);
+  tombola_tokens favourites = tb_extended((tombola_tokens){0}, 0, fixture->arena);
   for (size_t i = 0; i < listing->count && i < 4; i++)
     for (size_t depth = 0; depth < listing->items[i].tokens.count; depth++)
-      favourites = tb_extended(favourites, listing->items[i].tokens.ids[depth], fixture->pile);
-  return (tb_id_source){fixture->random, fixture->pile, vocab_size, favourites};
+      favourites = tb_extended(favourites, listing->items[i].tokens.ids[depth], fixture->arena);
+  return (tb_id_source){fixture->random, fixture->arena, vocab_size, favourites};
 }
 
 void tb_put_catalog(tombola *handle, const char *name, const tombola_trie_source *source) {
@@ -111,39 +111,40 @@ bool tb_are_same(tombola_tokens a, tombola_tokens b) {
   return a.count == b.count && starts_with(a, b);
 }
 
-tb_question tb_question_under(const tb_listing *listing, tb_question question, tb_pile *pile) {
-  if (!listing) return question;
-  bool *leads_on = TB_NEW(pile, bool, question.vocab_size);
+tb_test_case tb_case_under(const tb_search_catalog *listing, tb_test_case test_case,
+                           tb_test_arena *arena) {
+  if (!listing) return test_case;
+  bool *leads_on = TB_NEW(arena, bool, test_case.vocab_size);
   for (size_t i = 0; i < listing->count; i++) {
     const tombola_tokens tokens = listing->items[i].tokens;
-    if (tokens.count > question.output.count && starts_with(tokens, question.output))
-      leads_on[tokens.ids[question.output.count]] = true;
+    if (tokens.count > test_case.output.count && starts_with(tokens, test_case.output))
+      leads_on[tokens.ids[test_case.output.count]] = true;
   }
-  const tombola_tokens listed = question.settings.allowed_tokens;
-  const size_t candidates = listed.ids ? listed.count : question.vocab_size;
-  int32_t *both = TB_NEW(pile, int32_t, candidates);
+  const tombola_tokens listed = test_case.settings.allowed_tokens;
+  const size_t candidates = listed.ids ? listed.count : test_case.vocab_size;
+  int32_t *both = TB_NEW(arena, int32_t, candidates);
   size_t count = 0;
   for (size_t i = 0; i < candidates; i++) {
     const int32_t token = listed.ids ? listed.ids[i] : (int32_t)i;
     if (leads_on[token]) both[count++] = token;
   }
-  question.settings.allowed_tokens = (tombola_tokens){both, count};
-  question.follows_trie = true;
-  return question;
+  test_case.settings.allowed_tokens = (tombola_tokens){both, count};
+  test_case.follows_trie = true;
+  return test_case;
 }
 
-tombola_finish tb_finish_under(const tb_listing *listing, const tombola_settings *settings,
+tombola_finish tb_finish_under(const tb_search_catalog *listing, const tombola_settings *settings,
                                tombola_tokens output) {
   for (size_t i = 0; listing && i < listing->count; i++)
     if (tb_are_same(listing->items[i].tokens, output)) return TOMBOLA_FINISH_TRIE_LEAF;
   return tb_reference_finish(settings, output);
 }
 
-void tb_assert_ending(const tb_listing *listing, const tombola_ending *ending,
+void tb_assert_ending(const tb_search_catalog *listing, const tombola_ending *ending,
                       tombola_tokens tokens) {
   assert_true(tb_are_same(ending->tokens, tokens));
-  tb_pile pile = {0};
-  const char **ids = TB_NEW(&pile, const char *, listing ? listing->count : 0);
+  tb_test_arena arena = {0};
+  const char **ids = TB_NEW(&arena, const char *, listing ? listing->count : 0);
   tombola_items expected = {ids, 0};
   bool all_named = true;
   for (size_t i = 0; listing && i < listing->count; i++) {
@@ -152,7 +153,7 @@ void tb_assert_ending(const tb_listing *listing, const tombola_ending *ending,
     ids[expected.count++] = item->id;
     all_named &= names(ending->items, item->id);
   }
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   assert_true(all_named);
   assert_int_equal(ending->items.count, expected.count);
 }

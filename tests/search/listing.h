@@ -1,4 +1,4 @@
-/* A catalog as a plain list, in which every question is answered by looking at every item. */
+/* A catalog as a plain list, in which every case is answered by looking at every item. */
 #ifndef TOMBOLA_TESTS_SEARCH_LISTING_H
 #define TOMBOLA_TESTS_SEARCH_LISTING_H
 
@@ -10,16 +10,16 @@ typedef struct tb_listed {
   const char *id;
 } tb_listed;
 
-typedef struct tb_listing {
+typedef struct tb_search_catalog {
   tb_listed *items;
   size_t count;
   tombola_items excluded; /* the ids that were taken out */
-} tb_listing;
+} tb_search_catalog;
 
-tb_listing tb_listing_of(const tombola_trie_source *source, tb_pile *pile);
+tb_search_catalog tb_search_catalog_of(const tombola_trie_source *source, tb_test_arena *arena);
 
 /* The listing without some of its ids, or all, or none. */
-tb_listing tb_random_exclusions(const tb_fixture *fixture, const tb_listing *whole);
+tb_search_catalog tb_random_exclusions(const tb_fixture *fixture, const tb_search_catalog *whole);
 
 /* Up to `most` items of fixed or mixed length, with or without an end token, over nodes that have
  * from one child to the whole vocabulary, which is at least 2. */
@@ -27,21 +27,22 @@ tombola_trie_source tb_catalog_within(const tb_fixture *fixture, uint32_t vocab_
                                       uint32_t most);
 
 /* Favours the tokens of the first items, so that settings meet them. */
-tb_id_source tb_ids_of_listing(const tb_fixture *fixture, const tb_listing *listing,
+tb_id_source tb_ids_of_listing(const tb_fixture *fixture, const tb_search_catalog *listing,
                                uint32_t vocab_size);
 
 void tb_put_catalog(tombola *handle, const char *name, const tombola_trie_source *source);
 
 /* These take NULL for no catalog. The first also forbids what leads to no item. */
-tb_question tb_question_under(const tb_listing *listing, tb_question question, tb_pile *pile);
-tombola_finish tb_finish_under(const tb_listing *listing, const tombola_settings *settings,
+tb_test_case tb_case_under(const tb_search_catalog *listing, tb_test_case test_case,
+                           tb_test_arena *arena);
+tombola_finish tb_finish_under(const tb_search_catalog *listing, const tombola_settings *settings,
                                tombola_tokens output);
 
 /* Fails unless the ending has these tokens, and names just the listed items that do. */
-void tb_assert_ending(const tb_listing *listing, const tombola_ending *ending,
+void tb_assert_ending(const tb_search_catalog *listing, const tombola_ending *ending,
                       tombola_tokens tokens);
 
 bool tb_are_same(tombola_tokens a, tombola_tokens b);
-tombola_tokens tb_extended(tombola_tokens tokens, int32_t token, tb_pile *pile);
+tombola_tokens tb_extended(tombola_tokens tokens, int32_t token, tb_test_arena *arena);
 
 #endif

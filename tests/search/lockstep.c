@@ -6,7 +6,7 @@
 /* A step that is being put together. Dense rows and masks have room for every beam. */
 typedef struct batch {
   tb_random *random;
-  tb_pile *pile;
+  tb_test_arena *arena;
   tombola_step step;
   char *dense;
   tombola_sparse_row *sparse;
@@ -16,20 +16,20 @@ typedef struct batch {
 } batch;
 
 static batch new_batch(tb_random *random, uint32_t vocab_size, uint32_t count, uint32_t beams,
-                       tb_pile *pile) {
+                       tb_test_arena *arena) {
   const uint32_t words = (vocab_size + 31) / 32;
-  uint64_t *sequences = TB_NEW(pile, uint64_t, count);
-  tombola_row_kind *kinds = TB_NEW(pile, tombola_row_kind, count);
+  uint64_t *sequences = TB_NEW(arena, uint64_t, count);
+  tombola_row_kind *kinds = TB_NEW(arena, tombola_row_kind, count);
   for (uint32_t i = 0; i < count; i++) sequences[i] = i, kinds[i] = TOMBOLA_BEAM;
   batch made = {random,
-                pile,
+                arena,
                 TOMBOLA_STEP_INIT,
-                (char *)TB_NEW(pile, float, (size_t)beams *vocab_size),
-                TB_NEW(pile, tombola_sparse_row, beams),
-                TB_NEW(pile, uint32_t, (size_t)beams *words),
-                TB_NEW(pile, uint32_t, count),
-                TB_NEW(pile, uint32_t, count),
-                TB_NEW(pile, int32_t, count)};
+                (char *)TB_NEW(arena, float, (size_t)beams *vocab_size),
+                TB_NEW(arena, tombola_sparse_row, beams),
+                TB_NEW(arena, uint32_t, (size_t)beams *words),
+                TB_NEW(arena, uint32_t, count),
+                TB_NEW(arena, uint32_t, count),
+                TB_NEW(arena, int32_t, count)};
   made.step.vocab_size = vocab_size;
   made.step.logits = (tombola_logits){.data = made.dense, .dtype = tb_below(random, 3)};
   made.step.sparse = made.sparse;
@@ -57,8 +57,8 @@ static void add_dense(batch *self, float *logits) {
 }
 
 static const tombola_sparse_row *add_sparse(batch *self, float *logits) {
-  int32_t *ids = TB_NEW(self->pile, int32_t, self->step.vocab_size);
-  float *values = TB_NEW(self->pile, float, self->step.vocab_size);
+  int32_t *ids = TB_NEW(self->arena, int32_t, self->step.vocab_size);
+  float *values = TB_NEW(self->arena, float, self->step.vocab_size);
   tombola_sparse_row *row = &self->sparse[self->step.sparse_count++];
   *row = (tombola_sparse_row){ids, values, 0, true, 20 * tb_uniform(self->random), false};
   for (uint32_t token = self->step.vocab_size; token--;) {
@@ -83,21 +83,21 @@ static tombola_masks add_mask(batch *self) {
 /* Beams compete only when their rows are alike, so most rows are plain: smooth, or full of ties. */
 static float *random_logits(const batch *self, const tb_trial *trial, uint32_t style) {
   const uint32_t vocab_size = self->step.vocab_size;
-  if (style == 0) return tb_random_logits(self->random, &trial->naive.start, self->pile);
-  if (style == 1) return tb_model_logits(self->random, vocab_size, self->pile);
-  float *logits = TB_NEW(self->pile, float, vocab_size);
+  if (style == 0) return tb_random_logits(self->random, &trial->naive.start, self->arena);
+  if (style == 1) return tb_model_logits(self->random, vocab_size, self->arena);
+  float *logits = TB_NEW(self->arena, float, vocab_size);
   for (uint32_t token = 0; token < vocab_size; token++)
     logits[token] = style == 2 ? (float)tb_below(self->random, 2)
                                : (float)(tb_bell(self->random) * (style == 3 ? 1 : 4));
   return logits;
 }
 
-static tb_question add_row(batch *self, const tb_trial *trial, uint32_t style) {
+static tb_test_case add_row(batch *self, const tb_trial *trial, uint32_t style) {
   float *logits = random_logits(self, trial, style);
   if (trial->poisoned && tb_one_in(self->random, 3))
     logits[tb_below(self->random, self->step.vocab_size)] =
         TB_PICK(self->random, float, NAN, INFINITY);
-  tb_question row = tb_question_of(logits, self->step.vocab_size);
+  tb_test_case row = tb_case_of(logits, self->step.vocab_size);
   if (trial->sparse)
     row.sparse = add_sparse(self, logits);
   else
@@ -107,29 +107,30 @@ static tb_question add_row(batch *self, const tb_trial *trial, uint32_t style) {
 }
 
 /* Adds a search's rows to the step, and takes the step by the definition. */
-static tombola_status add_search(batch *self, uint32_t index, tb_trial *trial, tb_pile *lasting) {
+static tombola_status add_search(batch *self, uint32_t index, tb_trial *trial,
+                                 tb_test_arena *lasting) {
   const uint32_t beams = trial->naive.beam_count, style = tb_below(self->random, 5);
   self->logits_rows[index] = trial->sparse ? self->step.sparse_count : self->step.logits.rows;
   self->logits_counts[index] = trial->shares_a_row ? 1 : beams;
   self->mask_rows[index] = trial->masked ? (int32_t)self->step.masks.rows : -1;
   if (!beams) return TOMBOLA_FINISHED;
-  tb_question *rows = TB_NEW(self->pile, tb_question, beams);
+  tb_test_case *rows = TB_NEW(self->arena, tb_test_case, beams);
   for (uint32_t beam = 0; beam < beams; beam++)
     rows[beam] = beam && trial->shares_a_row ? rows[0] : add_row(self, trial, style);
   return tb_naive_step(&trial->naive, rows, lasting);
 }
 
-static tombola_results new_results(uint32_t count, uint32_t stride, tb_pile *pile) {
+static tombola_results new_results(uint32_t count, uint32_t stride, tb_test_arena *arena) {
   const size_t slots = (size_t)count * stride;
   return (tombola_results){.size = sizeof(tombola_results),
-                           .statuses = TB_NEW(pile, tombola_status, count),
-                           .finishes = TB_NEW(pile, tombola_finish, count),
-                           .token_counts = TB_NEW(pile, uint32_t, count),
-                           .endings = TB_NEW(pile, tombola_endings, count),
+                           .statuses = TB_NEW(arena, tombola_status, count),
+                           .finishes = TB_NEW(arena, tombola_finish, count),
+                           .token_counts = TB_NEW(arena, uint32_t, count),
+                           .endings = TB_NEW(arena, tombola_endings, count),
                            .token_stride = stride,
-                           .tokens = TB_NEW(pile, int32_t, slots),
-                           .origins = TB_NEW(pile, int32_t, slots),
-                           .logprobs = TB_NEW(pile, float, slots)};
+                           .tokens = TB_NEW(arena, int32_t, slots),
+                           .origins = TB_NEW(arena, int32_t, slots),
+                           .logprobs = TB_NEW(arena, float, slots)};
 }
 
 static void compare(const tb_naive_search *naive, const tombola_results *results, uint32_t index,
@@ -166,14 +167,14 @@ static bool take_step(const tb_fixture *fixture, tb_trial *trials, uint32_t coun
     beams += trials[i].naive.beam_count;
     if (width > widest) widest = width;
   }
-  tb_pile pile = {0};
-  batch made = new_batch(fixture->random, trials->naive.start.vocab_size, count, beams, &pile);
-  tombola_status *expected = TB_NEW(&pile, tombola_status, count);
+  tb_test_arena arena = {0};
+  batch made = new_batch(fixture->random, trials->naive.start.vocab_size, count, beams, &arena);
+  tombola_status *expected = TB_NEW(&arena, tombola_status, count);
   for (uint32_t i = 0; i < count; i++)
-    expected[i] = add_search(&made, i, &trials[i], fixture->pile);
+    expected[i] = add_search(&made, i, &trials[i], fixture->arena);
   for (uint32_t i = 0; i < count; i++)
     if (trials[i].sparse) made.logits_rows[i] += made.step.logits.rows;
-  const tombola_results results = new_results(count, widest, &pile);
+  const tombola_results results = new_results(count, widest, &arena);
   (void)tombola_run(fixture->handle, &made.step, &results, NULL);
   bool moved = false;
   for (uint32_t i = 0; i < count; i++) {
@@ -182,7 +183,7 @@ static bool take_step(const tb_fixture *fixture, tb_trial *trials, uint32_t coun
     census->failures += expected[i] > TOMBOLA_FINISHED;
     moved |= !expected[i];
   }
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   return moved;
 }
 
@@ -196,7 +197,7 @@ void tb_run_in_lockstep(const tb_fixture *fixture, tb_trial *trials, uint32_t co
       add.state.excluded = naive->listing->excluded;
     }
     tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
-    tb_naive_start(naive, fixture->pile);
+    tb_naive_start(naive, fixture->arena);
   }
   for (int idle = 0; idle < 2;) idle += !take_step(fixture, trials, count, census);
   for (uint32_t i = 0; i < count; i++) {
@@ -223,14 +224,15 @@ static tombola_settings random_settings(const tb_id_source *source, bool has_tri
   return settings;
 }
 
-static tb_trial random_trial(const tb_fixture *fixture, const tb_listing *whole,
+static tb_trial random_trial(const tb_fixture *fixture, const tb_search_catalog *whole,
                              uint32_t vocab_size) {
   tb_random *random = fixture->random;
   const tb_id_source source = tb_ids_of_listing(fixture, whole, vocab_size);
-  tb_listing *listing = tb_one_in(random, 4) ? NULL : TB_NEW(fixture->pile, tb_listing, 1);
+  tb_search_catalog *listing =
+      tb_one_in(random, 4) ? NULL : TB_NEW(fixture->arena, tb_search_catalog, 1);
   if (listing) *listing = tb_random_exclusions(fixture, whole);
-  tb_trial trial = {.naive = {.start = tb_question_of(NULL, vocab_size), .listing = listing}};
-  tb_question *start = &trial.naive.start;
+  tb_trial trial = {.naive = {.start = tb_case_of(NULL, vocab_size), .listing = listing}};
+  tb_test_case *start = &trial.naive.start;
   start->settings = random_settings(&source, listing);
   start->prompt = tb_random_tokens(&source, tb_below(random, 6));
   if (tb_one_in(random, 6) && (!listing || listing->count))
@@ -248,8 +250,8 @@ void tb_run_random_searches(const tb_fixture *fixture, uint32_t vocab_size, uint
                             tb_census *census) {
   const tombola_trie_source source = tb_catalog_within(fixture, vocab_size, 3000);
   tb_put_catalog(fixture->handle, "catalog", &source);
-  const tb_listing whole = tb_listing_of(&source, fixture->pile);
-  tb_trial *trials = TB_NEW(fixture->pile, tb_trial, count);
+  const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
+  tb_trial *trials = TB_NEW(fixture->arena, tb_trial, count);
   for (uint32_t i = 0; i < count; i++) trials[i] = random_trial(fixture, &whole, vocab_size);
   tb_run_in_lockstep(fixture, trials, count, census);
 }

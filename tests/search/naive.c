@@ -16,15 +16,15 @@ typedef struct field {
   size_t count;
 } field;
 
-void tb_naive_start(tb_naive_search *search, tb_pile *pile) {
-  tb_question *start = &search->start;
-  search->beams = TB_NEW(pile, tb_naive_beam, 1);
-  search->endings = TB_NEW(pile, tb_naive_beam, 2 * (size_t)start->settings.beam_width);
+void tb_naive_start(tb_naive_search *search, tb_test_arena *arena) {
+  tb_test_case *start = &search->start;
+  search->beams = TB_NEW(arena, tb_naive_beam, 1);
+  search->endings = TB_NEW(arena, tb_naive_beam, 2 * (size_t)start->settings.beam_width);
   search->beams->output = start->output;
   search->beam_count = !tb_finish_under(search->listing, &start->settings, start->output);
   /* Adding a bias after the log-softmax is adding this much to the logit. */
   const tombola_biases given = start->settings.logit_bias;
-  tombola_bias *biases = TB_NEW(pile, tombola_bias, given.count);
+  tombola_bias *biases = TB_NEW(arena, tombola_bias, given.count);
   for (size_t i = 0; i < given.count; i++) {
     const float scaled = given.items[i].bias * tb_reference_temperature(&start->settings);
     biases[i] = given.items[i];
@@ -33,33 +33,33 @@ void tb_naive_start(tb_naive_search *search, tb_pile *pile) {
   start->settings.logit_bias.items = biases;
 }
 
-static tb_normalizer normalizer_of(const tb_question *question, const float *processed,
-                                   tb_pile *pile) {
-  const bool whole = question->settings.beam_softmax == TOMBOLA_SOFTMAX_VOCABULARY;
-  if (whole && question->sparse) return (tb_normalizer){0, 1, question->sparse->log_normalizer};
-  float *logits = TB_NEW(pile, float, question->vocab_size);
-  for (uint32_t token = 0; token < question->vocab_size; token++)
-    logits[token] = whole || isfinite(processed[token]) ? question->logits[token] : -INFINITY;
-  const tb_ranking ranking = tb_reference_ranking(logits, question->vocab_size, pile);
-  const float temperature = tb_reference_temperature(&question->settings);
+static tb_normalizer normalizer_of(const tb_test_case *test_case, const float *processed,
+                                   tb_test_arena *arena) {
+  const bool whole = test_case->settings.beam_softmax == TOMBOLA_SOFTMAX_VOCABULARY;
+  if (whole && test_case->sparse) return (tb_normalizer){0, 1, test_case->sparse->log_normalizer};
+  float *logits = TB_NEW(arena, float, test_case->vocab_size);
+  for (uint32_t token = 0; token < test_case->vocab_size; token++)
+    logits[token] = whole || isfinite(processed[token]) ? test_case->logits[token] : -INFINITY;
+  const tb_ranking ranking = tb_reference_ranking(logits, test_case->vocab_size, arena);
+  const float temperature = tb_reference_temperature(&test_case->settings);
   return tb_normalizer_of(ranking.entries[0].logit, temperature,
                           tb_reference_mass(ranking, ranking.count, temperature));
 }
 
 static tombola_status continue_beam(const tb_naive_search *search, uint32_t parent,
-                                    tb_question question, field *all, tb_pile *pile) {
-  question.settings = search->start.settings;
-  question.prompt = search->start.prompt;
-  question.output = search->beams[parent].output;
-  question = tb_question_under(search->listing, question, pile);
-  const float *processed = tb_reference_logits(&question, pile);
-  for (uint32_t token = 0; token < question.vocab_size; token++)
+                                    tb_test_case test_case, field *all, tb_test_arena *arena) {
+  test_case.settings = search->start.settings;
+  test_case.prompt = search->start.prompt;
+  test_case.output = search->beams[parent].output;
+  test_case = tb_case_under(search->listing, test_case, arena);
+  const float *processed = tb_reference_logits(&test_case, arena);
+  for (uint32_t token = 0; token < test_case.vocab_size; token++)
     if (!(processed[token] < INFINITY)) return TOMBOLA_BAD_LOGITS;
-  const tb_ranking ranking = tb_reference_ranking(processed, question.vocab_size, pile);
+  const tb_ranking ranking = tb_reference_ranking(processed, test_case.vocab_size, arena);
   if (!ranking.count) return TOMBOLA_OK;
-  const tb_normalizer normalizer = normalizer_of(&question, processed, pile);
+  const tb_normalizer normalizer = normalizer_of(&test_case, processed, arena);
   for (uint32_t rank = 0; rank < ranking.count; rank++) {
-    const tb_entry entry = ranking.entries[rank];
+    const tb_ranked_token entry = ranking.entries[rank];
     all->items[all->count++] = (continuation){
         search->beams[parent].score + fminf(tb_logprob(entry.logit, &normalizer), FLT_MAX), parent,
         rank, entry.token};
@@ -91,17 +91,17 @@ static bool gives_up(const tb_naive_search *search) {
          search->endings[search->ending_count - 1].ranked_score;
 }
 
-static void choose(tb_naive_search *search, field all, tb_pile *pile) {
+static void choose(tb_naive_search *search, field all, tb_test_arena *arena) {
   const tombola_settings *settings = &search->start.settings;
   const uint32_t width = (uint32_t)settings->beam_width;
   const size_t stops = settings->stop_tokens.count, seen = width * (stops > 1 ? stops + 1 : 2);
   const tb_naive_beam *parents = search->beams;
-  search->beams = TB_NEW(pile, tb_naive_beam, width);
+  search->beams = TB_NEW(arena, tb_naive_beam, width);
   search->beam_count = 0;
   qsort(all.items, all.count, sizeof *all.items, best_first);
   for (size_t place = 0; place < all.count && place < seen; place++) {
     const continuation *next = &all.items[place];
-    tb_naive_beam beam = {.output = tb_extended(parents[next->parent].output, next->token, pile),
+    tb_naive_beam beam = {.output = tb_extended(parents[next->parent].output, next->token, arena),
                           .score = next->score,
                           .parent = next->parent};
     beam.ranked_score = beam.score / pow((double)beam.output.count, settings->length_penalty);
@@ -114,14 +114,15 @@ static void choose(tb_naive_search *search, field all, tb_pile *pile) {
   if (gives_up(search)) search->beam_count = 0;
 }
 
-tombola_status tb_naive_step(tb_naive_search *search, const tb_question *rows, tb_pile *pile) {
-  tb_pile scratch = {0};
+tombola_status tb_naive_step(tb_naive_search *search, const tb_test_case *rows,
+                             tb_test_arena *arena) {
+  tb_test_arena scratch = {0};
   field all = {TB_NEW(&scratch, continuation, (size_t)search->beam_count * rows->vocab_size), 0};
   tombola_status status = TOMBOLA_OK;
   for (uint32_t beam = 0; beam < search->beam_count && !status; beam++)
     status = continue_beam(search, beam, rows[beam], &all, &scratch);
   if (!status && !all.count && !search->ending_count) status = TOMBOLA_NOTHING_LEFT;
-  if (!status) choose(search, all, pile);
-  tb_pile_free(&scratch);
+  if (!status) choose(search, all, arena);
+  tb_test_arena_free(&scratch);
   return status;
 }

@@ -13,16 +13,17 @@ typedef struct tb_naive_beam {
 } tb_naive_beam;
 
 typedef struct tb_naive_search {
-  tb_question start;         /* its settings, prompt and output */
-  const tb_listing *listing; /* NULL is none */
+  tb_test_case start;               /* its settings, prompt and output */
+  const tb_search_catalog *listing; /* NULL is none */
   tb_naive_beam *beams, *endings;
   uint32_t beam_count, ending_count; /* with no beams it is done */
 } tb_naive_search;
 
 /* Takes a search that has only its first two fields. */
-void tb_naive_start(tb_naive_search *search, tb_pile *pile);
+void tb_naive_start(tb_naive_search *search, tb_test_arena *arena);
 
-/* Takes the logits and masks of a question for each beam. A failure moves nothing. */
-tombola_status tb_naive_step(tb_naive_search *search, const tb_question *rows, tb_pile *pile);
+/* Takes the logits and masks of a case for each beam. A failure moves nothing. */
+tombola_status tb_naive_step(tb_naive_search *search, const tb_test_case *rows,
+                             tb_test_arena *arena);
 
 #endif

@@ -6,11 +6,11 @@
 
 enum { VOCAB = 8, STEPS = 6 };
 
-static tb_listing put(const tb_fixture *fixture, uint32_t length, tombola_tokens tokens) {
+static tb_search_catalog put(const tb_fixture *fixture, uint32_t length, tombola_tokens tokens) {
   const tombola_trie_source source = {sizeof source, tokens.count / length, tokens.ids,
                                       .length = length};
   tb_put_catalog(fixture->handle, "catalog", &source);
-  return tb_listing_of(&source, fixture->pile);
+  return tb_search_catalog_of(&source, fixture->arena);
 }
 
 static tombola_endings search(const tb_fixture *fixture, const tombola_settings *settings,
@@ -19,7 +19,7 @@ static tombola_endings search(const tb_fixture *fixture, const tombola_settings 
                         VOCAB);
 }
 
-static void assert_items_in_order(const tb_listing *listing, tombola_endings endings,
+static void assert_items_in_order(const tb_search_catalog *listing, tombola_endings endings,
                                   tombola_tokens order) {
   assert_int_equal(endings.count, order.count);
   for (size_t i = 0; i < order.count; i++)
@@ -31,14 +31,14 @@ static void assert_items_in_order(const tb_listing *listing, tombola_endings end
 static const float flat[STEPS][VOCAB];
 
 static void fewer_items_than_beams_give_fewer_results(const tb_fixture *fixture) {
-  const tb_listing listing = put(fixture, 2, TB_TOKENS(1, 2, 1, 3));
+  const tb_search_catalog listing = put(fixture, 2, TB_TOKENS(1, 2, 1, 3));
   const tombola_settings settings = tb_search_settings(5);
   assert_items_in_order(&listing, search(fixture, &settings, *flat), TB_TOKENS(0, 1));
 }
 
 static void a_huge_logit_outside_the_trie_gets_in_nowhere(const tb_fixture *fixture) {
   static const float rows[2][VOCAB] = {{[3] = 1, [7] = 2e6F}, {[7] = 2e6F}};
-  const tb_listing listing = put(fixture, 2, TB_TOKENS(1, 2, 3, 0));
+  const tb_search_catalog listing = put(fixture, 2, TB_TOKENS(1, 2, 3, 0));
   const tombola_settings settings = tb_search_settings(4);
   const tombola_endings endings = search(fixture, &settings, *rows);
   assert_items_in_order(&listing, endings, TB_TOKENS(1, 0));
@@ -46,7 +46,7 @@ static void a_huge_logit_outside_the_trie_gets_in_nowhere(const tb_fixture *fixt
 }
 
 static void a_narrow_first_level_gives_no_filler_or_duplicate(const tb_fixture *fixture) {
-  const tb_listing listing = put(fixture, 2, TB_TOKENS(5, 7, 2, 1, 5, 0, 2, 6, 5, 3, 2, 1));
+  const tb_search_catalog listing = put(fixture, 2, TB_TOKENS(5, 7, 2, 1, 5, 0, 2, 6, 5, 3, 2, 1));
   const tombola_settings settings = tb_search_settings(6);
   assert_items_in_order(&listing, search(fixture, &settings, *flat), TB_TOKENS(1, 3, 2, 4, 0));
 }
@@ -63,7 +63,7 @@ static void finished_and_live_beams_are_counted_apart(const tb_fixture *fixture)
   assert_int_equal(endings.count, 2);
   tb_assert_ending(NULL, &endings.items[0], TB_TOKENS(4, 7));
   tb_assert_ending(NULL, &endings.items[1], TB_TOKENS(0));
-  const tb_listing listing = put(fixture, 1, TB_TOKENS(0, 1, 2, 3, 4));
+  const tb_search_catalog listing = put(fixture, 1, TB_TOKENS(0, 1, 2, 3, 4));
   settings = tb_search_settings(2);
   assert_items_in_order(&listing, search(fixture, &settings, *rows), TB_TOKENS(0, 1));
 }
@@ -98,8 +98,8 @@ static double exact_score(const float *rows, tombola_tokens tokens, double tempe
 static void a_wide_search_ranks_every_item_by_its_exact_score(const tb_fixture *fixture) {
   for (int catalog = 0; catalog < 25; catalog++) {
     const tombola_trie_source source = tb_catalog_within(fixture, VOCAB, 60);
-    const tb_listing whole = tb_listing_of(&source, fixture->pile);
-    const tb_listing listing = catalog ? tb_random_exclusions(fixture, &whole) : whole;
+    const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
+    const tb_search_catalog listing = catalog ? tb_random_exclusions(fixture, &whole) : whole;
     if (!listing.count) continue;
     tb_put_catalog(fixture->handle, "catalog", &source);
     float rows[STEPS * VOCAB];
@@ -187,7 +187,7 @@ static void refuse_wrong_rows(const tb_fixture *fixture) {
 }
 
 static void a_wrong_row_or_change_is_refused_and_the_search_goes_on(const tb_fixture *fixture) {
-  const tb_listing listing = put(fixture, 2, TB_TOKENS(1, 2, 3, 0));
+  const tb_search_catalog listing = put(fixture, 2, TB_TOKENS(1, 2, 3, 0));
   const tombola_settings settings = tb_search_settings(2);
   tb_start_search(fixture->handle, &(const tombola_state){&settings, .trie = "catalog"});
   tombola_step step = tb_beam_step(*flat, VOCAB);

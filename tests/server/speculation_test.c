@@ -16,17 +16,17 @@ static void served_rounds_give_the_references_answers(void **state) {
   for (size_t i = 0; i < TB_COUNT(transports); i++) {
     tombola *handle = tb_open_over(server->addresses[TB_UNIX], transports[i]);
     for (int turn = 0; turn < 60; turn++) {
-      tb_pile pile = {0};
+      tb_test_arena arena = {0};
       const tb_rounds rounds =
-          tb_random_rounds(&random, turn ? tb_up_to(&random, 500) : 9000, 4, &pile);
-      const tombola_results results = tb_round_results_for(&rounds.step, &pile);
+          tb_random_rounds(&random, turn ? tb_up_to(&random, 500) : 9000, 4, &arena);
+      const tombola_results results = tb_round_results_for(&rounds.step, &arena);
       tb_put_tries(handle, &rounds);
       (void)tombola_run(handle, &rounds.step, &results, NULL);
       for (uint32_t row = 0; row < rounds.step.row_count; row++) {
-        const tb_round_answer expected = tb_reference_round(&rounds, row, &pile);
+        const tb_round_answer expected = tb_reference_round(&rounds, row, &arena);
         assert_true(tb_round_agrees(&expected, &results, row));
       }
-      tb_pile_free(&pile);
+      tb_test_arena_free(&arena);
     }
     tombola_close(handle);
   }

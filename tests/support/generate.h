@@ -2,47 +2,49 @@
 #ifndef TOMBOLA_TESTS_SUPPORT_GENERATE_H
 #define TOMBOLA_TESTS_SUPPORT_GENERATE_H
 
-#include "tests/support/question.h"
 #include "tests/support/random.h"
+#include "tests/support/test_case.h"
 
 /* At position 0 and sample index 0, the first group's word is 0: its leader has the smallest clock
  * that there is, and wins from the far tail. */
 #define TB_LONG_SHOT_SEED 1836991927
 
-/* A valid question, though its row may fail or its sequence may have ended. */
-tb_question tb_random_question(tb_random *random, uint32_t vocab_size, tb_pile *pile);
+/* A valid case, though its row may fail or its sequence may have ended. */
+tb_test_case tb_random_case(tb_random *random, uint32_t vocab_size, tb_test_arena *arena);
 
 /* Several over one vocabulary, with the reference's answers. */
 typedef struct tb_quiz {
-  tb_question *questions;
+  tb_test_case *cases;
   tb_answer *answers;
   uint32_t count;
 } tb_quiz;
 
-tb_quiz tb_random_quiz(tb_random *random, uint32_t vocab_size, uint32_t count, tb_pile *pile);
+tb_quiz tb_random_quiz(tb_random *random, uint32_t vocab_size, uint32_t count,
+                       tb_test_arena *arena);
 
 /* ---- Its parts ---- */
 
-/* Logits of some shape, for the question's vocabulary, temperature and clocks. None is NaN or
+/* Logits of some shape, for the case's vocabulary, temperature and clocks. None is NaN or
  * +inf. */
-float *tb_random_logits(tb_random *random, const tb_question *question, tb_pile *pile);
+float *tb_random_logits(tb_random *random, const tb_test_case *test_case, tb_test_arena *arena);
 
 /* A few tokens with high logits among others, and the tails of a model's row. */
-float *tb_model_logits(tb_random *random, uint32_t vocab_size, tb_pile *pile);
+float *tb_model_logits(tb_random *random, uint32_t vocab_size, tb_test_arena *arena);
 
-/* Gives the question these logits, in some type and layout, and rounds them to match. */
-void tb_random_layout(tb_random *random, tb_question *question, float *logits, tb_pile *pile);
+/* Gives the case these logits, in some type and layout, and rounds them to match. */
+void tb_random_layout(tb_random *random, tb_test_case *test_case, float *logits,
+                      tb_test_arena *arena);
 
 /* Draws the ids for lists mostly from a few, so that the lists meet each other and the winner. */
 typedef struct tb_id_source {
   tb_random *random;
-  tb_pile *pile;
+  tb_test_arena *arena;
   uint32_t vocab_size;
   tombola_tokens favourites; /* not empty */
 } tb_id_source;
 
 /* The best token of each of a few stretches of the row. */
-tombola_tokens tb_favourites_of(const float *logits, uint32_t vocab_size, tb_pile *pile);
+tombola_tokens tb_favourites_of(const float *logits, uint32_t vocab_size, tb_test_arena *arena);
 
 tombola_tokens tb_random_tokens(const tb_id_source *source, size_t count);
 double tb_random_temperature(tb_random *random);

@@ -11,14 +11,14 @@ static int32_t random_token(const tb_id_source *source, uint32_t odds_of_any) {
 
 tombola_tokens tb_random_tokens(const tb_id_source *source, size_t count) {
   const uint32_t odds_of_any = TB_PICK(source->random, uint32_t, 1, 2, 2, 20);
-  int32_t *ids = TB_NEW(source->pile, int32_t, count);
+  int32_t *ids = TB_NEW(source->arena, int32_t, count);
   for (size_t i = 0; i < count; i++) ids[i] = random_token(source, odds_of_any);
   return (tombola_tokens){ids, count};
 }
 
 static tombola_phrases random_phrases(const tb_id_source *source) {
   const size_t count = tb_up_to(source->random, source->vocab_size < 24 ? 2 : 24);
-  tombola_tokens *phrases = TB_NEW(source->pile, tombola_tokens, count);
+  tombola_tokens *phrases = TB_NEW(source->arena, tombola_tokens, count);
   for (size_t i = 0; i < count; i++)
     phrases[i] = tb_random_tokens(source, 1 + tb_below(source->random, 3));
   return (tombola_phrases){phrases, count};
@@ -27,7 +27,7 @@ static tombola_phrases random_phrases(const tb_id_source *source) {
 static tombola_ranges random_ranges(const tb_id_source *source) {
   tb_random *random = source->random;
   const size_t count = tb_up_to(random, 1 + source->vocab_size / 64);
-  tombola_range *ranges = TB_NEW(source->pile, tombola_range, count);
+  tombola_range *ranges = TB_NEW(source->arena, tombola_range, count);
   for (size_t i = 0; i < count; i++) {
     const int32_t unit = TB_PICK(random, int32_t, 1, 1, 32, 64);
     const int32_t begin = random_token(source, 2) / unit * unit;
@@ -65,7 +65,7 @@ tombola_masks tb_random_masks(const tb_id_source *source) {
   if (words > 2 && 4 * words >= source->vocab_size) words = 2; /* Any more would be refused. */
   const size_t stride = tb_one_in(random, 2) ? 0 : words + tb_below(random, 4);
   const size_t start = (rows - 1) * (stride ? stride : words);
-  uint32_t *data = TB_NEW(source->pile, uint32_t, start + words);
+  uint32_t *data = TB_NEW(source->arena, uint32_t, start + words);
   const uint32_t run = TB_PICK(random, uint32_t, 1, 2, 32, 100, 1000000);
   for (uint32_t i = 0, style = 0; i < words; i++) {
     if (i % run == 0) style = tb_below(random, 5);
@@ -79,8 +79,8 @@ tombola_masks tb_random_masks(const tb_id_source *source) {
 static tombola_biases random_biases(const tb_id_source *source) {
   tb_random *random = source->random;
   const tombola_tokens tokens = tb_random_tokens(source, tb_up_to(random, source->vocab_size));
-  bool *taken = TB_NEW(source->pile, bool, source->vocab_size);
-  tombola_bias *biases = TB_NEW(source->pile, tombola_bias, tokens.count);
+  bool *taken = TB_NEW(source->arena, bool, source->vocab_size);
+  tombola_bias *biases = TB_NEW(source->arena, tombola_bias, tokens.count);
   const bool wild = tb_one_in(random, 3);
   size_t count = 0;
   for (size_t i = 0; i < tokens.count; i++) {

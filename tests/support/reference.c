@@ -9,8 +9,8 @@
 
 /* ---- Forbid, bias, penalise ---- */
 
-tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_pile *pile) {
-  int32_t *ids = TB_NEW(pile, int32_t, first.count + second.count);
+tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_test_arena *arena) {
+  int32_t *ids = TB_NEW(arena, int32_t, first.count + second.count);
   for (size_t i = 0; i < first.count; i++) ids[i] = first.ids[i];
   for (size_t i = 0; i < second.count; i++) ids[first.count + i] = second.ids[i];
   return (tombola_tokens){ids, first.count + second.count};
@@ -40,19 +40,19 @@ static bool mask_allows(const tombola_masks *masks, uint32_t token) {
   return (uint32_t)tb_mask_of(masks)[token / 32] >> token % 32 & 1;
 }
 
-static void forbid_by_lists(float *logits, const tb_question *question, tb_pile *pile) {
-  const tombola_settings *settings = &question->settings;
-  bool *listed = TB_NEW(pile, bool, question->vocab_size);
+static void forbid_by_lists(float *logits, const tb_test_case *test_case, tb_test_arena *arena) {
+  const tombola_settings *settings = &test_case->settings;
+  bool *listed = TB_NEW(arena, bool, test_case->vocab_size);
   const tombola_tokens allowed = settings->allowed_tokens;
   for (size_t i = 0; allowed.ids && i < allowed.count; i++) listed[allowed.ids[i]] = true;
-  for (uint32_t token = 0; token < question->vocab_size; token++)
-    if ((allowed.ids && !listed[token]) || !mask_allows(&question->masks, token))
+  for (uint32_t token = 0; token < test_case->vocab_size; token++)
+    if ((allowed.ids && !listed[token]) || !mask_allows(&test_case->masks, token))
       logits[token] = -INFINITY;
   forbid_tokens(logits, settings->banned_tokens);
   for (size_t i = 0; i < settings->banned_ranges.count; i++) {
     const tombola_range range = settings->banned_ranges.items[i];
     for (int32_t token = range.begin < 0 ? 0 : range.begin;
-         token < range.end && token < (int32_t)question->vocab_size; token++)
+         token < range.end && token < (int32_t)test_case->vocab_size; token++)
       logits[token] = -INFINITY;
   }
   for (size_t i = 0; i < settings->logit_bias.count; i++)
@@ -60,43 +60,45 @@ static void forbid_by_lists(float *logits, const tb_question *question, tb_pile 
       logits[settings->logit_bias.items[i].token] = -INFINITY;
 }
 
-static void forbid_by_history(float *logits, const tb_question *question, tombola_tokens history) {
-  const tombola_settings *settings = &question->settings;
+static void forbid_by_history(float *logits, const tb_test_case *test_case,
+                              tombola_tokens history) {
+  const tombola_settings *settings = &test_case->settings;
   for (size_t i = 0; i < settings->bad_words.count; i++)
-    forbid_completion(logits, question->vocab_size, history, settings->bad_words.items[i]);
+    forbid_completion(logits, test_case->vocab_size, history, settings->bad_words.items[i]);
   const size_t size = (size_t)settings->no_repeat_ngram;
   for (size_t start = 0; size && start + size <= history.count; start++)
-    forbid_completion(logits, question->vocab_size, history,
+    forbid_completion(logits, test_case->vocab_size, history,
                       (tombola_tokens){history.ids + start, size});
 }
 
-static bool forbids_stops(const tb_question *question, tombola_tokens history, tb_pile *pile) {
-  const tombola_settings *settings = &question->settings;
-  if (question->output.count >= (size_t)settings->min_tokens) return false;
-  if (settings->beam_width || !(question->masks.rows || question->follows_trie)) return true;
-  float *others = TB_NEW(pile, float, question->vocab_size);
-  forbid_by_lists(others, question, pile);
-  forbid_by_history(others, question, history);
+static bool forbids_stops(const tb_test_case *test_case, tombola_tokens history,
+                          tb_test_arena *arena) {
+  const tombola_settings *settings = &test_case->settings;
+  if (test_case->output.count >= (size_t)settings->min_tokens) return false;
+  if (settings->beam_width || !(test_case->masks.rows || test_case->follows_trie)) return true;
+  float *others = TB_NEW(arena, float, test_case->vocab_size);
+  forbid_by_lists(others, test_case, arena);
+  forbid_by_history(others, test_case, history);
   forbid_tokens(others, settings->stop_tokens);
-  return tb_reference_ranking(others, question->vocab_size, pile).count;
+  return tb_reference_ranking(others, test_case->vocab_size, arena).count;
 }
 
 static float saturated(float value) { return isinf(value) ? copysignf(FLT_MAX, value) : value; }
 
-static void penalise(float *logits, const tb_question *question, tombola_tokens history,
-                     tb_pile *pile) {
-  const tombola_settings *settings = &question->settings;
-  bool *seen = TB_NEW(pile, bool, question->vocab_size);
-  uint32_t *counts = TB_NEW(pile, uint32_t, question->vocab_size);
+static void penalise(float *logits, const tb_test_case *test_case, tombola_tokens history,
+                     tb_test_arena *arena) {
+  const tombola_settings *settings = &test_case->settings;
+  bool *seen = TB_NEW(arena, bool, test_case->vocab_size);
+  uint32_t *counts = TB_NEW(arena, uint32_t, test_case->vocab_size);
   for (size_t i = 0; i < history.count; i++) {
     if (settings->penalty_window >= 0 && history.count - i > (size_t)settings->penalty_window)
       continue;
-    if ((uint32_t)history.ids[i] >= question->vocab_size) continue;
+    if ((uint32_t)history.ids[i] >= test_case->vocab_size) continue;
     seen[history.ids[i]] = true;
-    if (i >= question->prompt.count || settings->penalize_prompt) counts[history.ids[i]]++;
+    if (i >= test_case->prompt.count || settings->penalize_prompt) counts[history.ids[i]]++;
   }
   const float repetition = (float)settings->repetition_penalty;
-  for (uint32_t token = 0; token < question->vocab_size; token++) {
+  for (uint32_t token = 0; token < test_case->vocab_size; token++) {
     float logit = logits[token];
     if (!seen[token] || !isfinite(logit)) continue;
     logit = saturated(logit > 0 ? logit / repetition : logit * repetition);
@@ -105,35 +107,36 @@ static void penalise(float *logits, const tb_question *question, tombola_tokens 
   }
 }
 
-float *tb_reference_logits(const tb_question *question, tb_pile *pile) {
-  float *logits = TB_NEW(pile, float, question->vocab_size);
-  memcpy(logits, question->logits, question->vocab_size * sizeof *logits);
-  const tombola_tokens history = tb_joined(question->prompt, question->output, pile);
-  forbid_by_lists(logits, question, pile);
-  forbid_by_history(logits, question, history);
-  if (forbids_stops(question, history, pile)) forbid_tokens(logits, question->settings.stop_tokens);
-  for (size_t i = 0; i < question->settings.logit_bias.count; i++) {
-    const tombola_bias bias = question->settings.logit_bias.items[i];
+float *tb_reference_logits(const tb_test_case *test_case, tb_test_arena *arena) {
+  float *logits = TB_NEW(arena, float, test_case->vocab_size);
+  memcpy(logits, test_case->logits, test_case->vocab_size * sizeof *logits);
+  const tombola_tokens history = tb_joined(test_case->prompt, test_case->output, arena);
+  forbid_by_lists(logits, test_case, arena);
+  forbid_by_history(logits, test_case, history);
+  if (forbids_stops(test_case, history, arena))
+    forbid_tokens(logits, test_case->settings.stop_tokens);
+  for (size_t i = 0; i < test_case->settings.logit_bias.count; i++) {
+    const tombola_bias bias = test_case->settings.logit_bias.items[i];
     if (isfinite(logits[bias.token]))
       logits[bias.token] = saturated(logits[bias.token] + bias.bias);
   }
-  penalise(logits, question, history, pile);
+  penalise(logits, test_case, history, arena);
   return logits;
 }
 
 /* ---- Rank, truncate, race ---- */
 
 static int in_rank_order(const void *first, const void *second) {
-  const tb_entry *a = first, *b = second;
+  const tb_ranked_token *a = first, *b = second;
   if (a->logit != b->logit) return a->logit > b->logit ? -1 : 1;
   return a->token - b->token;
 }
 
-tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_pile *pile) {
-  tb_ranking ranking = {TB_NEW(pile, tb_entry, vocab_size), 0};
+tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_test_arena *arena) {
+  tb_ranking ranking = {TB_NEW(arena, tb_ranked_token, vocab_size), 0};
   for (uint32_t token = 0; token < vocab_size; token++)
     if (isfinite(logits[token]))
-      ranking.entries[ranking.count++] = (tb_entry){logits[token], (int32_t)token};
+      ranking.entries[ranking.count++] = (tb_ranked_token){logits[token], (int32_t)token};
   qsort(ranking.entries, ranking.count, sizeof *ranking.entries, in_rank_order);
   return ranking;
 }
@@ -190,28 +193,28 @@ tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *set
   return ranking;
 }
 
-tb_noise_key tb_reference_noise(const tb_question *question) {
-  const uint32_t offset = question->purpose / TB_PURPOSE(0, 1);
-  return (tb_noise_key){question->settings.seed, question->sample_index,
-                        (uint32_t)question->output.count - offset, question->purpose};
+tb_noise_key tb_reference_noise(const tb_test_case *test_case) {
+  const uint32_t offset = test_case->purpose / TB_PURPOSE(0, 1);
+  return (tb_noise_key){test_case->settings.seed, test_case->sample_index,
+                        (uint32_t)test_case->output.count - offset, test_case->purpose};
 }
 
-float tb_reference_log_clock(const tb_question *question, int32_t token) {
-  const tb_noise_key key = tb_reference_noise(question);
+float tb_reference_log_noise(const tb_test_case *test_case, int32_t token) {
+  const tb_noise_key key = tb_reference_noise(test_case);
   const uint32_t id = (uint32_t)token, group = id / TB_GROUP;
-  return tb_log_clock(tb_noise_word(&key, TB_STREAM_GROUP, group),
+  return tb_log_noise(tb_noise_word(&key, TB_STREAM_GROUP, group),
                       tb_noise_word(&key, TB_STREAM_MEMBER, id),
                       tb_noise_word(&key, TB_STREAM_LEADER, group) % TB_GROUP == id % TB_GROUP);
 }
 
-uint32_t tb_reference_race(tb_ranking ranking, const tb_question *question) {
-  const float temperature = tb_reference_temperature(&question->settings);
+uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_case) {
+  const float temperature = tb_reference_temperature(&test_case->settings);
   uint32_t winner = 0;
   tb_score best = {-INFINITY, 0};
   for (uint32_t place = 0; place < ranking.count; place++) {
-    const tb_entry entry = ranking.entries[place];
+    const tb_ranked_token entry = ranking.entries[place];
     const tb_score score =
-        tb_score_of(entry.logit, temperature, tb_reference_log_clock(question, entry.token));
+        tb_score_of(entry.logit, temperature, tb_reference_log_noise(test_case, entry.token));
     if (score.high > best.high || (score.high == best.high && score.low > best.low)) {
       best = score;
       winner = place;
@@ -222,34 +225,34 @@ uint32_t tb_reference_race(tb_ranking ranking, const tb_question *question) {
 
 /* ---- Report and stop ---- */
 
-static tb_normalizer normalizer_of(tb_ranking ranking, const tb_question *question) {
-  const bool raw = question->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
-  if (raw && question->sparse) return (tb_normalizer){0, 1, question->sparse->log_normalizer};
-  const float temperature = raw ? 1 : tb_reference_temperature(&question->settings);
+static tb_normalizer normalizer_of(tb_ranking ranking, const tb_test_case *test_case) {
+  const bool raw = test_case->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
+  if (raw && test_case->sparse) return (tb_normalizer){0, 1, test_case->sparse->log_normalizer};
+  const float temperature = raw ? 1 : tb_reference_temperature(&test_case->settings);
   return tb_normalizer_of(ranking.entries[0].logit, temperature,
                           tb_reference_mass(ranking, ranking.count, temperature));
 }
 
-static void report(tb_ranking ranking, const tb_question *question, tb_answer *answer,
-                   tb_pile *pile) {
-  const tb_normalizer normalizer = normalizer_of(ranking, question);
-  float *logprobs = TB_NEW(pile, float, question->vocab_size);
-  for (uint32_t token = 0; token < question->vocab_size; token++) logprobs[token] = -INFINITY;
+static void report(tb_ranking ranking, const tb_test_case *test_case, tb_answer *answer,
+                   tb_test_arena *arena) {
+  const tb_normalizer normalizer = normalizer_of(ranking, test_case);
+  float *logprobs = TB_NEW(arena, float, test_case->vocab_size);
+  for (uint32_t token = 0; token < test_case->vocab_size; token++) logprobs[token] = -INFINITY;
   for (uint32_t place = 0; place < ranking.count; place++) {
-    const tb_entry entry = ranking.entries[place];
+    const tb_ranked_token entry = ranking.entries[place];
     logprobs[entry.token] = tb_logprob(entry.logit, &normalizer);
     if (entry.token == answer->token) {
       answer->logprob = logprobs[entry.token];
       answer->rank = place + 1;
     }
-    if ((int32_t)place < question->settings.logprobs) {
+    if ((int32_t)place < test_case->settings.logprobs) {
       answer->top_tokens[place] = entry.token;
       answer->top_logprobs[answer->top_count++] = logprobs[entry.token];
     }
   }
   for (size_t i = 0; i < answer->score_count; i++)
     answer->scores[i] =
-        logprobs[question->kind == TOMBOLA_SCORE ? (size_t)question->score_tokens.ids[i] : i];
+        logprobs[test_case->kind == TOMBOLA_SCORE ? (size_t)test_case->score_tokens.ids[i] : i];
 }
 
 tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
@@ -266,36 +269,38 @@ tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tok
   return full ? TOMBOLA_FINISH_MAX_TOKENS : TOMBOLA_FINISH_RUNNING;
 }
 
-static tombola_status work_out(const tb_question *question, tb_answer *answer, tb_pile *pile) {
-  const tombola_settings *settings = &question->settings;
-  answer->finish = tb_reference_finish(settings, question->output);
+static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
+                               tb_test_arena *arena) {
+  const tombola_settings *settings = &test_case->settings;
+  answer->finish = tb_reference_finish(settings, test_case->output);
   if (answer->finish) return TOMBOLA_FINISHED;
-  const float *logits = tb_reference_logits(question, pile);
-  for (uint32_t token = 0; token < question->vocab_size; token++) {
+  const float *logits = tb_reference_logits(test_case, arena);
+  for (uint32_t token = 0; token < test_case->vocab_size; token++) {
     if (logits[token] < INFINITY) continue;
     (void)snprintf(answer->error.message, sizeof answer->error.message, "token %u is", token);
     return TOMBOLA_BAD_LOGITS;
   }
-  tb_ranking ranking = tb_reference_ranking(logits, question->vocab_size, pile);
+  tb_ranking ranking = tb_reference_ranking(logits, test_case->vocab_size, arena);
   if (!ranking.count) return TOMBOLA_NOTHING_LEFT;
   ranking = tb_reference_truncate(ranking, settings);
-  if (question->kind == TOMBOLA_DRAW || question->kind == TOMBOLA_PEEK) {
-    answer->token = question->emitted ? *question->emitted
-                                      : ranking.entries[tb_reference_race(ranking, question)].token;
+  if (test_case->kind == TOMBOLA_DRAW || test_case->kind == TOMBOLA_PEEK) {
+    answer->token = test_case->emitted
+                        ? *test_case->emitted
+                        : ranking.entries[tb_reference_gumbel_max(ranking, test_case)].token;
     answer->finish = tb_reference_finish(
-        settings, tb_joined(question->output, (tombola_tokens){&answer->token, 1}, pile));
+        settings, tb_joined(test_case->output, (tombola_tokens){&answer->token, 1}, arena));
     if (settings->logprobs < 0) return TOMBOLA_OK;
   }
   if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW)
-    ranking = tb_reference_ranking(question->logits, question->vocab_size, pile);
-  report(ranking, question, answer, pile);
+    ranking = tb_reference_ranking(test_case->logits, test_case->vocab_size, arena);
+  report(ranking, test_case, answer, arena);
   return TOMBOLA_OK;
 }
 
-tb_answer tb_reference(const tb_question *question, tb_pile *pile) {
-  tb_answer answer = tb_blank_answer(question, pile);
-  tb_pile scratch = {0};
-  answer.status = work_out(question, &answer, &scratch);
-  tb_pile_free(&scratch);
+tb_answer tb_reference(const tb_test_case *test_case, tb_test_arena *arena) {
+  tb_answer answer = tb_blank_answer(test_case, arena);
+  tb_test_arena scratch = {0};
+  answer.status = work_out(test_case, &answer, &scratch);
+  tb_test_arena_free(&scratch);
   return answer;
 }

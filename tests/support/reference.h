@@ -5,31 +5,31 @@
 #define TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 
 #include "core/draw/noise.h"
-#include "tests/support/question.h"
+#include "tests/support/test_case.h"
 
-tb_answer tb_reference(const tb_question *question, tb_pile *pile);
+tb_answer tb_reference(const tb_test_case *test_case, tb_test_arena *arena);
 
 /* Why a sequence with this output has ended, if it has. */
 tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output);
 
-tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_pile *pile);
+tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_test_arena *arena);
 
 /* ---- The stages, for generators that aim at a boundary ---- */
 
-typedef struct tb_entry {
+typedef struct tb_ranked_token {
   float logit;
   int32_t token;
-} tb_entry;
+} tb_ranked_token;
 
 /* The tokens with a finite logit, in rank order. */
 typedef struct tb_ranking {
-  tb_entry *entries;
+  tb_ranked_token *entries;
   uint32_t count;
 } tb_ranking;
 
 /* Each token's logit once forbidden (-inf), biased and penalised. */
-float *tb_reference_logits(const tb_question *question, tb_pile *pile);
-tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_pile *pile);
+float *tb_reference_logits(const tb_test_case *test_case, tb_test_arena *arena);
+tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_test_arena *arena);
 float tb_reference_temperature(const tombola_settings *settings);
 /* The one at which min-p and top-p judge. */
 float tb_reference_cut_temperature(const tombola_settings *settings);
@@ -37,9 +37,9 @@ float tb_reference_cut_temperature(const tombola_settings *settings);
 tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings);
 /* The mass of the first `count` entries. */
 uint64_t tb_reference_mass(tb_ranking ranking, uint32_t count, float temperature);
-tb_noise_key tb_reference_noise(const tb_question *question);
-float tb_reference_log_clock(const tb_question *question, int32_t token);
+tb_noise_key tb_reference_noise(const tb_test_case *test_case);
+float tb_reference_log_noise(const tb_test_case *test_case, int32_t token);
 /* The winner's place in the ranking. */
-uint32_t tb_reference_race(tb_ranking ranking, const tb_question *question);
+uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_case);
 
 #endif

@@ -5,8 +5,8 @@
 /* Neighbours are pooled until they expect 20 draws. The statistic is made a normal deviate by the
  * transformation of Wilson and Hilferty. */
 double tb_deviation(const int32_t *outcomes, uint32_t draws, const double *probabilities,
-                    uint32_t size, tb_pile *pile) {
-  uint32_t *counts = TB_NEW(pile, uint32_t, size);
+                    uint32_t size, tb_test_arena *arena) {
+  uint32_t *counts = TB_NEW(arena, uint32_t, size);
   for (uint32_t i = 0; i < draws; i++) {
     if (outcomes[i] < 0 || probabilities[outcomes[i]] == 0) return INFINITY;
     counts[outcomes[i]]++;

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "tests/support/pile.h"
+#include "tests/support/arena.h"
 
 /* In standard deviations: a right sampler stays below the first in all but 1 of 30,000 tries. */
 enum { TB_FITS = 4, TB_MISFITS = 6 };
@@ -12,6 +12,6 @@ enum { TB_FITS = 4, TB_MISFITS = 6 };
 /* How far the outcomes, each below `size`, are from their probabilities. Infinite if one is
  * negative or has probability 0. */
 double tb_deviation(const int32_t *outcomes, uint32_t draws, const double *probabilities,
-                    uint32_t size, tb_pile *pile);
+                    uint32_t size, tb_test_arena *arena);
 
 #endif

@@ -14,7 +14,7 @@ typedef struct run {
   const tb_test *test;
   char name[160];
   tb_fixture fixture;
-  tb_pile pile;
+  tb_test_arena arena;
   tb_random random;
 } run;
 
@@ -30,18 +30,18 @@ tombola *tb_open_handle(const tb_fixture *fixture, uint32_t threads) {
   return handle;
 }
 
-tb_answer tb_checked_answer(const tb_fixture *fixture, const tb_question *question) {
-  const tb_answer expected = tb_reference(question, fixture->pile);
-  const tb_answer actual = tb_ask(fixture->handle, question, fixture->pile);
+tb_answer tb_checked_answer(const tb_fixture *fixture, const tb_test_case *test_case) {
+  const tb_answer expected = tb_reference(test_case, fixture->arena);
+  const tb_answer actual = tb_run_case(fixture->handle, test_case, fixture->arena);
   if (tb_answers_agree(&expected, &actual)) return actual;
-  tb_print_question(question);
+  tb_print_case(test_case);
   fail_msg("%s", "the answer is not the reference's");
   return actual;
 }
 
-void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_question *question) {
+void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_test_case *test_case) {
   const tombola_change add = {
-      .kind = TOMBOLA_ADD, .sequence = sequence, .state = tb_state_of(question)};
+      .kind = TOMBOLA_ADD, .sequence = sequence, .state = tb_state_of(test_case)};
   tb_assert_ok(tombola_apply(handle, &add, NULL));
 }
 
@@ -60,14 +60,15 @@ static void run_one(void **state) {
 static int release(void **state) {
   run *now = *state;
   tombola_close(now->fixture.handle);
-  tb_pile_free(&now->pile);
+  tb_test_arena_free(&now->arena);
   return 0;
 }
 
-static struct CMUnitTest prepare(const tb_test *test, tombola_backend backend, tb_pile *pile) {
-  run *now = TB_NEW(pile, run, 1);
+static struct CMUnitTest prepare(const tb_test *test, tombola_backend backend,
+                                 tb_test_arena *arena) {
+  run *now = TB_NEW(arena, run, 1);
   now->test = test;
-  now->fixture = (tb_fixture){backend, NULL, &now->pile, &now->random};
+  now->fixture = (tb_fixture){backend, NULL, &now->arena, &now->random};
   (void)snprintf(now->name, sizeof now->name, "%s%s%s", test->name, backend ? " on " : "",
                  backend ? tombola_backend_name(backend) : "");
   return (struct CMUnitTest){
@@ -77,20 +78,20 @@ static struct CMUnitTest prepare(const tb_test *test, tombola_backend backend, t
 int tb_run_tests(const tb_test *tests, size_t count) {
   (void)setvbuf(stdout, NULL, _IOLBF, 0);
   const char *filter = getenv("TESTBRIDGE_TEST_ONLY");
-  tb_pile pile = {0};
-  struct CMUnitTest *runs = TB_NEW(&pile, struct CMUnitTest, count * TB_COUNT(backends));
+  tb_test_arena arena = {0};
+  struct CMUnitTest *runs = TB_NEW(&arena, struct CMUnitTest, count * TB_COUNT(backends));
   size_t chosen = 0;
   for (const tb_test *test = tests; test < tests + count; test++) {
     for (size_t i = 0; i < (test->on_each_backend ? TB_COUNT(backends) : 1); i++) {
       runs[chosen] =
-          prepare(test, test->on_each_backend ? backends[i] : TOMBOLA_BACKEND_AUTO, &pile);
+          prepare(test, test->on_each_backend ? backends[i] : TOMBOLA_BACKEND_AUTO, &arena);
       if ((test->on_each_backend && backends[i] == TOMBOLA_BACKEND_CUDA) != tb_tests_cuda())
         continue;
       if (!filter || strstr(runs[chosen].name, filter)) chosen++;
     }
   }
   const int failures = _cmocka_run_group_tests("tests", runs, chosen, NULL, NULL);
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

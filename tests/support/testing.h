@@ -12,16 +12,16 @@
 /* After the headers that it needs. */
 #include <cmocka.h>
 
-#include "tests/support/pile.h"
-#include "tests/support/question.h"
+#include "tests/support/arena.h"
 #include "tests/support/random.h"
+#include "tests/support/test_case.h"
 #include "tombola/tombola.h"
 
 /* What a test works with. All of it is released when the test ends. */
 typedef struct tb_fixture {
   tombola_backend backend;
   tombola *handle; /* on that back end, with one thread */
-  tb_pile *pile;
+  tb_test_arena *arena;
   tb_random *random; /* seeded alike for every test */
 } tb_fixture;
 
@@ -48,10 +48,10 @@ int tb_run_tests(const tb_test *tests, size_t count);
 tombola *tb_open_handle(const tb_fixture *fixture, uint32_t threads);
 
 /* The answer of the fixture's handle, having checked that it is the reference's. */
-tb_answer tb_checked_answer(const tb_fixture *fixture, const tb_question *question);
+tb_answer tb_checked_answer(const tb_fixture *fixture, const tb_test_case *test_case);
 
-/* Adds a sequence in the question's state. */
-void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_question *question);
+/* Adds a sequence in the case's state. */
+void tb_add_sequence(tombola *handle, uint64_t sequence, const tb_test_case *test_case);
 
 /* The number in an environment variable, if it is set. */
 uint64_t tb_number_from_environment(const char *name, uint64_t fallback);

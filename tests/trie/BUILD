@@ -37,7 +37,7 @@ c_test(
 )
 
 c_test(
-    name = "shelf_test",
+    name = "registry_test",
     tags = ["threads"],
     deps = DEPS,
 )

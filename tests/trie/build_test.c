@@ -97,15 +97,15 @@ static void the_listed_items_build_the_same_trie(const tb_fixture *fixture) {
     const tombola_trie_source source = tb_random_catalog(fixture, 500);
     tombola_trie *trie = tb_built(&source);
     const tombola_trie_info *info = tombola_trie_describe(trie);
-    int32_t *tokens = TB_NEW(fixture->pile, int32_t, info->items * info->max_length);
-    uint64_t *starts = TB_NEW(fixture->pile, uint64_t, info->items + 1);
-    const char **ids = TB_NEW(fixture->pile, const char *, info->items);
+    int32_t *tokens = TB_NEW(fixture->arena, int32_t, info->items * info->max_length);
+    uint64_t *starts = TB_NEW(fixture->arena, uint64_t, info->items + 1);
+    const char **ids = TB_NEW(fixture->arena, const char *, info->items);
     size_t count = 0;
     for (starts[0] = 0; tombola_trie_item_at(trie, count, &item); count++) {
       memcpy(tokens + starts[count], item.tokens, item.length * sizeof *tokens);
       starts[count + 1] = starts[count] + item.length;
       const size_t size = strlen(item.id) + 1;
-      ids[count] = memcpy(TB_NEW(fixture->pile, char, size), item.id, size);
+      ids[count] = memcpy(TB_NEW(fixture->arena, char, size), item.id, size);
       assert_true(
           tombola_trie_contains(trie, item.id, &(tombola_tokens){item.tokens, item.length}));
       assert_false(

@@ -7,9 +7,9 @@ static const char *const *random_ids(const tb_fixture *fixture, uint32_t count) 
   tb_random *random = fixture->random;
   const uint32_t kind = tb_below(random, 5), range = TB_PICK(random, uint32_t, count / 2 + 1, 1e9);
   if (!kind) return NULL;
-  const char **ids = TB_NEW(fixture->pile, const char *, count);
+  const char **ids = TB_NEW(fixture->arena, const char *, count);
   for (uint32_t i = 0; i < count; i++) {
-    char *id = TB_NEW(fixture->pile, char, 200);
+    char *id = TB_NEW(fixture->arena, char, 200);
     const uint32_t number = tb_below(random, range);
     if (kind == 1) snprintf(id, 200, "%u", count - 1 - i);
     if (kind == 2) snprintf(id, 200, "%u", number);
@@ -27,8 +27,8 @@ tombola_trie_source tb_random_catalog(const tb_fixture *fixture, uint32_t most) 
   const uint32_t spacing = TB_PICK(random, uint32_t, 1, 1, 61, 2048);
   const uint32_t common = tb_one_in(random, 3) ? tb_below(random, longest) : 0;
   const bool mixed = tb_one_in(random, 2);
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, (size_t)count *longest);
-  uint64_t *starts = TB_NEW(fixture->pile, uint64_t, count + 1);
+  int32_t *tokens = TB_NEW(fixture->arena, int32_t, (size_t)count *longest);
+  uint64_t *starts = TB_NEW(fixture->arena, uint64_t, count + 1);
   starts[0] = 0;
   for (uint32_t i = 0; i < count; i++) {
     const uint32_t length = mixed ? 1 + tb_below(random, longest) : longest;
@@ -51,7 +51,7 @@ tombola_trie_source tb_random_catalog(const tb_fixture *fixture, uint32_t most) 
 tombola_trie_source tb_even_catalog(const tb_fixture *fixture, uint32_t count, uint32_t length,
                                     uint32_t vocab_size) {
   const size_t total = (size_t)count * length;
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, total);
+  int32_t *tokens = TB_NEW(fixture->arena, int32_t, total);
   for (size_t i = 0; i < total; i++) tokens[i] = (int32_t)tb_below(fixture->random, vocab_size);
   return (tombola_trie_source){
       .size = sizeof(tombola_trie_source), .count = count, .tokens = tokens, .length = length};
@@ -68,7 +68,7 @@ const char *tb_scratch_path(const tb_fixture *fixture, const char *name) {
   const char *folder = getenv("TEST_TMPDIR");
   assert_non_null(folder);
   const size_t size = strlen(folder) + strlen(name) + 2;
-  char *path = TB_NEW(fixture->pile, char, size);
+  char *path = TB_NEW(fixture->arena, char, size);
   snprintf(path, size, "%s/%s", folder, name);
   return path;
 }

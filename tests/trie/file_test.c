@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "core/trie/catalog.h"
-#include "core/trie/intake.h"
 #include "core/trie/node.h"
+#include "core/trie/upload.h"
 #include "tests/trie/catalogs.h"
 
 static const char *hash_of(const tombola_trie *trie) { return tombola_trie_describe(trie)->hash; }
@@ -51,12 +51,12 @@ static void the_version_1_file_opens(const tb_fixture *fixture) {
   tombola_trie *trie;
   tb_assert_ok(tombola_trie_open("tests/trie/version1.trie", TOMBOLA_TRIE_MAP, &trie, NULL));
   assert_string_equal(hash_of(trie), "2ba0662e56ff823a26e9810019dbc4db");
-  tb_shelf *shelf;
+  tb_registry *registry;
   tb_catalog *catalog;
-  tb_assert_ok(tb_shelf_create(0, &shelf, NULL));
-  tb_assert_ok(tb_shelf_put(shelf, "old", trie, 0, NULL));
-  tb_assert_ok(
-      tb_catalog_open(shelf, "old", (tombola_items){(const char *[]){"twin"}, 1}, &catalog, NULL));
+  tb_assert_ok(tb_registry_create(0, &registry, NULL));
+  tb_assert_ok(tb_registry_put(registry, "old", trie, 0, NULL));
+  tb_assert_ok(tb_catalog_open(registry, "old", (tombola_items){(const char *[]){"twin"}, 1},
+                               &catalog, NULL));
   tb_node node = TB_ROOT;
   for (const int32_t *token = (int32_t[]){7, 139, 128255, 0, -1}; *token >= 0; token++)
     node = tb_catalog_next(catalog, node, *token);
@@ -68,7 +68,7 @@ static void the_version_1_file_opens(const tb_fixture *fixture) {
   assert_string_equal(items.ids[0], "caf\xc3\xa9");
   tb_arena_free(&arena);
   tb_catalog_release(catalog);
-  tb_shelf_destroy(shelf);
+  tb_registry_destroy(registry);
   tombola_trie_free(trie);
 }
 
@@ -77,7 +77,7 @@ static void any_cut_or_changed_byte_is_refused(const tb_fixture *fixture) {
   const tombola_trie_source source = tb_even_catalog(fixture, 40, 3, 9);
   tombola_trie *trie = tb_built(&source);
   const size_t size = trie->info.bytes;
-  uint8_t *bytes = memcpy(TB_NEW(fixture->pile, uint8_t, size + 1), trie->image, size);
+  uint8_t *bytes = memcpy(TB_NEW(fixture->arena, uint8_t, size + 1), trie->image, size);
   for (size_t at = 0; at < size; at++) {
     tb_write_bytes(path, bytes, at);
     assert_not_opened(path, at < 8 ? "not a trie" : "truncated");
@@ -178,15 +178,16 @@ static tb_node step_from(const tb_fixture *fixture, const tb_catalog *catalog, t
   return tb_catalog_next(catalog, node, children.ids[tb_below(fixture->random, children.count)]);
 }
 
-static void wander(const tb_fixture *fixture, tb_shelf *shelf, const tombola_trie_source *source) {
+static void wander(const tb_fixture *fixture, tb_registry *registry,
+                   const tombola_trie_source *source) {
   const char *ids[8] = {"0", "1", "2", "17", "40", "99", "150", "299"};
   for (size_t i = 0; source->ids && i < TB_COUNT(ids); i++)
     ids[i] = source->ids[tb_below(fixture->random, source->count)];
   tb_catalog *catalog;
   tb_loan loan;
-  tb_assert_ok(tb_shelf_borrow(shelf, "damaged", &loan, NULL));
-  tb_assert_ok(tb_catalog_open(shelf, "damaged", (tombola_items){ids, tb_below(fixture->random, 9)},
-                               &catalog, NULL));
+  tb_assert_ok(tb_registry_borrow(registry, "damaged", &loan, NULL));
+  tb_assert_ok(tb_catalog_open(registry, "damaged",
+                               (tombola_items){ids, tb_below(fixture->random, 9)}, &catalog, NULL));
   tb_arena arena = {0};
   for (int walk = 0; walk < 12; walk++) {
     uint32_t depth = 0;
@@ -199,7 +200,7 @@ static void wander(const tb_fixture *fixture, tb_shelf *shelf, const tombola_tri
   }
   tb_arena_free(&arena);
   tb_catalog_release(catalog);
-  tb_shelf_return(&loan);
+  tb_registry_return(&loan);
 }
 
 static void damage(tb_random *random, tombola_trie *trie) {
@@ -219,24 +220,24 @@ static void damage(tb_random *random, tombola_trie *trie) {
 static void damage_under_a_good_checksum_is_refused_or_harmless(const tb_fixture *fixture) {
   const uint64_t rounds = tb_number_from_environment("TOMBOLA_CASES", 3000);
   uint64_t accepted = 0;
-  tb_shelf *shelf;
-  tb_assert_ok(tb_shelf_create(1 << 24, &shelf, NULL));
+  tb_registry *registry;
+  tb_assert_ok(tb_registry_create(1 << 24, &registry, NULL));
   for (uint64_t round = 0; round < rounds; round++) {
     const tombola_trie_source source = tb_random_catalog(fixture, 300);
     tombola_trie *trie = tb_built(&source);
     damage(fixture->random, trie);
-    tb_intake *intake;
+    tb_upload *upload;
     tombola_trie_entry entry;
-    tb_assert_ok(tb_intake_start(shelf, "damaged", &intake, NULL));
-    if (!tb_intake_add(intake, trie->image, trie->info.bytes, NULL) &&
-        !tb_intake_finish(intake, &entry, NULL)) {
+    tb_assert_ok(tb_upload_start(registry, "damaged", &upload, NULL));
+    if (!tb_upload_add(upload, trie->image, trie->info.bytes, NULL) &&
+        !tb_upload_finish(upload, &entry, NULL)) {
       accepted++;
-      wander(fixture, shelf, &source);
+      wander(fixture, registry, &source);
     }
-    tb_intake_free(intake);
+    tb_upload_free(upload);
     tombola_trie_free(trie);
   }
-  tb_shelf_destroy(shelf);
+  tb_registry_destroy(registry);
   assert_true(accepted > rounds / 10 && accepted < rounds - rounds / 10);
 }
 

@@ -68,7 +68,7 @@ static void a_trie_larger_than_any_message_gives_the_same_transitions(const tb_f
   assert_string_equal(entry.info.hash, trie->info.hash);
   assert_int_equal(entry.info.sequences, trie->info.sequences);
 
-  offspring *here = TB_NEW(fixture->pile, offspring, 2), *there = here + 1;
+  offspring *here = TB_NEW(fixture->arena, offspring, 2), *there = here + 1;
   uint64_t nodes[VOCAB] = {0};
   const tombola_transition local = transition_into(here, nodes),
                            served = transition_into(there, nodes);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "core/trie/catalog.h"
-#include "core/trie/shelf.h"
+#include "core/trie/registry.h"
 #include "tests/trie/catalogs.h"
 
 enum { LONGEST = 16 };
@@ -26,9 +26,9 @@ static int by_tokens_then_id(const void *left, const void *right) {
 /* Sorted, and each once. */
 static item *list_items(const tb_fixture *fixture, const tombola_trie_source *source,
                         size_t *count) {
-  item *items = TB_NEW(fixture->pile, item, source->count);
+  item *items = TB_NEW(fixture->arena, item, source->count);
   for (size_t i = 0; i < source->count; i++) {
-    char *number = TB_NEW(fixture->pile, char, 24);
+    char *number = TB_NEW(fixture->arena, char, 24);
     snprintf(number, 24, "%zu", i);
     const uint64_t start = source->starts ? source->starts[i] : i * source->length;
     items[i] = (item){.length = source->starts ? source->starts[i + 1] - start : source->length,
@@ -103,15 +103,15 @@ static void check_node(walk *at, group here) {
   if (count > level->max_fan_out) level->max_fan_out = count;
 }
 
-/* Visits every node that a walk can reach. The catalog outlives its shelf. */
+/* Visits every node that a walk can reach. The catalog outlives its registry. */
 static walk walk_all(const tb_fixture *fixture, const tombola_trie_source *source,
                      const item *items, size_t count, tombola_items excluded) {
-  walk at = {.trie = tb_built(source), .groups = TB_NEW(fixture->pile, group, count * LONGEST)};
-  tb_shelf *shelf;
-  tb_assert_ok(tb_shelf_create(0, &shelf, NULL));
-  tb_assert_ok(tb_shelf_put(shelf, "catalog", at.trie, 0, NULL));
-  tb_assert_ok(tb_catalog_open(shelf, "catalog", excluded, &at.catalog, NULL));
-  tb_shelf_destroy(shelf);
+  walk at = {.trie = tb_built(source), .groups = TB_NEW(fixture->arena, group, count * LONGEST)};
+  tb_registry *registry;
+  tb_assert_ok(tb_registry_create(0, &registry, NULL));
+  tb_assert_ok(tb_registry_put(registry, "catalog", at.trie, 0, NULL));
+  tb_assert_ok(tb_catalog_open(registry, "catalog", excluded, &at.catalog, NULL));
+  tb_registry_destroy(registry);
   at.groups[at.group_count++] = (group){TB_ROOT, items, count, 0};
   for (size_t i = 0; i < at.group_count; i++) {
     check_node(&at, at.groups[i]);
@@ -154,7 +154,7 @@ static void no_walk_enters_a_branch_of_excluded_items(const tb_fixture *fixture)
     const tombola_trie_source source = tb_random_catalog(fixture, 600);
     size_t count, listed = 0, left = 0;
     item *items = list_items(fixture, &source, &count);
-    const char **ids = TB_NEW(fixture->pile, const char *, count + 3);
+    const char **ids = TB_NEW(fixture->arena, const char *, count + 3);
     const double share = TB_PICK(fixture->random, double, 0.02, 0.5, 0.98, 1);
     for (size_t i = 0; i < count; i++)
       if (tb_uniform(fixture->random) < share) ids[listed++] = items[count - 1 - i].id;
@@ -214,16 +214,16 @@ static void a_transition_pads_and_masks_the_children(const tb_fixture *fixture) 
         .size = sizeof out,
         .nodes = nodes,
         .count = NODES,
-        .child_counts = TB_NEW(fixture->pile, uint32_t, NODES),
+        .child_counts = TB_NEW(fixture->arena, uint32_t, NODES),
         .width = info->max_fan_out,
-        .tokens = TB_NEW(fixture->pile, int32_t, slots),
-        .next_nodes = TB_NEW(fixture->pile, uint64_t, slots),
-        .valid = TB_NEW(fixture->pile, uint8_t, slots),
+        .tokens = TB_NEW(fixture->arena, int32_t, slots),
+        .next_nodes = TB_NEW(fixture->arena, uint64_t, slots),
+        .valid = TB_NEW(fixture->arena, uint8_t, slots),
         .vocab_size = VOCAB,
-        .masks = TB_NEW(fixture->pile, uint8_t, (size_t)NODES *VOCAB),
-        .packed_masks = TB_NEW(fixture->pile, uint64_t, (size_t)NODES *WORDS),
-        .union_mask = TB_NEW(fixture->pile, uint8_t, VOCAB),
-        .packed_union_mask = TB_NEW(fixture->pile, uint64_t, WORDS)};
+        .masks = TB_NEW(fixture->arena, uint8_t, (size_t)NODES *VOCAB),
+        .packed_masks = TB_NEW(fixture->arena, uint64_t, (size_t)NODES *WORDS),
+        .union_mask = TB_NEW(fixture->arena, uint8_t, VOCAB),
+        .packed_union_mask = TB_NEW(fixture->arena, uint64_t, WORDS)};
     const tombola_status status = tombola_trie_transition(at.trie, &out, NULL);
     tb_assert_status(status, info->id_limit > VOCAB ? TOMBOLA_INVALID_ARGUMENT : TOMBOLA_OK);
     uint8_t any[WORDS * 64] = {0};

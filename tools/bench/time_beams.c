@@ -108,7 +108,7 @@ static double time_masses(timer *self, uint32_t count) {
                                      .logits = row_at(self, row),
                                      .dtype = self->workload.dtype,
                                      .columns = self->workload.vocab_size,
-                                     .rules = &tb_no_rules,
+                                     .params = &tb_neutral_params,
                                      .overlay = &tb_no_overlay};
     self->measures[row] = (tb_operation){
         .kind = TB_MEASURE, .row = &self->plans[row], .normalizer = &self->normalizer};

@@ -5,7 +5,7 @@
 #include "client/cli/files/tensor.h"
 #include "core/base/error.h"
 
-static int64_t value_at(const tb_tensor *array, uint64_t row, uint64_t column) {
+static int64_t value_at(const tb_file_tensor *array, uint64_t row, uint64_t column) {
   const uint64_t index =
       array->column_major ? column * array->shape[0] + row : row * array->shape[1] + column;
   const uint32_t spare_bits = 64 - 8 * array->integer_size;
@@ -16,7 +16,7 @@ static int64_t value_at(const tb_tensor *array, uint64_t row, uint64_t column) {
   return high >> spare_bits > INT64_MAX ? INT64_MAX : (int64_t)(high >> spare_bits);
 }
 
-static tombola_status check_array(const tb_tensor *array, tombola_error *error) {
+static tombola_status check_array(const tb_file_tensor *array, tombola_error *error) {
   if (!array->integer_size)
     return TB_INVALID(error, "it holds %s; save integers, with astype('int32')",
                       array->element_name);
@@ -33,7 +33,7 @@ static tombola_status check_array(const tb_tensor *array, tombola_error *error) 
                     size > array->size ? "truncated" : "too long", size, array->size);
 }
 
-static bool is_usable_in_place(const tb_tensor *array) {
+static bool is_usable_in_place(const tb_file_tensor *array) {
   if (array->integer_size != sizeof(int32_t) || array->big_endian || array->column_major ||
       (uintptr_t)array->data % sizeof(int32_t))
     return false;
@@ -48,7 +48,7 @@ tombola_status tb_read_array(tb_reader *reader, tombola_error *error) {
   if (options->tokens || options->id || options->skip || options->header || options->delimiter)
     return TB_INVALID(error,
                       "a .npy file has only tokens, so no flag for lines or columns applies");
-  tb_tensor array;
+  tb_file_tensor array;
   TB_TRY(tb_npy_read(&reader->catalog->bytes, &array, error));
   TB_TRY(check_array(&array, error));
   if (!options->has_pad_token && is_usable_in_place(&array)) {

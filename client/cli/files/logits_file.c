@@ -34,7 +34,7 @@ static const char *advice_for(const tb_bytes *bytes) {
   return bytes->size <= 8 ? "it is too short, perhaps truncated" : "it starts as neither does";
 }
 
-static tombola_status find_tensor(const tb_bytes *bytes, const char *name, tb_tensor *tensor,
+static tombola_status find_tensor(const tb_bytes *bytes, const char *name, tb_file_tensor *tensor,
                                   tombola_error *error) {
   if (tb_is_safetensors(bytes)) return tb_safetensors_read(bytes, name, tensor, error);
   if (!tb_is_npy(bytes)) {
@@ -44,7 +44,8 @@ static tombola_status find_tensor(const tb_bytes *bytes, const char *name, tb_te
   return tb_npy_read(bytes, tensor, error);
 }
 
-static tombola_status refuse_shape(const tb_tensor *tensor, const char *why, tombola_error *error) {
+static tombola_status refuse_shape(const tb_file_tensor *tensor, const char *why,
+                                   tombola_error *error) {
   char shape[TB_MAX_AXES * sizeof ", 18446744073709551615"] = "";
   for (size_t axis = 0, used = 0; axis < tensor->axis_count; axis++) {
     used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%" PRIu64, axis ? ", " : "",
@@ -54,7 +55,7 @@ static tombola_status refuse_shape(const tb_tensor *tensor, const char *why, tom
 }
 
 /* The last axis is the vocabulary. Of the others, all but one must have size 1. */
-static tombola_status take_shape(const tb_tensor *tensor, tb_logits_file *file,
+static tombola_status take_shape(const tb_file_tensor *tensor, tb_logits_file *file,
                                  tombola_error *error) {
   static const char wrong[] = "is neither [vocab] nor [rows, vocab]";
   if (tensor->axis_count == 0) return refuse_shape(tensor, wrong, error);
@@ -80,7 +81,7 @@ static tombola_status take_shape(const tb_tensor *tensor, tb_logits_file *file,
   return TOMBOLA_OK;
 }
 
-static tombola_status check_size(const tb_tensor *tensor, const tb_logits_file *file,
+static tombola_status check_size(const tb_file_tensor *tensor, const tb_logits_file *file,
                                  tombola_error *error) {
   const size_t needed = elements[tensor->element].size * file->logits.rows * file->vocab_size;
   if (tensor->size == needed) return TOMBOLA_OK;
@@ -107,7 +108,8 @@ static uint64_t narrow(uint64_t bits) {
 }
 
 /* Replaces the storage by a row-major, little-endian copy with no f64. */
-static tombola_status convert(const tb_tensor *tensor, tb_logits_file *file, tombola_error *error) {
+static tombola_status convert(const tb_file_tensor *tensor, tb_logits_file *file,
+                              tombola_error *error) {
   const size_t rows = file->logits.rows, columns = file->vocab_size;
   const size_t from_size = elements[tensor->element].size,
                to_size = tb_dtype_bytes(file->logits.dtype);
@@ -132,7 +134,7 @@ static tombola_status convert(const tb_tensor *tensor, tb_logits_file *file, tom
 }
 
 static tombola_status load(const char *tensor_name, tb_logits_file *file, tombola_error *error) {
-  tb_tensor tensor;
+  tb_file_tensor tensor;
   TB_TRY(find_tensor(&file->storage, tensor_name, &tensor, error));
   if (tensor.element == TB_ELEMENT_OTHER) {
     return TB_INVALID(error, "the array holds %s; logits are f32, f16, bf16 or f64",

@@ -47,7 +47,7 @@ static bool take_number(cursor *text, uint64_t *number) {
   return true;
 }
 
-static bool take_shape(cursor *text, tb_tensor *tensor) {
+static bool take_shape(cursor *text, tb_file_tensor *tensor) {
   if (!take(text, "(")) return false;
   for (tensor->axis_count = 0; !take(text, ")");) {
     if (tensor->axis_count == TB_MAX_AXES) return false;
@@ -57,12 +57,12 @@ static bool take_shape(cursor *text, tb_tensor *tensor) {
   return true;
 }
 
-static bool take_order(cursor *text, tb_tensor *tensor) {
+static bool take_order(cursor *text, tb_file_tensor *tensor) {
   tensor->column_major = take(text, "True");
   return tensor->column_major || take(text, "False");
 }
 
-static void name_element(const char *code, tb_tensor *tensor) {
+static void name_element(const char *code, tb_file_tensor *tensor) {
   char *name = tensor->element_name;
   const size_t size = sizeof tensor->element_name;
   if (*code == 'i' || *code == 'u') {
@@ -75,7 +75,7 @@ static void name_element(const char *code, tb_tensor *tensor) {
   }
 }
 
-static bool take_element(cursor *text, tb_tensor *tensor) {
+static bool take_element(cursor *text, tb_file_tensor *tensor) {
   /* NumPy has no bf16 of its own, and saves ml_dtypes' as two opaque bytes. */
   static const char *const codes[] = {[TB_ELEMENT_F16] = "f2",
                                       [TB_ELEMENT_BF16] = "V2",
@@ -96,10 +96,10 @@ static bool take_element(cursor *text, tb_tensor *tensor) {
   return true;
 }
 
-static tombola_status parse_header(cursor text, tb_tensor *tensor, tombola_error *error) {
+static tombola_status parse_header(cursor text, tb_file_tensor *tensor, tombola_error *error) {
   static const struct {
     const char *key, *expected;
-    bool (*take_value)(cursor *, tb_tensor *);
+    bool (*take_value)(cursor *, tb_file_tensor *);
   } fields[] = {{"descr", "one plain type, such as '<f4'", take_element},
                 {"fortran_order", "True or False", take_order},
                 {"shape", "a tuple of up to 8 sizes", take_shape}};
@@ -128,7 +128,7 @@ static tombola_status parse_header(cursor text, tb_tensor *tensor, tombola_error
 
 bool tb_is_npy(const tb_bytes *file) { return tb_bytes_start_with(file, "\x93NUMPY"); }
 
-tombola_status tb_npy_read(const tb_bytes *file, tb_tensor *tensor, tombola_error *error) {
+tombola_status tb_npy_read(const tb_bytes *file, tb_file_tensor *tensor, tombola_error *error) {
   static const char truncated[] = "the file is truncated: it ends inside its .npy header";
   if (file->size < LENGTH_AT + 4) return TB_INVALID(error, truncated);
   const unsigned version = file->data[VERSION_AT];
@@ -136,6 +136,7 @@ tombola_status tb_npy_read(const tb_bytes *file, tb_tensor *tensor, tombola_erro
   const size_t start = LENGTH_AT + (version == 1 ? 2 : 4);
   const size_t length = tb_little_endian(file->data + LENGTH_AT, start - LENGTH_AT);
   if (length > file->size - start) return TB_INVALID(error, truncated);
-  *tensor = (tb_tensor){.data = file->data + start + length, .size = file->size - start - length};
+  *tensor =
+      (tb_file_tensor){.data = file->data + start + length, .size = file->size - start - length};
   return parse_header((cursor){file->data + start, tensor->data}, tensor, error);
 }

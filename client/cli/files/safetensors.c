@@ -37,7 +37,7 @@ static tombola_status choose(json_t *header, const char *name, json_t **entry,
   return TB_INVALID(error, "the file has %zu tensors; choose one with --tensor: %s", count, names);
 }
 
-static void set_element(const char *dtype, tb_tensor *tensor) {
+static void set_element(const char *dtype, tb_file_tensor *tensor) {
   static const char *const dtypes[] = {[TB_ELEMENT_F16] = "F16",
                                        [TB_ELEMENT_BF16] = "BF16",
                                        [TB_ELEMENT_F32] = "F32",
@@ -49,7 +49,7 @@ static void set_element(const char *dtype, tb_tensor *tensor) {
                  *dtype == 'I' || *dtype == 'U' ? "integers (%s)" : "values of type '%s'", dtype);
 }
 
-static bool set_shape(const json_t *shape, tb_tensor *tensor) {
+static bool set_shape(const json_t *shape, tb_file_tensor *tensor) {
   if (!json_is_array(shape) || json_array_size(shape) > TB_MAX_AXES) return false;
   tensor->axis_count = (uint32_t)json_array_size(shape);
   for (uint32_t axis = 0; axis < tensor->axis_count; axis++) {
@@ -61,7 +61,7 @@ static bool set_shape(const json_t *shape, tb_tensor *tensor) {
 }
 
 /* Narrows the tensor's data, which starts as all that follows the header, to the entry's. */
-static tombola_status describe(json_t *entry, tb_tensor *tensor, tombola_error *error) {
+static tombola_status describe(json_t *entry, tb_file_tensor *tensor, tombola_error *error) {
   const char *dtype = NULL;
   json_t *shape = NULL;
   json_int_t begin = 0, end = 0;
@@ -84,7 +84,7 @@ static tombola_status describe(json_t *entry, tb_tensor *tensor, tombola_error *
   return TOMBOLA_OK;
 }
 
-tombola_status tb_safetensors_read(const tb_bytes *file, const char *name, tb_tensor *tensor,
+tombola_status tb_safetensors_read(const tb_bytes *file, const char *name, tb_file_tensor *tensor,
                                    tombola_error *error) {
   const size_t length = tb_little_endian(file->data, HEADER_AT);
   if (length > file->size - HEADER_AT) {
@@ -94,8 +94,8 @@ tombola_status tb_safetensors_read(const tb_bytes *file, const char *name, tb_te
   json_t *header = json_loadb((const char *)file->data + HEADER_AT, length,
                               JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
   if (!header) return TB_INVALID(error, "the .safetensors header is not JSON: %s", why.text);
-  *tensor =
-      (tb_tensor){.data = file->data + HEADER_AT + length, .size = file->size - HEADER_AT - length};
+  *tensor = (tb_file_tensor){.data = file->data + HEADER_AT + length,
+                             .size = file->size - HEADER_AT - length};
   json_t *entry = NULL;
   tombola_status status = choose(header, name, &entry, error);
   if (!status) status = describe(entry, tensor, error);

@@ -14,7 +14,7 @@ typedef enum tb_element {
   TB_ELEMENT_F64
 } tb_element;
 
-typedef struct tb_tensor {
+typedef struct tb_file_tensor {
   tb_element element;
   char element_name[48]; /* for messages: "int64", "I32", ... */
   uint32_t integer_size; /* in bytes; 0 unless it is a .npy file of integers */
@@ -26,14 +26,14 @@ typedef struct tb_tensor {
   /* Lies within the file, but need not be the size that the shape calls for. */
   const uint8_t *data;
   size_t size;
-} tb_tensor;
+} tb_file_tensor;
 
 bool tb_is_npy(const tb_bytes *file);
-tombola_status tb_npy_read(const tb_bytes *file, tb_tensor *tensor, tombola_error *error);
+tombola_status tb_npy_read(const tb_bytes *file, tb_file_tensor *tensor, tombola_error *error);
 
 bool tb_is_safetensors(const tb_bytes *file);
 /* `name` may be NULL if the file has one tensor. */
-tombola_status tb_safetensors_read(const tb_bytes *file, const char *name, tb_tensor *tensor,
+tombola_status tb_safetensors_read(const tb_bytes *file, const char *name, tb_file_tensor *tensor,
                                    tombola_error *error);
 
 static inline uint64_t tb_little_endian(const uint8_t *bytes, size_t count) {

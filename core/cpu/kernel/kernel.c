@@ -2,7 +2,7 @@
  * inline the lane operations and each other. */
 #include "core/cpu/kernel/kernel.h"
 
-#include "core/cpu/kernel/offer.h"
+#include "core/cpu/kernel/beam.h"
 #include "core/cpu/kernel/operations.h"
 #include "core/cpu/kernel/round.h"
 
@@ -10,8 +10,8 @@ static void run_job(tb_job *job, tb_arena *scratch) {
   workspace work = {.arena = scratch};
   if (job->round)
     job->status = run_round(job, &work);
-  else if (job->contest)
-    job->status = run_contest(job, &work);
+  else if (job->beam_top_k)
+    job->status = run_beam_step(job, &work);
   else
     job->status = run_operations(job, job->operations, job->operation_count, &work);
 }

@@ -1,11 +1,11 @@
 /* Top-p without a sort: race first, then ask whether the winner is in the nucleus. Rough sums with
- * a known error settle nearly every such question, opening few groups; exact sums settle the rest.
+ * a known error settle nearly every such case, opening few groups; exact sums settle the rest.
  */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_NUCLEUS_H
 #define TOMBOLA_CORE_CPU_KERNEL_NUCLEUS_H
 
+#include "core/cpu/kernel/gumbel.h"
 #include "core/cpu/kernel/mass.h"
-#include "core/cpu/kernel/race.h"
 
 /* A rough weight is 2^x with a straight line between powers of two, so it is from 1 to 1.0615 times
  * the weight. The rest of this factor covers the rounding of both. */
@@ -22,7 +22,7 @@ TB_INLINE lanes_f32 rough_weight(lanes_f32 logits, const tb_scale *scale) {
   return lanes_from_bits(lanes_to_bits(sum) << 9);
 }
 
-/* What is known of a distribution's total, kept from one question to the next. */
+/* What is known of a distribution's total, kept from one case to the next. */
 typedef struct survey {
   const distribution *of;
   double top_p;
@@ -125,7 +125,7 @@ static verdict judge_roughly(survey *known, cut ahead, workspace *work) {
   return found;
 }
 
-static bool is_in_nucleus(survey *known, const tb_runner *winner, workspace *work) {
+static bool is_in_nucleus(survey *known, const tb_candidate *winner, workspace *work) {
   const distribution *of = known->of;
   if (winner->logit == of->row->max && winner->index == first_column(of->row)) return true;
   const cut ahead = cut_ahead_of(winner->logit, winner->index);
@@ -139,14 +139,14 @@ static bool is_in_nucleus(survey *known, const tb_runner *winner, workspace *wor
 /* Races the columns of `drawn` that lie in the nucleus of `judged`, which has the same view. A
  * winner outside the nucleus shows that all of it ranks ahead, and the same clocks race again
  * there. That takes 1 + log(1 / top_p) races on average. */
-static uint32_t race_in_nucleus(const distribution *drawn, const distribution *judged, double top_p,
-                                const tb_noise_key *key, workspace *work) {
+static uint32_t gumbel_max_in_nucleus(const distribution *drawn, const distribution *judged,
+                                      double top_p, const tb_noise_key *key, workspace *work) {
   survey known = {.of = judged, .top_p = top_p};
-  for (cut field = drawn->kept;;) {
-    const tb_runner winner = run_race(drawn, field, key, work);
+  for (cut remaining = drawn->kept;;) {
+    const tb_candidate winner = gumbel_max(drawn, remaining, key, work);
     if (winner.index == TB_ABSENT || top_p == 1 || is_in_nucleus(&known, &winner, work))
       return winner.index;
-    field = cut_ahead_of(winner.logit, winner.index);
+    remaining = cut_ahead_of(winner.logit, winner.index);
   }
 }
 

@@ -11,9 +11,9 @@ static tombola_status draw(row_state *state, int32_t *token) {
   const tb_row_plan *plan = state->plan;
   const distribution *of = &state->truncated;
   uint32_t column = (uint32_t)of->kept.column;
-  if (plan->rules->temperature != 0) {
+  if (plan->params->temperature != 0) {
     const distribution drawn = drawn_from(state, of->kept);
-    column = race_in_nucleus(&drawn, of, plan->rules->top_p, &plan->noise, state->work);
+    column = gumbel_max_in_nucleus(&drawn, of, plan->params->top_p, &plan->noise, state->work);
   }
   /* No column is found only if the logits were rewritten during the step. */
   if (column >= of->row->columns) return TOMBOLA_NOTHING_LEFT;

@@ -56,7 +56,7 @@ static void adjust_listed(const tb_row_plan *plan, const int32_t *ids, uint32_t 
     if (!bits) continue;
     const lanes_f32 given = lanes_load(logits + first);
     const lanes_f32 adjusted = tb_adjust(given, lanes_load(found.biases), lanes_load(found.seen),
-                                         lanes_load(found.counted), &plan->rules->penalties);
+                                         lanes_load(found.counted), &plan->params->penalties);
     lanes_store(logits + first, lanes_select(lanes_mask_of(bits, 0), adjusted, given));
   }
 }
@@ -100,7 +100,7 @@ TB_INLINE lanes_f32 adjust_vector(const tb_overlay *overlay, const tb_penalties 
 static uint32_t adjust_entries(const tb_row_plan *plan, float *logits, const float *maxima,
                                uint32_t *groups) {
   const tb_overlay overlay = *plan->overlay;
-  const tb_penalties penalties = plan->rules->penalties;
+  const tb_penalties penalties = plan->params->penalties;
   uint32_t stale = 0;
   for (uint32_t i = 0; i < overlay.count; i += LANES) {
     const lanes_f32 given = lanes_load(logits + i);
@@ -138,7 +138,7 @@ static uint32_t patch_delta(const tb_row_plan *plan, const view *row, float *log
   const tb_overlay *delta = plan->delta;
   read_tokens(row, delta->tokens, delta->count, logits);
   for (uint32_t i = 0; i < delta->count; i += LANES)
-    adjust_vector(delta, &plan->rules->penalties, i, logits);
+    adjust_vector(delta, &plan->params->penalties, i, logits);
   uint32_t count = 0;
   for (uint32_t i = 0; i < delta->count; i++) {
     const uint32_t token = (uint32_t)delta->tokens[i], group = token / GROUP;

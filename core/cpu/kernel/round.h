@@ -9,24 +9,24 @@
 #include "core/cpu/kernel/residual.h"
 
 /* An ordinary draw, and its reports. */
-static tombola_status draw_at(tb_job *job, uint32_t place, workspace *work) {
-  if (place == TB_NO_PLACE) return TOMBOLA_OK;
-  const tb_place *at = &job->round->places[place];
+static tombola_status draw_at(tb_job *job, uint32_t position, workspace *work) {
+  if (position == TB_NO_POSITION) return TOMBOLA_OK;
+  const tb_draft_position *at = &job->round->positions[position];
   return run_operations(job, at->operations, at->operation_count, work);
 }
 
 static tombola_status verify_by_match(tb_job *job, workspace *work) {
   tb_round *round = job->round;
-  for (uint32_t place = 0; place != TB_NO_PLACE;) {
-    TB_TRY(draw_at(job, place, work));
-    const int32_t token = *round->places[place].operations->tokens;
+  for (uint32_t position = 0; position != TB_NO_POSITION;) {
+    TB_TRY(draw_at(job, position, work));
+    const int32_t token = *round->positions[position].operations->tokens;
     uint32_t draft = 0;
     while (draft < round->draft_count &&
-           (round->drafts[draft].at != place || round->drafts[draft].token != token))
+           (round->drafts[draft].at != position || round->drafts[draft].token != token))
       draft++;
     if (draft == round->draft_count) break;
     round->path[round->accepted++] = draft;
-    place = round->drafts[draft].next;
+    position = round->drafts[draft].next;
   }
   return TOMBOLA_OK;
 }
@@ -45,7 +45,7 @@ typedef struct judge_row {
 
 typedef struct judged {
   judge_row target, proposal;
-  const tb_place *place;
+  const tb_draft_position *position;
   int32_t token;
 } judged;
 
@@ -72,10 +72,10 @@ static tombola_status open_judge(judge_row *row, const tb_row_plan *plan, int32_
 }
 
 static tombola_status open_draft(judged *draft, tb_job *job, uint32_t index, workspace *work) {
-  draft->place = &job->round->places[index];
+  draft->position = &job->round->positions[index];
   draft->token = job->round->drafts[index].token;
-  TB_TRY(open_judge(&draft->target, draft->place->target, draft->token, job, work));
-  TB_TRY(open_judge(&draft->proposal, draft->place->proposal, draft->token, job, work));
+  TB_TRY(open_judge(&draft->target, draft->position->target, draft->token, job, work));
+  TB_TRY(open_judge(&draft->proposal, draft->position->proposal, draft->token, job, work));
   job->culprit = (int32_t)index;
   return draft->proposal.weight > 0 ? TOMBOLA_OK : TOMBOLA_INVALID_ARGUMENT;
 }
@@ -87,9 +87,9 @@ static void settle_draft(judged *draft) {
 
 static tombola_status emit(judged *draft, int32_t token) {
   if (token < 0) return TOMBOLA_NOTHING_LEFT;
-  *draft->place->operations->tokens = token;
-  for (uint32_t i = 1; i < draft->place->operation_count; i++)
-    TB_TRY(operate(&draft->target.state, &draft->place->operations[i]));
+  *draft->position->operations->tokens = token;
+  for (uint32_t i = 1; i < draft->position->operation_count; i++)
+    TB_TRY(operate(&draft->target.state, &draft->position->operations[i]));
   return TOMBOLA_OK;
 }
 
@@ -107,7 +107,7 @@ static bool sum_residual_at(residual *left, judged *draft, double weight, worksp
 static tombola_status emit_from_residual(judged *draft, const residual *left) {
   int32_t token = -1;
   if (left->mass)
-    token = draw_residual(left, &draft->place->target->noise);
+    token = draw_residual(left, &draft->position->target->noise);
   else
     TB_TRY(draw(&draft->target.state, &token));
   return emit(draft, token);

@@ -93,16 +93,16 @@ static bool open_shortlist(row_state *state, uint32_t gathered, cut kept) {
 
 /* Applies top-k to a cut. If few columns stay, *gathered include them; otherwise it is 0. */
 static bool gather_if_few(row_state *state, cut *kept, uint32_t *gathered) {
-  const tb_rules *rules = state->plan->rules;
+  const tb_sampling_params *params = state->plan->params;
   const view *row = &state->shaped;
   workspace *work = state->work;
-  const bool counts = rules->top_k && rules->top_k < row->columns;
+  const bool counts = params->top_k && params->top_k < row->columns;
   *gathered = 0;
   if (!counts && kept->logit == -FLT_MAX) return true;
   if (!take_for_selection(work, state->plan->columns)) return false;
   if (counts) {
-    *kept = cut_to_count(row, *kept, rules->top_k, work, gathered);
-    if (rules->top_k <= SHORTLIST) return true;
+    *kept = cut_to_count(row, *kept, params->top_k, work, gathered);
+    if (params->top_k <= SHORTLIST) return true;
   } else {
     const uint32_t groups = list_groups(row, *kept, work->group_list);
     if (groups <= SHORTLIST / 4) *gathered = gather(row, *kept, groups, UINT32_MAX, work);
@@ -112,19 +112,19 @@ static bool gather_if_few(row_state *state, cut *kept, uint32_t *gathered) {
 }
 
 static float min_p_limit(const row_state *state) {
-  const tb_rules *rules = state->plan->rules;
-  return tb_min_p_limit(state->shaped.max, rules->cut_temperature, rules->log_min_p);
+  const tb_sampling_params *params = state->plan->params;
+  return tb_min_p_limit(state->shaped.max, params->cut_temperature, params->log_min_p);
 }
 
 static bool truncate_row(row_state *state) {
   if (state->truncated.row) return true;
-  const tb_rules *rules = state->plan->rules;
+  const tb_sampling_params *params = state->plan->params;
   const view *row = &state->shaped;
-  if (rules->temperature == 0) {
+  if (params->temperature == 0) {
     state->truncated = distribution_of(row, (cut){row->max, (int32_t)first_column(row)}, 1);
     return true;
   }
-  cut kept = cut_at_least(rules->min_p_last ? -FLT_MAX : min_p_limit(state));
+  cut kept = cut_at_least(params->min_p_last ? -FLT_MAX : min_p_limit(state));
   uint32_t gathered;
   if (!gather_if_few(state, &kept, &gathered)) return false;
   if (gathered) {
@@ -132,26 +132,26 @@ static bool truncate_row(row_state *state) {
     row = &state->shortlist;
     kept = cut_at_least(-FLT_MAX);
   }
-  state->truncated = distribution_of(row, kept, rules->cut_temperature);
+  state->truncated = distribution_of(row, kept, params->cut_temperature);
   return true;
 }
 
 /* Applies what follows top-p to a cut of the truncated row. */
 static distribution drawn_from(const row_state *state, cut kept) {
-  const tb_rules *rules = state->plan->rules;
+  const tb_sampling_params *params = state->plan->params;
   distribution of = state->truncated;
-  of.kept = rules->min_p_last ? cut_raised(kept, min_p_limit(state)) : kept;
-  if (rules->temperature == rules->cut_temperature) return of;
-  return distribution_of(of.row, of.kept, rules->temperature);
+  of.kept = params->min_p_last ? cut_raised(kept, min_p_limit(state)) : kept;
+  if (params->temperature == params->cut_temperature) return of;
+  return distribution_of(of.row, of.kept, params->temperature);
 }
 
 static bool make_processed(row_state *state, distribution *of) {
   if (!truncate_row(state)) return false;
-  const tb_rules *rules = state->plan->rules;
+  const tb_sampling_params *params = state->plan->params;
   cut kept = state->truncated.kept;
-  if (rules->top_p != 1 && rules->temperature != 0) {
+  if (params->top_p != 1 && params->temperature != 0) {
     if (!take_for_selection(state->work, state->plan->columns)) return false;
-    kept = cut_to_nucleus(&state->truncated, rules->top_p, state->work);
+    kept = cut_to_nucleus(&state->truncated, params->top_p, state->work);
   }
   *of = drawn_from(state, kept);
   return true;
@@ -161,7 +161,7 @@ static bool make_raw(row_state *state, distribution *of) {
   const bool same = leaves_row_as_given(state->plan);
   if (!same && !open_raw(state->plan, state->blocks, &state->raw, state->work)) return false;
   *of = distribution_of(same ? &state->shaped : &state->raw, cut_at_least(-FLT_MAX),
-                        state->plan->rules->raw_temperature);
+                        state->plan->params->raw_temperature);
   return true;
 }
 

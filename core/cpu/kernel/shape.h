@@ -11,7 +11,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "two mask words are re
 enum { SHORT_ALLOW_LIST = 256 };
 
 static bool forbids_some(const tb_row_plan *plan) {
-  return plan->mask || plan->rules->allowed.ids || plan->rules->banned.count ||
+  return plan->mask || plan->params->allowed.ids || plan->params->banned.count ||
          plan->forbidden.count;
 }
 
@@ -42,12 +42,12 @@ static void clear_range(uint64_t *bitmap, uint32_t begin, uint32_t end) {
 }
 
 static void mark_allowed(const tb_row_plan *plan, uint32_t groups, uint64_t *allowed) {
-  const tb_rules *rules = plan->rules;
+  const tb_sampling_params *params = plan->params;
   const size_t bytes = groups * sizeof *allowed, mask_bytes = plan->mask_words * sizeof *plan->mask;
-  if (rules->allowed.ids) {
+  if (params->allowed.ids) {
     memset(allowed, 0, bytes);
-    for (size_t i = 0; i < rules->allowed.count; i++) {
-      const uint32_t token = (uint32_t)rules->allowed.ids[i];
+    for (size_t i = 0; i < params->allowed.count; i++) {
+      const uint32_t token = (uint32_t)params->allowed.ids[i];
       if (mask_allows(plan, token)) allowed[token / GROUP] |= bit_of(token);
     }
   } else if (plan->mask) {
@@ -56,9 +56,9 @@ static void mark_allowed(const tb_row_plan *plan, uint32_t groups, uint64_t *all
   } else {
     memset(allowed, 0xff, bytes);
   }
-  for (size_t i = 0; i < rules->banned.count; i++) {
-    const uint32_t begin = (uint32_t)rules->banned.items[i].begin;
-    const uint32_t end = (uint32_t)rules->banned.items[i].end;
+  for (size_t i = 0; i < params->banned.count; i++) {
+    const uint32_t begin = (uint32_t)params->banned.items[i].begin;
+    const uint32_t end = (uint32_t)params->banned.items[i].end;
     if (begin >= plan->columns) break;
     clear_range(allowed, begin, end < plan->columns ? end : plan->columns);
   }
@@ -83,8 +83,8 @@ static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
 /* ---- Sparse rows and short allow-lists: a copy, changed token by token ---- */
 
 static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits) {
-  const tombola_tokens allowed = plan->rules->allowed;
-  const tombola_ranges banned = plan->rules->banned;
+  const tombola_tokens allowed = plan->params->allowed;
+  const tombola_ranges banned = plan->params->banned;
   const bool forbids = (allowed.ids && allowed.ids != ids) || banned.count || plan->mask;
   size_t range = 0;
   for (uint32_t i = 0; forbids && i < count; i++) {
@@ -103,8 +103,8 @@ static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t cou
 }
 
 static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
-  const int32_t *ids = plan->ids ? plan->ids : plan->rules->allowed.ids;
-  const uint32_t count = plan->ids ? plan->columns : (uint32_t)plan->rules->allowed.count;
+  const int32_t *ids = plan->ids ? plan->ids : plan->params->allowed.ids;
+  const uint32_t count = plan->ids ? plan->columns : (uint32_t)plan->params->allowed.count;
   float *logits = take(work, count);
   if (!logits) return false;
   if (plan->ids)
@@ -130,7 +130,7 @@ static bool start_as_given(const tb_row_plan *plan, const char *const *blocks, v
 /* The row that truncation and the draw work on. */
 static tombola_status open_shaped(const tb_row_plan *plan, const char *const *blocks, view *row,
                                   workspace *work, int32_t *culprit) {
-  const tombola_tokens allowed = plan->rules->allowed;
+  const tombola_tokens allowed = plan->params->allowed;
   const bool is_short = allowed.count <= plan->columns / SHORT_ALLOW_LIST ||
                         (work->searching && !plan->overlay->count);
   const bool listed = plan->ids ? !leaves_row_as_given(plan) : allowed.ids && is_short;

@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_CORE_CPU_KERNEL_SLICE_H
 #define TOMBOLA_CORE_CPU_KERNEL_SLICE_H
 
-#include "core/cpu/kernel/race.h"
+#include "core/cpu/kernel/gumbel.h"
 #include "core/cpu/kernel/row.h"
 
 static cut cut_at_mark(const view *row, tb_mark mark) {
@@ -15,15 +15,15 @@ static void list_frontier(const distribution *of, const tb_noise_key *key, tb_op
                           workspace *work) {
   const view *row = of->row;
   const uint32_t first = row->max > -INFINITY ? first_column(row) : TB_ABSENT;
-  cut field = cut_at_mark(row, *operation->shard->marks);
+  cut remaining = cut_at_mark(row, *operation->shard->marks);
   uint32_t count = 0;
-  for (; count < operation->count && first != TB_ABSENT && cut_keeps(field, row->max, first);
+  for (; count < operation->count && first != TB_ABSENT && cut_keeps(remaining, row->max, first);
        count++) {
-    const tb_runner winner = run_race(of, field, key, work);
+    const tb_candidate winner = gumbel_max(of, remaining, key, work);
     if (winner.index >= row->columns) break;
     operation->tokens[count] = token_at(row, winner.index);
     operation->logits[count] = winner.logit;
-    field = cut_ahead_of(winner.logit, winner.index);
+    remaining = cut_ahead_of(winner.logit, winner.index);
   }
   operation->count = count;
 }

@@ -52,11 +52,11 @@ typedef struct whereabouts {
 } whereabouts;
 
 static CUresult ask(CUdeviceptr address, whereabouts *found) {
-  CUpointer_attribute questions[] = {
+  CUpointer_attribute cases[] = {
       CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
       CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   void *answers[] = {&found->type, &found->ordinal, &found->start, &found->size};
-  return tb_cuda_driver.pointer_attributes(sizeof answers / sizeof *answers, questions, answers,
+  return tb_cuda_driver.pointer_attributes(sizeof answers / sizeof *answers, cases, answers,
                                            address);
 }
 

@@ -13,7 +13,7 @@ INLINE void draw_noise(uint32_t count) {
   constexpr uint32_t STREAMS = TB_STREAM_MEMBER + 1;
   ROLLED for (uint32_t item = from_last() / WARP; item / STREAMS * WARP < count; item += WARPS) {
     const uint32_t slot = item / STREAMS * WARP + lane(), token = token_of(shared.keys[slot]);
-    const tb_stream stream = (tb_stream)(item % STREAMS);
+    const tb_noise_stream stream = (tb_noise_stream)(item % STREAMS);
     const uint32_t word = tb_noise_word(&shared.task.noise, stream,
                                         stream == TB_STREAM_MEMBER ? token : token / TB_GROUP);
     const bool leads = (word ^ token) % TB_GROUP == 0;
@@ -26,14 +26,14 @@ INLINE void draw_noise(uint32_t count) {
 INLINE void score_shortlist(uint32_t count) {
   const uint32_t slot = from_last();
   if (slot >= count) return;
-  const float log_clock =
-      tb_log_clock_of(shared.noise[TB_STREAM_GROUP][slot], shared.noise[TB_STREAM_MEMBER][slot],
+  const float log_noise =
+      tb_log_noise_of(shared.noise[TB_STREAM_GROUP][slot], shared.noise[TB_STREAM_MEMBER][slot],
                       shared.noise[TB_STREAM_LEADER][slot] != 0);
-  shared.log_clocks[slot] = log_clock;
-  shared.scores[slot] = __fmaf_rd(-shared.task.temperature, log_clock, logit_of(shared.keys[slot]));
+  shared.log_noises[slot] = log_noise;
+  shared.scores[slot] = __fmaf_rd(-shared.task.temperature, log_noise, logit_of(shared.keys[slot]));
 }
 
-using candidate = tb_runner;
+using candidate = tb_candidate;
 
 INLINE candidate no_candidate() { return {{-INFINITY, 0}, -INFINITY, UINT32_MAX}; }
 INLINE candidate better(const candidate &a, const candidate &b) { return tb_beats(&b, &a) ? b : a; }
@@ -41,8 +41,8 @@ INLINE uint64_t key_of(const candidate &of) {
   return of.logit > -INFINITY ? key_of(of.logit, of.index) : 0;
 }
 
-INLINE candidate candidate_of(uint64_t key, float log_clock) {
-  return {tb_score_of(logit_of(key), shared.task.temperature, log_clock), logit_of(key),
+INLINE candidate candidate_of(uint64_t key, float log_noise) {
+  return {tb_score_of(logit_of(key), shared.task.temperature, log_noise), logit_of(key),
           token_of(key)};
 }
 
@@ -52,7 +52,7 @@ OUTLINED uint64_t winner_by_exact_scores(uint32_t count, uint64_t low) {
   candidate best = no_candidate();
   ROLLED for (uint32_t slot = lane(); slot < count; slot += WARP) {
     if (shared.keys[slot] >= low)
-      best = better(best, candidate_of(shared.keys[slot], shared.log_clocks[slot]));
+      best = better(best, candidate_of(shared.keys[slot], shared.log_noises[slot]));
   }
   ROLLED for (uint32_t distance = 1; distance < WARP; distance *= 2) {
     best = better(best, {{exchange(best.score.high, distance), exchange(best.score.low, distance)},

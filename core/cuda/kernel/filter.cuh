@@ -164,7 +164,7 @@ INLINE operands operands_at(const tb_cuda_overlay &overlay, uint32_t index) {
 /* Counts the device's drafts in, and adjusts the logit. */
 INLINE float adjusted(const view &row, uint32_t token, float logit, operands of) {
   ROLLED for (uint32_t i = row.filter.first_draft; i < row.filter.draft_limit; i++) {
-    const float times = (uint32_t)shared.chain.tokens[i] == token;
+    const float times = (uint32_t)shared.device_drafts.tokens[i] == token;
     of = {of.bias, of.seen + times, of.counted + times};
   }
   return usable(row, tb_adjust(logit, of.bias, of.seen, of.counted, &row.filter.penalties));
@@ -200,7 +200,7 @@ COLLECTIVE OUTLINED void list_drafts(row_index which, slice own) {
   const view &row = view_of(which);
   const tb_cuda_filter &filter = row.filter;
   if (threadIdx.x < draft_count_of(row)) {
-    const uint32_t token = (uint32_t)shared.chain.tokens[filter.first_draft + threadIdx.x];
+    const uint32_t token = (uint32_t)shared.device_drafts.tokens[filter.first_draft + threadIdx.x];
     const bool is_in_row = position_of(row, token) - row.begin < row.end - row.begin;
     const uint32_t position = is_in_row ? position_of(row, token) : row.begin;
     if (own.has(position)) {

@@ -24,11 +24,11 @@ COLLECTIVE INLINE void visit_candidates(const ranking &of, float bar, Visit visi
   });
 }
 
-OUTLINED float log_clock_of(uint32_t token) {
+OUTLINED float log_noise_of(uint32_t token) {
   const tb_noise_key &noise = shared.task.noise;
   const uint32_t group = token / TB_GROUP;
   const bool leads = tb_noise_word(&noise, TB_STREAM_LEADER, group) % TB_GROUP == token % TB_GROUP;
-  return tb_log_clock(tb_noise_word(&noise, TB_STREAM_GROUP, group),
+  return tb_log_noise(tb_noise_word(&noise, TB_STREAM_GROUP, group),
                       tb_noise_word(&noise, TB_STREAM_MEMBER, token), leads);
 }
 
@@ -38,7 +38,7 @@ COLLECTIVE OUTLINED void shortlist_each_threads_best(interval kept, float bar) {
   candidate best = no_candidate();
   __syncthreads();
   visit_candidates(of, bar, [&](uint64_t key) {
-    best = better(best, candidate_of(key, log_clock_of(token_of(key))));
+    best = better(best, candidate_of(key, log_noise_of(token_of(key))));
   });
   shared.keys[threadIdx.x] = key_of(best);
   __syncthreads();

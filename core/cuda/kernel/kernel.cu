@@ -38,7 +38,7 @@ OUTLINED void scan_with_estimates(slice own) { scan_view<WITH_ESTIMATES>(OWN_ROW
 COLLECTIVE OUTLINED void scan_other(slice own) {
   const tb_cuda_task &task = shared.task;
   __syncthreads();
-  if (RARELY(task.has_device_drafts) && !load_job_with_chain()) return;
+  if (RARELY(task.has_device_drafts) && !load_job_with_drafts()) return;
   if (RARELY(task.view.stop_test)) allow_stops_if_alone();
   if (RARELY(task.raw)) {
     copy_words(&shared.second_view, in_global(task.raw));

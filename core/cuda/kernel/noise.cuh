@@ -5,7 +5,7 @@
 #include "core/cuda/kernel/view.cuh"
 
 /* No token of a group has more noise, -log(clock), than its leader. The leader's clock is
- * -log(1 - u) / 64, which is at least u / 64. The slack covers rough_log2, and tb_log_clock, which
+ * -log(1 - u) / 64, which is at least u / 64. The slack covers rough_log2, and tb_log_noise, which
  * is good to 3e-7 of at most 27.1 and not quite monotone. */
 INLINE float noise_bound(uint32_t group_word) {
   return (38 - rough_log2((float)group_word + 0.5F)) * (float)TB_LN_2 + 1e-4F;

@@ -97,7 +97,7 @@ COLLECTIVE OUTLINED uint32_t pick_many(ranking best) {
     if (index < most) operation.keys[index] = key;
   });
   const uint32_t count = smaller(shared.key_count, most);
-  if (operation.kind != TB_OFFER) sort_in_global(operation.keys, count);
+  if (operation.kind != TB_BEAM_CANDIDATES) sort_in_global(operation.keys, count);
   for (uint32_t i = threadIdx.x; i < count; i += THREADS)
     write_pick(best.which, i, operation.keys[i]);
   return count;
@@ -171,7 +171,7 @@ COLLECTIVE OUTLINED void report(int32_t token) {
     else if (RARELY(operation.kind == TB_FRONTIER))
       count = pick_frontier(of);
     else
-      count = pick_best(operation.kind == TB_OFFER ? processed() : of, operation.count);
+      count = pick_best(operation.kind == TB_BEAM_CANDIDATES ? processed() : of, operation.count);
     if (!threadIdx.x) {
       *operation.report = {has_normalizer ? shared.normalizer : tb_normalizer{}, count};
       if (task.slot) task.slot->top_count = count;

@@ -96,13 +96,13 @@ COLLECTIVE INLINE int32_t draw_residual(uint64_t mass) {
 
 /* ---- The rules ---- */
 
-/* Makes the target at a place the task in shared memory, its proposal the second row, and their
+/* Makes the target at a position the task in shared memory, its proposal the second row, and their
  * residual the sum. */
-COLLECTIVE INLINE void load_place(uint32_t place, double weight) {
+COLLECTIVE INLINE void load_position(uint32_t position, double weight) {
   const tb_cuda_job &job = shared.job;
-  const tb_cuda_task *const target = in_global(job.tasks) + place;
-  const tb_cuda_result *const results = in_global(job.results) + place;
-  const uint32_t apart = job.place_count;
+  const tb_cuda_task *const target = in_global(job.tasks) + position;
+  const tb_cuda_result *const results = in_global(job.results) + position;
+  const uint32_t apart = job.position_count;
   __syncthreads();
   copy_words(&shared.task, target);
   copy_words(&shared.second_view, &target[apart].view, threadIdx.x - 4 * WARP);
@@ -139,7 +139,7 @@ INLINE walk walk_drafts() {
   double weight = shared.block_weights[0] = 1;
   uint32_t count = 0;
   ROLLED for (; count < job.draft_count && weight > 0; shared.block_weights[++count] = weight) {
-    const uint32_t task = results[count].status ? count : job.place_count + count;
+    const uint32_t task = results[count].status ? count : job.position_count + count;
     if (results[task].status) return {end_with(0, task), false};
     const double p = results[count].probability, q = results[task].probability;
     if (!(q > 0)) return {{TOMBOLA_INVALID_ARGUMENT, (int32_t)count, task, 0}, false};
@@ -148,7 +148,7 @@ INLINE walk walk_drafts() {
                  : tb_token_accepts(p, q, shared.uniforms[count], job.threshold);
   }
   if (!tb_block_accepts(weight, shared.uniforms[count], true, 0))
-    return {{TOMBOLA_OK, -1, TB_NO_PLACE, count}, true};
+    return {{TOMBOLA_OK, -1, TB_NO_POSITION, count}, true};
   return {end_with(count, shared.drafts[count - 1].next), false};
 }
 
@@ -162,12 +162,12 @@ COLLECTIVE OUTLINED tb_cuda_outcome verify_by_rejection() {
   __syncthreads();
   const walk walked = broadcast(!threadIdx.x, [] { return walk_drafts(); });
   if (!walked.refuses) return walked.outcome;
-  /* A weight of 1 always passes, as at place 0, and under `token`. */
-  ROLLED for (uint32_t place = walked.outcome.accepted - 1;; place--) {
-    if (shared.uniforms[place] >= shared.block_weights[place]) continue;
-    load_place(place, shared.block_weights[place]);
+  /* A weight of 1 always passes, as at position 0, and under `token`. */
+  ROLLED for (uint32_t position = walked.outcome.accepted - 1;; position--) {
+    if (shared.uniforms[position] >= shared.block_weights[position]) continue;
+    load_position(position, shared.block_weights[position]);
     const uint64_t mass = total_residual();
-    if (!tb_block_accepts(shared.block_weights[place], shared.uniforms[place], false, mass))
+    if (!tb_block_accepts(shared.block_weights[position], shared.uniforms[position], false, mass))
       continue;
     int32_t token;
     if (RARELY(!mass)) {
@@ -181,7 +181,7 @@ COLLECTIVE OUTLINED tb_cuda_outcome verify_by_rejection() {
       __syncthreads();
       report(token);
     }
-    return {TOMBOLA_OK, token, place, place};
+    return {TOMBOLA_OK, token, position, position};
   }
 }
 

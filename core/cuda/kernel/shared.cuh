@@ -55,7 +55,7 @@ struct mass_range {
 };
 
 /* A job's drafts, as they were read from device memory. */
-struct device_chain {
+struct loaded_drafts {
   uint32_t length;
   uint32_t stop, culprit; /* the first stop, and the first that is no token; or else `length` */
   int32_t tokens[TOMBOLA_MAX_DRAFTS];
@@ -75,7 +75,7 @@ struct block_memory {
   /* The shortlist, in no order, and what is worked out for each of its keys. */
   alignas(16) uint64_t keys[SHORTLIST];
   uint32_t key_count, window_count;
-  float log_clocks[SHORTLIST], scores[SHORTLIST];
+  float log_noises[SHORTLIST], scores[SHORTLIST];
   union {
     uint64_t weights[SHORTLIST]; /* of the keys that a row holds */
     bin bins[THREADS];
@@ -93,7 +93,7 @@ struct block_memory {
   tb_normalizer normalizer; /* of the operation */
 
   /* Of a job that has drafts. */
-  device_chain chain;
+  loaded_drafts device_drafts;
   tb_draft drafts[TOMBOLA_MAX_DRAFTS];
   uint8_t accepted_at[TOMBOLA_MAX_DRAFTS + 1]; /* the draft that each place agrees with */
   uint8_t path[TOMBOLA_MAX_DRAFTS];            /* the accepted drafts, in order */

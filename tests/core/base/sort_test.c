@@ -16,8 +16,8 @@ static void sorts_by_key_and_keeps_equal_keys_in_order(const tb_fixture *fixture
     const uint32_t varying =
         TB_PICK(fixture->random, uint32_t, 0, 3, 0xff00, 0x80000001, 0x3fffff, UINT32_MAX);
     const bool ascends = tb_one_in(fixture->random, 6);
-    tb_pair *pairs = TB_NEW(fixture->pile, tb_pair, (size_t)2 * count);
-    tb_pair *expected = TB_NEW(fixture->pile, tb_pair, count);
+    tb_pair *pairs = TB_NEW(fixture->arena, tb_pair, (size_t)2 * count);
+    tb_pair *expected = TB_NEW(fixture->arena, tb_pair, count);
     for (uint32_t i = 0; i < count; i++) {
       const uint32_t key = ascends ? i / 2 : (uint32_t)tb_random_word(fixture->random);
       pairs[i] = expected[i] = (tb_pair){key & varying, i};
@@ -30,7 +30,7 @@ static void sorts_by_key_and_keeps_equal_keys_in_order(const tb_fixture *fixture
 
 static void the_lower_bound_counts_the_smaller_ids(const tb_fixture *fixture) {
   for (int32_t count = 0; count < 70; count++) {
-    int32_t *ids = TB_NEW(fixture->pile, int32_t, (size_t)count);
+    int32_t *ids = TB_NEW(fixture->arena, int32_t, (size_t)count);
     for (int32_t i = 0; i < count; i++) ids[i] = i / 2 * 3;
     for (int32_t id = -1; id < 2 * count + 2; id++) {
       size_t smaller = 0;
@@ -43,7 +43,7 @@ static void the_lower_bound_counts_the_smaller_ids(const tb_fixture *fixture) {
 static void a_guess_finds_the_same_place_however_the_ids_are_spread(const tb_fixture *fixture) {
   for (int list = 0; list < 100; list++) {
     const uint32_t count = tb_up_to(fixture->random, 600), widest = tb_up_to(fixture->random, 5000);
-    int32_t *ids = TB_NEW(fixture->pile, int32_t, count);
+    int32_t *ids = TB_NEW(fixture->arena, int32_t, count);
     for (uint32_t i = 1; i < count; i++)
       ids[i] = ids[i - 1] + (int32_t)tb_up_to(fixture->random, i % 97 ? 2 : widest);
     for (uint32_t i = 0; i < 3 * count; i++) {

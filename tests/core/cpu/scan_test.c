@@ -14,7 +14,7 @@ typedef struct row {
   tombola_dtype dtype;
   float logits[COLUMNS];
   uint16_t halves[COLUMNS];
-  tb_question question;
+  tb_test_case test_case;
 } row;
 
 static void put(row *into, uint32_t column, float value) {
@@ -23,38 +23,38 @@ static void put(row *into, uint32_t column, float value) {
 }
 
 static row *greedy_row(const tb_fixture *fixture, tombola_dtype dtype, float filler) {
-  row *made = TB_NEW(fixture->pile, row, 1);
+  row *made = TB_NEW(fixture->arena, row, 1);
   made->dtype = dtype;
   for (uint32_t column = 0; column < COLUMNS; column++) put(made, column, filler);
-  made->question = tb_question_of(made->logits, COLUMNS);
+  made->test_case = tb_case_of(made->logits, COLUMNS);
   if (dtype != TOMBOLA_F32)
-    made->question.dense = (tombola_logits){made->halves, dtype, 1, 0, TOMBOLA_HOST};
-  made->question.settings.temperature = 0;
+    made->test_case.dense = (tombola_logits){made->halves, dtype, 1, 0, TOMBOLA_HOST};
+  made->test_case.settings.temperature = 0;
   return made;
 }
 
 static tb_answer answer_to(const tb_fixture *fixture, const row *given) {
-  tb_pile pile = {0};
-  const tb_answer answer = tb_ask(fixture->handle, &given->question, &pile);
-  tb_pile_free(&pile);
+  tb_test_arena arena = {0};
+  const tb_answer answer = tb_run_case(fixture->handle, &given->test_case, &arena);
+  tb_test_arena_free(&arena);
   return answer;
 }
 
 /* Beside one logit of 0, at a temperature that makes their gap about 1, a score shows every bit. */
 static void check_values(const tb_fixture *fixture, tombola_dtype dtype, uint32_t first,
                          uint32_t count) {
-  uint16_t *halves = TB_NEW(fixture->pile, uint16_t, count + 1);
-  float *logits = TB_NEW(fixture->pile, float, count + 1);
+  uint16_t *halves = TB_NEW(fixture->arena, uint16_t, count + 1);
+  float *logits = TB_NEW(fixture->arena, float, count + 1);
   for (uint32_t i = 0; i < count; i++) {
     halves[i] = (uint16_t)(first + i);
     logits[i] = tb_half_value(dtype, halves[i]);
   }
-  tb_question question = tb_question_of(logits, count + 1);
-  question.dense = (tombola_logits){halves, dtype, 1, 0, TOMBOLA_HOST};
-  question.kind = TOMBOLA_SCORE_ALL;
-  question.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-  question.settings.temperature = fabsf(logits[count - 1]);
-  tb_assert_ok(tb_checked_answer(fixture, &question).status);
+  tb_test_case test_case = tb_case_of(logits, count + 1);
+  test_case.dense = (tombola_logits){halves, dtype, 1, 0, TOMBOLA_HOST};
+  test_case.kind = TOMBOLA_SCORE_ALL;
+  test_case.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  test_case.settings.temperature = fabsf(logits[count - 1]);
+  tb_assert_ok(tb_checked_answer(fixture, &test_case).status);
 }
 
 static void every_finite_half_is_read_as_its_value(const tb_fixture *fixture) {
@@ -114,7 +114,7 @@ static void a_nan_in_any_column_is_harmless_only_where_it_is_forbidden(const tb_
   for (size_t type = 0; type < TB_COUNT(dtypes); type++) {
     row *given = greedy_row(fixture, dtypes[type], -2);
     int32_t banned;
-    given->question.settings.banned_tokens = (tombola_tokens){&banned, 1};
+    given->test_case.settings.banned_tokens = (tombola_tokens){&banned, 1};
     for (uint32_t column = 0; column < COLUMNS - 1; column++) {
       put(given, column, column % 3 ? NAN : -NAN);
       banned = (int32_t)column;

@@ -49,14 +49,14 @@ static void an_exponential_keeps_all_32_bits_near_zero(const tb_fixture *fixture
   for (uint32_t word = 0; word < 2000; word++) check_exponential(~word);
 }
 
-static void words_of_all_zeros_and_all_ones_give_finite_clocks(const tb_fixture *fixture) {
+static void words_of_all_zeros_and_all_ones_give_finite_noise(const tb_fixture *fixture) {
   (void)fixture;
   assert_true(tb_exponential(0) == 0x1p-33F);
   assert_true(tb_exponential(UINT32_MAX) > 16.6F && tb_exponential(UINT32_MAX) < 16.7F);
-  assert_relative(tb_log_clock(0, UINT32_MAX, true), -39 * log(2), 1e-6);
-  assert_relative(tb_log_clock(0, 0, false), log(0x1p-39 + 0x1p-33), 1e-6);
-  assert_relative(tb_log_clock(UINT32_MAX, 0, true), log(24 * log(2) / 64), 1e-6);
-  assert_relative(tb_log_clock(UINT32_MAX, UINT32_MAX, false), log(24 * log(2) * 65 / 64), 1e-6);
+  assert_relative(tb_log_noise(0, UINT32_MAX, true), -39 * log(2), 1e-6);
+  assert_relative(tb_log_noise(0, 0, false), log(0x1p-39 + 0x1p-33), 1e-6);
+  assert_relative(tb_log_noise(UINT32_MAX, 0, true), log(24 * log(2) / 64), 1e-6);
+  assert_relative(tb_log_noise(UINT32_MAX, UINT32_MAX, false), log(24 * log(2) * 65 / 64), 1e-6);
 }
 
 static void the_power_of_two_is_within_3e_7(const tb_fixture *fixture) {
@@ -111,25 +111,25 @@ static void the_nucleus_holds_some_mass_and_never_more_than_all(const tb_fixture
   assert_int_equal(tb_nucleus_mass((1ULL << 62) - 1, 1), (1ULL << 62) - 1);
 }
 
-static bool wins(float logit, float log_clock, uint32_t index, const tb_runner *other,
+static bool wins(float logit, float log_noise, uint32_t index, const tb_candidate *other,
                  float temperature) {
-  const tb_runner runner = {tb_score_of(logit, temperature, log_clock), logit, index};
+  const tb_candidate runner = {tb_score_of(logit, temperature, log_noise), logit, index};
   assert_true(tb_beats(&runner, other) != tb_beats(other, &runner));
   return tb_beats(&runner, other);
 }
 
 static void scores_are_compared_with_nothing_rounded_away(const tb_fixture *fixture) {
   (void)fixture;
-  const tb_runner huge_logit = {tb_score_of(FLT_MAX, FLT_TRUE_MIN, 1), FLT_MAX, 1};
+  const tb_candidate huge_logit = {tb_score_of(FLT_MAX, FLT_TRUE_MIN, 1), FLT_MAX, 1};
   assert_true(wins(FLT_MAX, nextafterf(1, 0), 2, &huge_logit, FLT_TRUE_MIN));
   assert_false(wins(FLT_MAX, nextafterf(1, 2), 0, &huge_logit, FLT_TRUE_MIN));
   const tb_score hot = tb_score_of(FLT_TRUE_MIN, FLT_MAX, -3);
   assert_true(hot.high == 3.0 * FLT_MAX && hot.low == FLT_TRUE_MIN);
 }
 
-static void a_tied_race_goes_to_the_higher_logit_and_then_the_lower_id(const tb_fixture *fixture) {
+static void a_tied_score_goes_to_the_higher_logit_and_then_the_lower_id(const tb_fixture *fixture) {
   (void)fixture;
-  const tb_runner other = {tb_score_of(0, 1, -1), 0, 5};
+  const tb_candidate other = {tb_score_of(0, 1, -1), 0, 5};
   assert_true(wins(1, 0, 9, &other, 1));
   assert_false(wins(-1, -2, 0, &other, 1));
   assert_true(wins(-0.0F, -1, 4, &other, 1));
@@ -152,13 +152,13 @@ int main(void) {
       TB_TEST(the_f32_logarithm_is_within_3e_7),
       TB_TEST(the_f64_logarithm_is_within_a_few_ulp),
       TB_TEST(an_exponential_keeps_all_32_bits_near_zero),
-      TB_TEST(words_of_all_zeros_and_all_ones_give_finite_clocks),
+      TB_TEST(words_of_all_zeros_and_all_ones_give_finite_noise),
       TB_TEST(the_power_of_two_is_within_3e_7),
       TB_TEST(weights_hold_at_any_temperature_and_maximum),
       TB_TEST(rounding_up_gives_the_least_f32_that_is_not_below),
       TB_TEST(the_nucleus_holds_some_mass_and_never_more_than_all),
       TB_TEST(scores_are_compared_with_nothing_rounded_away),
-      TB_TEST(a_tied_race_goes_to_the_higher_logit_and_then_the_lower_id),
+      TB_TEST(a_tied_score_goes_to_the_higher_logit_and_then_the_lower_id),
       TB_TEST(a_logprob_is_minus_infinity_only_for_probability_0_and_never_minus_0),
   };
   return tb_run_tests(tests, TB_COUNT(tests));

@@ -47,18 +47,19 @@ static void fill_row(float *logits, uint64_t position) {
 
 static pin play(const tb_fixture *fixture, const pin *given) {
   float logits[VOCAB] = {0};
-  tb_question question = tb_question_of(logits, VOCAB);
+  tb_test_case test_case = tb_case_of(logits, VOCAB);
   for (size_t i = 0; i < TB_COUNT(given->settings) && given->settings[i][0]; i++)
-    tb_assert_ok(tombola_settings_set(&question.settings, given->settings[i][0],
+    tb_assert_ok(tombola_settings_set(&test_case.settings, given->settings[i][0],
                                       given->settings[i][1], NULL));
-  question.settings.logprobs = 0;
-  question.sample_index = given->sample_index;
+  test_case.settings.logprobs = 0;
+  test_case.sample_index = given->sample_index;
   const uint64_t sequence = (uint64_t)(given - pins);
-  tb_add_sequence(fixture->handle, sequence, &question);
+  tb_add_sequence(fixture->handle, sequence, &test_case);
   pin found = {0};
   for (uint32_t position = 0; position < POSITIONS; position++) {
     fill_row(logits, position);
-    const tb_answer answer = tb_ask_sequence(fixture->handle, sequence, &question, fixture->pile);
+    const tb_answer answer =
+        tb_run_sequence_case(fixture->handle, sequence, &test_case, fixture->arena);
     if (position < SHOWN) found.tokens[position] = answer.token;
     if (!position) found.logprob_bits = lanes_to_bits(answer.logprob);
     found.digest = tb_mix(found.digest + ((uint64_t)answer.rank << 32 | (uint32_t)answer.token));

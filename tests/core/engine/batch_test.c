@@ -12,38 +12,38 @@
 enum { VOCAB = 1500, ROWS = 192, CALLERS = 3, ROUNDS = 8 };
 
 static bool runs_as_expected(tombola *handle, tb_quiz quiz) {
-  tb_pile pile = {0};
-  const tombola_step step = tb_step_of(quiz.questions, quiz.count, &pile);
-  const tombola_results results = tb_results_for(&step, &pile);
+  tb_test_arena arena = {0};
+  const tombola_step step = tb_step_of(quiz.cases, quiz.count, &arena);
+  const tombola_results results = tb_results_for(&step, &arena);
   (void)tombola_run(handle, &step, &results, NULL);
   const bool agree = tb_results_agree(quiz.answers, quiz.count, &results);
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   return agree;
 }
 
 static void shuffle(tb_random *random, tb_quiz quiz) {
   for (uint32_t i = 1; i < quiz.count; i++) {
     const uint32_t other = tb_below(random, i + 1);
-    const tb_question question = quiz.questions[i];
+    const tb_test_case test_case = quiz.cases[i];
     const tb_answer answer = quiz.answers[i];
-    quiz.questions[i] = quiz.questions[other];
+    quiz.cases[i] = quiz.cases[other];
     quiz.answers[i] = quiz.answers[other];
-    quiz.questions[other] = question;
+    quiz.cases[other] = test_case;
     quiz.answers[other] = answer;
   }
 }
 
 static void a_row_gives_the_same_in_any_batch(const tb_fixture *fixture) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->arena);
   for (int round = 0; round < 30; round++) {
     shuffle(fixture->random, quiz);
-    const tb_quiz part = {quiz.questions, quiz.answers, tb_up_to(fixture->random, ROWS)};
+    const tb_quiz part = {quiz.cases, quiz.answers, tb_up_to(fixture->random, ROWS)};
     assert_true(runs_as_expected(fixture->handle, part));
   }
 }
 
 static void a_batch_gives_the_same_at_any_thread_count(const tb_fixture *fixture) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->arena);
   const uint32_t counts[] = {0, 1, 2, 3, 8, 64};
   for (size_t i = 0; i < TB_COUNT(counts); i++) {
     tombola *handle = tb_open_handle(fixture, counts[i]);
@@ -72,14 +72,14 @@ static uint32_t new_threads(uint64_t known[64], size_t *count) {
 
 static void threads_start_with_the_first_large_batch_and_keep_to_the_limit(
     const tb_fixture *fixture) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->arena);
   tombola *first = tb_open_handle(fixture, 2), *handle = tb_open_handle(fixture, 3);
   /* A sanitizer may start a thread of its own along with the first. */
   assert_true(runs_as_expected(first, quiz));
   uint64_t known[64];
   size_t count = 0;
   new_threads(known, &count);
-  assert_true(runs_as_expected(handle, (tb_quiz){quiz.questions, quiz.answers, 2}));
+  assert_true(runs_as_expected(handle, (tb_quiz){quiz.cases, quiz.answers, 2}));
   assert_int_equal(new_threads(known, &count), 0);
   for (int round = 0; round < 2; round++) assert_true(runs_as_expected(handle, quiz));
   assert_int_equal(new_threads(known, &count), 2);
@@ -119,9 +119,9 @@ static void *call_own_engine(void *argument) {
   caller *self = argument;
   tb_engine *engine;
   if (tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, self->pool, &engine, NULL)) return NULL;
-  tb_pile pile = {0};
+  tb_test_arena arena = {0};
   tb_sequences sequences = {0};
-  const tombola_step step = tb_step_of(self->quiz.questions, self->quiz.count, &pile);
+  const tombola_step step = tb_step_of(self->quiz.cases, self->quiz.count, &arena);
   for (int round = 0; round < ROUNDS; round++) {
     tb_outcome outcome;
     self->agreements +=
@@ -130,15 +130,15 @@ static void *call_own_engine(void *argument) {
   }
   tb_sequences_free(&sequences);
   tb_engine_destroy(engine);
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   return NULL;
 }
 
 static void run_callers(const tb_fixture *fixture, void *(*call)(void *), tb_pool *pool) {
   caller callers[CALLERS];
   for (size_t i = 0; i < CALLERS; i++)
-    callers[i] =
-        (caller){.quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->pile), .pool = pool};
+    callers[i] = (caller){.quiz = tb_random_quiz(fixture->random, VOCAB, ROWS, fixture->arena),
+                          .pool = pool};
   for (size_t i = 0; i < CALLERS; i++)
     assert_int_equal(pthread_create(&callers[i].thread, NULL, call, &callers[i]), 0);
   for (size_t i = 0; i < CALLERS; i++) assert_int_equal(pthread_join(callers[i].thread, NULL), 0);

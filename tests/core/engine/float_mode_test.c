@@ -44,9 +44,9 @@ typedef struct outcome {
 
 /* The handle's threads start inside the mode, and so inherit it. */
 static void check_under(const tb_fixture *fixture, bool (*enter)(void)) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, 300, 600, fixture->pile);
-  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, 300, 600, fixture->arena);
+  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   tombola *handle = tb_open_handle(fixture, 4);
   outcome found = {.parsed = tombola_default_settings()};
 

@@ -12,10 +12,10 @@ static tombola_settings greedy(void) {
 
 static void a_mask_with_a_byte_or_a_word_for_each_token_is_refused(const tb_fixture *fixture) {
   const int32_t words[64] = {1 << 5};
-  tb_question question = tb_question_of(flat, 64);
+  tb_test_case test_case = tb_case_of(flat, 64);
   for (uint32_t width = 1; width <= 64; width++) {
-    question.masks = (tombola_masks){words, 1, width, 0, TOMBOLA_HOST};
-    const tb_answer answer = tb_ask(fixture->handle, &question, fixture->pile);
+    test_case.masks = (tombola_masks){words, 1, width, 0, TOMBOLA_HOST};
+    const tb_answer answer = tb_run_case(fixture->handle, &test_case, fixture->arena);
     assert_int_equal(answer.token, width < 16 ? 5 : -1);
     if (width >= 16) tb_assert_contains(answer.error.message, "pass 2 words");
   }
@@ -24,10 +24,10 @@ static void a_mask_with_a_byte_or_a_word_for_each_token_is_refused(const tb_fixt
 static void rows_that_forget_their_sequences_are_refused(const tb_fixture *fixture) {
   tombola_settings settings = greedy();
   settings.allowed_tokens = TB_TOKENS(3);
-  tombola_step step = tb_step_over(flat, 64, 1, fixture->pile);
+  tombola_step step = tb_step_over(flat, 64, 1, fixture->arena);
   step.changes = &(const tombola_change){TOMBOLA_ADD, 7, .state.settings = &settings};
   step.change_count = 1;
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   tombola_error error;
   tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), TOMBOLA_INVALID_ARGUMENT,
                     &error, "give sequences");
@@ -66,39 +66,39 @@ static void without_a_row_count_each_logits_row_draws(const tb_fixture *fixture)
 
 static void rows_that_share_a_seed_add_their_number_to_the_sample_index(const tb_fixture *fixture) {
   enum { ROWS = 30 };
-  tb_question question = tb_question_of(flat, 64);
-  question.sample_index = 4;
-  const tombola_state state = tb_state_of(&question);
+  tb_test_case test_case = tb_case_of(flat, 64);
+  test_case.sample_index = 4;
+  const tombola_state state = tb_state_of(&test_case);
   tombola_row_kind kinds[ROWS];
   for (uint32_t row = 0; row < ROWS; row++)
     kinds[row] = (tombola_row_kind[]){TOMBOLA_DRAW, TOMBOLA_PEEK, TOMBOLA_VERIFY}[row % 3];
-  tombola_step step = tb_step_over(flat, 64, ROWS, fixture->pile);
+  tombola_step step = tb_step_over(flat, 64, ROWS, fixture->arena);
   step.kinds = kinds;
   step.states = &state;
   step.state_count = 1;
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   for (int has_seeds = 0; has_seeds < 2; has_seeds++) {
-    if (has_seeds) step.seeds = TB_NEW(fixture->pile, uint64_t, ROWS);
+    if (has_seeds) step.seeds = TB_NEW(fixture->arena, uint64_t, ROWS);
     tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
     for (uint32_t row = 0; row < ROWS; row++) {
-      question.sample_index = has_seeds || kinds[row] == TOMBOLA_VERIFY ? 4 : 4 + row;
-      assert_int_equal(results.tokens[row], tb_checked_answer(fixture, &question).token);
+      test_case.sample_index = has_seeds || kinds[row] == TOMBOLA_VERIFY ? 4 : 4 + row;
+      assert_int_equal(results.tokens[row], tb_checked_answer(fixture, &test_case).token);
     }
   }
 }
 
 static void a_prompt_may_have_tokens_with_no_logit(const tb_fixture *fixture) {
-  tb_question question = tb_question_of((const float[]){0, 3, 2.5F, 1}, 4);
-  question.settings = greedy();
-  question.prompt = TB_TOKENS(1, 4, 0);
-  assert_int_equal(tb_checked_answer(fixture, &question).token, 1);
-  question.settings.repetition_penalty = 1.5;
-  assert_int_equal(tb_checked_answer(fixture, &question).token, 2);
-  question.settings.no_repeat_ngram = 1;
-  question.prompt = TB_TOKENS(4, INT32_MAX, 2, 4, 4, 900, 1);
-  tb_add_sequence(fixture->handle, 1, &question);
-  assert_int_equal(tb_ask_sequence(fixture->handle, 1, &question, fixture->pile).token, 3);
-  assert_int_equal(tb_ask_sequence(fixture->handle, 1, &question, fixture->pile).token, 0);
+  tb_test_case test_case = tb_case_of((const float[]){0, 3, 2.5F, 1}, 4);
+  test_case.settings = greedy();
+  test_case.prompt = TB_TOKENS(1, 4, 0);
+  assert_int_equal(tb_checked_answer(fixture, &test_case).token, 1);
+  test_case.settings.repetition_penalty = 1.5;
+  assert_int_equal(tb_checked_answer(fixture, &test_case).token, 2);
+  test_case.settings.no_repeat_ngram = 1;
+  test_case.prompt = TB_TOKENS(4, INT32_MAX, 2, 4, 4, 900, 1);
+  tb_add_sequence(fixture->handle, 1, &test_case);
+  assert_int_equal(tb_run_sequence_case(fixture->handle, 1, &test_case, fixture->arena).token, 3);
+  assert_int_equal(tb_run_sequence_case(fixture->handle, 1, &test_case, fixture->arena).token, 0);
 }
 
 static void drafts_end_at_their_padding(const tb_fixture *fixture) {
@@ -137,22 +137,22 @@ static void a_wider_drafter_loses_its_last_columns(const tb_fixture *fixture) {
 
 static void a_stop_token_that_is_all_a_mask_leaves_comes_before_min_tokens(
     const tb_fixture *fixture) {
-  tb_question question = tb_question_of((const float[]){0, 1, 9, 3}, 4);
-  question.settings = greedy();
-  question.settings.stop_tokens = TB_TOKENS(2);
-  question.settings.min_tokens = 5;
-  question.masks = (tombola_masks){(const int32_t[]){1 << 2 | 1 << 1}, 1, 1, 0, TOMBOLA_HOST};
-  assert_int_equal(tb_checked_answer(fixture, &question).token, 1);
-  question.settings.banned_tokens = TB_TOKENS(1);
-  tb_add_sequence(fixture->handle, 1, &question);
-  const tb_answer answer = tb_ask_sequence(fixture->handle, 1, &question, fixture->pile);
+  tb_test_case test_case = tb_case_of((const float[]){0, 1, 9, 3}, 4);
+  test_case.settings = greedy();
+  test_case.settings.stop_tokens = TB_TOKENS(2);
+  test_case.settings.min_tokens = 5;
+  test_case.masks = (tombola_masks){(const int32_t[]){1 << 2 | 1 << 1}, 1, 1, 0, TOMBOLA_HOST};
+  assert_int_equal(tb_checked_answer(fixture, &test_case).token, 1);
+  test_case.settings.banned_tokens = TB_TOKENS(1);
+  tb_add_sequence(fixture->handle, 1, &test_case);
+  const tb_answer answer = tb_run_sequence_case(fixture->handle, 1, &test_case, fixture->arena);
   assert_true(answer.token == 2 && answer.finish == TOMBOLA_FINISH_STOP_TOKEN);
-  tb_assert_status(tb_ask_sequence(fixture->handle, 1, &question, fixture->pile).status,
+  tb_assert_status(tb_run_sequence_case(fixture->handle, 1, &test_case, fixture->arena).status,
                    TOMBOLA_FINISHED);
 
-  question.masks = (tombola_masks){0};
-  question.settings.allowed_tokens = TB_TOKENS(2);
-  tb_assert_status(tb_checked_answer(fixture, &question).status, TOMBOLA_NOTHING_LEFT);
+  test_case.masks = (tombola_masks){0};
+  test_case.settings.allowed_tokens = TB_TOKENS(2);
+  tb_assert_status(tb_checked_answer(fixture, &test_case).status, TOMBOLA_NOTHING_LEFT);
 }
 
 static void a_seed_of_minus_one_is_none(const tb_fixture *fixture) {
@@ -166,12 +166,13 @@ static void a_seed_of_minus_one_is_none(const tb_fixture *fixture) {
 
 static void a_token_may_be_banned_twice_by_its_bias(const tb_fixture *fixture) {
   tombola_bias biases[] = {{1, -INFINITY}, {0, 1}, {1, -INFINITY}};
-  tb_question question = tb_question_of((const float[]){0, 9, 0}, 3);
-  question.settings = greedy();
-  question.settings.logit_bias = (tombola_biases){biases, 3};
-  assert_int_equal(tb_checked_answer(fixture, &question).token, 0);
+  tb_test_case test_case = tb_case_of((const float[]){0, 9, 0}, 3);
+  test_case.settings = greedy();
+  test_case.settings.logit_bias = (tombola_biases){biases, 3};
+  assert_int_equal(tb_checked_answer(fixture, &test_case).token, 0);
   biases[0].bias = 2;
-  tb_assert_contains(tb_ask(fixture->handle, &question, fixture->pile).error.message, "twice");
+  tb_assert_contains(tb_run_case(fixture->handle, &test_case, fixture->arena).error.message,
+                     "twice");
 }
 
 int main(void) {

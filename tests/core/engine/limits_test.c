@@ -13,23 +13,23 @@ static void assert_last_is_refused(const tb_fixture *fixture, tb_envelope envelo
                                    size_t reads, const char *part) {
   tombola_settings settings = tombola_default_settings();
   settings.top_k = settings.logprobs = 10;
-  tombola_step step = tb_step_over(flat, VOCAB, ROWS, fixture->pile);
+  tombola_step step = tb_step_over(flat, VOCAB, ROWS, fixture->arena);
   step.states = &(tombola_state){.settings = &settings};
   step.state_count = 1;
   envelope.step = &step;
   tb_arena arena = {0}, scratch = {0};
   tb_sequences sequences = {0};
-  tb_stand_ins stand_ins = {0};
+  tb_temporary_sequences temporaries = {0};
   tb_rows rows;
   assert_true(tb_rows_start(&rows, &envelope, NULL, &arena));
-  assert_true(tb_stand_ins_start(&stand_ins, &step, &sequences, &scratch));
+  assert_true(tb_temporary_sequences_start(&temporaries, &step, &sequences, &scratch));
   rows.planner.logprobs_left = logprobs;
   rows.planner.reads_left = reads;
-  tb_rows_plan(&rows, &sequences, &stand_ins);
+  tb_rows_plan(&rows, &sequences, &temporaries);
   assert_int_equal(rows.batch.job_count, ROWS - 1);
   tb_assert_status(rows.outcomes[ROWS - 1].status, TOMBOLA_LIMIT_EXCEEDED);
   tb_assert_contains(rows.outcomes[ROWS - 1].message, part);
-  tb_stand_ins_free(&stand_ins);
+  tb_temporary_sequences_free(&temporaries);
   tb_arena_free(&arena);
   tb_arena_free(&scratch);
 }

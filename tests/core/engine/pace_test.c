@@ -29,10 +29,10 @@ static uint32_t run_paced(tombola *handle, const tombola_step *step, const tombo
 }
 
 static void a_step_that_is_stopped_anywhere_gives_no_wrong_row(const tb_fixture *fixture) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 8, fixture->pile);
-  const tombola_step step = tb_step_of(quiz.questions, quiz.count, fixture->pile);
-  const tombola_results whole = tb_results_for(&step, fixture->pile);
-  const tombola_results cut = tb_results_for(&step, fixture->pile);
+  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 8, fixture->arena);
+  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tombola_results whole = tb_results_for(&step, fixture->arena);
+  const tombola_results cut = tb_results_for(&step, fixture->arena);
   const uint32_t pieces = run_paced(fixture->handle, &step, &whole, UINT32_MAX);
   assert_true(tb_results_agree(quiz.answers, quiz.count, &whole));
   assert_true(pieces > 3 * quiz.count);

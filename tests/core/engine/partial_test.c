@@ -10,45 +10,47 @@ static tombola_sparse_row *compact(const tb_fixture *fixture, const float *logit
                                    uint32_t vocab_size, uint32_t count) {
   const tombola_step step = {sizeof step, .vocab_size = vocab_size,
                              .logits = {logits, TOMBOLA_F32, .rows = rows}};
-  tombola_sparse_row *sparse = TB_NEW(fixture->pile, tombola_sparse_row, rows);
+  tombola_sparse_row *sparse = TB_NEW(fixture->arena, tombola_sparse_row, rows);
   const size_t entries = (size_t)rows * count;
   tb_assert_ok(tombola_compact(fixture->handle, &step, count,
-                               TB_NEW(fixture->pile, int32_t, entries),
-                               TB_NEW(fixture->pile, float, entries), sparse, NULL));
+                               TB_NEW(fixture->arena, int32_t, entries),
+                               TB_NEW(fixture->arena, float, entries), sparse, NULL));
   return sparse;
 }
 
-static tb_answer ask_best(const tb_fixture *fixture, tb_question question, uint32_t count) {
-  question.sparse = compact(fixture, question.logits, 1, question.vocab_size, count);
-  return tb_ask(fixture->handle, &question, fixture->pile);
+static tb_answer ask_best(const tb_fixture *fixture, tb_test_case test_case, uint32_t count) {
+  test_case.sparse = compact(fixture, test_case.logits, 1, test_case.vocab_size, count);
+  return tb_run_case(fixture->handle, &test_case, fixture->arena);
 }
 
-static void assert_enough(const tb_fixture *fixture, const tb_question *question, uint32_t count) {
-  const tb_answer whole = tb_reference(question, fixture->pile),
-                  found = ask_best(fixture, *question, count);
+static void assert_enough(const tb_fixture *fixture, const tb_test_case *test_case,
+                          uint32_t count) {
+  const tb_answer whole = tb_reference(test_case, fixture->arena),
+                  found = ask_best(fixture, *test_case, count);
   tb_assert_ok(found.status);
   assert_true(tb_answers_agree(&whole, &found));
 }
 
-static void assert_too_few(const tb_fixture *fixture, const tb_question *question, uint32_t count) {
-  tb_assert_status(ask_best(fixture, *question, count).status, TOMBOLA_NEEDS_WHOLE_ROW);
+static void assert_too_few(const tb_fixture *fixture, const tb_test_case *test_case,
+                           uint32_t count) {
+  tb_assert_status(ask_best(fixture, *test_case, count).status, TOMBOLA_NEEDS_WHOLE_ROW);
 }
 
 static void top_p_takes_its_share_of_the_whole_row(const tb_fixture *fixture) {
   float logits[11];
   for (size_t i = 0; i < 11; i++) logits[i] = logf(i < 3 ? (float[]){.5F, .38F, .04F}[i] : .01F);
-  tb_question question = tb_question_of(logits, 11);
-  question.settings.top_p = 0.9;
-  question.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-  question.kind = TOMBOLA_SCORE_ALL;
-  const float *scores = ask_best(fixture, question, 4).scores;
+  tb_test_case test_case = tb_case_of(logits, 11);
+  test_case.settings.top_p = 0.9;
+  test_case.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  test_case.kind = TOMBOLA_SCORE_ALL;
+  const float *scores = ask_best(fixture, test_case, 4).scores;
   for (size_t i = 0; i < 4; i++)
     tb_assert_near(expf(scores[i]), ((double[]){.543, .413, .043, 0}[i]), 1e-3);
-  assert_enough(fixture, &question, 3);
-  assert_too_few(fixture, &question, 2);
-  question.settings.top_p = 1;
-  assert_too_few(fixture, &question, 10);
-  assert_enough(fixture, &question, 11);
+  assert_enough(fixture, &test_case, 3);
+  assert_too_few(fixture, &test_case, 2);
+  test_case.settings.top_p = 1;
+  assert_too_few(fixture, &test_case, 10);
+  assert_enough(fixture, &test_case, 11);
 }
 
 static void a_row_that_leaves_out_no_mass_is_not_partial(const tb_fixture *fixture) {
@@ -58,33 +60,33 @@ static void a_row_that_leaves_out_no_mass_is_not_partial(const tb_fixture *fixtu
 }
 
 static void a_token_that_may_be_lifted_needs_the_whole_row(const tb_fixture *fixture) {
-  tb_question question = tb_question_of((const float[]){-1, -2, -4, -5}, 4);
-  question.settings.temperature = 0;
+  tb_test_case test_case = tb_case_of((const float[]){-1, -2, -4, -5}, 4);
+  test_case.settings.temperature = 0;
   tombola_bias bias = {3, 0.5F};
-  question.settings.logit_bias = (tombola_biases){&bias, 1};
-  assert_enough(fixture, &question, 2);
+  test_case.settings.logit_bias = (tombola_biases){&bias, 1};
+  assert_enough(fixture, &test_case, 2);
   bias.bias = 1.5F;
-  assert_too_few(fixture, &question, 2);
-  question.settings.banned_tokens = TB_TOKENS(3);
-  assert_enough(fixture, &question, 2);
-  question.prompt = TB_TOKENS(2);
-  question.settings.repetition_penalty = 0.25;
-  assert_too_few(fixture, &question, 2);
-  assert_enough(fixture, &question, 3);
+  assert_too_few(fixture, &test_case, 2);
+  test_case.settings.banned_tokens = TB_TOKENS(3);
+  assert_enough(fixture, &test_case, 2);
+  test_case.prompt = TB_TOKENS(2);
+  test_case.settings.repetition_penalty = 0.25;
+  assert_too_few(fixture, &test_case, 2);
+  assert_enough(fixture, &test_case, 3);
 }
 
 static void a_raw_score_needs_its_token_listed(const tb_fixture *fixture) {
-  tb_question question = tb_question_of((const float[]){-1, -2, -4, -5}, 4);
-  question.kind = TOMBOLA_SCORE;
-  question.score_tokens = TB_TOKENS(2);
-  assert_too_few(fixture, &question, 2);
-  tb_assert_near(*ask_best(fixture, question, 3).scores,
-                 *tb_reference(&question, fixture->pile).scores, 1e-6);
+  tb_test_case test_case = tb_case_of((const float[]){-1, -2, -4, -5}, 4);
+  test_case.kind = TOMBOLA_SCORE;
+  test_case.score_tokens = TB_TOKENS(2);
+  assert_too_few(fixture, &test_case, 2);
+  tb_assert_near(*ask_best(fixture, test_case, 3).scores,
+                 *tb_reference(&test_case, fixture->arena).scores, 1e-6);
 }
 
 /* Coarse logits make ties, at the list's end too. */
 static float *random_rows(const tb_fixture *fixture, size_t count) {
-  float *logits = TB_NEW(fixture->pile, float, count);
+  float *logits = TB_NEW(fixture->arena, float, count);
   const uint32_t levels = TB_PICK(fixture->random, uint32_t, 4, 30, 100000);
   for (size_t i = 0; i < count; i++) {
     const float level = (float)tb_below(fixture->random, levels) / (float)levels;
@@ -93,11 +95,11 @@ static float *random_rows(const tb_fixture *fixture, size_t count) {
   return logits;
 }
 
-static tb_question random_question(const tb_fixture *fixture, const float *logits,
-                                   uint32_t vocab_size) {
+static tb_test_case random_case(const tb_fixture *fixture, const float *logits,
+                                uint32_t vocab_size) {
   tb_random *random = fixture->random;
-  tb_question question = tb_question_of(logits, vocab_size);
-  tombola_settings *settings = &question.settings;
+  tb_test_case test_case = tb_case_of(logits, vocab_size);
+  tombola_settings *settings = &test_case.settings;
   settings->seed = tb_below(random, 1000000);
   settings->temperature = TB_PICK(random, double, 0, 0.3, 1, 1, 1, 2);
   settings->top_k = TB_PICK(random, int32_t, 0, 0, 2, 7, 30);
@@ -106,26 +108,26 @@ static tb_question random_question(const tb_fixture *fixture, const float *logit
   settings->order = (tombola_order)tb_below(random, 3);
   settings->logprobs = 3;
   settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-  return question;
+  return test_case;
 }
 
-static void add_history(const tb_fixture *fixture, tb_question *question) {
+static void add_history(const tb_fixture *fixture, tb_test_case *test_case) {
   const tb_id_source source = {
       .random = fixture->random,
-      .pile = fixture->pile,
-      .vocab_size = question->vocab_size,
-      .favourites = tb_favourites_of(question->logits, question->vocab_size, fixture->pile)};
-  question->prompt = tb_random_tokens(&source, 6);
-  question->output = tb_random_tokens(&source, 4);
-  if (tb_one_in(source.random, 2)) tb_random_bans(&source, &question->settings);
-  if (tb_one_in(source.random, 2)) tb_random_adjustments(&source, &question->settings);
-  if (tb_one_in(source.random, 4)) question->masks = tb_random_masks(&source);
+      .arena = fixture->arena,
+      .vocab_size = test_case->vocab_size,
+      .favourites = tb_favourites_of(test_case->logits, test_case->vocab_size, fixture->arena)};
+  test_case->prompt = tb_random_tokens(&source, 6);
+  test_case->output = tb_random_tokens(&source, 4);
+  if (tb_one_in(source.random, 2)) tb_random_bans(&source, &test_case->settings);
+  if (tb_one_in(source.random, 2)) tb_random_adjustments(&source, &test_case->settings);
+  if (tb_one_in(source.random, 4)) test_case->masks = tb_random_masks(&source);
 }
 
-/* Whether the list is sure to prove what a question with no history keeps. */
-static bool must_be_enough(const tb_question *question, uint32_t count, tb_pile *pile) {
-  const tombola_settings *settings = &question->settings;
-  const tb_ranking all = tb_reference_ranking(question->logits, question->vocab_size, pile);
+/* Whether the list is sure to prove what a case with no history keeps. */
+static bool must_be_enough(const tb_test_case *test_case, uint32_t count, tb_test_arena *arena) {
+  const tombola_settings *settings = &test_case->settings;
+  const tb_ranking all = tb_reference_ranking(test_case->logits, test_case->vocab_size, arena);
   const uint32_t kept = tb_reference_truncate(all, settings).count;
   if (settings->temperature == 0 || (settings->top_k && (uint32_t)settings->top_k <= count))
     return true;
@@ -143,16 +145,16 @@ static void random_draws_are_the_whole_rows_or_ask_for_it(const tb_fixture *fixt
   for (uint64_t turn = 0; turn < case_count(); turn++) {
     const uint32_t vocab_size = 3 + tb_below(fixture->random, 150);
     const uint32_t count = 1 + tb_below(fixture->random, vocab_size - 1);
-    tb_question question = random_question(fixture, random_rows(fixture, vocab_size), vocab_size);
-    if (turn % 2) add_history(fixture, &question);
-    const tb_answer whole = tb_reference(&question, fixture->pile),
-                    found = ask_best(fixture, question, count);
+    tb_test_case test_case = random_case(fixture, random_rows(fixture, vocab_size), vocab_size);
+    if (turn % 2) add_history(fixture, &test_case);
+    const tb_answer whole = tb_reference(&test_case, fixture->arena),
+                    found = ask_best(fixture, test_case, count);
     const bool asks = found.status == TOMBOLA_NEEDS_WHOLE_ROW;
     enough += !asks;
-    if (asks ? question.prompt.count || !must_be_enough(&question, count, fixture->pile)
+    if (asks ? test_case.prompt.count || !must_be_enough(&test_case, count, fixture->arena)
              : tb_answers_agree(&whole, &found))
       continue;
-    tb_print_question(&question);
+    tb_print_case(&test_case);
     fail_msg("the best %u tokens gave %s", count, tombola_status_name(found.status));
   }
   assert_true(enough > case_count() / 2 && enough < case_count());
@@ -184,10 +186,10 @@ static bool step_both(const tb_fixture *fixture, tombola_step step, uint32_t cou
   return is_enough;
 }
 
-static void start_both(const tb_fixture *fixture, const tb_question *question) {
+static void start_both(const tb_fixture *fixture, const tb_test_case *test_case) {
   for (uint64_t id = 1; id <= 2; id++) {
     (void)tombola_apply(fixture->handle, &(tombola_change){TOMBOLA_DROP, .sequence = id}, NULL);
-    tb_add_sequence(fixture->handle, id, question);
+    tb_add_sequence(fixture->handle, id, test_case);
   }
 }
 
@@ -197,15 +199,15 @@ static void random_rounds_are_the_whole_rows_or_ask_for_them(const tb_fixture *f
   uint64_t enough = 0;
   for (uint64_t turn = 0; turn < turns; turn++) {
     const float *logits = random_rows(fixture, (size_t)VOCAB * (DRAFTS + 1));
-    tb_question question = random_question(fixture, logits, VOCAB);
-    if (turn % 2) add_history(fixture, &question);
-    question.settings.rule = (tombola_rule)(turn % 3);
-    question.settings.draft_unconstrained = true;
-    question.settings.draft_top_k = 2;
-    start_both(fixture, &question);
+    tb_test_case test_case = random_case(fixture, logits, VOCAB);
+    if (turn % 2) add_history(fixture, &test_case);
+    test_case.settings.rule = (tombola_rule)(turn % 3);
+    test_case.settings.draft_unconstrained = true;
+    test_case.settings.draft_top_k = 2;
+    start_both(fixture, &test_case);
     int32_t drafts[DRAFTS];
     for (size_t i = 0; i < DRAFTS; i++)
-      drafts[i] = tb_reference_ranking(logits + i * VOCAB, VOCAB, fixture->pile).entries->token;
+      drafts[i] = tb_reference_ranking(logits + i * VOCAB, VOCAB, fixture->arena).entries->token;
     const tombola_step step = {
         sizeof step,
         .vocab_size = VOCAB,
@@ -221,10 +223,10 @@ static void random_rounds_are_the_whole_rows_or_ask_for_them(const tb_fixture *f
 
 static void a_row_that_a_round_does_not_reach_need_not_be_enough(const tb_fixture *fixture) {
   const float logits[] = {9, 0, 0, 1, 1, 1};
-  tb_question question = tb_question_of(logits, 3);
-  question.settings.min_p = 0.1;
+  tb_test_case test_case = tb_case_of(logits, 3);
+  test_case.settings.min_p = 0.1;
   for (int32_t draft = 0; draft < 2; draft++) {
-    start_both(fixture, &question);
+    start_both(fixture, &test_case);
     const tombola_step step = {sizeof step,
                                .vocab_size = 3,
                                .logits = {logits, TOMBOLA_F32, .rows = 2},
@@ -239,18 +241,18 @@ static void random_searches_are_the_whole_rows_or_ask_for_them(const tb_fixture 
   enum { VOCAB = 16, WIDTH = 3 };
   uint32_t refused = 0;
   for (uint64_t turn = 0; turn < case_count() / 15; turn++) {
-    tb_question question = tb_question_of(NULL, VOCAB);
-    question.settings.beam_width = WIDTH;
-    question.settings.max_tokens = 5;
-    question.settings.beam_softmax = (tombola_beam_softmax)(turn / 2 % 2);
+    tb_test_case test_case = tb_case_of(NULL, VOCAB);
+    test_case.settings.beam_width = WIDTH;
+    test_case.settings.max_tokens = 5;
+    test_case.settings.beam_softmax = (tombola_beam_softmax)(turn / 2 % 2);
     const int32_t stop = 0;
     const tombola_bias bias = {5, 3};
     if (turn % 2) {
-      question.settings.no_repeat_ngram = 2;
-      question.settings.stop_tokens = (tombola_tokens){&stop, 1};
-      question.settings.logit_bias = (tombola_biases){&bias, 1};
+      test_case.settings.no_repeat_ngram = 2;
+      test_case.settings.stop_tokens = (tombola_tokens){&stop, 1};
+      test_case.settings.logit_bias = (tombola_biases){&bias, 1};
     }
-    start_both(fixture, &question);
+    start_both(fixture, &test_case);
     for (uint32_t beams = 1; beams;) {
       const uint32_t count = 1 + tb_below(fixture->random, 8);
       const tombola_step step = {

@@ -13,9 +13,9 @@ typedef struct batch {
 
 /* Rows for these sequences, all over the flat logits. */
 static batch batch_for(const tb_fixture *fixture, const uint64_t *sequences, uint32_t count) {
-  batch made = {.step = tb_step_over(flat, VOCAB, count, fixture->pile)};
+  batch made = {.step = tb_step_over(flat, VOCAB, count, fixture->arena)};
   made.step.sequences = sequences;
-  made.results = tb_results_for(&made.step, fixture->pile);
+  made.results = tb_results_for(&made.step, fixture->arena);
   return made;
 }
 
@@ -24,8 +24,8 @@ static tombola_status run(const tb_fixture *fixture, const batch *rows) {
 }
 
 static void add_plain(const tb_fixture *fixture, uint64_t sequence) {
-  const tb_question question = tb_question_of(flat, VOCAB);
-  tb_add_sequence(fixture->handle, sequence, &question);
+  const tb_test_case test_case = tb_case_of(flat, VOCAB);
+  tb_add_sequence(fixture->handle, sequence, &test_case);
 }
 
 static uint32_t position_of(const tb_fixture *fixture, uint64_t sequence) {
@@ -40,7 +40,7 @@ static void peeks_and_scores_beside_a_draw_see_the_sequence_before_it(const tb_f
   batch rows = batch_for(fixture, (const uint64_t[]){1, 1, 1, 1}, 4);
   rows.step.kinds =
       (const tombola_row_kind[]){TOMBOLA_PEEK, TOMBOLA_DRAW, TOMBOLA_PEEK, TOMBOLA_SCORE_ALL};
-  rows.results = tb_results_for(&rows.step, fixture->pile);
+  rows.results = tb_results_for(&rows.step, fixture->arena);
   tb_assert_ok(run(fixture, &rows));
   const int32_t *tokens = rows.results.tokens;
   assert_true(tokens[1] >= 0 && tokens[0] == tokens[1] && tokens[2] == tokens[1]);
@@ -94,7 +94,7 @@ static void changes_apply_in_order_before_the_rows_and_fail_alone(const tb_fixtu
   rows.step.changes = changes;
   rows.step.change_count = TB_COUNT(changes);
   rows.step.positions = (const int64_t[]){3, 1};
-  rows.results = tb_results_for(&rows.step, fixture->pile);
+  rows.results = tb_results_for(&rows.step, fixture->arena);
   tombola_error error;
   tb_assert_refused(tombola_run(fixture->handle, &rows.step, &rows.results, &error),
                     TOMBOLA_UNKNOWN_SEQUENCE, &error, "change 1");
@@ -137,18 +137,18 @@ static void by_default_row_i_reads_logits_i_and_mask_i(const tb_fixture *fixture
                              .row_count = 3,
                              .states = &(const tombola_state){.settings = &greedy},
                              .state_count = 1};
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   assert_memory_equal(results.tokens, TB_TOKENS(1, 1, 0).ids, 3 * sizeof(int32_t));
 }
 
 static void a_short_top_stride_takes_the_best_entries(const tb_fixture *fixture) {
-  tb_question rows[2];
-  rows[0] = rows[1] = tb_question_of((const float[]){1, 4, 2, 3}, 4);
+  tb_test_case rows[2];
+  rows[0] = rows[1] = tb_case_of((const float[]){1, 4, 2, 3}, 4);
   rows[0].settings.logprobs = 4;
   rows[1].settings.logprobs = 1;
-  const tombola_step step = tb_step_of(rows, 2, fixture->pile);
-  tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_step step = tb_step_of(rows, 2, fixture->arena);
+  tombola_results results = tb_results_for(&step, fixture->arena);
   results.top_stride = 2;
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   assert_true(results.top_counts[0] == 2 && results.top_counts[1] == 1);
@@ -175,11 +175,11 @@ static void a_malformed_sparse_row_fails_with_its_cause(const tb_fixture *fixtur
        "log_normalizer"},
       {{NULL, NULL, 0, true, 3, false}, TOMBOLA_NOTHING_LEFT, "nothing left"},
   };
-  tb_question question = tb_question_of(flat, VOCAB);
-  question.settings.logprobs = 0;
+  tb_test_case test_case = tb_case_of(flat, VOCAB);
+  test_case.settings.logprobs = 0;
   for (size_t i = 0; i < TB_COUNT(cases); i++) {
-    question.sparse = &cases[i].row;
-    const tb_answer answer = tb_ask(fixture->handle, &question, fixture->pile);
+    test_case.sparse = &cases[i].row;
+    const tb_answer answer = tb_run_case(fixture->handle, &test_case, fixture->arena);
     tb_assert_status(answer.status, cases[i].status);
     tb_assert_contains(answer.error.message, cases[i].cause);
   }

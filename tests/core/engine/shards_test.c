@@ -16,11 +16,11 @@ typedef struct world {
   uint32_t rounds;
   size_t digest_bytes;
   tombola_error error;
-  tb_pile *pile;
+  tb_test_arena *arena;
 } world;
 
 static world open_world(const tb_fixture *fixture) {
-  world ranks = {.pile = fixture->pile, .count = 2, .bounds = {0, 1111, VOCAB}};
+  world ranks = {.arena = fixture->arena, .count = 2, .bounds = {0, 1111, VOCAB}};
   for (int i = 0; i < MOST_RANKS; i++) ranks.handles[i] = tb_open_handle(fixture, 1);
   return ranks;
 }
@@ -35,13 +35,13 @@ static tombola_status start_rank(world *ranks, uint32_t rank, tombola_step step)
   const size_t width = step.logits.dtype == TOMBOLA_F32 ? 4 : 2,
                bytes = (slice.end - slice.begin) * width;
   const size_t stride = (step.logits.stride ? step.logits.stride : step.vocab_size) * width;
-  char *own = TB_NEW(ranks->pile, char, bytes *step.logits.rows);
+  char *own = TB_NEW(ranks->arena, char, bytes *step.logits.rows);
   for (uint32_t row = 0; row < step.logits.rows; row++)
     memcpy(own + row * bytes, (const char *)step.logits.data + row * stride + slice.begin * width,
            bytes);
   step.logits.data = own;
   step.logits.stride = 0;
-  ranks->results[rank] = tb_results_for(&step, ranks->pile);
+  ranks->results[rank] = tb_results_for(&step, ranks->arena);
   return tombola_digest_slice(ranks->handles[rank], &step, slice, &ranks->results[rank],
                               &ranks->digests[rank], &ranks->error);
 }
@@ -49,7 +49,7 @@ static tombola_status start_rank(world *ranks, uint32_t rank, tombola_step step)
 /* In reverse, and out of alignment. */
 static const char *gather(const world *ranks) {
   const size_t bytes = ranks->digests->bytes;
-  char *all = TB_NEW(ranks->pile, char, bytes * ranks->count + 1) + 1;
+  char *all = TB_NEW(ranks->arena, char, bytes * ranks->count + 1) + 1;
   for (uint32_t rank = 0; rank < ranks->count; rank++) {
     assert_int_equal(ranks->digests[rank].bytes, ranks->digest_bytes);
     memcpy(all + (ranks->count - 1 - rank) * bytes, ranks->digests[rank].data, bytes);
@@ -80,19 +80,19 @@ static tombola_status run(world *ranks, const tombola_step *step) {
   return merge_to_end(ranks);
 }
 
-static void check(world *ranks, const tb_question *questions, uint32_t count) {
-  tb_answer *expected = TB_NEW(ranks->pile, tb_answer, count);
-  for (uint32_t i = 0; i < count; i++) expected[i] = tb_reference(&questions[i], ranks->pile);
-  tombola_step step = tb_step_of(questions, count, ranks->pile);
-  const uint32_t last_row = questions->dense.rows - 1;
-  if (count == 1 && questions->dense.rows) {
-    step.logits = questions->dense;
+static void check(world *ranks, const tb_test_case *cases, uint32_t count) {
+  tb_answer *expected = TB_NEW(ranks->arena, tb_answer, count);
+  for (uint32_t i = 0; i < count; i++) expected[i] = tb_reference(&cases[i], ranks->arena);
+  tombola_step step = tb_step_of(cases, count, ranks->arena);
+  const uint32_t last_row = cases->dense.rows - 1;
+  if (count == 1 && cases->dense.rows) {
+    step.logits = cases->dense;
     step.logits_rows = &last_row;
   }
   (void)run(ranks, &step);
   for (uint32_t rank = 0; rank < ranks->count; rank++) {
     if (tb_results_agree(expected, count, &ranks->results[rank])) continue;
-    tb_print_question(questions);
+    tb_print_case(cases);
     fail_msg("rank %u of %u, from token %u", rank, ranks->count, ranks->bounds[rank]);
   }
 }
@@ -107,34 +107,34 @@ static void split_at_random(world *ranks, tb_random *random, uint32_t vocab_size
   ranks->bounds[ranks->count] = vocab_size;
 }
 
-static tb_question random_draw(tb_random *random, uint32_t vocab_size, tb_pile *pile) {
-  tb_question question = tb_random_question(random, vocab_size, pile);
-  tombola_settings *settings = &question.settings;
-  if (question.sparse) question.dense.rows = 0;
-  question.sparse = NULL;
-  question.kind = TOMBOLA_DRAW;
+static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_arena *arena) {
+  tb_test_case test_case = tb_random_case(random, vocab_size, arena);
+  tombola_settings *settings = &test_case.settings;
+  if (test_case.sparse) test_case.dense.rows = 0;
+  test_case.sparse = NULL;
+  test_case.kind = TOMBOLA_DRAW;
   if (settings->top_p < 1 && (settings->top_k <= 0 || (uint32_t)settings->top_k >= vocab_size))
     settings->logprobs_mode = TOMBOLA_LOGPROBS_RAW;
-  return question;
+  return test_case;
 }
 
 static void any_split_gives_the_references_answers(const tb_fixture *fixture) {
   world ranks = open_world(fixture);
   for (uint64_t left = tb_number_from_environment("TOMBOLA_CASES", 1500); left; left--) {
     const uint32_t vocab_size = left % 300 ? tb_up_to(fixture->random, 5000) : 50257;
-    tb_question questions[3];
+    tb_test_case cases[3];
     const uint32_t count = left % 8 ? 1 : 3;
     for (uint32_t i = 0; i < count; i++)
-      questions[i] = random_draw(fixture->random, vocab_size, fixture->pile);
+      cases[i] = random_draw(fixture->random, vocab_size, fixture->arena);
     split_at_random(&ranks, fixture->random, vocab_size);
-    check(&ranks, questions, count);
-    tb_pile_free(fixture->pile);
+    check(&ranks, cases, count);
+    tb_test_arena_free(fixture->arena);
   }
   close_world(&ranks);
 }
 
 static float *bell_row(const tb_fixture *fixture, uint32_t vocab_size) {
-  float *logits = TB_NEW(fixture->pile, float, vocab_size);
+  float *logits = TB_NEW(fixture->arena, float, vocab_size);
   for (uint32_t i = 0; i < vocab_size; i++) logits[i] = (float)tb_bell(fixture->random);
   return logits;
 }
@@ -148,14 +148,14 @@ static void usual_settings_take_few_rounds(const tb_fixture *fixture) {
                {0.8, 0, 0.9, 50, -1, 1}, {1, 0, 0.9, 0, -1, 2}, {1, 0, 1, 0, 5, 2},
                {1, 0, 0.9, 0, 5, 3}};
   world ranks = open_world(fixture);
-  tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
+  tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
   for (size_t i = 0; i < TB_COUNT(cases); i++) {
-    question.settings.temperature = cases[i].temperature;
-    question.settings.min_p = cases[i].min_p;
-    question.settings.top_p = cases[i].top_p;
-    question.settings.top_k = cases[i].top_k;
-    question.settings.logprobs = cases[i].logprobs;
-    check(&ranks, &question, 1);
+    test_case.settings.temperature = cases[i].temperature;
+    test_case.settings.min_p = cases[i].min_p;
+    test_case.settings.top_p = cases[i].top_p;
+    test_case.settings.top_k = cases[i].top_k;
+    test_case.settings.logprobs = cases[i].logprobs;
+    check(&ranks, &test_case, 1);
     assert_int_equal(ranks.rounds, cases[i].rounds);
     assert_true(ranks.digest_bytes < 128256 / 100); /* 1% of half a bf16 row */
   }
@@ -171,12 +171,12 @@ static void a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token
   ranks.bounds[1] = 130;
   ranks.bounds[2] = SIZE;
   float logits[SIZE];
-  tb_question question = tb_question_of(logits, SIZE);
+  tb_test_case test_case = tb_case_of(logits, SIZE);
   for (int32_t token = 0; token < SIZE; token++)
-    logits[token] = 0.5F * tb_reference_log_clock(&question, token);
+    logits[token] = 0.5F * tb_reference_log_noise(&test_case, token);
   for (int tenth = 1; tenth <= 10; tenth++) {
-    question.settings.top_p = tenth / 10.0;
-    check(&ranks, &question, 1);
+    test_case.settings.top_p = tenth / 10.0;
+    check(&ranks, &test_case, 1);
     assert_true(ranks.rounds > 5);
   }
   close_world(&ranks);
@@ -185,17 +185,17 @@ static void a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token
 static void sequences_move_alike_on_every_rank(const tb_fixture *fixture) {
   static const uint64_t sequence = 4;
   world ranks = open_world(fixture);
-  tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
-  question.settings.top_k = 6;
-  question.settings.frequency_penalty = 0.3;
+  tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
+  test_case.settings.top_k = 6;
+  test_case.settings.frequency_penalty = 0.3;
   for (uint32_t rank = 0; rank < ranks.count; rank++)
-    tb_add_sequence(ranks.handles[rank], sequence, &question);
-  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+    tb_add_sequence(ranks.handles[rank], sequence, &test_case);
+  tombola_step step = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
   step.sequences = &sequence;
   int32_t output[60];
   for (size_t position = 0; position < TB_COUNT(output); position++) {
-    question.output = (tombola_tokens){output, position};
-    output[position] = tb_reference(&question, fixture->pile).token;
+    test_case.output = (tombola_tokens){output, position};
+    output[position] = tb_reference(&test_case, fixture->arena).token;
     tb_assert_ok(run(&ranks, &step));
     assert_int_equal(*ranks.results[0].tokens, output[position]);
     assert_int_equal(*ranks.results[1].tokens, output[position]);
@@ -205,11 +205,11 @@ static void sequences_move_alike_on_every_rank(const tb_fixture *fixture) {
 
 static void ranks_with_different_lists_all_fail(const tb_fixture *fixture) {
   world ranks = open_world(fixture);
-  const tb_question plain = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
-  tb_question rows[2][6];
+  const tb_test_case plain = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
+  tb_test_case rows[2][6];
   for (int32_t rank = 0; rank < 2; rank++) {
-    int32_t *token = TB_NEW(fixture->pile, int32_t, 1);
-    tombola_bias *bias = TB_NEW(fixture->pile, tombola_bias, 1);
+    int32_t *token = TB_NEW(fixture->arena, int32_t, 1);
+    tombola_bias *bias = TB_NEW(fixture->arena, tombola_bias, 1);
     *token = 1 + rank;
     *bias = (tombola_bias){7, (float)*token};
     for (size_t i = 0; i < TB_COUNT(*rows); i++) rows[rank][i] = plain;
@@ -220,7 +220,7 @@ static void ranks_with_different_lists_all_fail(const tb_fixture *fixture) {
     rows[rank][4].masks = (tombola_masks){token, 1, 1, 0, TOMBOLA_HOST};
   }
   for (uint32_t rank = 0; rank < 2; rank++)
-    tb_assert_ok(start_rank(&ranks, rank, tb_step_of(rows[rank], TB_COUNT(*rows), fixture->pile)));
+    tb_assert_ok(start_rank(&ranks, rank, tb_step_of(rows[rank], TB_COUNT(*rows), fixture->arena)));
   tb_assert_refused(merge_to_end(&ranks), TOMBOLA_INVALID_ARGUMENT, &ranks.error, "ranks differ");
   for (uint32_t rank = 0; rank < 2; rank++)
     for (size_t i = 0; i < TB_COUNT(*rows); i++)
@@ -232,11 +232,11 @@ static void ranks_with_different_lists_all_fail(const tb_fixture *fixture) {
 static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
   const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
   world ranks = open_world(fixture);
-  tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
-  const tombola_step unseeded = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
+  const tombola_step unseeded = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
   tb_assert_refused(run(&ranks, &unseeded), invalid, &ranks.error, "with a seed");
 
-  const tombola_step step = tb_step_of(&question, 1, fixture->pile);
+  const tombola_step step = tb_step_of(&test_case, 1, fixture->arena);
   for (uint32_t begin = 1110; begin <= 1112; begin += 2) {
     ranks.bounds[1] = 1111;
     tb_assert_ok(start_rank(&ranks, 0, step));
@@ -246,10 +246,10 @@ static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
                       begin < 1111 ? "two slices hold token 1110" : "no slice holds token 1111");
     tb_assert_status(*ranks.results[0].statuses, invalid);
   }
-  question.settings.top_p = 0.5;
-  question.settings.logprobs = 1;
-  question.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-  const tombola_step processed = tb_step_of(&question, 1, fixture->pile);
+  test_case.settings.top_p = 0.5;
+  test_case.settings.logprobs = 1;
+  test_case.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  const tombola_step processed = tb_step_of(&test_case, 1, fixture->arena);
   tb_assert_refused(run(&ranks, &processed), TOMBOLA_UNSUPPORTED, &ranks.error,
                     "processed logprobs");
   close_world(&ranks);
@@ -259,7 +259,7 @@ static void logits_that_one_rank_lacks_fail_that_row_on_all(const tb_fixture *fi
   world ranks = open_world(fixture);
   ranks.count = 3;
   ranks.bounds[3] = VOCAB; /* an empty slice, which needs no logits */
-  tombola_step step = tb_step_over(bell_row(fixture, 2 * VOCAB), VOCAB, 2, fixture->pile);
+  tombola_step step = tb_step_over(bell_row(fixture, 2 * VOCAB), VOCAB, 2, fixture->arena);
   step.logits.rows = 2;
   step.logits_rows = (const uint32_t[]){1, 0};
   step.seeds = (const uint64_t[]){1, 2};
@@ -279,9 +279,9 @@ static void a_step_holds_its_handle_until_it_is_merged_or_abandoned(const tb_fix
   static const uint64_t sequence = 4;
   world ranks = open_world(fixture);
   tombola *handle = ranks.handles[0];
-  const tb_question question = tb_question_of(bell_row(fixture, VOCAB), VOCAB);
-  tb_add_sequence(handle, sequence, &question);
-  tombola_step step = tb_step_over(question.logits, VOCAB, 1, fixture->pile);
+  const tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
+  tb_add_sequence(handle, sequence, &test_case);
+  tombola_step step = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
   step.sequences = &sequence;
   step.positions = &(int64_t){0};
   bool again;
@@ -310,8 +310,8 @@ static void a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary(
   ranks.bounds[1] = 200;
   int failures = 0;
   for (int turn = 0; turn < 1500; turn++) {
-    const tb_question question = random_draw(fixture->random, 200, fixture->pile);
-    tb_assert_ok(start_rank(&ranks, 0, tb_step_of(&question, 1, fixture->pile)));
+    const tb_test_case test_case = random_draw(fixture->random, 200, fixture->arena);
+    tb_assert_ok(start_rank(&ranks, 0, tb_step_of(&test_case, 1, fixture->arena)));
     ranks.digest_bytes = ranks.digests->bytes;
     tombola_status status = TOMBOLA_OK;
     for (bool again = true; again;) {
@@ -323,7 +323,7 @@ static void a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary(
     }
     failures += status != TOMBOLA_OK;
     assert_true(*ranks.results->tokens >= -1 && *ranks.results->tokens < 200);
-    tb_pile_free(fixture->pile);
+    tb_test_arena_free(fixture->arena);
   }
   assert_true(failures > 100 && failures < 1400);
   close_world(&ranks);

@@ -10,7 +10,7 @@
 enum { LONG = 200000, VOCAB = 1000 };
 
 static tombola_tokens random_tokens(const tb_fixture *fixture, size_t count, uint32_t vocab_size) {
-  int32_t *ids = TB_NEW(fixture->pile, int32_t, count);
+  int32_t *ids = TB_NEW(fixture->arena, int32_t, count);
   for (size_t i = 0; i < count; i++) ids[i] = (int32_t)tb_below(fixture->random, vocab_size);
   return (tombola_tokens){ids, count};
 }
@@ -21,11 +21,11 @@ static bool has_counted_the_last_id(tb_sequences *set, tombola_change change) {
   tb_arena_free(&scratch);
   tb_sequence *sequence;
   tb_assert_ok(tb_sequences_find(set, change.sequence, &sequence, NULL));
-  const tb_overlay *overlay = &sequence->tally.overlay;
+  const tb_overlay *overlay = &sequence->token_counts.overlay;
   return overlay->tokens[overlay->count - 1] == VOCAB;
 }
 
-static void only_another_reach_counts_a_history_again(const tb_fixture *fixture) {
+static void only_another_penalty_window_counts_a_history_again(const tb_fixture *fixture) {
   tombola_settings settings = tombola_default_settings();
   settings.frequency_penalty = 0.5;
   settings.penalty_window = LONG - 100;
@@ -51,8 +51,8 @@ static void only_another_reach_counts_a_history_again(const tb_fixture *fixture)
 }
 
 static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture) {
-  tombola_tokens *phrases = TB_NEW(fixture->pile, tombola_tokens, VOCAB);
-  int32_t *ids = TB_NEW(fixture->pile, int32_t, VOCAB + 1);
+  tombola_tokens *phrases = TB_NEW(fixture->arena, tombola_tokens, VOCAB);
+  int32_t *ids = TB_NEW(fixture->arena, int32_t, VOCAB + 1);
   for (int32_t i = 0; i <= VOCAB; i++) ids[i] = VOCAB - i;
   for (size_t i = 0; i < VOCAB; i++) phrases[i] = (tombola_tokens){ids + i, 2};
   tombola_settings settings = tombola_default_settings();
@@ -194,17 +194,17 @@ static void a_beams_memory_does_not_follow_its_history(const tb_fixture *fixture
 static void the_longest_history_is_counted_exactly(const tb_fixture *fixture) {
   tombola_settings settings = tombola_default_settings();
   settings.frequency_penalty = 1;
-  const int32_t *zeros = TB_NEW(fixture->pile, int32_t, TOMBOLA_MAX_HISTORY);
+  const int32_t *zeros = TB_NEW(fixture->arena, int32_t, TOMBOLA_MAX_HISTORY);
   const tombola_state state = {&settings, .output = {zeros, TOMBOLA_MAX_HISTORY - 1}};
   tb_sequence sequence = {0};
   tb_arena scratch = {0};
   tb_assert_ok(tb_sequence_start(&sequence, &state, &scratch, NULL));
   tb_assert_ok(tb_sequence_append(&sequence, TB_TOKENS(0), &scratch, NULL));
-  tb_assert_near(*sequence.tally.overlay.counted, TOMBOLA_MAX_HISTORY, 0);
+  tb_assert_near(*sequence.token_counts.overlay.counted, TOMBOLA_MAX_HISTORY, 0);
   tb_assert_status(tb_sequence_append(&sequence, TB_TOKENS(0), &scratch, NULL),
                    TOMBOLA_LIMIT_EXCEEDED);
   tb_assert_ok(tb_sequence_truncate(&sequence, TOMBOLA_MAX_HISTORY - 101, &scratch, NULL));
-  tb_assert_near(*sequence.tally.overlay.counted, TOMBOLA_MAX_HISTORY - 101, 0);
+  tb_assert_near(*sequence.token_counts.overlay.counted, TOMBOLA_MAX_HISTORY - 101, 0);
   tb_arena_free(&scratch);
   tb_sequence_free(&sequence);
 }
@@ -224,24 +224,24 @@ static void counting_the_largest_id_takes_no_room_for_the_others(const tb_fixtur
 static void rows_that_share_a_state_hold_it_once(const tb_fixture *fixture) {
   enum { ROWS = 64 };
   static const float logits[VOCAB];
-  tb_question question = tb_question_of(logits, VOCAB);
-  question.prompt = random_tokens(fixture, LONG, VOCAB - 9);
-  question.output = random_tokens(fixture, 500, VOCAB);
-  question.settings.banned_tokens = random_tokens(fixture, LONG / 10, VOCAB / 2);
-  tb_question rows[ROWS];
+  tb_test_case test_case = tb_case_of(logits, VOCAB);
+  test_case.prompt = random_tokens(fixture, LONG, VOCAB - 9);
+  test_case.output = random_tokens(fixture, 500, VOCAB);
+  test_case.settings.banned_tokens = random_tokens(fixture, LONG / 10, VOCAB / 2);
+  tb_test_case rows[ROWS];
   tombola_state states[ROWS];
   for (uint32_t row = 0; row < ROWS; row++) {
-    rows[row] = question;
+    rows[row] = test_case;
     rows[row].settings.temperature = 0.1 + row * 0.01;
     rows[row].settings.repetition_penalty = row % 3 ? 1.5 : 1;
     rows[row].settings.frequency_penalty = row % 2;
     rows[row].settings.top_p = row == ROWS - 2 ? 2 : 1; /* fails, and so lends nothing */
     states[row] = tb_state_of(&rows[row]);
   }
-  tombola_step step = tb_step_over(logits, VOCAB, ROWS, fixture->pile);
+  tombola_step step = tb_step_over(logits, VOCAB, ROWS, fixture->arena);
   step.states = states;
   step.state_count = ROWS;
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   const size_t taken = tb_memory_taken_here();
   for (int turn = 0; turn < 2; turn++)
     tb_assert_status(tombola_run(fixture->handle, &step, &results, NULL), TOMBOLA_INVALID_ARGUMENT);
@@ -253,9 +253,9 @@ static void rows_that_share_a_state_hold_it_once(const tb_fixture *fixture) {
 
 static void forks_share_their_sources_lists_and_outlive_it(const tb_fixture *fixture) {
   static const float logits[VOCAB];
-  tb_question question = tb_question_of(logits, VOCAB);
-  question.settings.banned_tokens = random_tokens(fixture, LONG, VOCAB - 1);
-  tb_add_sequence(fixture->handle, 0, &question);
+  tb_test_case test_case = tb_case_of(logits, VOCAB);
+  test_case.settings.banned_tokens = random_tokens(fixture, LONG, VOCAB - 1);
+  tb_add_sequence(fixture->handle, 0, &test_case);
   const size_t taken = tb_memory_taken_here();
   for (uint32_t id = 1; id <= 20; id++) {
     const tombola_change fork = {TOMBOLA_FORK, id, .state.sample_index = id, .source = id - 1};
@@ -264,18 +264,19 @@ static void forks_share_their_sources_lists_and_outlive_it(const tb_fixture *fix
         tombola_apply(fixture->handle, &(tombola_change){TOMBOLA_DROP, .sequence = id - 1}, NULL));
   }
   assert_true(tb_memory_taken_here() - taken < LONG);
-  assert_int_equal(tb_ask_sequence(fixture->handle, 20, &question, fixture->pile).token, VOCAB - 1);
+  assert_int_equal(tb_run_sequence_case(fixture->handle, 20, &test_case, fixture->arena).token,
+                   VOCAB - 1);
 }
 
 static void a_leafs_items_are_listed_only_for_a_caller_who_reads_them(const tb_fixture *fixture) {
   tombola_trie_source source = TOMBOLA_TRIE_SOURCE_INIT;
-  source.tokens = TB_NEW(fixture->pile, int32_t, LONG);
+  source.tokens = TB_NEW(fixture->arena, int32_t, LONG);
   source.count = LONG;
   source.length = 1;
   tombola_trie *trie;
   tb_assert_ok(tombola_trie_build(&source, &trie, NULL));
   tb_assert_ok(tombola_put_trie(fixture->handle, "leaf", trie, NULL));
-  tombola_step step = tb_step_over((const float[]){0, 0}, 2, 1, fixture->pile);
+  tombola_step step = tb_step_over((const float[]){0, 0}, 2, 1, fixture->arena);
   step.states = &(const tombola_state){.trie = "leaf"};
   step.state_count = 1;
   const size_t taken = tb_memory_taken_here();
@@ -290,7 +291,7 @@ static void a_leafs_items_are_listed_only_for_a_caller_who_reads_them(const tb_f
 
 int main(void) {
   static const tb_test tests[] = {
-      TB_TEST(only_another_reach_counts_a_history_again),
+      TB_TEST(only_another_penalty_window_counts_a_history_again),
       TB_TEST(only_phrases_with_the_right_token_are_read),
       TB_TEST(a_history_that_loops_lists_its_repeat_once),
       TB_TEST(repeats_are_the_same_with_an_index_of_any_part),

@@ -9,7 +9,7 @@ enum { SEQUENCES = 5, MOST_OUTPUT = 4000, TURNS = 250 };
 
 typedef struct mirror {
   bool exists;
-  tb_question question; /* whose output is set when it is asked */
+  tb_test_case test_case; /* whose output is set when it is asked */
   int32_t output[MOST_OUTPUT];
   uint32_t position;
 } mirror;
@@ -51,7 +51,7 @@ static tombola_settings nearby_settings(const model *now, tombola_settings setti
   if (which == 5) settings.logit_bias = other.logit_bias;
   if (which == 6 && settings.logit_bias.count) {
     const size_t count = settings.logit_bias.count;
-    tombola_bias *biases = TB_NEW(now->source.pile, tombola_bias, count);
+    tombola_bias *biases = TB_NEW(now->source.arena, tombola_bias, count);
     memcpy(biases, settings.logit_bias.items, count * sizeof *biases);
     biases[tb_below(now->source.random, count)].bias = 0.25F;
     settings.logit_bias.items = biases;
@@ -80,18 +80,18 @@ static tombola_change start(model *now, mirror *which) {
     *which = *source;
     return (tombola_change){.kind = TOMBOLA_FORK,
                             .source = id_of(now, source),
-                            .state.sample_index = ++which->question.sample_index};
+                            .state.sample_index = ++which->test_case.sample_index};
   }
   which->exists = true;
   which->position = 0;
-  which->question = (tb_question){.settings = random_settings(now)};
-  which->question.prompt = tb_random_tokens(&now->source, random_length(now, UINT32_MAX));
-  which->question.output = lengthen(now, which);
-  return (tombola_change){.kind = TOMBOLA_ADD, .state = tb_state_of(&which->question)};
+  which->test_case = (tb_test_case){.settings = random_settings(now)};
+  which->test_case.prompt = tb_random_tokens(&now->source, random_length(now, UINT32_MAX));
+  which->test_case.output = lengthen(now, which);
+  return (tombola_change){.kind = TOMBOLA_ADD, .state = tb_state_of(&which->test_case)};
 }
 
 static tombola_change alter(model *now, mirror *which) {
-  tombola_settings *settings = &which->question.settings;
+  tombola_settings *settings = &which->test_case.settings;
   tombola_change change = {.kind = TB_PICK(now->source.random, tombola_change_kind, TOMBOLA_UPDATE,
                                            TOMBOLA_UPDATE, TOMBOLA_APPEND, TOMBOLA_APPEND,
                                            TOMBOLA_TRUNCATE, TOMBOLA_TRUNCATE, TOMBOLA_DROP)};
@@ -110,28 +110,28 @@ static tombola_change alter(model *now, mirror *which) {
 }
 
 static bool row_agrees(const model *now, mirror *which, tombola_row_kind kind) {
-  tb_pile pile = {0};
-  tb_question question = which->question;
-  question.vocab_size = now->source.vocab_size;
-  question.logits = tb_model_logits(now->source.random, question.vocab_size, &pile);
-  question.output = (tombola_tokens){which->output, which->position};
-  question.kind = kind;
-  tb_answer expected = tb_blank_answer(&question, &pile);
+  tb_test_arena arena = {0};
+  tb_test_case test_case = which->test_case;
+  test_case.vocab_size = now->source.vocab_size;
+  test_case.logits = tb_model_logits(now->source.random, test_case.vocab_size, &arena);
+  test_case.output = (tombola_tokens){which->output, which->position};
+  test_case.kind = kind;
+  tb_answer expected = tb_blank_answer(&test_case, &arena);
   expected.status = TOMBOLA_UNKNOWN_SEQUENCE;
-  if (which->exists) expected = tb_reference(&question, &pile);
+  if (which->exists) expected = tb_reference(&test_case, &arena);
   const tb_answer actual =
-      tb_ask_sequence(now->fixture->handle, id_of(now, which), &question, &pile);
+      tb_run_sequence_case(now->fixture->handle, id_of(now, which), &test_case, &arena);
   const bool agrees = tb_answers_agree(&expected, &actual);
-  if (!agrees) tb_print_question(&question);
+  if (!agrees) tb_print_case(&test_case);
   if (kind == TOMBOLA_DRAW && !actual.status) which->output[which->position++] = actual.token;
-  tb_pile_free(&pile);
+  tb_test_arena_free(&arena);
   return agrees;
 }
 
 static void play(const tb_fixture *fixture, uint32_t vocab_size) {
-  model *now = TB_NEW(fixture->pile, model, 1);
+  model *now = TB_NEW(fixture->arena, model, 1);
   now->fixture = fixture;
-  now->source = (tb_id_source){fixture->random, fixture->pile, vocab_size,
+  now->source = (tb_id_source){fixture->random, fixture->arena, vocab_size,
                                TB_TOKENS(1, 0, (int32_t)vocab_size - 1, (int32_t)vocab_size / 2)};
   for (int turn = 0; turn < TURNS; turn++) {
     mirror *which = &now->mirrors[tb_below(fixture->random, SEQUENCES)];
@@ -154,7 +154,7 @@ static void sequences_follow_their_plain_histories(const tb_fixture *fixture) {
   const uint64_t games = tb_number_from_environment("TOMBOLA_GAMES", 2 * TB_COUNT(sizes));
   for (uint64_t game = 0; game < games; game++) {
     play(fixture, sizes[game % TB_COUNT(sizes)]);
-    tb_pile_free(fixture->pile);
+    tb_test_arena_free(fixture->arena);
   }
 }
 

@@ -6,10 +6,10 @@ enum { VOCAB = 4, ID = 9 };
 
 static const float flat[VOCAB] = {0};
 
-static tb_question greedy(void) {
-  tb_question question = tb_question_of(flat, VOCAB);
-  question.settings.temperature = 0;
-  return question;
+static tb_test_case greedy(void) {
+  tb_test_case test_case = tb_case_of(flat, VOCAB);
+  test_case.settings.temperature = 0;
+  return test_case;
 }
 
 /* Offers logits that like `liked` best and then the lower ids. */
@@ -28,22 +28,22 @@ static tb_question greedy(void) {
   tombola_apply((fixture)->handle, &(const tombola_change){.sequence = ID, __VA_ARGS__}, error)
 
 static void a_stop_token_is_returned_and_later_rows_are_finished(const tb_fixture *fixture) {
-  tb_question question = greedy();
-  question.settings.stop_tokens = TB_TOKENS(3, 2);
-  question.prompt = TB_TOKENS(2);
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.stop_tokens = TB_TOKENS(3, 2);
+  test_case.prompt = TB_TOKENS(2);
+  tb_add_sequence(fixture->handle, ID, &test_case);
   assert_next(fixture, 1, 1, TOMBOLA_FINISH_RUNNING);
   assert_next(fixture, 2, 2, TOMBOLA_FINISH_STOP_TOKEN);
   assert_next(fixture, 1, -1, TOMBOLA_FINISH_STOP_TOKEN);
-  tb_assert_status(tb_ask_sequence(fixture->handle, ID, &question, fixture->pile).status,
+  tb_assert_status(tb_run_sequence_case(fixture->handle, ID, &test_case, fixture->arena).status,
                    TOMBOLA_FINISHED);
 }
 
 static void a_stop_token_is_forbidden_within_min_tokens(const tb_fixture *fixture) {
-  tb_question question = greedy();
-  question.settings.stop_tokens = TB_TOKENS(2);
-  question.settings.min_tokens = 2;
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.stop_tokens = TB_TOKENS(2);
+  test_case.settings.min_tokens = 2;
+  tb_add_sequence(fixture->handle, ID, &test_case);
   assert_next(fixture, 2, 0, TOMBOLA_FINISH_RUNNING);
   assert_next(fixture, 2, 0, TOMBOLA_FINISH_RUNNING);
   assert_next(fixture, 2, 2, TOMBOLA_FINISH_STOP_TOKEN);
@@ -51,12 +51,12 @@ static void a_stop_token_is_forbidden_within_min_tokens(const tb_fixture *fixtur
 
 static void a_stop_sequence_lies_in_the_output_and_ends_past_min_tokens(const tb_fixture *fixture) {
   const tombola_tokens phrase = TB_TOKENS(1, 1);
-  tb_question question = greedy();
-  question.settings.stop_sequences = (tombola_phrases){&phrase, 1};
-  question.prompt = TB_TOKENS(1);
+  tb_test_case test_case = greedy();
+  test_case.settings.stop_sequences = (tombola_phrases){&phrase, 1};
+  test_case.prompt = TB_TOKENS(1);
   for (int32_t least = 0; least < 4; least++) {
-    question.settings.min_tokens = least;
-    tb_add_sequence(fixture->handle, ID, &question);
+    test_case.settings.min_tokens = least;
+    tb_add_sequence(fixture->handle, ID, &test_case);
     for (int32_t i = 0; i < least || i < 1; i++) assert_next(fixture, 1, 1, TOMBOLA_FINISH_RUNNING);
     assert_next(fixture, 1, 1, TOMBOLA_FINISH_STOP_SEQUENCE);
     tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_DROP));
@@ -65,11 +65,11 @@ static void a_stop_sequence_lies_in_the_output_and_ends_past_min_tokens(const tb
 
 static void bad_words_and_repeats_reach_back_into_the_prompt(const tb_fixture *fixture) {
   const tombola_tokens word = TB_TOKENS(2, 3);
-  tb_question question = greedy();
-  question.settings.bad_words = (tombola_phrases){&word, 1};
-  question.settings.no_repeat_ngram = 2;
-  question.prompt = TB_TOKENS(0, 1, 2);
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.bad_words = (tombola_phrases){&word, 1};
+  test_case.settings.no_repeat_ngram = 2;
+  test_case.prompt = TB_TOKENS(0, 1, 2);
+  tb_add_sequence(fixture->handle, ID, &test_case);
   assert_next(fixture, 3, 0, TOMBOLA_FINISH_RUNNING);
   assert_next(fixture, 1, 0, TOMBOLA_FINISH_RUNNING);
   assert_next(fixture, 1, 2, TOMBOLA_FINISH_RUNNING);
@@ -77,32 +77,32 @@ static void bad_words_and_repeats_reach_back_into_the_prompt(const tb_fixture *f
 
 static void max_tokens_counts_earlier_output_and_changes_can_reopen_a_sequence(
     const tb_fixture *fixture) {
-  tb_question question = greedy();
-  question.settings.max_tokens = 2;
-  question.prompt = TB_TOKENS(0, 0, 0);
-  question.output = TB_TOKENS(0);
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.max_tokens = 2;
+  test_case.prompt = TB_TOKENS(0, 0, 0);
+  test_case.output = TB_TOKENS(0);
+  tb_add_sequence(fixture->handle, ID, &test_case);
   assert_next(fixture, 1, 1, TOMBOLA_FINISH_MAX_TOKENS);
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_TRUNCATE, .position = 0));
   assert_next(fixture, 1, 1, TOMBOLA_FINISH_RUNNING);
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_APPEND, .state.output = TB_TOKENS(3)));
   assert_next(fixture, 1, -1, TOMBOLA_FINISH_MAX_TOKENS);
-  question.settings.max_tokens = 3;
-  tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_UPDATE, .state.settings = &question.settings));
+  test_case.settings.max_tokens = 3;
+  tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_UPDATE, .state.settings = &test_case.settings));
   assert_next(fixture, 1, 1, TOMBOLA_FINISH_MAX_TOKENS);
 }
 
 static void max_tokens_0_ends_a_sequence_before_it_draws(const tb_fixture *fixture) {
-  tb_question question = greedy();
-  question.settings.max_tokens = 0;
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.max_tokens = 0;
+  tb_add_sequence(fixture->handle, ID, &test_case);
   assert_next(fixture, 1, -1, TOMBOLA_FINISH_MAX_TOKENS);
 }
 
 static uint64_t seed_in_use(const tb_fixture *fixture) {
-  tombola_step step = tb_step_over(flat, VOCAB, 1, fixture->pile);
+  tombola_step step = tb_step_over(flat, VOCAB, 1, fixture->arena);
   step.sequences = (const uint64_t[]){ID};
-  const tombola_results results = tb_results_for(&step, fixture->pile);
+  const tombola_results results = tb_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   return results.seeds[0];
 }
@@ -121,21 +121,21 @@ static void a_picked_seed_lasts_until_an_update_gives_one(const tb_fixture *fixt
 }
 
 static void a_sequence_keeps_its_own_copy_of_its_lists(const tb_fixture *fixture) {
-  tb_question question = greedy();
-  tb_assert_ok(tombola_settings_set(&question.settings, "banned_tokens", "0", NULL));
+  tb_test_case test_case = greedy();
+  tb_assert_ok(tombola_settings_set(&test_case.settings, "banned_tokens", "0", NULL));
   int32_t word[] = {1};
-  question.settings.bad_words = (tombola_phrases){&(const tombola_tokens){word, 1}, 1};
-  tb_add_sequence(fixture->handle, ID, &question);
-  tombola_settings_free(&question.settings);
+  test_case.settings.bad_words = (tombola_phrases){&(const tombola_tokens){word, 1}, 1};
+  tb_add_sequence(fixture->handle, ID, &test_case);
+  tombola_settings_free(&test_case.settings);
   word[0] = 2;
   assert_next(fixture, 1, 2, TOMBOLA_FINISH_RUNNING);
 }
 
 static void a_refused_change_names_its_cause_and_changes_nothing(const tb_fixture *fixture) {
-  tb_question question = greedy();
-  question.settings.max_tokens = 2;
-  question.output = TB_TOKENS(0);
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.max_tokens = 2;
+  test_case.output = TB_TOKENS(0);
+  tb_add_sequence(fixture->handle, ID, &test_case);
   tombola_settings bad = tombola_default_settings();
   bad.top_p = 2;
   const struct {
@@ -156,7 +156,7 @@ static void a_refused_change_names_its_cause_and_changes_nothing(const tb_fixtur
       {{.kind = TOMBOLA_FORK, .sequence = ID, .source = ID, .state.sample_index = 1},
        TOMBOLA_INVALID_ARGUMENT,
        "already exists"},
-      {{TOMBOLA_FORK, .source = ID, .state = {&question.settings, .sample_index = 1}},
+      {{TOMBOLA_FORK, .source = ID, .state = {&test_case.settings, .sample_index = 1}},
        TOMBOLA_INVALID_ARGUMENT,
        "takes no settings"},
       {{TOMBOLA_APPEND, ID, .state.prompt = TB_TOKENS(1)}, TOMBOLA_INVALID_ARGUMENT, "no prompt"},
@@ -181,11 +181,11 @@ static void a_refused_change_names_its_cause_and_changes_nothing(const tb_fixtur
 
 static void a_token_outside_the_vocabulary_fails_rows_until_it_is_truncated(
     const tb_fixture *fixture) {
-  tb_question question = greedy();
-  question.settings.repetition_penalty = 2;
-  tb_add_sequence(fixture->handle, ID, &question);
+  tb_test_case test_case = greedy();
+  test_case.settings.repetition_penalty = 2;
+  tb_add_sequence(fixture->handle, ID, &test_case);
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_APPEND, .state.output = TB_TOKENS(0, VOCAB)));
-  const tb_answer answer = tb_ask_sequence(fixture->handle, ID, &question, fixture->pile);
+  const tb_answer answer = tb_run_sequence_case(fixture->handle, ID, &test_case, fixture->arena);
   tb_assert_status(answer.status, TOMBOLA_INVALID_ARGUMENT);
   tb_assert_contains(answer.error.message, "token 4");
   tb_assert_ok(APPLY(fixture, NULL, .kind = TOMBOLA_TRUNCATE, .position = 1));
@@ -194,19 +194,20 @@ static void a_token_outside_the_vocabulary_fails_rows_until_it_is_truncated(
 
 static void thousands_of_sequences_keep_their_ids_through_drops(const tb_fixture *fixture) {
   enum { COUNT = 3000 };
-  tb_question question = greedy();
+  tb_test_case test_case = greedy();
   int32_t allowed;
-  question.settings.allowed_tokens = (tombola_tokens){&allowed, 1};
+  test_case.settings.allowed_tokens = (tombola_tokens){&allowed, 1};
   for (uint64_t i = 0; i < COUNT; i++) {
     allowed = (int32_t)(i % VOCAB);
-    tb_add_sequence(fixture->handle, i << 32, &question);
+    tb_add_sequence(fixture->handle, i << 32, &test_case);
   }
   for (uint64_t i = 0; i < COUNT; i += 3) {
     const tombola_change drop = {.kind = TOMBOLA_DROP, .sequence = i << 32};
     tb_assert_ok(tombola_apply(fixture->handle, &drop, NULL));
   }
   for (uint64_t i = 0; i < COUNT; i++) {
-    const tb_answer answer = tb_ask_sequence(fixture->handle, i << 32, &question, fixture->pile);
+    const tb_answer answer =
+        tb_run_sequence_case(fixture->handle, i << 32, &test_case, fixture->arena);
     assert_int_equal(answer.token, i % 3 ? (int32_t)(i % VOCAB) : -1);
   }
 }

@@ -12,7 +12,7 @@ static void the_manual_lists_exactly_the_settings_with_their_defaults(const tb_f
   if (!page) fail_msg("%s", "cannot open docs/settings.md");
   size_t count = 0, rows = 0;
   while (tombola_setting_at(count)) count++;
-  bool *listed = TB_NEW(fixture->pile, bool, count);
+  bool *listed = TB_NEW(fixture->arena, bool, count);
   for (char line[2048], name[64], value[64]; fgets(line, sizeof line, page);) {
     if (!read_row(line, name, value)) continue;
     size_t index = 0;

@@ -183,7 +183,7 @@ static void any_text_is_taken_or_refused_by_name(const tb_fixture *fixture) {
   for (int i = 0; i < 50000; i++) {
     const char *name = tombola_setting_at(tb_below(fixture->random, tb_setting_count))->name;
     const uint32_t length = tb_up_to(fixture->random, 16) - 1;
-    char *text = TB_NEW(fixture->pile, char, length + 1);
+    char *text = TB_NEW(fixture->arena, char, length + 1);
     for (uint32_t at = 0; at < length; at++)
       text[at] = TB_PICK(fixture->random, char, '0', '1', '1', '7', '9', ',', ',', ';', ':', '-',
                          '.', ' ', 'e');

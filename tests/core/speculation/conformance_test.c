@@ -20,50 +20,50 @@ typedef struct trial {
 static trial trials[LOT];
 static uint64_t first_case, case_count;
 
-static trial trial_of(tb_rounds rounds, tb_pile *pile) {
-  const trial made = {rounds, TB_NEW(pile, tb_round_answer, rounds.step.row_count)};
+static trial trial_of(tb_rounds rounds, tb_test_arena *arena) {
+  const trial made = {rounds, TB_NEW(arena, tb_round_answer, rounds.step.row_count)};
   for (uint32_t row = 0; row < rounds.step.row_count; row++)
-    made.expected[row] = tb_reference_round(&rounds, row, pile);
+    made.expected[row] = tb_reference_round(&rounds, row, arena);
   return made;
 }
 
-static trial make_case(uint64_t number, tb_pile *pile) {
+static trial make_case(uint64_t number, tb_test_arena *arena) {
   tb_random random = {tb_mix(number)};
-  if (number % 500 == 7) return trial_of(tb_random_rounds(&random, 50257, 1, pile), pile);
+  if (number % 500 == 7) return trial_of(tb_random_rounds(&random, 50257, 1, arena), arena);
   const uint32_t vocab_size = number % 25 ? tb_up_to(&random, 500) : 1000 + tb_below(&random, 2500);
-  return trial_of(tb_random_rounds(&random, vocab_size, 1 + tb_below(&random, MOST_ROWS), pile),
-                  pile);
+  return trial_of(tb_random_rounds(&random, vocab_size, 1 + tb_below(&random, MOST_ROWS), arena),
+                  arena);
 }
 
 static bool step_agrees(tombola *handle, const tombola_step *step, const tb_round_answer *expected,
-                        tb_pile *pile) {
-  const tombola_results results = tb_round_results_for(step, pile);
+                        tb_test_arena *arena) {
+  const tombola_results results = tb_round_results_for(step, arena);
   (void)tombola_run(handle, step, &results, NULL);
   for (uint32_t row = 0; row < step->row_count; row++)
     if (!tb_round_agrees(&expected[row], &results, row)) return false;
   return true;
 }
 
-static bool agrees_stateless(tombola *handle, const trial *one, tb_pile *pile) {
-  return step_agrees(handle, &one->rounds.step, one->expected, pile);
+static bool agrees_stateless(tombola *handle, const trial *one, tb_test_arena *arena) {
+  return step_agrees(handle, &one->rounds.step, one->expected, arena);
 }
 
 /* The same rows again, for the states that the trial leaves. */
-static trial sequel_of(const trial *one, tb_pile *pile) {
+static trial sequel_of(const trial *one, tb_test_arena *arena) {
   tb_rounds rounds = one->rounds;
-  tombola_state *states = TB_NEW(pile, tombola_state, rounds.step.row_count);
+  tombola_state *states = TB_NEW(arena, tombola_state, rounds.step.row_count);
   for (uint32_t row = 0; row < rounds.step.row_count; row++) {
     states[row] = rounds.step.states[row];
     const tb_round_answer *answer = &one->expected[row];
     for (uint32_t i = 0; rounds.step.kinds[row] != TOMBOLA_DRAFT && i < answer->token_count; i++)
       states[row].output =
-          tb_joined(states[row].output, (tombola_tokens){&answer->slots[i].token, 1}, pile);
+          tb_joined(states[row].output, (tombola_tokens){&answer->slots[i].token, 1}, arena);
   }
   rounds.step.states = states;
-  return trial_of(rounds, pile);
+  return trial_of(rounds, arena);
 }
 
-static bool agrees_twice_for_sequences(tombola *handle, const trial *one, tb_pile *pile) {
+static bool agrees_twice_for_sequences(tombola *handle, const trial *one, tb_test_arena *arena) {
   static const uint64_t ids[MOST_ROWS] = {0, 1, 2, 3, 4, 5};
   tombola_step step = one->rounds.step;
   for (uint32_t row = 0; row < step.row_count; row++) {
@@ -73,8 +73,8 @@ static bool agrees_twice_for_sequences(tombola *handle, const trial *one, tb_pil
   step.sequences = ids;
   step.states = NULL;
   step.state_count = 0;
-  const bool agrees = step_agrees(handle, &step, one->expected, pile) &&
-                      step_agrees(handle, &step, sequel_of(one, pile).expected, pile);
+  const bool agrees = step_agrees(handle, &step, one->expected, arena) &&
+                      step_agrees(handle, &step, sequel_of(one, arena).expected, arena);
   for (uint32_t row = 0; row < step.row_count; row++)
     tb_assert_ok(
         tombola_apply(handle, &(tombola_change){.kind = TOMBOLA_DROP, .sequence = row}, NULL));
@@ -82,15 +82,15 @@ static bool agrees_twice_for_sequences(tombola *handle, const trial *one, tb_pil
 }
 
 static void check_cases(const tb_fixture *fixture, uint64_t leap,
-                        bool (*agrees)(tombola *, const trial *, tb_pile *)) {
+                        bool (*agrees)(tombola *, const trial *, tb_test_arena *)) {
   int failures = 0;
   for (uint64_t i = 0; i < case_count && failures < 5; i += leap) {
     tb_put_tries(fixture->handle, &trials[i].rounds);
-    if (!agrees(fixture->handle, &trials[i], fixture->pile)) {
+    if (!agrees(fixture->handle, &trials[i], fixture->arena)) {
       printf("  replay with TOMBOLA_FIRST_CASE=%" PRIu64 " TOMBOLA_CASES=1\n", first_case + i);
       failures++;
     }
-    tb_pile_free(fixture->pile);
+    tb_test_arena_free(fixture->arena);
   }
   assert_int_equal(failures, 0);
 }
@@ -105,10 +105,10 @@ static void a_sequence_keeps_what_was_emitted_and_nothing_else(const tb_fixture 
 
 static void threads_change_nothing(const tb_fixture *fixture) {
   const trial one =
-      trial_of(tb_random_rounds(fixture->random, 70, 120, fixture->pile), fixture->pile);
+      trial_of(tb_random_rounds(fixture->random, 70, 120, fixture->arena), fixture->arena);
   tombola *handle = tb_open_handle(fixture, 4);
   tb_put_tries(handle, &one.rounds);
-  const bool agrees = agrees_stateless(handle, &one, fixture->pile);
+  const bool agrees = agrees_stateless(handle, &one, fixture->arena);
   tombola_close(handle);
   assert_true(agrees);
 }
@@ -117,8 +117,8 @@ enum { CLOSE_VOCAB = 330, CLOSE_DRAFTS = 3 };
 
 /* The drafts, all token 1, have about this chance. A rough weight is exact at a power of two and
  * furthest off 0.56 of an octave below one, so an estimate of the mass is at one of its bounds. */
-static const float *rows_at_a_bound(bool is_exact, float chance, tb_pile *pile) {
-  float (*rows)[CLOSE_VOCAB] = tb_pile_take(pile, CLOSE_DRAFTS + 1, sizeof *rows);
+static const float *rows_at_a_bound(bool is_exact, float chance, tb_test_arena *arena) {
+  float (*rows)[CLOSE_VOCAB] = tb_test_arena_take(arena, CLOSE_DRAFTS + 1, sizeof *rows);
   const float weight = is_exact ? 0x1.002p-1F : exp2f(-0.56F);
   for (uint32_t row = 0; row <= CLOSE_DRAFTS; row++) {
     for (uint32_t token = 2; token < CLOSE_VOCAB; token++) rows[row][token] = logf(weight);
@@ -133,18 +133,18 @@ static void close_calls_are_settled_exactly(const tb_fixture *fixture) {
     tb_example example = {
         .vocab_size = CLOSE_VOCAB,
         .settings = tb_settings_with(seed % 2 ? TOMBOLA_RULE_TOKEN : TOMBOLA_RULE_BLOCK),
-        .logits = {.data = rows_at_a_bound(is_exact, 0.0009F, fixture->pile),
+        .logits = {.data = rows_at_a_bound(is_exact, 0.0009F, fixture->arena),
                    .rows = CLOSE_DRAFTS + 1},
-        .draft_logits = {.data = rows_at_a_bound(!is_exact, 0.001F, fixture->pile),
+        .draft_logits = {.data = rows_at_a_bound(!is_exact, 0.001F, fixture->arena),
                          .rows = CLOSE_DRAFTS},
         .drafts = TB_TOKENS(1, 1, 1)};
     example.settings.seed = first_case + seed;
-    tb_rounds rounds = {tb_example_step(&example, 1, fixture->pile), NULL};
+    tb_rounds rounds = {tb_example_step(&example, 1, fixture->arena), NULL};
     rounds.step.seeds = NULL;
     rounds.step.mask_rows = &(const int32_t){-1};
-    const trial one = trial_of(rounds, fixture->pile);
-    assert_true(agrees_stateless(fixture->handle, &one, fixture->pile));
-    tb_pile_free(fixture->pile);
+    const trial one = trial_of(rounds, fixture->arena);
+    assert_true(agrees_stateless(fixture->handle, &one, fixture->arena));
+    tb_test_arena_free(fixture->arena);
   }
 }
 
@@ -185,10 +185,10 @@ int main(void) {
   int status = EXIT_SUCCESS;
   for (; first_case < end && !status; first_case += case_count) {
     case_count = end - first_case < LOT ? end - first_case : LOT;
-    tb_pile pile = {0};
-    for (uint64_t i = 0; i < case_count; i++) trials[i] = make_case(first_case + i, &pile);
+    tb_test_arena arena = {0};
+    for (uint64_t i = 0; i < case_count; i++) trials[i] = make_case(first_case + i, &arena);
     status = tb_run_tests(tests, TB_COUNT(tests));
-    tb_pile_free(&pile);
+    tb_test_arena_free(&arena);
   }
   return status;
 }

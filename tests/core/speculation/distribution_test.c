@@ -21,17 +21,17 @@ static int32_t number_of(tombola_tokens output) {
 }
 
 static double chance_of_next(const tombola_settings *settings, tombola_tokens output, int32_t token,
-                             tb_pile *pile) {
+                             tb_test_arena *arena) {
   if (tb_reference_finish(settings, output)) return token < 0;
   float logits[VOCAB];
   tb_toy_logits(&target, output, logits);
-  tb_question question = tb_question_of(logits, VOCAB);
-  question.settings = *settings;
-  question.output = output;
+  tb_test_case test_case = tb_case_of(logits, VOCAB);
+  test_case.settings = *settings;
+  test_case.output = output;
   const tb_ranking kept = tb_reference_truncate(
-      tb_reference_ranking(tb_reference_logits(&question, pile), VOCAB, pile), settings);
+      tb_reference_ranking(tb_reference_logits(&test_case, arena), VOCAB, arena), settings);
   double own = 0, total = 0;
-  for (const tb_entry *entry = kept.entries; entry < kept.entries + kept.count; entry++) {
+  for (const tb_ranked_token *entry = kept.entries; entry < kept.entries + kept.count; entry++) {
     const double weight = exp(entry->logit / settings->temperature);
     total += weight;
     if (entry->token == token) own = weight;
@@ -39,15 +39,15 @@ static double chance_of_next(const tombola_settings *settings, tombola_tokens ou
   return own / total;
 }
 
-static const double *enumerate(const tombola_settings *settings, tb_pile *pile) {
-  double *probabilities = TB_NEW(pile, double, OUTPUTS), total = 0;
+static const double *enumerate(const tombola_settings *settings, tb_test_arena *arena) {
+  double *probabilities = TB_NEW(arena, double, OUTPUTS), total = 0;
   for (int32_t number = 0; number < OUTPUTS; number++) {
     int32_t ids[LENGTH];
     tombola_tokens output = {ids, 0};
     double chance = 1;
     for (int32_t unit = OUTPUTS / BASE; unit && chance > 0; unit /= BASE) {
       const int32_t token = number / unit % BASE - 1;
-      chance *= chance_of_next(settings, output, token, pile);
+      chance *= chance_of_next(settings, output, token, arena);
       if (token >= 0) ids[output.count++] = token;
     }
     total += probabilities[number] = chance;
@@ -69,7 +69,7 @@ static double deviation_of(const tb_fixture *fixture, tombola_settings settings,
   tb_toy_model drafter = {likeness, VOCAB};
   settings.max_tokens = LENGTH;
   settings.draft_unconstrained = likeness != TB_GOOD_DRAFTER;
-  int32_t *numbers = TB_NEW(fixture->pile, int32_t, text_count);
+  int32_t *numbers = TB_NEW(fixture->arena, int32_t, text_count);
   for (uint32_t i = 0; i < text_count; i++) {
     tb_text text;
     settings.seed = tb_random_word(fixture->random);
@@ -82,8 +82,8 @@ static double deviation_of(const tb_fixture *fixture, tombola_settings settings,
     tb_assert_ok(decode(fixture->handle, &speculation, &text));
     numbers[i] = number_of(tb_tokens_of(&text));
   }
-  return tb_deviation(numbers, text_count, enumerate(&settings, fixture->pile), OUTPUTS,
-                      fixture->pile);
+  return tb_deviation(numbers, text_count, enumerate(&settings, fixture->arena), OUTPUTS,
+                      fixture->arena);
 }
 
 static void check_every_rule_and_drafter(const tb_fixture *fixture, tombola_settings settings) {

@@ -10,7 +10,7 @@
 
 typedef struct maker {
   tb_random *random;
-  tb_pile *pile;
+  tb_test_arena *arena;
   tb_rounds rounds;
   /* The step's arrays. Row i reads logits, masks and draft rows from logits_rows[i] on. */
   tombola_state *states;
@@ -45,7 +45,7 @@ static void add_trie(maker *m, uint32_t row, const tb_id_source *source) {
   for (size_t item = 0; item < count; item++)
     memcpy(tokens + item * length, output.ids, output.count * sizeof *tokens);
   m->tries[row] = (tb_item_list){tokens, count, length};
-  char *name = TB_NEW(m->pile, char, 16);
+  char *name = TB_NEW(m->arena, char, 16);
   (void)snprintf(name, 16, "row%u", row);
   m->states[row].trie = name;
 }
@@ -70,7 +70,7 @@ static void add_state(maker *m, uint32_t row, const tb_id_source *source,
 
 static float *varied(maker *m, const float *logits, double spread) {
   const uint32_t count = m->rounds.step.vocab_size;
-  float *values = TB_NEW(m->pile, float, count);
+  float *values = TB_NEW(m->arena, float, count);
   for (uint32_t token = 0; token < count; token++) {
     const double value = logits[token] + spread * tb_bell(m->random);
     values[token] = isfinite(value) ? (float)fmax(fmin(value, FLT_MAX), -FLT_MAX) : -INFINITY;
@@ -86,7 +86,7 @@ static tombola_logits blank_rows(maker *m, uint32_t rows, uint32_t columns) {
   const tombola_dtype dtype = (tombola_dtype)(tb_below(random, 4) % 3);
   const size_t gap = tb_one_in(random, 2) ? 0 : tb_below(random, 70), skew = tb_below(random, 9);
   const size_t bytes = skew + (rows ? rows * (columns + gap) - gap : 0) * tb_dtype_bytes(dtype);
-  char *data = memset(TB_NEW(m->pile, char, bytes), 0xff, bytes);
+  char *data = memset(TB_NEW(m->arena, char, bytes), 0xff, bytes);
   return (tombola_logits){data + skew, dtype, rows, gap ? columns + gap : 0, TOMBOLA_HOST};
 }
 
@@ -105,8 +105,8 @@ static void put_dense(const tombola_logits *rows, size_t start, uint32_t columns
 static tombola_sparse_row thinned(maker *m, const float *logits, uint32_t columns) {
   const uint32_t odds = tb_up_to(m->random, columns);
   const bool falls = tb_one_in(m->random, 2);
-  int32_t *ids = TB_NEW(m->pile, int32_t, columns);
-  float *listed = TB_NEW(m->pile, float, columns), max = -FLT_MAX;
+  int32_t *ids = TB_NEW(m->arena, int32_t, columns);
+  float *listed = TB_NEW(m->arena, float, columns), max = -FLT_MAX;
   for (uint32_t token = 0; token < columns; token++)
     if (isfinite(logits[token]) && logits[token] > max) max = logits[token];
   uint32_t count = 0;
@@ -159,11 +159,12 @@ static void add_inputs(maker *m, uint32_t rows) {
   step->logits = blank_rows(m, rows - step->sparse_count, step->vocab_size);
   step->draft_logits =
       blank_rows(m, rows - step->draft_probability_count, tb_draft_vocab_size(step));
-  step->sparse = TB_NEW(m->pile, tombola_sparse_row, step->sparse_count);
-  step->draft_probabilities = TB_NEW(m->pile, tombola_probabilities, step->draft_probability_count);
+  step->sparse = TB_NEW(m->arena, tombola_sparse_row, step->sparse_count);
+  step->draft_probabilities =
+      TB_NEW(m->arena, tombola_probabilities, step->draft_probability_count);
   const uint32_t words =
       (step->vocab_size + 31) / 32 - (step->vocab_size > 32 && tb_one_in(random, 8));
-  uint32_t *masks = TB_NEW(m->pile, uint32_t, (size_t)rows *words);
+  uint32_t *masks = TB_NEW(m->arena, uint32_t, (size_t)rows *words);
   for (size_t i = 0; i < (size_t)rows * words; i++) {
     const uint64_t word = tb_random_word(random);
     masks[i] = (uint32_t)(word | word >> 32);
@@ -182,10 +183,10 @@ static int32_t drafted(maker *m, uint32_t row, tombola_tokens path, uint32_t off
   asked.step.logits_rows = &(const uint32_t){m->logits_rows[row] + offset};
   asked.step.mask_rows =
       &(const int32_t){m->mask_rows[row] < 0 ? -1 : m->mask_rows[row] + (int32_t)offset};
-  tb_pile scratch = {0};
+  tb_test_arena scratch = {0};
   const tb_round_answer answer = tb_reference_round(&asked, 0, &scratch);
   const int32_t token = answer.token_count ? answer.slots->token : -1;
-  tb_pile_free(&scratch);
+  tb_test_arena_free(&scratch);
   return token;
 }
 
@@ -199,9 +200,9 @@ static void add_drafts(maker *m, uint32_t row, const tb_id_source *source) {
   drafts->first_q_row = m->logits_rows[row];
   const bool branches = verifies && !drafts->has_q && tb_one_in(random, 2);
   const bool backwards = branches && tb_one_in(random, 2);
-  int32_t *tokens = TB_NEW(m->pile, int32_t, (size_t)count);
-  int32_t *parents = TB_NEW(m->pile, int32_t, (size_t)count);
-  tombola_tokens *paths = TB_NEW(m->pile, tombola_tokens, (size_t)count + 1); /* by logits row */
+  int32_t *tokens = TB_NEW(m->arena, int32_t, (size_t)count);
+  int32_t *parents = TB_NEW(m->arena, int32_t, (size_t)count);
+  tombola_tokens *paths = TB_NEW(m->arena, tombola_tokens, (size_t)count + 1); /* by logits row */
   for (int32_t i = 0; i < count; i++) {
     const int32_t earlier = i - (branches ? (int32_t)tb_up_to(random, (uint32_t)i + 1) : 1);
     const int32_t own = backwards ? count - 1 - i : i;
@@ -209,7 +210,7 @@ static void add_drafts(maker *m, uint32_t row, const tb_id_source *source) {
     tokens[own] = drafted(m, row, paths[parent + 1], (uint32_t)(parent + 1));
     if (tokens[own] < 0 || tb_one_in(random, branches ? 3 : 40))
       tokens[own] = tb_random_tokens(source, 1).ids[0];
-    paths[own + 1] = tb_joined(paths[parent + 1], (tombola_tokens){tokens + own, 1}, m->pile);
+    paths[own + 1] = tb_joined(paths[parent + 1], (tombola_tokens){tokens + own, 1}, m->arena);
   }
   drafts->tokens.ids = tokens;
   drafts->parents = branches ? parents : NULL;
@@ -220,15 +221,15 @@ static void add_drafts(maker *m, uint32_t row, const tb_id_source *source) {
 static void fill_row(maker *m, uint32_t row) {
   tb_random *random = m->random;
   const uint32_t vocab_size = m->rounds.step.vocab_size, first = m->logits_rows[row];
-  tb_question *question = TB_NEW(m->pile, tb_question, 1);
-  *question = tb_question_of(NULL, vocab_size);
-  question->settings.seed = tb_random_word(random) >> 1;
-  question->settings.temperature = tb_random_temperature(random);
-  const float *base = tb_one_in(random, 2) ? tb_random_logits(random, question, m->pile)
-                                           : tb_model_logits(random, vocab_size, m->pile);
-  const tb_id_source source = {random, m->pile, vocab_size,
-                               tb_favourites_of(base, vocab_size, m->pile)};
-  add_state(m, row, &source, &question->settings);
+  tb_test_case *test_case = TB_NEW(m->arena, tb_test_case, 1);
+  *test_case = tb_case_of(NULL, vocab_size);
+  test_case->settings.seed = tb_random_word(random) >> 1;
+  test_case->settings.temperature = tb_random_temperature(random);
+  const float *base = tb_one_in(random, 2) ? tb_random_logits(random, test_case, m->arena)
+                                           : tb_model_logits(random, vocab_size, m->arena);
+  const tb_id_source source = {random, m->arena, vocab_size,
+                               tb_favourites_of(base, vocab_size, m->arena)};
+  add_state(m, row, &source, &test_case->settings);
   const double drift = TB_PICK(random, double, 0, 0.3, 2);
   const double error = TB_PICK(random, double, 0, 1e-6, 0.3, 0.3, 1, 1, 4);
   for (uint32_t i = 0; i <= m->drafts[row].tokens.count; i++) {
@@ -247,20 +248,20 @@ static uint32_t draft_count(tb_random *random, uint32_t vocab_size) {
 }
 
 tb_rounds tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_count,
-                           tb_pile *pile) {
-  maker m = {.random = random, .pile = pile};
-  m.rounds.tries = m.tries = TB_NEW(pile, tb_item_list, row_count);
+                           tb_test_arena *arena) {
+  maker m = {.random = random, .arena = arena};
+  m.rounds.tries = m.tries = TB_NEW(arena, tb_item_list, row_count);
   tombola_step *step = &m.rounds.step;
   *step = (tombola_step){.size = sizeof *step,
                          .vocab_size = vocab_size,
                          .row_count = row_count,
                          .state_count = row_count};
-  step->states = m.states = TB_NEW(pile, tombola_state, row_count);
-  step->kinds = m.kinds = TB_NEW(pile, tombola_row_kind, row_count);
-  step->drafts = m.drafts = TB_NEW(pile, tombola_drafts, row_count);
-  step->logits_rows = m.logits_rows = TB_NEW(pile, uint32_t, row_count);
-  step->logits_counts = m.logits_counts = TB_NEW(pile, uint32_t, row_count);
-  step->mask_rows = m.mask_rows = TB_NEW(pile, int32_t, row_count);
+  step->states = m.states = TB_NEW(arena, tombola_state, row_count);
+  step->kinds = m.kinds = TB_NEW(arena, tombola_row_kind, row_count);
+  step->drafts = m.drafts = TB_NEW(arena, tombola_drafts, row_count);
+  step->logits_rows = m.logits_rows = TB_NEW(arena, uint32_t, row_count);
+  step->logits_counts = m.logits_counts = TB_NEW(arena, uint32_t, row_count);
+  step->mask_rows = m.mask_rows = TB_NEW(arena, int32_t, row_count);
   uint32_t rows = 0;
   for (uint32_t row = 0; row < row_count; row++) {
     m.kinds[row] = tb_one_in(random, 4) ? TB_PICK(random, tombola_row_kind, TOMBOLA_DRAW,

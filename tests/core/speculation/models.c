@@ -47,15 +47,15 @@ tombola_speculation tb_toy_speculation(const tombola_settings *settings, tb_toy_
 }
 
 tb_text tb_plain_text(tombola *handle, const tombola_settings *settings, const tb_toy_model *target,
-                      tb_pile *pile) {
-  float *logits = TB_NEW(pile, float, target->vocab_size);
-  tb_question question = tb_question_of(logits, target->vocab_size);
-  question.settings = *settings;
+                      tb_test_arena *arena) {
+  float *logits = TB_NEW(arena, float, target->vocab_size);
+  tb_test_case test_case = tb_case_of(logits, target->vocab_size);
+  test_case.settings = *settings;
   tb_text text = {0};
   for (tb_answer answer = {0}; !answer.finish; text.ids[text.count++] = answer.token) {
-    question.output = tb_tokens_of(&text);
-    tb_toy_logits(target, question.output, logits);
-    answer = tb_ask(handle, &question, pile);
+    test_case.output = tb_tokens_of(&text);
+    tb_toy_logits(target, test_case.output, logits);
+    answer = tb_run_case(handle, &test_case, arena);
     tb_assert_ok(answer.status);
   }
   return text;

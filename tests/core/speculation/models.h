@@ -40,7 +40,7 @@ tombola_speculation tb_toy_speculation(const tombola_settings *settings, tb_toy_
 
 /* Decodes to the end without drafts, from no prompt. */
 tb_text tb_plain_text(tombola *handle, const tombola_settings *settings, const tb_toy_model *target,
-                      tb_pile *pile);
+                      tb_test_arena *arena);
 
 #define tb_assert_same_text(actual, expected)                                                 \
   do {                                                                                        \

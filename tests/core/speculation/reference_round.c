@@ -23,15 +23,15 @@ static bool fail_with(progress *self, tombola_status status, const tombola_error
   return false;
 }
 
-static bool emit(progress *self, const tb_question *question, int32_t origin) {
-  tb_answer slot = tb_reference(question, self->at.pile);
+static bool emit(progress *self, const tb_test_case *test_case, int32_t origin) {
+  tb_answer slot = tb_reference(test_case, self->at.arena);
   if (slot.status) return fail_with(self, slot.status, &slot.error);
   slot.finish = TOMBOLA_FINISH_RUNNING;
   tb_round_answer *answer = &self->answer;
   answer->origins[answer->token_count] = origin;
   answer->slots[answer->token_count++] = slot;
   answer->accepted += origin >= 0;
-  self->at.path = tb_joined(self->at.path, (tombola_tokens){&slot.token, 1}, self->at.pile);
+  self->at.path = tb_joined(self->at.path, (tombola_tokens){&slot.token, 1}, self->at.arena);
   answer->row.finish = tb_finish_at(&self->at);
   return true;
 }
@@ -40,13 +40,13 @@ static void verify_by_match(progress *self) {
   const tombola_drafts *drafts = &self->drafts;
   const int32_t count = (int32_t)drafts->tokens.count;
   for (int32_t last = -1; !self->answer.row.finish && last + 1 < (int32_t)self->logits_count;) {
-    const tb_question question = tb_target_question(&self->at, (uint32_t)(last + 1));
-    const int32_t token = tb_reference(&question, self->at.pile).token;
+    const tb_test_case test_case = tb_target_case(&self->at, (uint32_t)(last + 1));
+    const int32_t token = tb_reference(&test_case, self->at.arena).token;
     int32_t next = 0;
     while (next < count && ((drafts->parents ? drafts->parents[next] : next - 1) != last ||
                             drafts->tokens.ids[next] != token))
       next++;
-    if (!emit(self, &question, next < count ? next : -1) || next == count) return;
+    if (!emit(self, &test_case, next < count ? next : -1) || next == count) return;
     last = next;
   }
 }
@@ -58,16 +58,16 @@ typedef struct weighed {
   uint64_t mass;
 } weighed;
 
-static bool weigh(progress *self, const tb_question *question, weighed *found) {
-  tb_pile *pile = self->at.pile;
-  const tb_answer drawn = tb_reference(question, pile);
+static bool weigh(progress *self, const tb_test_case *test_case, weighed *found) {
+  tb_test_arena *arena = self->at.arena;
+  const tb_answer drawn = tb_reference(test_case, arena);
   if (drawn.status) return fail_with(self, drawn.status, &drawn.error);
   const tb_ranking kept = tb_reference_truncate(
-      tb_reference_ranking(tb_reference_logits(question, pile), question->vocab_size, pile),
-      &question->settings);
-  const float temperature = tb_reference_temperature(&question->settings);
+      tb_reference_ranking(tb_reference_logits(test_case, arena), test_case->vocab_size, arena),
+      &test_case->settings);
+  const float temperature = tb_reference_temperature(&test_case->settings);
   const tb_scale scale = tb_scale_of(kept.entries[0].logit, temperature);
-  *found = (weighed){TB_NEW(pile, float, question->vocab_size),
+  *found = (weighed){TB_NEW(arena, float, test_case->vocab_size),
                      tb_reference_mass(kept, kept.count, temperature)};
   for (uint32_t i = 0; i < kept.count; i++)
     found->weights[kept.entries[i].token] = tb_weight(kept.entries[i].logit, &scale);
@@ -75,7 +75,7 @@ static bool weigh(progress *self, const tb_question *question, weighed *found) {
 }
 
 typedef struct judged {
-  tb_question question; /* the target's, with the noise of a last draw */
+  tb_test_case test_case; /* the target's, with the noise of a last draw */
   weighed target, draft;
   double p, q;
 } judged;
@@ -86,23 +86,23 @@ static tb_stand after_drafts(const progress *self, uint32_t count) {
   return at;
 }
 
-static tb_question last_draw_after(const progress *self, uint32_t count) {
+static tb_test_case last_draw_after(const progress *self, uint32_t count) {
   const tb_stand at = after_drafts(self, count);
-  tb_question question = tb_target_question(&at, count);
-  question.purpose = TB_PURPOSE(TB_LAST_DRAW, count);
-  return question;
+  tb_test_case test_case = tb_target_case(&at, count);
+  test_case.purpose = TB_PURPOSE(TB_LAST_DRAW, count);
+  return test_case;
 }
 
 static bool judge(progress *self, uint32_t index, judged *draft) {
   const tb_stand at = after_drafts(self, index);
   const int32_t token = self->drafts.tokens.ids[index];
-  draft->question = last_draw_after(self, index);
-  tb_question proposal;
+  draft->test_case = last_draw_after(self, index);
+  tb_test_case proposal;
   tombola_error cause;
   const bool readable =
-      tb_draft_question(&at, index, self->drafts.first_q_row + index, &proposal, &cause);
+      tb_draft_case(&at, index, self->drafts.first_q_row + index, &proposal, &cause);
   /* The first place is always reached, so its list is refused before any row is read. */
-  if ((readable || index) && !weigh(self, &draft->question, &draft->target)) return false;
+  if ((readable || index) && !weigh(self, &draft->test_case, &draft->target)) return false;
   if (!readable) return fail_with(self, TOMBOLA_INVALID_ARGUMENT, &cause);
   if (!weigh(self, &proposal, &draft->draft)) return false;
   draft->p = draft->target.weights[token] / (double)draft->target.mass;
@@ -123,33 +123,33 @@ static uint64_t residual_below(const judged *draft, double weight, uint32_t limi
 }
 
 static void emit_from_residual(progress *self, const judged *draft, double weight) {
-  tb_question question = draft->question;
-  const tb_noise_key key = tb_reference_noise(&question);
-  const uint64_t mass = residual_below(draft, weight, question.vocab_size);
+  tb_test_case test_case = draft->test_case;
+  const tb_noise_key key = tb_reference_noise(&test_case);
+  const uint64_t mass = residual_below(draft, weight, test_case.vocab_size);
   const uint64_t mark = tb_residual_mark(&key, mass);
   int32_t token = 0;
   for (int32_t leap = TOMBOLA_MAX_VOCAB_SIZE; leap; leap /= 2)
-    if ((uint32_t)(token + leap) < question.vocab_size &&
+    if ((uint32_t)(token + leap) < test_case.vocab_size &&
         residual_below(draft, weight, (uint32_t)(token + leap)) <= mark)
       token += leap;
-  if (mass) question.emitted = &token;
-  emit(self, &question, -1);
+  if (mass) test_case.emitted = &token;
+  emit(self, &test_case, -1);
 }
 
 static void accept_draft(progress *self, judged *draft, uint32_t index) {
-  draft->question.emitted = &self->drafts.tokens.ids[index];
-  emit(self, &draft->question, (int32_t)index);
+  draft->test_case.emitted = &self->drafts.tokens.ids[index];
+  emit(self, &draft->test_case, (int32_t)index);
 }
 
 static void emit_extra(progress *self) {
   const uint32_t count = self->answer.accepted;
   if (self->answer.row.finish || count == self->logits_count) return;
-  const tb_question question = last_draw_after(self, count);
-  emit(self, &question, -1);
+  const tb_test_case test_case = last_draw_after(self, count);
+  emit(self, &test_case, -1);
 }
 
 static double uniform_of(const progress *self, uint32_t offset) {
-  const tb_question start = last_draw_after(self, 0);
+  const tb_test_case start = last_draw_after(self, 0);
   return tb_acceptance_uniform(tb_reference_noise(&start), offset);
 }
 
@@ -168,7 +168,7 @@ static void verify_by_token(progress *self) {
 }
 
 static void verify_by_block(progress *self) {
-  judged *drafts = TB_NEW(self->at.pile, judged, self->drafts.tokens.count);
+  judged *drafts = TB_NEW(self->at.arena, judged, self->drafts.tokens.count);
   double weights[TOMBOLA_MAX_DRAFTS + 1] = {1};
   uint32_t count = 0, accepted = 0;
   for (bool ends = false; count < self->drafts.tokens.count && weights[count] > 0 && !ends;) {
@@ -181,7 +181,7 @@ static void verify_by_block(progress *self) {
     double chance = weights[i];
     if (i < count) {
       const double sum =
-          (double)residual_below(&drafts[i], weights[i], drafts->question.vocab_size) /
+          (double)residual_below(&drafts[i], weights[i], drafts->test_case.vocab_size) /
           TB_UNIT_MASS;
       chance = sum == 0 && weights[i] == 1 ? 1 : sum / (sum + (1 - weights[i]));
     }
@@ -205,25 +205,26 @@ static void draw_draft(progress *self) {
   }
   self->at = after_drafts(self, count);
   const uint32_t draft_row = self->at.rounds->step.logits_rows[self->at.row];
-  tb_question question;
+  tb_test_case test_case;
   tombola_error cause;
-  if (!tb_draft_question(&self->at, 0, draft_row, &question, &cause)) {
+  if (!tb_draft_case(&self->at, 0, draft_row, &test_case, &cause)) {
     fail_with(self, TOMBOLA_INVALID_ARGUMENT, &cause);
     return;
   }
-  if (self->settings->rule != TOMBOLA_RULE_MATCH) question.purpose = TB_PURPOSE(TB_DRAFTING, count);
-  emit(self, &question, -1);
+  if (self->settings->rule != TOMBOLA_RULE_MATCH)
+    test_case.purpose = TB_PURPOSE(TB_DRAFTING, count);
+  emit(self, &test_case, -1);
 }
 
-tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_pile *pile) {
+tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_test_arena *arena) {
   const tombola_step *step = &rounds->step;
   const size_t count = step->drafts[row].tokens.count;
   progress self = {
-      {rounds, row, {0}, pile},
+      {rounds, row, {0}, arena},
       step->states[row].settings,
       step->drafts[row],
       step->logits_counts[row],
-      {.slots = TB_NEW(pile, tb_answer, count + 1), .origins = TB_NEW(pile, int32_t, count + 1)}};
+      {.slots = TB_NEW(arena, tb_answer, count + 1), .origins = TB_NEW(arena, int32_t, count + 1)}};
   self.answer.row.finish = tb_finish_at(&self.at);
   if (self.answer.row.finish)
     self.answer.row.status = TOMBOLA_FINISHED;

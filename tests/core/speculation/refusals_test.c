@@ -14,7 +14,7 @@ static tb_example sound_example(tombola_rule rule) {
 
 /* Its middle row is the example's, between two plain draws from the first logits row. */
 static tombola_step step_around(const tb_fixture *fixture, const tb_example *example) {
-  tombola_step step = tb_example_step(example, 3, fixture->pile);
+  tombola_step step = tb_example_step(example, 3, fixture->arena);
   for (size_t row = 0; row < 3; row += 2) {
     ((tombola_row_kind *)step.kinds)[row] = TOMBOLA_DRAW;
     ((uint32_t *)step.logits_counts)[row] = 1;
@@ -34,7 +34,7 @@ static void check_step_refused(const tb_fixture *fixture, tombola_step step, tom
   step.states = NULL;
   step.state_count = 0;
   step.seeds = NULL;
-  const tombola_results results = tb_round_results_for(&step, fixture->pile);
+  const tombola_results results = tb_round_results_for(&step, fixture->arena);
   for (uint32_t turn = 0; turn < 2; turn++, step.change_count = 0) {
     tombola_error error;
     tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), status, &error,
@@ -158,13 +158,13 @@ static void row_counts_that_do_not_fit(const tb_fixture *fixture) {
 
 static void more_drafts_or_tokens_than_there_is_room_for(const tb_fixture *fixture) {
   tb_example example = sound_example(TOMBOLA_RULE_MATCH);
-  const tombola_step step = tb_example_step(&example, 1, fixture->pile);
+  const tombola_step step = tb_example_step(&example, 1, fixture->arena);
   const tombola_results results = {
       .size = sizeof results, .token_stride = 2, .tokens = (int32_t[2]){0}};
   tombola_error error;
   tb_assert_refused(tombola_run(fixture->handle, &step, &results, &error), TOMBOLA_INVALID_ARGUMENT,
                     &error, "may give 3 tokens, but token_stride is 2");
-  example.drafts = (tombola_tokens){TB_NEW(fixture->pile, int32_t, 256), 256};
+  example.drafts = (tombola_tokens){TB_NEW(fixture->arena, int32_t, 256), 256};
   check_step_refused(fixture, step_around(fixture, &example), TOMBOLA_LIMIT_EXCEEDED, "256 drafts");
 }
 

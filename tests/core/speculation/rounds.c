@@ -19,7 +19,7 @@ void tb_put_tries(tombola *handle, const tb_rounds *rounds) {
   }
 }
 
-tombola_results tb_round_results_for(const tombola_step *step, tb_pile *pile) {
+tombola_results tb_round_results_for(const tombola_step *step, tb_test_arena *arena) {
   size_t stride = 1;
   for (uint32_t row = 0; step->drafts && row < step->row_count; row++)
     if (step->drafts[row].tokens.count >= stride) stride = step->drafts[row].tokens.count + 1;
@@ -27,11 +27,11 @@ tombola_results tb_round_results_for(const tombola_step *step, tb_pile *pile) {
   const tombola_step slots = {.vocab_size = step->vocab_size,
                               .row_count = step->row_count * (uint32_t)stride,
                               .change_count = step->change_count};
-  tombola_results results = tb_results_for(&slots, pile);
+  tombola_results results = tb_results_for(&slots, arena);
   results.token_stride = (uint32_t)stride;
-  results.origins = TB_NEW(pile, int32_t, slots.row_count);
-  results.token_counts = TB_NEW(pile, uint32_t, step->row_count);
-  results.accepted = TB_NEW(pile, uint32_t, step->row_count);
+  results.origins = TB_NEW(arena, int32_t, slots.row_count);
+  results.token_counts = TB_NEW(arena, uint32_t, step->row_count);
+  results.accepted = TB_NEW(arena, uint32_t, step->row_count);
   return results;
 }
 
@@ -76,12 +76,12 @@ tombola_settings tb_settings_with(tombola_rule rule) {
   return settings;
 }
 
-tombola_step tb_example_step(const tb_example *example, uint32_t count, tb_pile *pile) {
-  tombola_state *state = TB_NEW(pile, tombola_state, 1);
-  tombola_row_kind *kinds = TB_NEW(pile, tombola_row_kind, count);
-  tombola_drafts *drafts = TB_NEW(pile, tombola_drafts, count);
-  uint32_t *logits_counts = TB_NEW(pile, uint32_t, count);
-  uint64_t *seeds = TB_NEW(pile, uint64_t, count);
+tombola_step tb_example_step(const tb_example *example, uint32_t count, tb_test_arena *arena) {
+  tombola_state *state = TB_NEW(arena, tombola_state, 1);
+  tombola_row_kind *kinds = TB_NEW(arena, tombola_row_kind, count);
+  tombola_drafts *drafts = TB_NEW(arena, tombola_drafts, count);
+  uint32_t *logits_counts = TB_NEW(arena, uint32_t, count);
+  uint64_t *seeds = TB_NEW(arena, uint64_t, count);
   state->settings = &example->settings;
   for (uint32_t row = 0; row < count; row++) {
     kinds[row] = TOMBOLA_VERIFY;
@@ -101,9 +101,9 @@ tombola_step tb_example_step(const tb_example *example, uint32_t count, tb_pile 
       .draft_probability_count = example->probabilities ? (uint32_t)example->drafts.count : 0,
       .row_count = count,
       .kinds = kinds,
-      .logits_rows = TB_NEW(pile, uint32_t, count),
+      .logits_rows = TB_NEW(arena, uint32_t, count),
       .logits_counts = logits_counts,
-      .mask_rows = example->masks.rows ? TB_NEW(pile, int32_t, count) : NULL,
+      .mask_rows = example->masks.rows ? TB_NEW(arena, int32_t, count) : NULL,
       .drafts = drafts,
       .states = state,
       .state_count = 1,

@@ -25,17 +25,17 @@ typedef struct tb_round_answer {
 } tb_round_answer;
 
 /* As plainly as it can be computed, from tb_reference's stages and the papers' formulas. */
-tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_pile *pile);
+tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_test_arena *arena);
 
 /* Rows may fail, or their sequences may have ended. */
 tb_rounds tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_count,
-                           tb_pile *pile);
+                           tb_test_arena *arena);
 
 /* Gives the handle the rows' tries, under the names in their states. */
 void tb_put_tries(tombola *handle, const tb_rounds *rounds);
 
 /* Has every array of a row or a slot, with room for any of the step's rounds. */
-tombola_results tb_round_results_for(const tombola_step *step, tb_pile *pile);
+tombola_results tb_round_results_for(const tombola_step *step, tb_test_arena *arena);
 
 /* Compares bit for bit, and prints the first difference. */
 bool tb_round_agrees(const tb_round_answer *expected, const tombola_results *results, uint32_t row);
@@ -60,6 +60,6 @@ typedef struct tb_example {
 tombola_settings tb_settings_with(tombola_rule rule);
 
 /* `count` stateless rows that verify the example, under the seeds from 0. It must outlast them. */
-tombola_step tb_example_step(const tb_example *example, uint32_t count, tb_pile *pile);
+tombola_step tb_example_step(const tb_example *example, uint32_t count, tb_test_arena *arena);
 
 #endif

@@ -15,8 +15,8 @@ static const double share_tolerance = 0.037;
 
 static tombola_results run_example(const tb_fixture *fixture, const tb_example *example,
                                    uint32_t count) {
-  const tombola_step step = tb_example_step(example, count, fixture->pile);
-  const tombola_results results = tb_round_results_for(&step, fixture->pile);
+  const tombola_step step = tb_example_step(example, count, fixture->arena);
+  const tombola_results results = tb_round_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   return results;
 }
@@ -43,11 +43,11 @@ static double share_of_first(const tombola_results *results, int32_t token) {
 /* Draws each seed's drafts from the example's own draft rows, and verifies those. */
 static tombola_results draft_and_verify(const tb_fixture *fixture, const tb_example *example) {
   const size_t count = example->draft_logits.rows;
-  const tombola_step step = tb_example_step(example, SEEDS, fixture->pile);
+  const tombola_step step = tb_example_step(example, SEEDS, fixture->arena);
   tombola_drafts *drafts = (tombola_drafts *)step.drafts;
-  int32_t *tokens = TB_NEW(fixture->pile, int32_t, SEEDS *count);
-  tombola_row_kind *kinds = TB_NEW(fixture->pile, tombola_row_kind, SEEDS);
-  uint32_t *draft_rows = TB_NEW(fixture->pile, uint32_t, SEEDS);
+  int32_t *tokens = TB_NEW(fixture->arena, int32_t, SEEDS *count);
+  tombola_row_kind *kinds = TB_NEW(fixture->arena, tombola_row_kind, SEEDS);
+  uint32_t *draft_rows = TB_NEW(fixture->arena, uint32_t, SEEDS);
   tombola_step drafting = step;
   drafting.kinds = kinds;
   drafting.logits_rows = draft_rows;
@@ -65,7 +65,7 @@ static tombola_results draft_and_verify(const tb_fixture *fixture, const tb_exam
     for (size_t row = 0; row < SEEDS; row++)
       tokens[row * count + drafts[row].tokens.count++] = drawn[row];
   }
-  const tombola_results results = tb_round_results_for(&step, fixture->pile);
+  const tombola_results results = tb_round_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   return results;
 }
@@ -287,10 +287,10 @@ static uint32_t verify_a_tree(const tb_fixture *fixture, const tombola_settings 
                               .logits = {.data = logits, .rows = NODES + 1},
                               .drafts = {tokens, NODES},
                               .parents = parents};
-  tombola_step step = tb_example_step(&example, 1, fixture->pile);
+  tombola_step step = tb_example_step(&example, 1, fixture->arena);
   step.states = &(const tombola_state){.settings = settings, .output = tb_tokens_of(text)};
   step.seeds = NULL;
-  const tombola_results results = tb_round_results_for(&step, fixture->pile);
+  const tombola_results results = tb_round_results_for(&step, fixture->arena);
   tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
   for (uint32_t i = 0; i < results.token_counts[0]; i++)
     text->ids[text->count++] = results.tokens[i];
@@ -316,7 +316,7 @@ static void match_gives_the_plain_text_for_any_drafter_chain_or_tree(const tb_fi
   tb_toy_model target = {TB_THE_TARGET, TREE_VOCAB};
   for (uint64_t seed = 0; seed < 4; seed++) {
     const tombola_settings settings = busy_settings(TOMBOLA_RULE_MATCH, seed);
-    const tb_text plain = tb_plain_text(fixture->handle, &settings, &target, fixture->pile);
+    const tb_text plain = tb_plain_text(fixture->handle, &settings, &target, fixture->arena);
     tb_text text = {0};
     uint32_t accepted = 0;
     while (text.count < plain.count) accepted += verify_a_tree(fixture, &settings, &target, &text);

@@ -8,7 +8,7 @@
 #include "tests/support/reference.h"
 
 static tombola_tokens output_at(const tb_stand *at) {
-  return tb_joined(at->rounds->step.states[at->row].output, at->path, at->pile);
+  return tb_joined(at->rounds->step.states[at->row].output, at->path, at->arena);
 }
 
 static tb_item_list trie_of(const tb_stand *at) {
@@ -30,9 +30,9 @@ tombola_finish tb_finish_at(const tb_stand *at) {
 }
 
 /* The trie becomes an allow-list. */
-static void follow_trie(tb_item_list trie, tb_question *question, tb_pile *pile) {
-  const tombola_tokens listed = question->settings.allowed_tokens, output = question->output;
-  int32_t *ids = TB_NEW(pile, int32_t, trie.count);
+static void follow_trie(tb_item_list trie, tb_test_case *test_case, tb_test_arena *arena) {
+  const tombola_tokens listed = test_case->settings.allowed_tokens, output = test_case->output;
+  int32_t *ids = TB_NEW(arena, int32_t, trie.count);
   size_t count = 0;
   for (uint32_t item = 0; item < trie.count && output.count < trie.length; item++) {
     const int32_t next = trie.tokens[(size_t)item * trie.length + output.count];
@@ -40,28 +40,28 @@ static void follow_trie(tb_item_list trie, tb_question *question, tb_pile *pile)
     for (size_t i = 0; listed.ids && i < listed.count; i++) is_listed |= listed.ids[i] == next;
     if (is_listed && starts_with(trie, item, output)) ids[count++] = next;
   }
-  question->settings.allowed_tokens = (tombola_tokens){ids, count};
-  question->follows_trie = true;
+  test_case->settings.allowed_tokens = (tombola_tokens){ids, count};
+  test_case->follows_trie = true;
 }
 
 /* Its logits are all -inf, for the caller to fill. */
-static tb_question blank_question(const tb_stand *at, uint32_t offset, float **logits) {
+static tb_test_case blank_case(const tb_stand *at, uint32_t offset, float **logits) {
   const tombola_step *step = &at->rounds->step;
   const tombola_state *state = &step->states[at->row];
-  *logits = TB_NEW(at->pile, float, step->vocab_size);
+  *logits = TB_NEW(at->arena, float, step->vocab_size);
   for (uint32_t token = 0; token < step->vocab_size; token++) (*logits)[token] = -INFINITY;
-  tb_question question = {.vocab_size = step->vocab_size,
-                          .logits = *logits,
-                          .settings = *state->settings,
-                          .prompt = state->prompt,
-                          .output = output_at(at),
-                          .sample_index = state->sample_index};
+  tb_test_case test_case = {.vocab_size = step->vocab_size,
+                            .logits = *logits,
+                            .settings = *state->settings,
+                            .prompt = state->prompt,
+                            .output = output_at(at),
+                            .sample_index = state->sample_index};
   if (step->mask_rows[at->row] >= 0) {
-    question.masks = step->masks;
-    question.masks.rows = (uint32_t)step->mask_rows[at->row] + offset + 1;
+    test_case.masks = step->masks;
+    test_case.masks.rows = (uint32_t)step->mask_rows[at->row] + offset + 1;
   }
-  if (trie_of(at).count) follow_trie(trie_of(at), &question, at->pile);
-  return question;
+  if (trie_of(at).count) follow_trie(trie_of(at), &test_case, at->arena);
+  return test_case;
 }
 
 static void read_dense(const tombola_logits *dense, size_t start, uint32_t columns, float *logits) {
@@ -75,26 +75,26 @@ static void read_dense(const tombola_logits *dense, size_t start, uint32_t colum
   }
 }
 
-tb_question tb_target_question(const tb_stand *at, uint32_t offset) {
+tb_test_case tb_target_case(const tb_stand *at, uint32_t offset) {
   const tombola_step *step = &at->rounds->step;
   const uint32_t index = step->logits_rows[at->row] + offset;
   float *logits;
-  tb_question question = blank_question(at, offset, &logits);
+  tb_test_case test_case = blank_case(at, offset, &logits);
   if (index < step->logits.rows) {
     read_dense(&step->logits, index * tb_logits_stride(step), step->vocab_size, logits);
-    return question;
+    return test_case;
   }
-  const tombola_sparse_row *sparse = question.sparse = &step->sparse[index - step->logits.rows];
+  const tombola_sparse_row *sparse = test_case.sparse = &step->sparse[index - step->logits.rows];
   for (uint32_t i = 0; i < sparse->count; i++) logits[sparse->ids[i]] = sparse->logits[i];
-  return question;
+  return test_case;
 }
 
-static void lift_settings(tb_question *question) {
-  const tombola_settings given = question->settings;
-  question->settings = tombola_default_settings();
-  question->settings.seed = given.seed;
-  question->settings.order = given.order;
-  question->masks = (tombola_masks){0};
+static void lift_settings(tb_test_case *test_case) {
+  const tombola_settings given = test_case->settings;
+  test_case->settings = tombola_default_settings();
+  test_case->settings.seed = given.seed;
+  test_case->settings.order = given.order;
+  test_case->masks = (tombola_masks){0};
 }
 
 static bool read_probabilities(const tombola_probabilities *list, float *logits,
@@ -112,15 +112,15 @@ static bool read_probabilities(const tombola_probabilities *list, float *logits,
 
 static double either(double own, double targets) { return own == -1 ? targets : own; }
 
-bool tb_draft_question(const tb_stand *at, uint32_t offset, uint32_t draft_row,
-                       tb_question *question, tombola_error *cause) {
+bool tb_draft_case(const tb_stand *at, uint32_t offset, uint32_t draft_row, tb_test_case *test_case,
+                   tombola_error *cause) {
   const tombola_step *step = &at->rounds->step;
   const uint32_t dense = step->draft_logits.rows;
   float *logits;
-  *question = blank_question(at, offset, &logits);
-  const tombola_settings given = question->settings;
-  if (given.draft_unconstrained || draft_row >= dense) lift_settings(question);
-  tombola_settings *settings = &question->settings;
+  *test_case = blank_case(at, offset, &logits);
+  const tombola_settings given = test_case->settings;
+  if (given.draft_unconstrained || draft_row >= dense) lift_settings(test_case);
+  tombola_settings *settings = &test_case->settings;
   settings->logprobs = -1;
   if (draft_row >= dense)
     return read_probabilities(&step->draft_probabilities[draft_row - dense], logits, cause);

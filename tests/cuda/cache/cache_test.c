@@ -10,9 +10,9 @@ enum { VOCAB = 1000, SEQUENCES = 4, MOST_DRAFTS = 2, SLOTS = MOST_DRAFTS + 1, LO
 /* Two handles that are given the same changes and steps. */
 typedef struct twins {
   tombola *cpu, *gpu;
-  tb_pile *pile;
+  tb_test_arena *arena;
   tb_random *random;
-  tb_gpu_pile gpu_pile;
+  tb_gpu_arena gpu_arena;
   tombola_logits on_host, on_device;
   uint32_t positions[SEQUENCES];
 } twins;
@@ -20,19 +20,19 @@ typedef struct twins {
 static twins open_twins(const tb_fixture *fixture) {
   twins self = {.cpu = tb_open_on(TOMBOLA_BACKEND_AUTO, 0),
                 .gpu = fixture->handle,
-                .pile = fixture->pile,
+                .arena = fixture->arena,
                 .random = fixture->random};
-  float *logits = TB_NEW(self.pile, float, (size_t)LOGITS_ROWS *VOCAB);
+  float *logits = TB_NEW(self.arena, float, (size_t)LOGITS_ROWS *VOCAB);
   for (size_t i = 0; i < (size_t)LOGITS_ROWS * VOCAB; i++) logits[i] = (float)tb_bell(self.random);
   self.on_host = self.on_device = (tombola_logits){.data = logits, .rows = LOGITS_ROWS};
-  self.on_device.data = tb_to_gpu(&self.gpu_pile, logits, sizeof(float[LOGITS_ROWS][VOCAB]), 0);
+  self.on_device.data = tb_to_gpu(&self.gpu_arena, logits, sizeof(float[LOGITS_ROWS][VOCAB]), 0);
   self.on_device.memory = TOMBOLA_DEVICE;
   return self;
 }
 
 static void close_twins(twins *self) {
   tombola_close(self->cpu);
-  tb_gpu_pile_free(&self->gpu_pile);
+  tb_gpu_arena_free(&self->gpu_arena);
 }
 
 /* ---- Changes ---- */
@@ -43,14 +43,14 @@ static void apply(const twins *self, tombola_change change) {
 }
 
 static tombola_tokens some_tokens(const twins *self, uint32_t count) {
-  int32_t *ids = TB_NEW(self->pile, int32_t, count);
+  int32_t *ids = TB_NEW(self->arena, int32_t, count);
   for (uint32_t i = 0; i < count; i++) ids[i] = (int32_t)tb_below(self->random, VOCAB);
   return (tombola_tokens){ids, count};
 }
 
 /* A processed logprob depends on every entry of the overlay, so one that is stale shows at once. */
 static tombola_settings *penalties(const twins *self, int32_t window) {
-  tombola_settings *settings = TB_NEW(self->pile, tombola_settings, 1);
+  tombola_settings *settings = TB_NEW(self->arena, tombola_settings, 1);
   *settings = tombola_default_settings();
   settings->seed = tb_below(self->random, 1000);
   settings->repetition_penalty = 1.5;
@@ -108,7 +108,7 @@ static void change_at_random(twins *self, uint32_t sequence) {
 
 static tombola_step draws_of_all(const twins *self) {
   static const uint64_t all[SEQUENCES] = {0, 1, 2, 3};
-  uint32_t *logits_rows = TB_NEW(self->pile, uint32_t, SEQUENCES);
+  uint32_t *logits_rows = TB_NEW(self->arena, uint32_t, SEQUENCES);
   for (uint32_t row = 0; row < SEQUENCES; row++)
     logits_rows[row] = tb_below(self->random, LOGITS_ROWS - MOST_DRAFTS);
   return (tombola_step){sizeof(tombola_step),   .vocab_size = VOCAB, .logits = self->on_device,
@@ -118,9 +118,9 @@ static tombola_step draws_of_all(const twins *self) {
 /* Some sequences sit it out, and some have two rows: the later is a peek. */
 static tombola_step any_step(const twins *self) {
   tombola_step step = draws_of_all(self);
-  uint64_t *sequences = TB_NEW(self->pile, uint64_t, SEQUENCES);
-  tombola_row_kind *kinds = TB_NEW(self->pile, tombola_row_kind, SEQUENCES);
-  tombola_drafts *drafts = TB_NEW(self->pile, tombola_drafts, SEQUENCES);
+  uint64_t *sequences = TB_NEW(self->arena, uint64_t, SEQUENCES);
+  tombola_row_kind *kinds = TB_NEW(self->arena, tombola_row_kind, SEQUENCES);
+  tombola_drafts *drafts = TB_NEW(self->arena, tombola_drafts, SEQUENCES);
   bool has_row[SEQUENCES] = {false};
   step.row_count = 1 + tb_below(self->random, SEQUENCES);
   for (uint32_t row = 0; row < step.row_count; row++) {
@@ -140,7 +140,7 @@ static tombola_step any_step(const twins *self) {
 }
 
 static void compare_with_cpu(twins *self, tombola_step step, const tombola_results *actual) {
-  const tombola_results expected = tb_room_for(&step, SLOTS, 1, self->pile);
+  const tombola_results expected = tb_room_for(&step, SLOTS, 1, self->arena);
   step.logits = self->on_host;
   step.cuda_stream = NULL;
   tb_assert_ok(tombola_run(self->cpu, &step, &expected, NULL));
@@ -151,7 +151,7 @@ static void compare_with_cpu(twins *self, tombola_step step, const tombola_resul
 }
 
 static void run(twins *self, tombola_step step) {
-  const tombola_results results = tb_room_for(&step, SLOTS, 1, self->pile);
+  const tombola_results results = tb_room_for(&step, SLOTS, 1, self->arena);
   tombola_error error;
   if (tombola_run(self->gpu, &step, &results, &error)) fail_msg("%s", error.message);
   compare_with_cpu(self, step, &results);
@@ -201,7 +201,7 @@ static void steps_that_fail_or_are_never_launched_leave_nothing_stale(const tb_f
     for (uint32_t sequence = 0; sequence < SEQUENCES; sequence++) change_at_random(&self, sequence);
     tombola_step step = any_step(&self);
     step.cuda_stream = stream;
-    const tombola_results results = tb_room_for(&step, SLOTS, 1, self.pile);
+    const tombola_results results = tb_room_for(&step, SLOTS, 1, self.arena);
     const bool is_launched = turn % 25 != 24;
     tb_stand_in_fail_allocation(is_launched ? 1 + turn % 2 : 0);
     tb_assert_ok(tombola_prepare(self.gpu, &step, &results, NULL));

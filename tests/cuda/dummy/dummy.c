@@ -11,6 +11,6 @@ void tb_run_dummy_kernel(const tb_launch *launch) {
   for (uint32_t row = 0; row < grid->job_count; row++) {
     const uint32_t columns = grid->tasks->view.end - grid->tasks->view.begin;
     grid->outcomes[row] = (tb_cuda_outcome){.token = (int32_t)(tb_next_mixed(&random) % columns),
-                                            .failed = TB_NO_PLACE};
+                                            .failed = TB_NO_POSITION};
   }
 }

@@ -101,18 +101,18 @@ static tb_block describe(CUdeviceptr address) {
   return block;
 }
 
-CUresult tb_pointer_attributes(unsigned count, CUpointer_attribute *questions, void **answers,
+CUresult tb_pointer_attributes(unsigned count, CUpointer_attribute *cases, void **answers,
                                CUdeviceptr address) {
   const tb_block block = describe(address);
   const unsigned type = block.pinned ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
   for (unsigned i = 0; i < count; i++) {
-    if (questions[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+    if (cases[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
       *(unsigned *)answers[i] = block.data ? type : 0;
-    else if (questions[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+    else if (cases[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
       *(int *)answers[i] = block.gpu;
-    else if (questions[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+    else if (cases[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
       *(CUdeviceptr *)answers[i] = (uintptr_t)block.data;
-    else if (questions[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+    else if (cases[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
       *(size_t *)answers[i] = block.size;
     else
       return CUDA_ERROR_INVALID_VALUE;

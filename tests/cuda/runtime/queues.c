@@ -83,7 +83,7 @@ static bool advance(tb_mark mark) {
   return true;
 }
 
-cudaError_t tb_reach(tb_mark mark) {
+cudaError_t tb_penalty_window(tb_mark mark) {
   while (!has_passed(mark)) {
     if (advance(mark)) continue;
     tb_machine_unlock();
@@ -97,7 +97,7 @@ static tb_mark end_of(cudaStream_t stream) { return (tb_mark){stream, NULL, stre
 
 cudaError_t tb_stream_finish(cudaStream_t stream) {
   stream->step = 0;
-  return tb_reach(end_of(stream));
+  return tb_penalty_window(end_of(stream));
 }
 
 /* ---- Streams --------------------------------------------------------------------------------- */
@@ -208,7 +208,7 @@ static cudaError_t wait_for_event(cudaEvent_t event) {
   const cudaError_t code = check_waitable(event);
   tb_the_machine.counts.waits++;
   tb_the_machine.counts.sleeps += !code && event->flags & cudaEventBlockingSync;
-  return code ? code : tb_reach(latest(event));
+  return code ? code : tb_penalty_window(latest(event));
 }
 
 /* Each query lets one piece of work run, so that polling ends. */

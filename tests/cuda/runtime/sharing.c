@@ -145,7 +145,7 @@ static void *serve_importers(void *argument) {
     tb_machine_lock();
     closed = signal->closed;
     const uint64_t wanted = signal->shared->wanted;
-    if (!closed) (void)tb_reach(signal->records[wanted % MOST_PENDING_RECORDS]);
+    if (!closed) (void)tb_penalty_window(signal->records[wanted % MOST_PENDING_RECORDS]);
     signal->shared->completed = wanted;
     tb_machine_unlock();
   }

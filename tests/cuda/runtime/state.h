@@ -70,7 +70,7 @@ tb_block *tb_block_at(const void *address);
 /* Device memory is out of the host's reach except while this lets work at it. */
 void tb_block_reach(const tb_block *block, bool reachable);
 
-CUresult tb_pointer_attributes(unsigned count, CUpointer_attribute *questions, void **answers,
+CUresult tb_pointer_attributes(unsigned count, CUpointer_attribute *cases, void **answers,
                                CUdeviceptr address);
 CUresult tb_address_range(CUdeviceptr *start, size_t *size, CUdeviceptr address);
 
@@ -146,7 +146,7 @@ cudaError_t tb_enqueue(cudaStream_t stream, const tb_work *work, const void *byt
 void tb_queue_add(tb_queue *queue, const tb_work *work, const void *bytes);
 void tb_queue_clear(tb_queue *queue);
 /* Runs what the mark depends on, and gives any sticky error. */
-cudaError_t tb_reach(tb_mark mark);
+cudaError_t tb_penalty_window(tb_mark mark);
 cudaError_t tb_stream_finish(cudaStream_t stream);
 cudaError_t tb_event_create(cudaEvent_t *event, unsigned flags);
 /* cudaEventRecordWithFlags and cudaStreamWaitEvent, for a caller that has the lock. */

@@ -63,7 +63,7 @@ static void wait_for_oldest(const fleet *self, bool polls) {
   if (tombola_wait(self->served, &error)) fail_msg("%s", error.message);
 }
 
-/* Steps go on until well after the server has gone. The pauses let replies pile up unread. */
+/* Steps go on until well after the server has gone. The pauses let replies arena up unread. */
 static void run_steps(const fleet *self, const stoppage *plan, uint32_t depth, tb_random *random) {
   static answer got[TOMBOLA_MAX_IN_FLIGHT];
   const tombola_step step = step_of(self, ROWS);

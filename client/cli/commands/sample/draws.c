@@ -10,17 +10,17 @@
 /* A batch is large enough to hide a round trip, and reads few enough logits to end in seconds. */
 enum { BATCH_ROWS = 4096, BATCH_LOGITS = 1 << 29 };
 
-typedef struct tally {
+typedef struct token_counts {
   uint32_t batch;
   uint64_t seeds[BATCH_ROWS];
   uint32_t logits_rows[BATCH_ROWS]; /* all 0 */
   tombola_results results;
   uint64_t counts[]; /* by token */
-} tally;
+} token_counts;
 
 /* A row that fails, or has finished, does so with every seed. So the first result speaks for all,
  * and a token of -1 there means that nothing was counted. */
-static tb_exit count_row(const tb_job *job, uint32_t row, tally *work) {
+static tb_exit count_row(const tb_job *job, uint32_t row, token_counts *work) {
   const tombola_state state = tb_job_state(job, &job->settings);
   tombola_step step = tb_job_step(job, row, 1);
   step.states = &state;
@@ -56,7 +56,7 @@ static void print_counts(const tb_job *job, tb_row_label place, const uint64_t *
   tb_json_print(job, line);
 }
 
-static tb_exit count_rows(tb_job *job, tally *work) {
+static tb_exit count_rows(tb_job *job, token_counts *work) {
   for (uint32_t row = 0; row < job->file.logits.rows && !ferror(stdout); row++) {
     const tb_row_label place = {"row", row};
     TB_OR_EXIT(count_row(job, row, work));
@@ -73,7 +73,8 @@ static tb_exit count_rows(tb_job *job, tally *work) {
 
 tb_exit tb_count_draws(tb_job *job) {
   tb_drop_logprobs(job);
-  tally *work = tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
+  token_counts *work =
+      tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
   const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
   work->batch = tb_job_batch(job, fitting < BATCH_ROWS ? fitting : BATCH_ROWS);
   work->results = tb_job_results_new(job, work->batch);

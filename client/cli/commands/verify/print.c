@@ -87,12 +87,12 @@ tb_exit tb_print_round(tb_rounds *rounds) {
 
 /* ---- Many ---- */
 
-typedef struct tally {
+typedef struct token_counts {
   json_t *counts; /* by the spelling of the tokens */
   uint64_t accepted, tokens;
-} tally;
+} token_counts;
 
-static tb_exit count_rounds(tb_rounds *rounds, tally *found) {
+static tb_exit count_rounds(tb_rounds *rounds, token_counts *found) {
   const uint64_t draws = rounds->job->arguments->draws;
   for (uint64_t done = 0; done < draws; done += rounds->capacity) {
     const uint32_t count =
@@ -146,7 +146,7 @@ static void print_outcomes(const tb_job *job, json_t *counts) {
 
 tb_exit tb_print_round_counts(tb_rounds *rounds) {
   const tb_job *job = rounds->job;
-  tally found = {.counts = tb_must(json_object())};
+  token_counts found = {.counts = tb_must(json_object())};
   const tb_exit status = count_rounds(rounds, &found);
   const double draws = (double)job->arguments->draws;
   const double accepted = (double)found.accepted / draws, tokens = (double)found.tokens / draws;

@@ -29,7 +29,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal);
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device);
 CUresult cuCtxPushCurrent(CUcontext context);
 CUresult cuCtxPopCurrent(CUcontext *context);
-CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *questions, void **answers,
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *cases, void **answers,
                                 CUdeviceptr address);
 CUresult cuMemGetAddressRange(CUdeviceptr *start, size_t *size, CUdeviceptr address);
 

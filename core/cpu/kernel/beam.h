@@ -1,27 +1,29 @@
 /* A step of a search: each beam's row offers its best tokens to the contest. The best beams come
  * first, so the bar soon rises, and most rows offer a few tokens or none. */
-#ifndef TOMBOLA_CORE_CPU_KERNEL_OFFER_H
-#define TOMBOLA_CORE_CPU_KERNEL_OFFER_H
+#ifndef TOMBOLA_CORE_CPU_KERNEL_BEAM_H
+#define TOMBOLA_CORE_CPU_KERNEL_BEAM_H
 
 #include "core/cpu/kernel/row.h"
-#include "core/draw/contest.h"
+#include "core/draw/beam_top_k.h"
 
 /* No lower logit reaches the contest's bar. The slack covers a logprob's rounding to f32. */
-static double lowest_to_enter(const tb_contest *contest, uint32_t beam,
+static double lowest_to_enter(const tb_beam_top_k *beam_top_k, uint32_t beam,
                               const tb_normalizer *normalizer) {
-  const double logprob = contest->bar - contest->beam_scores[beam];
+  const double logprob = beam_top_k->bar - beam_top_k->beam_scores[beam];
   if (!(logprob > -FLT_MAX / 2 && logprob < FLT_MAX / 2)) return -FLT_MAX;
-  const double slack = (fabs(logprob) + fabs(contest->bar) + fabs(normalizer->log_total)) * 0x1p-20;
+  const double slack =
+      (fabs(logprob) + fabs(beam_top_k->bar) + fabs(normalizer->log_total)) * 0x1p-20;
   const double gap = (logprob + normalizer->log_total - slack - FLT_MIN) / normalizer->rate;
   return normalizer->origin + gap - fabs(normalizer->origin) * 0x1p-50;
 }
 
 /* Likewise, before the row is summed: its groups' maxima weigh no more than it does. */
-static double lowest_by_maxima(const tb_contest *contest, uint32_t beam, const distribution *of) {
-  if (contest->bar == -INFINITY) return -FLT_MAX;
+static double lowest_by_maxima(const tb_beam_top_k *beam_top_k, uint32_t beam,
+                               const distribution *of) {
+  if (beam_top_k->bar == -INFINITY) return -FLT_MAX;
   const uint64_t least = mass_of_values(of->row->group_max, of->row->groups, of->scale);
   const tb_normalizer normalizer = tb_normalizer_of(of->row->max, of->temperature, least);
-  return lowest_to_enter(contest, beam, &normalizer);
+  return lowest_to_enter(beam_top_k, beam, &normalizer);
 }
 
 /* Drops the gathered columns that a cut does not keep, and returns how many are left. */
@@ -32,20 +34,21 @@ static uint32_t narrow_gathered(uint32_t count, cut kept, workspace *work) {
 }
 
 static void enter_gathered(const view *row, uint32_t count, const tb_operation *operation,
-                           const tb_normalizer *normalizer, tb_contest *contest, workspace *work) {
+                           const tb_normalizer *normalizer, tb_beam_top_k *beam_top_k,
+                           workspace *work) {
   if (count > operation->count)
     count = narrow_gathered(count, cut_gathered(count, operation->count, NULL, work), work);
   for (uint32_t i = 0; i < count; i++)
-    tb_contest_offer(contest, operation->beam, token_at(row, work->gathered_columns[i]),
-                     work->gathered[i], normalizer);
+    tb_beam_top_k_add(beam_top_k, operation->beam, token_at(row, work->gathered_columns[i]),
+                      work->gathered[i], normalizer);
 }
 
 /* ---- Any row ---- */
 
 static tombola_status enter_best(const view *row, const tb_operation *operation,
-                                 const tb_normalizer *normalizer, tb_contest *contest,
+                                 const tb_normalizer *normalizer, tb_beam_top_k *beam_top_k,
                                  workspace *work) {
-  const double lowest = lowest_to_enter(contest, operation->beam, normalizer);
+  const double lowest = lowest_to_enter(beam_top_k, operation->beam, normalizer);
   if (lowest > row->max) return TOMBOLA_OK;
   if (!take_for_selection(work, row->columns)) return TOMBOLA_OUT_OF_MEMORY;
   cut kept = cut_at_least(tb_round_up(lowest));
@@ -55,13 +58,13 @@ static tombola_status enter_best(const view *row, const tb_operation *operation,
     groups = list_groups(row, kept, work->group_list);
   }
   enter_gathered(row, gather(row, kept, groups, operation->count, work), operation, normalizer,
-                 contest, work);
+                 beam_top_k, work);
   return TOMBOLA_OK;
 }
 
 /* `upcoming` is as in a view. */
-static tombola_status offer_shaped(tb_job *job, const tb_operation *operation, const char *upcoming,
-                                   workspace *work) {
+static tombola_status add_from_shaped(tb_job *job, const tb_operation *operation,
+                                      const char *upcoming, workspace *work) {
   row_state state, unbiased, *basis = &state;
   TB_TRY(open_row(&state, operation->row, job, work));
   if (operation->basis != operation->row) {
@@ -71,11 +74,11 @@ static tombola_status offer_shaped(tb_job *job, const tb_operation *operation, c
   const distribution *of = distribution_as(basis, operation->mode);
   if (!of) return TOMBOLA_OUT_OF_MEMORY;
   const bool is_summed = operation->mode == TOMBOLA_LOGPROBS_RAW && operation->row->ids;
-  if (!is_summed && lowest_by_maxima(job->contest, operation->beam, of) > state.shaped.max)
+  if (!is_summed && lowest_by_maxima(job->beam_top_k, operation->beam, of) > state.shaped.max)
     return TOMBOLA_OK;
   if (!of->row->ids) basis->shaped.upcoming = basis->raw.upcoming = upcoming;
   return enter_best(&state.shaped, operation, &measured_as(basis, operation->mode)->normalizer,
-                    job->contest, work);
+                    job->beam_top_k, work);
 }
 
 /* ---- A row under a trie: the row as given has to be read anyway, and the children are listed ----
@@ -83,7 +86,7 @@ static tombola_status offer_shaped(tb_job *job, const tb_operation *operation, c
 
 static bool is_only_listed(const tb_operation *operation) {
   const tb_row_plan *plan = operation->row;
-  return operation->mode == TOMBOLA_LOGPROBS_RAW && plan->rules->allowed.ids && !plan->ids &&
+  return operation->mode == TOMBOLA_LOGPROBS_RAW && plan->params->allowed.ids && !plan->ids &&
          !plan->overlay->count;
 }
 
@@ -103,8 +106,8 @@ static bool gather_if_fewer(const view *raw, cut kept, tombola_tokens allowed, w
 
 /* Gathers the allowed columns that a cut keeps. */
 static uint32_t gather_listed(const tb_row_plan *plan, const view *raw, cut kept, workspace *work) {
-  const int32_t *ids = plan->rules->allowed.ids;
-  const uint32_t count = (uint32_t)plan->rules->allowed.count;
+  const int32_t *ids = plan->params->allowed.ids;
+  const uint32_t count = (uint32_t)plan->params->allowed.count;
   read_tokens(raw, ids, count, work->gathered);
   memcpy(work->gathered_columns, ids, count * sizeof *ids);
   lanes_store(work->gathered + count, lanes_of(-INFINITY));
@@ -113,16 +116,16 @@ static uint32_t gather_listed(const tb_row_plan *plan, const view *raw, cut kept
 }
 
 /* `raw` is scanned, and has no NaN or +inf. */
-static void offer_listed(const view *raw, const tb_operation *operation, tb_contest *contest,
-                         workspace *work) {
+static void add_from_listed(const view *raw, const tb_operation *operation,
+                            tb_beam_top_k *beam_top_k, workspace *work) {
   const tb_row_plan *plan = operation->row;
   const distribution of =
-      distribution_of(raw, cut_at_least(-FLT_MAX), plan->rules->raw_temperature);
-  const double lowest = lowest_by_maxima(contest, operation->beam, &of);
+      distribution_of(raw, cut_at_least(-FLT_MAX), plan->params->raw_temperature);
+  const double lowest = lowest_by_maxima(beam_top_k, operation->beam, &of);
   if (lowest > raw->max) return;
   const cut kept = cut_at_least(tb_round_up(lowest));
   uint32_t count;
-  if (gather_if_fewer(raw, kept, plan->rules->allowed, work, &count)) {
+  if (gather_if_fewer(raw, kept, plan->params->allowed, work, &count)) {
     shape_list(plan, (const int32_t *)work->gathered_columns, count, work->gathered);
     count = narrow_gathered(count, kept, work);
   } else {
@@ -131,33 +134,33 @@ static void offer_listed(const view *raw, const tb_operation *operation, tb_cont
   if (!count) return;
   const tb_normalizer normalizer =
       tb_normalizer_of(raw->max, of.temperature, mass_under(&of, of.kept, work));
-  enter_gathered(raw, count, operation, &normalizer, contest, work);
+  enter_gathered(raw, count, operation, &normalizer, beam_top_k, work);
 }
 
-static tombola_status offer(tb_job *job, const tb_operation *operation, const char *upcoming,
-                            workspace *work) {
+static tombola_status add_beam_candidates(tb_job *job, const tb_operation *operation,
+                                          const char *upcoming, workspace *work) {
   workspace_reset(work);
-  if (!is_only_listed(operation)) return offer_shaped(job, operation, upcoming, work);
+  if (!is_only_listed(operation)) return add_from_shaped(job, operation, upcoming, work);
   row_state state;
   TB_TRY(start_row(&state, operation->row, job, work));
   if (!start_as_given(state.plan, state.blocks, &state.raw, work) ||
       !take_for_selection(work, state.plan->columns))
     return TOMBOLA_OUT_OF_MEMORY;
-  if (!scan(&state.raw)) return offer_shaped(job, operation, upcoming, work);
+  if (!scan(&state.raw)) return add_from_shaped(job, operation, upcoming, work);
   state.raw.upcoming = upcoming;
-  if (state.raw.max > -INFINITY) offer_listed(&state.raw, operation, job->contest, work);
+  if (state.raw.max > -INFINITY) add_from_listed(&state.raw, operation, job->beam_top_k, work);
   return TOMBOLA_OK;
 }
 
-static tombola_status run_contest(tb_job *job, workspace *work) {
+static tombola_status run_beam_step(tb_job *job, workspace *work) {
   work->searching = true;
   for (uint32_t i = 0; i < job->operation_count; i++) {
     const tb_row_plan *next = i + 1 < job->operation_count ? job->operations[i + 1].row : NULL;
-    const tombola_status status =
-        offer(job, &job->operations[i], next && !next->ids ? next->logits : NULL, work);
+    const tombola_status status = add_beam_candidates(
+        job, &job->operations[i], next && !next->ids ? next->logits : NULL, work);
     if (status && status != TOMBOLA_NOTHING_LEFT) return status;
   }
-  tb_contest_settle(job->contest);
+  tb_beam_top_k_settle(job->beam_top_k);
   return TOMBOLA_OK;
 }
 

@@ -5,7 +5,7 @@
 #include "core/trie/catalog.h"
 #include "core/trie/file.h"
 #include "core/trie/image.h"
-#include "core/trie/intake.h"
+#include "core/trie/upload.h"
 #include "tests/trie/catalogs.h"
 
 /* One item, whose tokens are all `token`; from 4 to 7 they have one size. */
@@ -16,26 +16,27 @@ static tombola_trie *trie_of(int32_t token) {
                                          .length = 3});
 }
 
-static tombola_status put(tb_shelf *shelf, const char *name, int32_t token, tombola_error *error) {
+static tombola_status put(tb_registry *registry, const char *name, int32_t token,
+                          tombola_error *error) {
   tombola_trie *trie = trie_of(token);
-  const tombola_status status = tb_shelf_put(shelf, name, trie, 0, error);
+  const tombola_status status = tb_registry_put(registry, name, trie, 0, error);
   tombola_trie_free(trie);
   return status;
 }
 
-static tb_shelf *shelf_for(uint64_t tries, uint64_t *each) {
+static tb_registry *registry_for(uint64_t tries, uint64_t *each) {
   tombola_trie *trie = trie_of(4);
   *each = trie->info.bytes;
   tombola_trie_free(trie);
-  tb_shelf *shelf;
-  tb_assert_ok(tb_shelf_create(tries * *each, &shelf, NULL));
-  return shelf;
+  tb_registry *registry;
+  tb_assert_ok(tb_registry_create(tries * *each, &registry, NULL));
+  return registry;
 }
 
 /* The token of the trie's one item; -1 if there is no such trie, and -2 if the walk goes wrong. */
-static int32_t token_of(tb_shelf *shelf, const char *name) {
+static int32_t token_of(tb_registry *registry, const char *name) {
   tb_catalog *catalog;
-  if (tb_catalog_open(shelf, name, (tombola_items){0}, &catalog, NULL)) return -1;
+  if (tb_catalog_open(registry, name, (tombola_items){0}, &catalog, NULL)) return -1;
   const int32_t token = (int32_t)tb_catalog_info(catalog)->id_limit - 1;
   tb_node node = TB_ROOT;
   for (int depth = 0; depth < 3 && node != TOMBOLA_NO_NODE; depth++)
@@ -48,67 +49,67 @@ static int32_t token_of(tb_shelf *shelf, const char *name) {
 static void a_replaced_trie_counts_until_its_last_holder_leaves(const tb_fixture *fixture) {
   (void)fixture;
   uint64_t each;
-  tb_shelf *shelf = shelf_for(2, &each);
-  tb_assert_ok(put(shelf, "a", 4, NULL));
-  tb_assert_ok(put(shelf, "twin", 4, NULL));
-  assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
-  tb_assert_ok(tb_shelf_drop(shelf, "twin", NULL, NULL));
+  tb_registry *registry = registry_for(2, &each);
+  tb_assert_ok(put(registry, "a", 4, NULL));
+  tb_assert_ok(put(registry, "twin", 4, NULL));
+  assert_int_equal(tb_registry_totals(registry).memory_used, each);
+  tb_assert_ok(tb_registry_drop(registry, "twin", NULL, NULL));
 
   tb_catalog *running;
-  tb_assert_ok(tb_catalog_open(shelf, "a", (tombola_items){0}, &running, NULL));
+  tb_assert_ok(tb_catalog_open(registry, "a", (tombola_items){0}, &running, NULL));
   tombola_trie_info old;
   memcpy(old.hash, tb_catalog_info(running)->hash, sizeof old.hash);
-  tb_assert_ok(put(shelf, "a", 5, NULL));
-  assert_int_equal(token_of(shelf, "a"), 5);
-  assert_int_equal(token_of(shelf, old.hash), 4);
+  tb_assert_ok(put(registry, "a", 5, NULL));
+  assert_int_equal(token_of(registry, "a"), 5);
+  assert_int_equal(token_of(registry, old.hash), 4);
   tombola_error error;
-  tb_assert_refused(put(shelf, "a", 6, &error), TOMBOLA_LIMIT_EXCEEDED, &error, "memory limit");
-  assert_int_equal(token_of(shelf, "a"), 5);
+  tb_assert_refused(put(registry, "a", 6, &error), TOMBOLA_LIMIT_EXCEEDED, &error, "memory limit");
+  assert_int_equal(token_of(registry, "a"), 5);
 
   tb_catalog_release(running);
-  assert_int_equal(token_of(shelf, old.hash), -1);
-  tb_assert_ok(put(shelf, "a", 6, NULL));
-  assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
-  tb_shelf_destroy(shelf);
+  assert_int_equal(token_of(registry, old.hash), -1);
+  tb_assert_ok(put(registry, "a", 6, NULL));
+  assert_int_equal(tb_registry_totals(registry).memory_used, each);
+  tb_registry_destroy(registry);
 }
 
 static void a_trie_may_arrive_a_byte_at_a_time_and_holds_its_room(const tb_fixture *fixture) {
   (void)fixture;
   uint64_t each;
-  tb_shelf *shelf = shelf_for(1, &each);
+  tb_registry *registry = registry_for(1, &each);
   tombola_trie *trie = trie_of(7);
   tombola_trie_entry entry;
   for (uint64_t sent = each - 1; sent <= each; sent++) {
-    tb_intake *intake;
-    tb_assert_ok(tb_intake_start(shelf, "slow", &intake, NULL));
-    for (size_t i = 0; i < sent; i++) tb_assert_ok(tb_intake_add(intake, trie->image + i, 1, NULL));
-    tb_assert_status(put(shelf, "other", 4, NULL), TOMBOLA_LIMIT_EXCEEDED);
-    tb_assert_status(tb_intake_add(intake, "xx", 2, NULL), TOMBOLA_BAD_FILE);
-    tb_assert_status(tb_intake_finish(intake, &entry, NULL),
+    tb_upload *upload;
+    tb_assert_ok(tb_upload_start(registry, "slow", &upload, NULL));
+    for (size_t i = 0; i < sent; i++) tb_assert_ok(tb_upload_add(upload, trie->image + i, 1, NULL));
+    tb_assert_status(put(registry, "other", 4, NULL), TOMBOLA_LIMIT_EXCEEDED);
+    tb_assert_status(tb_upload_add(upload, "xx", 2, NULL), TOMBOLA_BAD_FILE);
+    tb_assert_status(tb_upload_finish(upload, &entry, NULL),
                      sent < each ? TOMBOLA_BAD_FILE : TOMBOLA_OK);
-    tb_intake_free(intake);
-    assert_int_equal(tb_shelf_totals(shelf).memory_used, sent < each ? 0 : each);
+    tb_upload_free(upload);
+    assert_int_equal(tb_registry_totals(registry).memory_used, sent < each ? 0 : each);
   }
-  assert_int_equal(token_of(shelf, "slow"), 7);
+  assert_int_equal(token_of(registry, "slow"), 7);
   tombola_trie_free(trie);
-  tb_shelf_destroy(shelf);
+  tb_registry_destroy(registry);
 }
 
-static void an_unchanged_file_loads_again_on_a_full_shelf(const tb_fixture *fixture) {
+static void an_unchanged_file_loads_again_in_a_full_registry(const tb_fixture *fixture) {
   uint64_t each;
-  tb_shelf *shelf = shelf_for(1, &each);
+  tb_registry *registry = registry_for(1, &each);
   const char *path = tb_scratch_path(fixture, "a.trie");
   for (int round = 0; round < 3; round++) {
     tombola_trie *trie = trie_of(4 + round / 2);
     tombola_trie_info info;
     tb_assert_ok(tombola_trie_save(trie, path, NULL));
-    tb_assert_status(tb_shelf_load(shelf, "a", path, TOMBOLA_TRIE_COPY, &info, NULL),
+    tb_assert_status(tb_registry_load(registry, "a", path, TOMBOLA_TRIE_COPY, &info, NULL),
                      round < 2 ? TOMBOLA_OK : TOMBOLA_LIMIT_EXCEEDED);
-    assert_int_equal(token_of(shelf, "a"), 4);
-    assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
+    assert_int_equal(token_of(registry, "a"), 4);
+    assert_int_equal(tb_registry_totals(registry).memory_used, each);
     tombola_trie_free(trie);
   }
-  tb_shelf_destroy(shelf);
+  tb_registry_destroy(registry);
 }
 
 static void a_handle_lists_its_names_in_order_and_refuses_odd_ones(const tb_fixture *fixture) {
@@ -137,7 +138,7 @@ static void a_handle_lists_its_names_in_order_and_refuses_odd_ones(const tb_fixt
 
 typedef struct walker {
   pthread_t thread;
-  tb_shelf *shelf;
+  tb_registry *registry;
   atomic_bool stop;
   atomic_int walks;
   int failures;
@@ -145,27 +146,27 @@ typedef struct walker {
 
 static void *walk_on(void *context) {
   walker *self = context;
-  for (; !self->stop; self->walks++) self->failures += token_of(self->shelf, "busy") < 4;
+  for (; !self->stop; self->walks++) self->failures += token_of(self->registry, "busy") < 4;
   return NULL;
 }
 
 static void replacement_under_load_disturbs_no_walk(const tb_fixture *fixture) {
   (void)fixture;
   uint64_t each;
-  tb_shelf *shelf = shelf_for(5, &each);
-  tb_assert_ok(put(shelf, "busy", 4, NULL));
-  walker walkers[3] = {{.shelf = shelf}, {.shelf = shelf}, {.shelf = shelf}};
+  tb_registry *registry = registry_for(5, &each);
+  tb_assert_ok(put(registry, "busy", 4, NULL));
+  walker walkers[3] = {{.registry = registry}, {.registry = registry}, {.registry = registry}};
   for (size_t i = 0; i < TB_COUNT(walkers); i++)
     assert_int_equal(pthread_create(&walkers[i].thread, NULL, walk_on, &walkers[i]), 0);
   for (int round = 0; round < 2000 || walkers[2].walks < 2000; round++)
-    tb_assert_ok(put(shelf, "busy", 4 + round % 4, NULL));
+    tb_assert_ok(put(registry, "busy", 4 + round % 4, NULL));
   for (size_t i = 0; i < TB_COUNT(walkers); i++) {
     walkers[i].stop = true;
     pthread_join(walkers[i].thread, NULL);
     assert_int_equal(walkers[i].failures, 0);
   }
-  assert_int_equal(tb_shelf_totals(shelf).memory_used, each);
-  tb_shelf_destroy(shelf);
+  assert_int_equal(tb_registry_totals(registry).memory_used, each);
+  tb_registry_destroy(registry);
 }
 
 static void names_exclusions_and_nodes_past_their_limits_are_refused(const tb_fixture *fixture) {
@@ -183,7 +184,7 @@ static void names_exclusions_and_nodes_past_their_limits_are_refused(const tb_fi
 
   tombola_change add = {TOMBOLA_ADD,
                         .state = {.trie = "0000", .excluded.count = TOMBOLA_MAX_EXCLUDED + 1}};
-  const char **ids = TB_NEW(fixture->pile, const char *, add.state.excluded.count);
+  const char **ids = TB_NEW(fixture->arena, const char *, add.state.excluded.count);
   for (size_t i = 0; i < add.state.excluded.count; i++) ids[i] = "0";
   add.state.excluded.ids = ids;
   tb_assert_refused(tombola_apply(handle, &add, &error), exceeded, &error, "excluded");
@@ -200,7 +201,7 @@ int main(void) {
   static const tb_test tests[] = {
       TB_TEST(a_replaced_trie_counts_until_its_last_holder_leaves),
       TB_TEST(a_trie_may_arrive_a_byte_at_a_time_and_holds_its_room),
-      TB_TEST(an_unchanged_file_loads_again_on_a_full_shelf),
+      TB_TEST(an_unchanged_file_loads_again_in_a_full_registry),
       TB_TEST(a_handle_lists_its_names_in_order_and_refuses_odd_ones),
       TB_TEST(replacement_under_load_disturbs_no_walk),
       TB_TEST(names_exclusions_and_nodes_past_their_limits_are_refused),

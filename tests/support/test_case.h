@@ -1,11 +1,11 @@
 /* One row with all that decides its result, and that result, whoever works it out. */
-#ifndef TOMBOLA_TESTS_SUPPORT_QUESTION_H
-#define TOMBOLA_TESTS_SUPPORT_QUESTION_H
+#ifndef TOMBOLA_TESTS_SUPPORT_TEST_CASE_H
+#define TOMBOLA_TESTS_SUPPORT_TEST_CASE_H
 
-#include "tests/support/pile.h"
+#include "tests/support/arena.h"
 #include "tombola/tombola.h"
 
-typedef struct tb_question {
+typedef struct tb_test_case {
   uint32_t vocab_size;
   const float *logits; /* what the row means: a value for every token */
 
@@ -27,7 +27,7 @@ typedef struct tb_question {
   uint32_t purpose;
   const int32_t *emitted;
   bool follows_trie; /* also for the reference: allowed_tokens stands for a trie's children */
-} tb_question;
+} tb_test_case;
 
 /* The fields are those of tombola_results. */
 typedef struct tb_answer {
@@ -44,29 +44,29 @@ typedef struct tb_answer {
 } tb_answer;
 
 /* A draw from f32 logits, with the default settings and seed 0. */
-tb_question tb_question_of(const float *logits, uint32_t vocab_size);
+tb_test_case tb_case_of(const float *logits, uint32_t vocab_size);
 
-tombola_state tb_state_of(const tb_question *question);
+tombola_state tb_state_of(const tb_test_case *test_case);
 
 /* The words of the last row. */
 static inline const int32_t *tb_mask_of(const tombola_masks *masks) {
   return masks->data + (masks->rows - 1) * (masks->stride ? masks->stride : masks->words);
 }
 
-/* The answer of a row that draws nothing, with room for all that the question could return. */
-tb_answer tb_blank_answer(const tb_question *question, tb_pile *pile);
+/* The answer of a row that draws nothing, with room for all that the case could return. */
+tb_answer tb_blank_answer(const tb_test_case *test_case, tb_test_arena *arena);
 
-/* Runs the question as a stateless row. */
-tb_answer tb_ask(tombola *handle, const tb_question *question, tb_pile *pile);
+/* Runs the case as a stateless row. */
+tb_answer tb_run_case(tombola *handle, const tb_test_case *test_case, tb_test_arena *arena);
 
-/* Runs its row for a sequence of the handle's, which should be in the question's state. */
-tb_answer tb_ask_sequence(tombola *handle, uint64_t sequence, const tb_question *question,
-                          tb_pile *pile);
+/* Runs its row for a sequence of the handle's, which should be in the case's state. */
+tb_answer tb_run_sequence_case(tombola *handle, uint64_t sequence, const tb_test_case *test_case,
+                               tb_test_arena *arena);
 
 /* Compares bit for bit, and prints the first difference. The expected message need only be part of
  * the actual one. */
 bool tb_answers_agree(const tb_answer *expected, const tb_answer *actual);
 
-void tb_print_question(const tb_question *question);
+void tb_print_case(const tb_test_case *test_case);
 
 #endif

@@ -1,35 +1,39 @@
-#include "tests/support/question.h"
+#include "tests/support/test_case.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "core/draw/lanes_scalar.h"
 
-tb_question tb_question_of(const float *logits, uint32_t vocab_size) {
-  tb_question question = {
+tb_test_case tb_case_of(const float *logits, uint32_t vocab_size) {
+  tb_test_case test_case = {
       .vocab_size = vocab_size, .logits = logits, .settings = tombola_default_settings()};
-  question.settings.seed = 0;
-  return question;
+  test_case.settings.seed = 0;
+  return test_case;
 }
 
-tombola_state tb_state_of(const tb_question *question) {
-  return (tombola_state){
-      &question->settings, question->prompt, question->output, question->sample_index, NULL, {0}};
+tombola_state tb_state_of(const tb_test_case *test_case) {
+  return (tombola_state){&test_case->settings,
+                         test_case->prompt,
+                         test_case->output,
+                         test_case->sample_index,
+                         NULL,
+                         {0}};
 }
 
-static uint32_t top_room(const tb_question *question) {
-  const int32_t wanted = question->settings.logprobs;
+static uint32_t top_room(const tb_test_case *test_case) {
+  const int32_t wanted = test_case->settings.logprobs;
   if (wanted <= 0) return 0;
-  return (uint32_t)wanted < question->vocab_size ? (uint32_t)wanted : question->vocab_size;
+  return (uint32_t)wanted < test_case->vocab_size ? (uint32_t)wanted : test_case->vocab_size;
 }
 
-tb_answer tb_blank_answer(const tb_question *question, tb_pile *pile) {
+tb_answer tb_blank_answer(const tb_test_case *test_case, tb_test_arena *arena) {
   tb_answer answer = {.token = -1, .logprob = NAN};
-  answer.top_tokens = TB_NEW(pile, int32_t, top_room(question));
-  answer.top_logprobs = TB_NEW(pile, float, top_room(question));
-  if (question->kind == TOMBOLA_SCORE) answer.score_count = question->score_tokens.count;
-  if (question->kind == TOMBOLA_SCORE_ALL) answer.score_count = question->vocab_size;
-  answer.scores = TB_NEW(pile, float, answer.score_count);
+  answer.top_tokens = TB_NEW(arena, int32_t, top_room(test_case));
+  answer.top_logprobs = TB_NEW(arena, float, top_room(test_case));
+  if (test_case->kind == TOMBOLA_SCORE) answer.score_count = test_case->score_tokens.count;
+  if (test_case->kind == TOMBOLA_SCORE_ALL) answer.score_count = test_case->vocab_size;
+  answer.scores = TB_NEW(arena, float, answer.score_count);
   for (size_t i = 0; i < answer.score_count; i++) answer.scores[i] = NAN;
   return answer;
 }
@@ -59,41 +63,41 @@ static tombola_results results_into(tb_answer *answer, uint32_t top_stride) {
                            .scores_capacity = answer->score_count};
 }
 
-static tb_answer ask(tombola *handle, const uint64_t *sequence, const tb_question *question,
-                     tb_pile *pile) {
-  const tombola_state state = tb_state_of(question);
-  const tombola_logits plain = {question->logits, TOMBOLA_F32, 1, 0, TOMBOLA_HOST};
-  const tombola_logits dense = question->dense.rows ? question->dense : plain;
-  const uint32_t logits_row = question->sparse ? dense.rows : dense.rows - 1;
-  const int32_t mask_row = (int32_t)question->masks.rows - 1;
+static tb_answer ask(tombola *handle, const uint64_t *sequence, const tb_test_case *test_case,
+                     tb_test_arena *arena) {
+  const tombola_state state = tb_state_of(test_case);
+  const tombola_logits plain = {test_case->logits, TOMBOLA_F32, 1, 0, TOMBOLA_HOST};
+  const tombola_logits dense = test_case->dense.rows ? test_case->dense : plain;
+  const uint32_t logits_row = test_case->sparse ? dense.rows : dense.rows - 1;
+  const int32_t mask_row = (int32_t)test_case->masks.rows - 1;
   const tombola_step step = {.size = sizeof step,
-                             .vocab_size = question->vocab_size,
+                             .vocab_size = test_case->vocab_size,
                              .logits = dense,
-                             .sparse = question->sparse,
-                             .sparse_count = question->sparse ? 1 : 0,
-                             .masks = question->masks,
+                             .sparse = test_case->sparse,
+                             .sparse_count = test_case->sparse ? 1 : 0,
+                             .masks = test_case->masks,
                              .row_count = 1,
                              .sequences = sequence,
-                             .kinds = &question->kind,
+                             .kinds = &test_case->kind,
                              .logits_rows = &logits_row,
                              .mask_rows = &mask_row,
-                             .score_tokens = &question->score_tokens,
+                             .score_tokens = &test_case->score_tokens,
                              .states = sequence ? NULL : &state,
                              .state_count = sequence ? 0 : 1};
-  tb_answer answer = tb_blank_answer(question, pile);
+  tb_answer answer = tb_blank_answer(test_case, arena);
   spoil(&answer);
-  const tombola_results results = results_into(&answer, top_room(question));
+  const tombola_results results = results_into(&answer, top_room(test_case));
   (void)tombola_run(handle, &step, &results, NULL);
   return answer;
 }
 
-tb_answer tb_ask(tombola *handle, const tb_question *question, tb_pile *pile) {
-  return ask(handle, NULL, question, pile);
+tb_answer tb_run_case(tombola *handle, const tb_test_case *test_case, tb_test_arena *arena) {
+  return ask(handle, NULL, test_case, arena);
 }
 
-tb_answer tb_ask_sequence(tombola *handle, uint64_t sequence, const tb_question *question,
-                          tb_pile *pile) {
-  return ask(handle, &sequence, question, pile);
+tb_answer tb_run_sequence_case(tombola *handle, uint64_t sequence, const tb_test_case *test_case,
+                               tb_test_arena *arena) {
+  return ask(handle, &sequence, test_case, arena);
 }
 
 static bool same_integer(const char *name, size_t index, int64_t expected, int64_t actual) {
@@ -132,12 +136,12 @@ bool tb_answers_agree(const tb_answer *expected, const tb_answer *actual) {
   return same;
 }
 
-void tb_print_question(const tb_question *question) {
-  const tombola_settings *settings = &question->settings;
+void tb_print_case(const tb_test_case *test_case) {
+  const tombola_settings *settings = &test_case->settings;
   printf("  row: kind %d, vocabulary %u, dtype %d, %s, %u mask words, history %zu + %zu\n",
-         (int)question->kind, question->vocab_size, (int)question->dense.dtype,
-         question->sparse ? "sparse" : "dense", question->masks.words, question->prompt.count,
-         question->output.count);
+         (int)test_case->kind, test_case->vocab_size, (int)test_case->dense.dtype,
+         test_case->sparse ? "sparse" : "dense", test_case->masks.words, test_case->prompt.count,
+         test_case->output.count);
   printf("  temperature %.9g, min_p %.17g, top_k %d, top_p %.17g, logprobs %d, mode %d\n",
          settings->temperature, settings->min_p, settings->top_k, settings->top_p,
          settings->logprobs, (int)settings->logprobs_mode);

@@ -1,7 +1,7 @@
 /* The exponential race. Cheap upper bounds on scores rule out nearly every token; the few that are
  * left get their exact clocks, and only those decide. */
-#ifndef TOMBOLA_CORE_CPU_KERNEL_RACE_H
-#define TOMBOLA_CORE_CPU_KERNEL_RACE_H
+#ifndef TOMBOLA_CORE_CPU_KERNEL_GUMBEL_H
+#define TOMBOLA_CORE_CPU_KERNEL_GUMBEL_H
 
 #include "core/cpu/kernel/cut.h"
 #include "core/cpu/kernel/workspace.h"
@@ -9,8 +9,8 @@
 TB_DEFINE_PHILOX(philox_lanes, lanes_u64, lanes_multiply_low)
 
 /* The four outputs of a counter in each lane. */
-TB_INLINE void noise_of_counters(const tb_noise_key *key, tb_stream stream, lanes_u32 counters,
-                                 lanes_u32 outputs[4]) {
+TB_INLINE void noise_of_counters(const tb_noise_key *key, tb_noise_stream stream,
+                                 lanes_u32 counters, lanes_u32 outputs[4]) {
   const lanes_u64 zero = {0};
   lanes_u64 even[4] = {(lanes_u64)counters, zero + key->position, zero + key->sample_index,
                        zero + tb_noise_label(key, stream)};
@@ -22,7 +22,7 @@ TB_INLINE void noise_of_counters(const tb_noise_key *key, tb_stream stream, lane
 }
 
 /* The GROUP words from `first`, a multiple of GROUP. */
-TB_INLINE void noise_run(const tb_noise_key *key, tb_stream stream, uint32_t first,
+TB_INLINE void noise_run(const tb_noise_key *key, tb_noise_stream stream, uint32_t first,
                          lanes_u32 words[PARTS]) {
   UNROLLED for (uint32_t part = 0; part < PARTS / 4; part++) {
     lanes_u32 outputs[4];
@@ -33,7 +33,8 @@ TB_INLINE void noise_run(const tb_noise_key *key, tb_stream stream, uint32_t fir
 }
 
 /* Any word in each lane. */
-TB_INLINE lanes_u32 noise_words(const tb_noise_key *key, tb_stream stream, lanes_u32 indexes) {
+TB_INLINE lanes_u32 noise_words(const tb_noise_key *key, tb_noise_stream stream,
+                                lanes_u32 indexes) {
   lanes_u32 outputs[4];
   noise_of_counters(key, stream, TB_NOISE_COUNTER(indexes), outputs);
   lanes_f32 words = lanes_from_bits(outputs[0]);
@@ -51,38 +52,39 @@ TB_INLINE lanes_u32 noise_words(const tb_noise_key *key, tb_stream stream, lanes
 #define FIRST_BAR (-4.25F)
 #define BOUND_SLACK 0x1p-9F
 
-typedef struct race {
+typedef struct gumbel_search {
   const view *row;
   tb_scale scale;
   float temperature;
   tb_noise_key key;
   float bar; /* a token whose bound is below this cannot win */
-  tb_runner best;
-} race;
+  tb_candidate best;
+} gumbel_search;
 
 /* A word's exponential is at least its uniform, which is at least this, in units of 2^-31. */
 TB_INLINE lanes_f32 least_exponential(lanes_u32 word) {
   return lanes_from_integer((lanes_i32)(word >> 1));
 }
 
-/* `least_clock` is in units of 2^-37. An f32's bits, read as an integer, are 2^23 * (127 + log2) or
+/* `least_noise` is in units of 2^-37. An f32's bits, read as an integer, are 2^23 * (127 + log2) or
  * a little less. */
-TB_INLINE lanes_f32 bound_of(const race *now, lanes_f32 logits, lanes_f32 least_clock) {
+TB_INLINE lanes_f32 bound_of(const gumbel_search *now, lanes_f32 logits, lanes_f32 least_noise) {
   const lanes_f32 log_weight =
       lanes_fma(tb_gap(logits, &now->scale), lanes_of(now->scale.rate), lanes_of(127 + 37));
-  return lanes_fma(lanes_from_integer((lanes_i32)lanes_to_bits(least_clock)), lanes_of(-0x1p-23F),
+  return lanes_fma(lanes_from_integer((lanes_i32)lanes_to_bits(least_noise)), lanes_of(-0x1p-23F),
                    log_weight);
 }
 
 /* The tokens of one vector, with all that their clocks come from. */
-typedef struct heat {
+typedef struct candidate_vector {
   lanes_f32 logits;
   lanes_u32 group_words, member_words;
   lanes_mask leads;
-} heat;
+} candidate_vector;
 
 /* The bits of the tokens that may beat the best so far. */
-TB_INLINE uint32_t contenders(const race *now, const heat *tokens, lanes_mask kept) {
+TB_INLINE uint32_t contenders(const gumbel_search *now, const candidate_vector *tokens,
+                              lanes_mask kept) {
   const lanes_f32 first = least_exponential(tokens->group_words);
   const lanes_f32 later =
       lanes_fma(least_exponential(tokens->member_words), lanes_of(GROUP), first);
@@ -90,24 +92,26 @@ TB_INLINE uint32_t contenders(const race *now, const heat *tokens, lanes_mask ke
   return lanes_mask_bits(kept & lanes_at_least(bounds, lanes_of(now->bar)));
 }
 
-TB_INLINE void run_heat(race *now, const heat *tokens, uint32_t bits, uint32_t first) {
-  const lanes_f32 log_clocks =
-      tb_log_clock(tokens->group_words, tokens->member_words, tokens->leads);
+TB_INLINE void score_candidates(gumbel_search *now, const candidate_vector *tokens, uint32_t bits,
+                                uint32_t first) {
+  const lanes_f32 log_noises =
+      tb_log_noise(tokens->group_words, tokens->member_words, tokens->leads);
   const lanes_f32 bars = tb_gap(tokens->logits, &now->scale) * now->scale.rate -
-                         log_clocks * (float)TB_LOG2_E - BOUND_SLACK;
+                         log_noises * (float)TB_LOG2_E - BOUND_SLACK;
   const float bar = lanes_largest(lanes_select(lanes_mask_of(bits, 0), bars, lanes_of(now->bar)));
   if (bar > now->bar) now->bar = bar;
   bits &= lanes_mask_bits(lanes_at_least(bars + 2 * BOUND_SLACK, lanes_of(now->bar)));
   for (; bits; bits &= bits - 1) {
     const uint32_t lane = (uint32_t)__builtin_ctz(bits);
     const float logit = tokens->logits[lane];
-    const tb_runner runner = {tb_score_of(logit, now->temperature, log_clocks[lane]), logit,
-                              first + lane};
-    if (tb_beats(&runner, &now->best)) now->best = runner;
+    const tb_candidate candidate = {tb_score_of(logit, now->temperature, log_noises[lane]), logit,
+                                    first + lane};
+    if (tb_beats(&candidate, &now->best)) now->best = candidate;
   }
 }
 
-static void open_group(race *now, const fence *limits, uint32_t group, uint32_t group_word) {
+static void open_group(gumbel_search *now, const fence *limits, uint32_t group,
+                       uint32_t group_word) {
   const uint32_t first = group * GROUP;
   const uint64_t leader = (uint64_t)1 << tb_noise_word(&now->key, TB_STREAM_LEADER, group) % GROUP;
   const float *lowest = fence_at(limits, first);
@@ -117,21 +121,21 @@ static void open_group(race *now, const fence *limits, uint32_t group, uint32_t 
   load_group(now->row, group, logits);
   uint64_t bits = 0;
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    const heat tokens = {logits[part], lanes_of_word(group_word), words[part],
-                         lanes_mask_of(leader, part)};
+    const candidate_vector tokens = {logits[part], lanes_of_word(group_word), words[part],
+                                     lanes_mask_of(leader, part)};
     bits |= (uint64_t)contenders(now, &tokens, passes(logits[part], lowest, part)) << part * LANES;
   }
   while (bits) {
     const uint32_t part = (uint32_t)__builtin_ctzll(bits) / LANES;
-    const heat tokens = {logits[part], lanes_of_word(group_word), words[part],
-                         lanes_mask_of(leader, part)};
-    run_heat(now, &tokens, bits >> part * LANES & ALL_LANES, first + part * LANES);
+    const candidate_vector tokens = {logits[part], lanes_of_word(group_word), words[part],
+                                     lanes_mask_of(leader, part)};
+    score_candidates(now, &tokens, bits >> part * LANES & ALL_LANES, first + part * LANES);
     bits &= ~((uint64_t)ALL_LANES << part * LANES);
   }
 }
 
 /* Bounds each group by its largest logit and its smallest clock. Returns each lane's highest. */
-static lanes_f32 bound_groups(const race *now, cut kept, float *restrict bounds,
+static lanes_f32 bound_groups(const gumbel_search *now, cut kept, float *restrict bounds,
                               uint32_t *restrict group_words) {
   const view *row = now->row;
   fence limits;
@@ -171,7 +175,7 @@ static float promising_level(lanes_f32 highest) {
 
 /* The sooner the bar rises, the fewer groups open. So the highest bound goes first, then the
  * promising ones, and then the rest, level by level. */
-static void race_groups(race *now, cut kept, workspace *work) {
+static void draw_from_groups(gumbel_search *now, cut kept, workspace *work) {
   const uint32_t groups = now->row->groups, *words = work->group_words;
   float *bounds = work->bounds;
   const lanes_f32 highest = bound_groups(now, kept, bounds, work->group_words);
@@ -196,7 +200,7 @@ static void race_groups(race *now, cut kept, workspace *work) {
 
 /* Listed tokens seldom share a group, so each lane makes its own three words. The group's comes
  * first, since most tokens would lose even as its leader. */
-static void race_list(race *now, cut kept, workspace *work) {
+static void draw_from_list(gumbel_search *now, cut kept, workspace *work) {
   const view *row = now->row;
   const uint32_t count = list_groups(row, kept, work->group_list);
   fence limits;
@@ -208,7 +212,7 @@ static void race_list(race *now, cut kept, workspace *work) {
     copy_group(row, first / GROUP, logits);
     memcpy(ids, row->ids + first, (left < GROUP ? left : GROUP) * sizeof *ids);
     for (uint32_t part = 0; part < PARTS; part++) {
-      heat tokens = {.logits = load_as(TOMBOLA_F32, logits, part)};
+      candidate_vector tokens = {.logits = load_as(TOMBOLA_F32, logits, part)};
       const lanes_mask open = passes(tokens.logits, fence_at(&limits, first), part);
       if (!lanes_mask_bits(open)) continue;
       const lanes_u32 own = lanes_to_bits(load_as(TOMBOLA_F32, ids, part));
@@ -219,20 +223,21 @@ static void race_list(race *now, cut kept, workspace *work) {
       tokens.leads = lanes_same_word(leaders % GROUP, own % GROUP);
       tokens.member_words = noise_words(&now->key, TB_STREAM_MEMBER, own);
       const uint32_t bits = contenders(now, &tokens, open);
-      if (bits) run_heat(now, &tokens, bits, first + part * LANES);
+      if (bits) score_candidates(now, &tokens, bits, first + part * LANES);
     }
   }
 }
 
 /* The winner among the columns that `kept` keeps, which include the first. Its index is its column;
  * TB_ABSENT only if the logits changed since their scan. */
-static tb_runner run_race(const distribution *of, cut kept, const tb_noise_key *key,
-                          workspace *work) {
-  race now = {of->row, of->scale, of->temperature, *key, FIRST_BAR, {{-INFINITY, 0}, 0, TB_ABSENT}};
+static tb_candidate gumbel_max(const distribution *of, cut kept, const tb_noise_key *key,
+                               workspace *work) {
+  gumbel_search now = {of->row, of->scale, of->temperature,
+                       *key,    FIRST_BAR, {{-INFINITY, 0}, 0, TB_ABSENT}};
   if (of->row->ids)
-    race_list(&now, kept, work);
+    draw_from_list(&now, kept, work);
   else
-    race_groups(&now, kept, work);
+    draw_from_groups(&now, kept, work);
   return now.best;
 }
 
