@@ -1,4 +1,4 @@
-/* A catalog of items, from .npy, CSV, TSV, JSON or JSON Lines. docs/tries.md gives the rules. */
+/* A catalog of items, from .npy, CSV, TSV, JSON or JSON Lines. docs/catalogs.md gives the rules. */
 #ifndef TOMBOLA_CLIENT_CLI_CATALOG_CATALOG_FILE_H
 #define TOMBOLA_CLIENT_CLI_CATALOG_CATALOG_FILE_H
 

@@ -228,7 +228,7 @@ static const tb_command subcommands[] = {
      .operand = "ITEMS",
      .description =
          "Builds a trie. ITEMS is .npy, CSV, TSV, JSON or JSON Lines, with token ids or token\n"
-         "names; - is standard input. docs/tries.md shows the forms.",
+         "names; - is standard input. docs/catalogs.md shows the forms.",
      .takes = TB_TAKES_CATALOG,
      .act = build},
     {.name = "trie info",
