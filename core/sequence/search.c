@@ -223,7 +223,7 @@ void tb_search_take(tb_sequence *sequence, const tb_search_step *step) {
     const int32_t token = step->beams[i].token;
     search->trail[search->trail_length + i] =
         (tb_link){link_of_beam(search, step->beams[i].beam), token};
-    if ((uint32_t)token >= search->id_limit) search->id_limit = (uint32_t)token + 1;
+    if ((uint32_t)token >= sequence->beam_id_limit) sequence->beam_id_limit = (uint32_t)token + 1;
   }
   if (search->ngrams.tables) tb_beam_ngrams_hand_on(&search->ngrams, step->beams, next->beam_count);
   search->trail_length += next->beam_count;

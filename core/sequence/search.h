@@ -28,7 +28,6 @@ typedef struct tb_search {
   tb_beam_state now;
   tb_link *trail; /* each step's live beams in turn */
   uint32_t trail_length, trail_capacity;
-  uint32_t id_limit;     /* above every token in the trail */
   tb_beam_ngrams ngrams; /* empty without no_repeat_ngram */
 } tb_search;
 

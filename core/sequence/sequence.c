@@ -4,7 +4,6 @@
 #include "core/base/memory.h"
 #include "core/base/seeds.h"
 #include "core/sequence/patterns.h"
-#include "core/sequence/search.h"
 #include "core/settings/check.h"
 
 static void settle_finish(tb_sequence *sequence) {
@@ -125,7 +124,6 @@ void tb_sequence_free(tb_sequence *sequence) {
   tb_token_counts_free(&sequence->token_counts);
   tb_free(sequence->history.tokens);
   tb_catalog_release(sequence->catalog);
-  tb_search_free(sequence->search);
   tb_free(sequence->note);
 }
 
@@ -210,9 +208,9 @@ tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
   if (sequence->catalog && tb_catalog_info(sequence->catalog)->id_limit > vocab_size)
     return TB_INVALID(error, "trie: token %u is outside the vocabulary of %u",
                       tb_catalog_info(sequence->catalog)->id_limit - 1, vocab_size);
-  if (sequence->search && sequence->search->id_limit > vocab_size)
+  if (sequence->beam_id_limit > vocab_size)
     return TB_INVALID(error, "an earlier beam: token %u is outside the vocabulary of %u",
-                      sequence->search->id_limit - 1, vocab_size);
+                      sequence->beam_id_limit - 1, vocab_size);
   if (sequence->output_id_limit <= vocab_size) return TOMBOLA_OK;
   /* The token that raised the limit may have been truncated since. */
   TB_TRY(

@@ -18,7 +18,8 @@ typedef struct tb_sequence {
   tombola_finish finish;
   tb_catalog *catalog; /* NULL if it follows no trie */
   tb_node node;
-  struct tb_search *search; /* NULL unless it has a beam_width */
+  struct tb_search *search; /* NULL unless it has a beam_width; its set creates and frees it */
+  uint32_t beam_id_limit;   /* above every token that a beam of the search has had */
   tb_ngram_index ngrams;    /* empty except in a search, whose history never changes */
   size_t counted_bytes;     /* its part of its set's bytes */
   bool moving;              /* between plan and commit: a row of this step will append to it */

@@ -28,6 +28,7 @@ static bool reserve_one(tb_sequences *sequences) {
 }
 
 static void destroy(tb_sequence *sequence) {
+  tb_search_free(sequence->search);
   tb_sequence_free(sequence);
   tb_free(sequence);
 }

@@ -1,14 +1,14 @@
-/* The second half of a build: sorted rows, written out as a trie's image. */
+/* The second half of a build: sorted entries, written out as a trie's image. */
 #include <stdlib.h>
 
 #include "core/base/error.h"
+#include "core/trie/entries.h"
 #include "core/trie/node.h"
-#include "core/trie/rows.h"
 
-#define ROWS_WRITTEN 0.9
+#define ENTRIES_WRITTEN 0.9
 
 typedef struct fork_point {
-  tb_item_range rows;
+  tb_item_range entries;
   uint32_t depth;
 } fork_point;
 
@@ -22,18 +22,18 @@ typedef struct outline {
 /* ---- Branches ------------------------------------------------------------------------------ */
 
 static bool is_leaf(const tb_sorted *sorted, fork_point point) {
-  return tb_item_at(sorted->source, sorted->items[point.rows.first]).length == point.depth;
+  return tb_item_at(sorted->source, sorted->items[point.entries.first]).length == point.depth;
 }
 
 /* Moves `child`, which starts zeroed, to the branch's next child; false after the last. */
 static bool next_child(const tb_sorted *sorted, fork_point point, tb_item_range *child) {
   if (!child->count && is_leaf(sorted, point)) return false;
-  const uint32_t first = child->count ? child->first + child->count : point.rows.first;
-  const uint32_t end = point.rows.first + point.rows.count;
+  const uint32_t first = child->count ? child->first + child->count : point.entries.first;
+  const uint32_t end = point.entries.first + point.entries.count;
   if (first == end) return false;
-  uint32_t row = first + 1;
-  while (row < end && sorted->shared[row] > point.depth) row++;
-  *child = (tb_item_range){first, row - first};
+  uint32_t entry = first + 1;
+  while (entry < end && sorted->shared[entry] > point.depth) entry++;
+  *child = (tb_item_range){first, entry - first};
   return true;
 }
 
@@ -46,11 +46,11 @@ static tombola_status add_point(outline *plan, fork_point point, tombola_error *
 }
 
 static tombola_status find_branches(const tb_sorted *sorted, outline *plan, tombola_error *error) {
-  TB_TRY(add_point(plan, (fork_point){{0, sorted->header.rows}, 0}, error));
+  TB_TRY(add_point(plan, (fork_point){{0, sorted->header.entries}, 0}, error));
   for (size_t i = 0; i < plan->count; i++) {
     const fork_point point = plan->points[i];
     for (tb_item_range child = {0}; next_child(sorted, point, &child); plan->edges++)
-      if (child.count > TB_FEW_ROWS)
+      if (child.count > TB_FEW_ENTRIES)
         TB_TRY(add_point(plan, (fork_point){child, point.depth + 1}, error));
   }
   return TOMBOLA_OK;
@@ -61,10 +61,10 @@ static void write_branches(const tb_sorted *sorted, const outline *plan, tombola
   uint64_t edge = 0, branch = 0;
   for (size_t i = 0; i < plan->count; i++) {
     const fork_point point = plan->points[i];
-    trie->branches[i] = (tb_trie_branch){edge, point.rows.first, point.rows.count};
+    trie->branches[i] = (tb_trie_branch){edge, point.entries.first, point.entries.count};
     for (tb_item_range child = {0}; next_child(sorted, point, &child); edge++) {
-      trie->labels[edge] = tb_row_token(trie, child.first, point.depth);
-      tb_packer_add(&targets, child.count > TB_FEW_ROWS
+      trie->labels[edge] = tb_entry_token(trie, child.first, point.depth);
+      tb_packer_add(&targets, child.count > TB_FEW_ENTRIES
                                   ? ++branch << TB_FEW_BITS
                                   : (uint64_t)child.first << TB_FEW_BITS | child.count);
     }
@@ -72,10 +72,11 @@ static void write_branches(const tb_sorted *sorted, const outline *plan, tombola
   trie->branches[plan->count].first_edge = edge;
 }
 
-/* ---- Rows and ids -------------------------------------------------------------------------- */
+/* ---- Entries and ids --------------------------------------------------------------------------
+ */
 
-/* A row adds a child to the last node that it shares, and begins a node at each depth after that.
- * `children` counts those of the latest node at each depth. */
+/* An entry adds a child to the last node that it shares, and begins a node at each depth after
+ * that. `children` counts those of the latest node at each depth. */
 static void count_nodes(tombola_trie_level *levels, uint32_t *children, uint32_t shared,
                         uint32_t length) {
   for (uint32_t depth = shared; depth < length; depth++) {
@@ -85,40 +86,42 @@ static void count_nodes(tombola_trie_level *levels, uint32_t *children, uint32_t
   }
 }
 
-static void write_rows(const tb_sorted *sorted, tombola_trie *trie) {
+static void write_entries(const tb_sorted *sorted, tombola_trie *trie) {
   tb_packer tokens = tb_packer_for(&trie->tokens), starts = tb_packer_for(&trie->starts);
-  tb_packer ids = tb_packer_for(&trie->row_ids);
+  tb_packer ids = tb_packer_for(&trie->entry_ids);
   uint32_t children[TOMBOLA_MAX_ITEM_LENGTH + 1] = {0};
   uint64_t written = 0;
   trie->levels[0].nodes = 1;
   if (trie->starts.count) tb_packer_add(&starts, 0);
-  for (size_t row = 0; row < sorted->header.rows; row++) {
-    if (row % TB_LOOK_AHEAD == 0) tb_look_ahead(sorted, row, TB_ROWS_COMPARED, ROWS_WRITTEN);
-    const tb_item item = tb_item_at(sorted->source, sorted->items[row]);
+  for (size_t entry = 0; entry < sorted->header.entries; entry++) {
+    if (entry % TB_LOOK_AHEAD == 0)
+      tb_look_ahead(sorted, entry, TB_ENTRIES_COMPARED, ENTRIES_WRITTEN);
+    const tb_item item = tb_item_at(sorted->source, sorted->items[entry]);
     for (uint32_t i = 0; i < item.given; i++) tb_packer_add(&tokens, (uint64_t)item.tokens[i]);
     if (item.length > item.given) tb_packer_add(&tokens, (uint64_t)sorted->source->end_token);
     written += item.length;
     if (trie->starts.count) tb_packer_add(&starts, written);
-    tb_packer_add(&ids, tb_id_number(sorted, sorted->items[row]));
-    count_nodes(trie->levels, children, sorted->shared[row], item.length);
+    tb_packer_add(&ids, tb_id_number(sorted, sorted->items[entry]));
+    count_nodes(trie->levels, children, sorted->shared[entry], item.length);
   }
 }
 
-/* A counting sort, which needs no counts when each id has one row. */
-static bool write_id_rows(tombola_trie *trie) {
+/* A counting sort, which needs no counts when each id has one entry. */
+static bool write_id_entries(tombola_trie *trie) {
   enum { AHEAD = 16 };
-  const uint32_t rows = trie->header.rows, ids = trie->header.ids;
+  const uint32_t entries = trie->header.entries, ids = trie->header.ids;
   uint32_t *places = NULL;
-  if (ids < rows) {
+  if (ids < entries) {
     places = tb_allocate_large(ids + 1, sizeof *places);
     if (!places) return false;
-    for (uint32_t row = 0; row < rows; row++) places[tb_packed_get(&trie->row_ids, row) + 1]++;
+    for (uint32_t entry = 0; entry < entries; entry++)
+      places[tb_packed_get(&trie->entry_ids, entry) + 1]++;
     for (uint32_t id = 0; id < ids; id++) places[id + 1] += places[id];
   }
-  for (uint32_t row = 0; row < rows; row++) {
-    tb_packed_prefetch(&trie->id_rows, tb_packed_get(&trie->row_ids, row + AHEAD));
-    const uint64_t id = tb_packed_get(&trie->row_ids, row);
-    tb_packed_set(&trie->id_rows, places ? places[id]++ : id, row);
+  for (uint32_t entry = 0; entry < entries; entry++) {
+    tb_packed_prefetch(&trie->id_entries, tb_packed_get(&trie->entry_ids, entry + AHEAD));
+    const uint64_t id = tb_packed_get(&trie->entry_ids, entry);
+    tb_packed_set(&trie->id_entries, places ? places[id]++ : id, entry);
   }
   free(places);
   return true;
@@ -141,15 +144,15 @@ static void write_id_text(const tb_sorted *sorted, tombola_trie *trie) {
 
 static tombola_status build(const tombola_trie_source *source, tb_sorted *sorted, outline *plan,
                             tombola_trie **trie, tombola_error *error) {
-  TB_TRY(tb_sort_rows(source, sorted, error));
+  TB_TRY(tb_sort_entries(source, sorted, error));
   TB_TRY(find_branches(sorted, plan, error));
   sorted->header.branches = (uint32_t)plan->count;
   sorted->header.edges = plan->edges;
   TB_TRY(tb_trie_allocate(&sorted->header, trie, error));
-  write_rows(sorted, *trie);
+  write_entries(sorted, *trie);
   write_branches(sorted, plan, *trie);
   if (sorted->header.id_bytes) write_id_text(sorted, *trie);
-  if (!write_id_rows(*trie)) return TB_NO_MEMORY(error);
+  if (!write_id_entries(*trie)) return TB_NO_MEMORY(error);
   tb_trie_seal(*trie);
   if (source->progress) source->progress(source->progress_context, 1);
   return TOMBOLA_OK;

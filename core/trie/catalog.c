@@ -9,7 +9,7 @@
 struct tb_catalog {
   tb_loan loan;
   atomic_size_t holders;
-  int32_t *excluded; /* rows, ascending */
+  int32_t *excluded; /* entries, ascending */
   size_t excluded_count;
   uint32_t unknown_count; /* of the excluded ids that the trie lacks */
 };
@@ -43,14 +43,16 @@ static tombola_status exclude(tb_catalog *catalog, tombola_items items, tb_arena
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the excluded ids name over %d items",
                    TOMBOLA_MAX_EXCLUDED);
 
-  tb_pair *rows = TB_ARENA_NEW(scratch, tb_pair, 2 * total);
+  tb_pair *entries = TB_ARENA_NEW(scratch, tb_pair, 2 * total);
   catalog->excluded = tb_malloc((total + 1) * sizeof *catalog->excluded);
-  if (!rows || !catalog->excluded) return TB_NO_MEMORY(error);
+  if (!entries || !catalog->excluded) return TB_NO_MEMORY(error);
   for (size_t i = 0, filled = 0; i < count; i++)
     for (uint32_t j = 0; j < places[i].value; j++)
-      rows[filled++] = (tb_pair){(uint32_t)tb_packed_get(&trie->id_rows, places[i].key + j), 0};
-  catalog->excluded_count = sort_distinct(rows, total);
-  for (size_t i = 0; i < catalog->excluded_count; i++) catalog->excluded[i] = (int32_t)rows[i].key;
+      entries[filled++] =
+          (tb_pair){(uint32_t)tb_packed_get(&trie->id_entries, places[i].key + j), 0};
+  catalog->excluded_count = sort_distinct(entries, total);
+  for (size_t i = 0; i < catalog->excluded_count; i++)
+    catalog->excluded[i] = (int32_t)entries[i].key;
   return TOMBOLA_OK;
 }
 
@@ -98,34 +100,35 @@ const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog) {
 
 /* ---- Walking ------------------------------------------------------------------------------- */
 
-/* The part of `excluded` that lies among some rows. */
-static tb_item_range excluded_among(const tb_catalog *catalog, tb_item_range rows) {
+/* The part of `excluded` that lies among some entries. */
+static tb_item_range excluded_among(const tb_catalog *catalog, tb_item_range entries) {
   if (!catalog->excluded_count) return (tb_item_range){0};
   const size_t first =
-      tb_lower_bound(catalog->excluded, catalog->excluded_count, (int32_t)rows.first);
+      tb_lower_bound(catalog->excluded, catalog->excluded_count, (int32_t)entries.first);
   const size_t rest = catalog->excluded_count - first;
   const size_t count =
-      tb_lower_bound(catalog->excluded + first, rest < rows.count ? rest : rows.count,
-                     (int32_t)(rows.first + rows.count));
+      tb_lower_bound(catalog->excluded + first, rest < entries.count ? rest : entries.count,
+                     (int32_t)(entries.first + entries.count));
   return (tb_item_range){(uint32_t)first, (uint32_t)count};
 }
 
-/* Visits only the children that hold an excluded row, so a wide node costs little more. */
+/* Visits only the children that hold an excluded entry, so a wide node costs little more. */
 static bool drop_emptied(const tb_catalog *catalog, tb_node node, tb_arena *arena,
                          tombola_tokens *children) {
   const tombola_trie *trie = catalog->loan.trie;
-  const tb_item_range gone = excluded_among(catalog, tb_node_rows(trie, node));
+  const tb_item_range gone = excluded_among(catalog, tb_node_entries(trie, node));
   int32_t *kept = NULL;
   size_t kept_count = 0, passed = 0;
   for (uint32_t at = gone.first; at < gone.first + gone.count;) {
-    const int32_t token = tb_row_token(trie, (uint32_t)catalog->excluded[at], tb_node_depth(node));
+    const int32_t token =
+        tb_entry_token(trie, (uint32_t)catalog->excluded[at], tb_node_depth(node));
     const size_t before = tb_lower_bound(children->ids + passed, children->count - passed, token);
     if (passed + before == children->count) break;
-    const tb_item_range rows =
-        tb_node_rows(trie, tb_node_next(trie, node, children->ids[passed + before]));
-    const uint32_t within = excluded_among(catalog, rows).count;
+    const tb_item_range entries =
+        tb_node_entries(trie, tb_node_next(trie, node, children->ids[passed + before]));
+    const uint32_t within = excluded_among(catalog, entries).count;
     at += within ? within : 1;
-    if (within < rows.count) continue;
+    if (within < entries.count) continue;
     if (!kept) kept = TB_ARENA_NEW(arena, int32_t, children->count);
     if (!kept) return false;
     memcpy(kept + kept_count, children->ids + passed, before * sizeof *kept);
@@ -148,8 +151,8 @@ bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *aren
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token) {
   const tb_node next = tb_node_next(catalog->loan.trie, node, token);
   if (next == TOMBOLA_NO_NODE || !catalog->excluded_count) return next;
-  const tb_item_range rows = tb_node_rows(catalog->loan.trie, next);
-  return excluded_among(catalog, rows).count < rows.count ? next : TOMBOLA_NO_NODE;
+  const tb_item_range entries = tb_node_entries(catalog->loan.trie, next);
+  return excluded_among(catalog, entries).count < entries.count ? next : TOMBOLA_NO_NODE;
 }
 
 bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node) {
@@ -162,17 +165,17 @@ void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node) {
 
 bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
                       tombola_items *items) {
-  const tb_item_range rows = tb_node_rows(catalog->loan.trie, leaf);
-  tb_item_range gone = excluded_among(catalog, rows);
-  const char **ids = TB_ARENA_NEW(arena, const char *, rows.count);
+  const tb_item_range entries = tb_node_entries(catalog->loan.trie, leaf);
+  tb_item_range gone = excluded_among(catalog, entries);
+  const char **ids = TB_ARENA_NEW(arena, const char *, entries.count);
   if (!ids) return false;
   size_t count = 0;
-  for (uint32_t i = 0; i < rows.count; i++) {
-    if (gone.count && (uint32_t)catalog->excluded[gone.first] == rows.first + i) {
+  for (uint32_t i = 0; i < entries.count; i++) {
+    if (gone.count && (uint32_t)catalog->excluded[gone.first] == entries.first + i) {
       gone = (tb_item_range){gone.first + 1, gone.count - 1};
       continue;
     }
-    ids[count] = tb_row_id(catalog->loan.trie, rows.first + i, arena);
+    ids[count] = tb_entry_id(catalog->loan.trie, entries.first + i, arena);
     if (!ids[count++]) return false;
   }
   *items = (tombola_items){ids, count};

@@ -45,8 +45,8 @@ static tb_packed place_packed(cursor *at, uint64_t count, uint64_t largest) {
 /* Sizes follow from the header's counts alone, so no section can lie outside the image. */
 static uint64_t lay_out(tombola_trie *trie) {
   const tb_trie_header *header = &trie->header;
-  const uint64_t rows = header->rows;
-  const uint64_t last_target = rows > header->branches ? rows : header->branches;
+  const uint64_t entries = header->entries;
+  const uint64_t last_target = entries > header->branches ? entries : header->branches;
   const bool mixed = header->min_length != header->max_length;
   cursor at = {trie->image, sizeof *header};
   trie->levels = place(&at, (header->max_length + 1) * sizeof *trie->levels);
@@ -54,9 +54,9 @@ static uint64_t lay_out(tombola_trie *trie) {
   trie->labels = place(&at, header->edges * sizeof *trie->labels);
   trie->targets = place_packed(&at, header->edges, last_target << TB_FEW_BITS);
   trie->tokens = place_packed(&at, header->tokens, header->id_limit - 1);
-  trie->starts = place_packed(&at, mixed ? rows + 1 : 0, header->tokens);
-  trie->row_ids = place_packed(&at, rows, header->ids - 1);
-  trie->id_rows = place_packed(&at, rows, rows - 1);
+  trie->starts = place_packed(&at, mixed ? entries + 1 : 0, header->tokens);
+  trie->entry_ids = place_packed(&at, entries, header->ids - 1);
+  trie->id_entries = place_packed(&at, entries, entries - 1);
   trie->id_starts = place_packed(&at, header->id_bytes ? header->ids + 1 : 0, header->id_bytes);
   trie->id_text = place(&at, header->id_bytes);
   return at.used;
@@ -68,15 +68,15 @@ static bool within(uint64_t value, uint64_t least, uint64_t most) {
 
 /* These bounds keep every size far from overflow. */
 static bool is_possible(const tb_trie_header *header) {
-  const uint64_t rows = header->rows;
-  return within(rows, 1, TOMBOLA_MAX_ITEMS) && within(header->sequences, 1, rows) &&
-         within(header->ids, 1, rows) && within(header->id_limit, 1, TOMBOLA_MAX_VOCAB_SIZE) &&
+  const uint64_t entries = header->entries;
+  return within(entries, 1, TOMBOLA_MAX_ITEMS) && within(header->sequences, 1, entries) &&
+         within(header->ids, 1, entries) && within(header->id_limit, 1, TOMBOLA_MAX_VOCAB_SIZE) &&
          within(header->min_length, 1, header->max_length) &&
          header->max_length <= TOMBOLA_MAX_ITEM_LENGTH &&
-         within(header->tokens, rows * header->min_length, rows * header->max_length) &&
+         within(header->tokens, entries * header->min_length, entries * header->max_length) &&
          within(header->edges, 1, header->tokens) &&
          within(header->branches, 1, header->edges + 1) &&
-         header->id_bytes <= rows * TOMBOLA_MAX_ITEM_ID;
+         header->id_bytes <= entries * TOMBOLA_MAX_ITEM_ID;
 }
 
 static void spell_hash(const tb_trie_header *header, tombola_trie_info *info) {
@@ -93,7 +93,7 @@ tombola_status tb_trie_preview(const tb_trie_header *header, tombola_trie_info *
                    "the trie has format version %" PRIu32 ", and this build reads version %d",
                    header->version, TB_TRIE_VERSION);
   if (!is_possible(header)) return DAMAGED(error, "its header is impossible");
-  *info = (tombola_trie_info){.items = header->rows,
+  *info = (tombola_trie_info){.items = header->entries,
                               .sequences = header->sequences,
                               .bytes = lay_out(&(tombola_trie){.header = *header}),
                               .id_limit = header->id_limit,
@@ -184,7 +184,7 @@ void tb_trie_seal(tombola_trie *trie) {
 static bool branch_is_sound(const tombola_trie *trie, const tb_trie_branch *branch) {
   const uint64_t first = branch[0].first_edge, end = branch[1].first_edge;
   if (first > end || end > trie->header.edges) return false;
-  if ((uint64_t)branch->first_row + branch->row_count > trie->header.rows) return false;
+  if ((uint64_t)branch->first_entry + branch->entry_count > trie->header.entries) return false;
   if (first == end) return true;
   int disorder = 0;
   for (uint64_t edge = first + 1; edge < end; edge++)

@@ -22,8 +22,8 @@ static text spell(uint32_t number, char digits[MOST_DIGITS]) {
   return (text){digits + first, MOST_DIGITS - first};
 }
 
-static text id_of(const tombola_trie *trie, uint32_t row, char digits[MOST_DIGITS]) {
-  const uint32_t number = (uint32_t)tb_packed_get(&trie->row_ids, row);
+static text id_of(const tombola_trie *trie, uint32_t entry, char digits[MOST_DIGITS]) {
+  const uint32_t number = (uint32_t)tb_packed_get(&trie->entry_ids, entry);
   return trie->header.id_bytes ? text_of(trie, number) : spell(number, digits);
 }
 
@@ -33,16 +33,17 @@ static char *write_text(text id, char *out) {
   return out;
 }
 
-const char *tb_row_id(const tombola_trie *trie, uint32_t row, tb_arena *arena) {
+const char *tb_entry_id(const tombola_trie *trie, uint32_t entry, tb_arena *arena) {
   char digits[MOST_DIGITS];
-  const text id = id_of(trie, row, digits);
+  const text id = id_of(trie, entry, digits);
   char *copy = TB_ARENA_NEW(arena, char, id.length + 1);
   return copy ? write_text(id, copy) : NULL;
 }
 
-void tb_write_row_id(const tombola_trie *trie, uint32_t row, char out[TOMBOLA_MAX_ITEM_ID + 1]) {
+void tb_write_entry_id(const tombola_trie *trie, uint32_t entry,
+                       char out[TOMBOLA_MAX_ITEM_ID + 1]) {
   char digits[MOST_DIGITS];
-  write_text(id_of(trie, row, digits), out);
+  write_text(id_of(trie, entry, digits), out);
 }
 
 uint64_t tb_id_as_number(const char *id) {
@@ -69,13 +70,13 @@ static uint64_t search_text(const tombola_trie *trie, const char *id) {
   return UINT64_MAX;
 }
 
-/* Every id has a row, so this one's begin no earlier than its number, and later only by the rows
- * that there are to spare. With one row for each id there is nothing to search. */
+/* Every id has an entry, so this one's begin no earlier than its number, and later only by the
+ * entries that there are to spare. With one entry for each id there is nothing to search. */
 static uint32_t first_place(const tombola_trie *trie, uint32_t number) {
-  uint32_t first = number, end = number + (trie->header.rows - trie->header.ids);
+  uint32_t first = number, end = number + (trie->header.entries - trie->header.ids);
   while (first < end) {
     const uint32_t middle = (first + end) / 2;
-    if (tb_packed_get(&trie->row_ids, tb_packed_get(&trie->id_rows, middle)) < number)
+    if (tb_packed_get(&trie->entry_ids, tb_packed_get(&trie->id_entries, middle)) < number)
       first = middle + 1;
     else
       end = middle;

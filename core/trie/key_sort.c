@@ -6,26 +6,25 @@
 
 enum { FEW = 48, WIDEST_DIGIT = 11, REPORT_EVERY = 1 << 18 };
 
-/* Entries whose keys are equal before `depth`. */
+/* Words whose keys are equal before `depth`. */
 typedef struct tie {
   uint32_t first, count, depth;
 } tie;
 
 typedef struct sorter {
   const tb_keys *keys;
-  uint64_t *entries, *spare; /* some symbols of a key, above its item */
+  uint64_t *words, *spare; /* some symbols of a key, above its item */
   uint32_t item_bits, symbols;
-  tie *ties; /* a stack of disjoint ranges, each of two entries or more */
+  tie *ties; /* a stack of disjoint ranges, each of two words or more */
   size_t tie_count, placed;
 } sorter;
 
-static void insertion_sort(uint64_t *entries, size_t count, uint32_t item_bits) {
+static void insertion_sort(uint64_t *words, size_t count, uint32_t item_bits) {
   for (size_t i = 1; i < count; i++) {
-    const uint64_t entry = entries[i];
+    const uint64_t word = words[i];
     size_t at = i;
-    for (; at && entries[at - 1] >> item_bits > entry >> item_bits; at--)
-      entries[at] = entries[at - 1];
-    entries[at] = entry;
+    for (; at && words[at - 1] >> item_bits > word >> item_bits; at--) words[at] = words[at - 1];
+    words[at] = word;
   }
 }
 
@@ -43,13 +42,13 @@ static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t count, uint
   for (size_t i = 0; i < count; i++) to[places[from[i] >> shift & mask]++] = from[i];
 }
 
-/* Least significant digit first, over just the bits in which entries differ. */
-static void radix_sort(const sorter *sort, uint64_t *entries, size_t count) {
+/* Least significant digit first, over just the bits in which words differ. */
+static void radix_sort(const sorter *sort, uint64_t *words, size_t count) {
   uint64_t differing = 0;
-  for (size_t i = 1; i < count; i++) differing |= entries[i] ^ entries[0];
+  for (size_t i = 1; i < count; i++) differing |= words[i] ^ words[0];
   differing &= UINT64_MAX << sort->item_bits;
   const uint32_t bits = tb_bits_for(count) < WIDEST_DIGIT ? tb_bits_for(count) : WIDEST_DIGIT;
-  uint64_t *from = entries, *to = sort->spare;
+  uint64_t *from = words, *to = sort->spare;
   while (differing) {
     const uint32_t shift = (uint32_t)__builtin_ctzll(differing);
     sort_by_digit(from, to, count, shift, bits);
@@ -58,27 +57,27 @@ static void radix_sort(const sorter *sort, uint64_t *entries, size_t count) {
     to = from;
     from = sorted;
   }
-  if (from != entries) memcpy(entries, from, count * sizeof *entries);
+  if (from != words) memcpy(words, from, count * sizeof *words);
 }
 
 static void break_tie(sorter *sort, tie range) {
   const tb_keys *keys = sort->keys;
   const uint32_t item_bits = sort->item_bits;
   const uint64_t item_mask = (UINT64_C(1) << item_bits) - 1;
-  uint64_t *entries = sort->entries + range.first;
+  uint64_t *words = sort->words + range.first;
   for (uint32_t i = 0; i < range.count; i++) {
-    const uint32_t item = (uint32_t)(entries[i] & item_mask);
-    entries[i] = keys->read(keys->context, item, range.depth, sort->symbols) << item_bits | item;
+    const uint32_t item = (uint32_t)(words[i] & item_mask);
+    words[i] = keys->read(keys->context, item, range.depth, sort->symbols) << item_bits | item;
   }
   if (range.count <= FEW)
-    insertion_sort(entries, range.count, item_bits);
+    insertion_sort(words, range.count, item_bits);
   else
-    radix_sort(sort, entries, range.count);
+    radix_sort(sort, words, range.count);
 
   const uint64_t last_symbol = (UINT64_C(1) << keys->symbol_bits) - 1;
   for (uint32_t first = 0, end = 0; first < range.count; first = end) {
-    const uint64_t part = entries[first] >> item_bits;
-    while (end < range.count && entries[end] >> item_bits == part) end++;
+    const uint64_t part = words[first] >> item_bits;
+    while (end < range.count && words[end] >> item_bits == part) end++;
     if (end - first > 1 && part & last_symbol)
       sort->ties[sort->tie_count++] =
           (tie){range.first + first, end - first, range.depth + sort->symbols};
@@ -99,19 +98,19 @@ static void break_all_ties(sorter *sort, size_t count) {
 
 bool tb_sort_by_key(uint32_t *items, size_t count, const tb_keys *keys) {
   sorter sort = {.keys = keys,
-                 .entries = tb_allocate_large(count, sizeof *sort.entries),
+                 .words = tb_allocate_large(count, sizeof *sort.words),
                  .spare = tb_allocate_large(count, sizeof *sort.spare),
                  .item_bits = tb_bits_for(count),
                  .symbols = (64 - tb_bits_for(count)) / keys->symbol_bits,
                  .ties = malloc((count / 2 + 1) * sizeof *sort.ties)};
-  const bool ready = sort.entries && sort.spare && sort.ties;
+  const bool ready = sort.words && sort.spare && sort.ties;
   if (ready) {
-    for (size_t i = 0; i < count; i++) sort.entries[i] = items[i];
+    for (size_t i = 0; i < count; i++) sort.words[i] = items[i];
     break_all_ties(&sort, count);
     const uint64_t item_mask = (UINT64_C(1) << sort.item_bits) - 1;
-    for (size_t i = 0; i < count; i++) items[i] = (uint32_t)(sort.entries[i] & item_mask);
+    for (size_t i = 0; i < count; i++) items[i] = (uint32_t)(sort.words[i] & item_mask);
   }
-  free(sort.entries);
+  free(sort.words);
   free(sort.spare);
   free(sort.ties);
   return ready;

@@ -22,35 +22,36 @@ static tombola_tokens labels_of(const tombola_trie *trie, uint64_t node) {
                           goes_on ? branch[1].first_edge - branch->first_edge : 0};
 }
 
-static inline int32_t token_at(const tombola_trie *trie, uint64_t row, uint32_t depth) {
+static inline int32_t token_at(const tombola_trie *trie, uint64_t entry, uint32_t depth) {
   if (depth >= trie->header.max_length) return -1;
-  uint64_t at = row * trie->header.max_length + depth;
+  uint64_t at = entry * trie->header.max_length + depth;
   if (trie->starts.count) {
-    at = tb_packed_get(&trie->starts, row) + depth;
-    if (at >= tb_packed_get(&trie->starts, row + 1)) return -1;
+    at = tb_packed_get(&trie->starts, entry) + depth;
+    if (at >= tb_packed_get(&trie->starts, entry + 1)) return -1;
   }
   const uint64_t token = tb_packed_get(&trie->tokens, at);
   return token < trie->header.id_limit ? (int32_t)token : -1;
 }
 
-int32_t tb_row_token(const tombola_trie *trie, uint32_t row, uint32_t depth) {
-  return token_at(trie, row, depth);
+int32_t tb_entry_token(const tombola_trie *trie, uint32_t entry, uint32_t depth) {
+  return token_at(trie, entry, depth);
 }
 
-tb_item_range tb_node_rows(const tombola_trie *trie, uint64_t node) {
+tb_item_range tb_node_entries(const tombola_trie *trie, uint64_t node) {
   if (few_of(node)) return (tb_item_range){index_of(node), few_of(node)};
   const tb_trie_branch *branch = branch_of(trie, node);
-  return (tb_item_range){branch->first_row, branch->row_count};
+  return (tb_item_range){branch->first_entry, branch->entry_count};
 }
 
-/* The children of a node of few rows: each begins at a row whose token is above all before it. */
+/* The children of a node of few entries: each begins at an entry whose token is above all before
+ * it. */
 typedef struct split {
   uint32_t count;
   uint8_t firsts[(1 << TB_FEW_BITS) + 1];
 } split;
 
-static inline void split_rows(const tombola_trie *trie, uint64_t node, int32_t *tokens,
-                              split *parts) {
+static inline void split_entries(const tombola_trie *trie, uint64_t node, int32_t *tokens,
+                                 split *parts) {
   uint32_t count = 0;
   int32_t last = -1;
   for (uint32_t i = 0; i < few_of(node); i++) {
@@ -78,7 +79,7 @@ tombola_tokens tb_node_children(const tombola_trie *trie, uint64_t node, tb_aren
   int32_t *tokens = TB_ARENA_NEW(arena, int32_t, few_of(node));
   if (!tokens) return (tombola_tokens){0};
   split parts;
-  split_rows(trie, node, tokens, &parts);
+  split_entries(trie, node, tokens, &parts);
   return (tombola_tokens){tokens, parts.count};
 }
 
@@ -91,7 +92,7 @@ uint64_t tb_node_next(const tombola_trie *trie, uint64_t node, int32_t token) {
   }
   int32_t tokens[1 << TB_FEW_BITS];
   split parts;
-  split_rows(trie, node, tokens, &parts);
+  split_entries(trie, node, tokens, &parts);
   for (uint32_t child = 0; child < parts.count; child++)
     if (tokens[child] == token) return part_of(node, &parts, child);
   return TOMBOLA_NO_NODE;
@@ -105,7 +106,7 @@ void tb_node_all_next(const tombola_trie *trie, uint64_t node, uint64_t *next) {
   }
   int32_t tokens[1 << TB_FEW_BITS];
   split parts;
-  split_rows(trie, node, tokens, &parts);
+  split_entries(trie, node, tokens, &parts);
   for (uint32_t child = 0; child < parts.count; child++) next[child] = part_of(node, &parts, child);
 }
 
@@ -130,9 +131,9 @@ void tb_node_prefetch(const tombola_trie *trie, uint64_t node) {
 }
 
 bool tb_node_exists(const tombola_trie *trie, uint64_t node) {
-  const uint32_t row = tb_node_rows(trie, node).first;
+  const uint32_t entry = tb_node_entries(trie, node).first;
   uint64_t walked = 0;
   for (uint32_t depth = 0; depth < tb_node_depth(node) && walked != TOMBOLA_NO_NODE; depth++)
-    walked = tb_node_next(trie, walked, token_at(trie, row, depth));
+    walked = tb_node_next(trie, walked, token_at(trie, entry, depth));
   return walked == node && walked != TOMBOLA_NO_NODE;
 }

@@ -15,7 +15,7 @@ typedef struct tb_item_range {
   uint32_t first, count;
 } tb_item_range;
 
-tb_item_range tb_node_rows(const tombola_trie *trie, uint64_t node);
+tb_item_range tb_node_entries(const tombola_trie *trie, uint64_t node);
 
 /* Ascending; `ids` points into the trie or `arena`, and is NULL only if memory runs out. */
 tombola_tokens tb_node_children(const tombola_trie *trie, uint64_t node, tb_arena *arena);
@@ -32,7 +32,7 @@ void tb_node_prefetch(const tombola_trie *trie, uint64_t node);
 /* Whether a walk from the root gives this id. */
 bool tb_node_exists(const tombola_trie *trie, uint64_t node);
 
-/* -1 past the row's end. */
-int32_t tb_row_token(const tombola_trie *trie, uint32_t row, uint32_t depth);
+/* -1 past the entry's end. */
+int32_t tb_entry_token(const tombola_trie *trie, uint32_t entry, uint32_t depth);
 
 #endif

@@ -7,9 +7,15 @@ c_library(
             "*.c",
             "*.h",
         ],
-        exclude = ["catalog_file.h"],
+        exclude = [
+            "catalog_file.h",
+            "items.h",
+        ],
     ),
-    hdrs = ["catalog_file.h"],
+    hdrs = [
+        "catalog_file.h",
+        "items.h",
+    ],
     visibility = [
         "//client/cli:__pkg__",
         "//tests:__subpackages__",

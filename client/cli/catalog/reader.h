@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "client/cli/catalog/catalog_file.h"
+#include "client/cli/catalog/items.h"
 #include "client/cli/text/utf8.h"
 
 typedef struct tb_reader {

@@ -1,4 +1,4 @@
-#include "core/trie/rows.h"
+#include "core/trie/entries.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -73,7 +73,7 @@ static tombola_status survey(const tombola_trie_source *source, tb_trie_header *
                              .id_limit = largest + 1,
                              .min_length = shortest,
                              .max_length = longest,
-                             .rows = (uint32_t)source->count,
+                             .entries = (uint32_t)source->count,
                              .ids = (uint32_t)source->count};
   memcpy(header->magic, TB_TRIE_MAGIC, sizeof header->magic);
   return TOMBOLA_OK;
@@ -93,7 +93,7 @@ static void report_ids(const void *sorted, size_t placed) {
 }
 
 static void report_tokens(const void *sorted, size_t placed) {
-  report(sorted, placed, TB_IDS_SORTED, TB_ROWS_SORTED);
+  report(sorted, placed, TB_IDS_SORTED, TB_ENTRIES_SORTED);
 }
 
 /* An id's key is its length, as two symbols, and then its bytes: so numbers sort by value. */
@@ -122,7 +122,7 @@ static uint64_t read_tokens(const void *context, uint32_t index, uint32_t depth,
   return part;
 }
 
-/* Leaves the items in the order of their ids, which the rows of one sequence then keep. */
+/* Leaves the items in the order of their ids, which the entries of one sequence then keep. */
 static bool number_ids(tb_sorted *sorted) {
   const tombola_trie_source *source = sorted->source;
   const tb_keys keys = {ID_SYMBOL_BITS, read_id, report_ids, sorted};
@@ -150,12 +150,12 @@ static bool number_ids(tb_sorted *sorted) {
 /* ---- Comparing neighbours ------------------------------------------------------------------ */
 
 /* In a burst, so that the misses in the TLB overlap: one at a time, each would stall the loop. */
-void tb_look_ahead(const tb_sorted *sorted, size_t row, double from, double to) {
+void tb_look_ahead(const tb_sorted *sorted, size_t entry, double from, double to) {
   const tombola_trie_source *source = sorted->source;
-  if (row % (1 << 18) == 0) report(sorted, row, from, to);
-  const size_t left = sorted->header.rows - row,
+  if (entry % (1 << 18) == 0) report(sorted, entry, from, to);
+  const size_t left = sorted->header.entries - entry,
                count = left < TB_LOOK_AHEAD ? left : TB_LOOK_AHEAD;
-  const uint32_t *items = sorted->items + row;
+  const uint32_t *items = sorted->items + entry;
   for (size_t i = 0; i < count; i++) {
     if (sorted->id_numbers) __builtin_prefetch(&sorted->id_numbers[items[i]]);
     const size_t item = items[i];
@@ -175,18 +175,19 @@ static uint32_t shared_length(const tombola_trie_source *source, tb_item a, tb_i
 }
 
 /* Finds prefixes, which sort just before what they begin, and drops items that are given twice. */
-static tombola_status compare_rows(tb_sorted *sorted, tombola_error *error) {
+static tombola_status compare_entries(tb_sorted *sorted, tombola_error *error) {
   const tombola_trie_source *source = sorted->source;
   tb_trie_header *header = &sorted->header;
   tb_item before = {0};
   uint32_t kept = 0, previous = 0;
-  for (size_t row = 0; row < source->count; row++) {
-    if (row % TB_LOOK_AHEAD == 0) tb_look_ahead(sorted, row, TB_ROWS_SORTED, TB_ROWS_COMPARED);
-    const uint32_t index = sorted->items[row];
+  for (size_t entry = 0; entry < source->count; entry++) {
+    if (entry % TB_LOOK_AHEAD == 0)
+      tb_look_ahead(sorted, entry, TB_ENTRIES_SORTED, TB_ENTRIES_COMPARED);
+    const uint32_t index = sorted->items[entry];
     const tb_item item = tb_item_at(source, index);
     const uint32_t shared = shared_length(source, before, item);
     const bool same = shared == item.length;
-    if (row && !same && shared == before.length)
+    if (entry && !same && shared == before.length)
       return TB_INVALID(error, "item %s is a prefix of item %s: %s", name_of(source, previous).text,
                         name_of(source, index).text,
                         source->has_end_token ? "the end token occurs inside that one"
@@ -199,12 +200,12 @@ static tombola_status compare_rows(tb_sorted *sorted, tombola_error *error) {
     before = item;
     previous = index;
   }
-  header->rows = kept;
+  header->entries = kept;
   return TOMBOLA_OK;
 }
 
-tombola_status tb_sort_rows(const tombola_trie_source *source, tb_sorted *sorted,
-                            tombola_error *error) {
+tombola_status tb_sort_entries(const tombola_trie_source *source, tb_sorted *sorted,
+                               tombola_error *error) {
   *sorted = (tb_sorted){.source = source};
   if (!source->count || !source->tokens) return TB_INVALID(error, "a trie needs at least one item");
   if (source->count > TOMBOLA_MAX_ITEMS)
@@ -220,7 +221,7 @@ tombola_status tb_sort_rows(const tombola_trie_source *source, tb_sorted *sorted
   if (!tb_sort_by_key(sorted->items, source->count, &keys)) return TB_NO_MEMORY(error);
 
   sorted->shared = tb_allocate_large(source->count, sizeof *sorted->shared);
-  return sorted->shared ? compare_rows(sorted, error) : TB_NO_MEMORY(error);
+  return sorted->shared ? compare_entries(sorted, error) : TB_NO_MEMORY(error);
 }
 
 void tb_sorted_free(tb_sorted *sorted) {

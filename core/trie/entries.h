@@ -1,6 +1,6 @@
-/* The first half of a build: a source's items, checked and sorted into rows. */
-#ifndef TOMBOLA_CORE_TRIE_ROWS_H
-#define TOMBOLA_CORE_TRIE_ROWS_H
+/* The first half of a build: a source's items, checked and sorted into entries. */
+#ifndef TOMBOLA_CORE_TRIE_ENTRIES_H
+#define TOMBOLA_CORE_TRIE_ENTRIES_H
 
 #include "core/trie/image.h"
 
@@ -13,15 +13,15 @@ typedef struct tb_item {
 typedef struct tb_sorted {
   const tombola_trie_source *source;
   tb_trie_header header; /* but for its branches and edges */
-  uint32_t *items;       /* each row's place in the source */
-  uint16_t *shared;      /* how many tokens each row shares with the one before */
+  uint32_t *items;       /* each entry's place in the source */
+  uint16_t *shared;      /* how many tokens each entry shares with the one before */
   uint32_t *id_numbers;  /* each source item's; NULL if that is its place */
   uint32_t *id_owners;   /* a source item for each id, if the trie stores their text */
 } tb_sorted;
 
 /* `sorted` needs freeing even after a failure. */
-tombola_status tb_sort_rows(const tombola_trie_source *source, tb_sorted *sorted,
-                            tombola_error *error);
+tombola_status tb_sort_entries(const tombola_trie_source *source, tb_sorted *sorted,
+                               tombola_error *error);
 void tb_sorted_free(tb_sorted *sorted);
 
 static inline tb_item tb_item_at(const tombola_trie_source *source, size_t index) {
@@ -42,14 +42,15 @@ static inline uint32_t tb_id_number(const tb_sorted *sorted, uint32_t item) {
   return sorted->id_numbers ? sorted->id_numbers[item] : item;
 }
 
-/* Passes over the rows in order jump about the source, and call this when row % TB_LOOK_AHEAD is 0.
- * It loads what the next rows need, and now and then reports progress between two fractions. */
+/* Passes over the entries in order jump about the source, and call this when entry % TB_LOOK_AHEAD
+ * is 0. It loads what the next entries need, and now and then reports progress between two
+ * fractions. */
 enum { TB_LOOK_AHEAD = 64 };
-void tb_look_ahead(const tb_sorted *sorted, size_t row, double from, double to);
+void tb_look_ahead(const tb_sorted *sorted, size_t entry, double from, double to);
 
 /* How far a build is when each stage ends. */
 #define TB_IDS_SORTED 0.15
-#define TB_ROWS_SORTED 0.5
-#define TB_ROWS_COMPARED 0.65
+#define TB_ENTRIES_SORTED 0.5
+#define TB_ENTRIES_COMPARED 0.65
 
 #endif
