@@ -39,15 +39,18 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   TB_TRY(admit(workspace, sequences, &request->step, error));
   sequences->registry = workspace->service->registry;
   sequences->account.allowance = &workspace->service->options.limits.stream;
+  tb_envelope envelope = request->envelope;
+  envelope.cancellation = workspace->ticket ? &workspace->ticket->cancellation : NULL;
   const size_t before = sequences->count;
   const tombola_status status =
-      tb_engine_step(workspace->engine, sequences, &request->envelope, outcome, error);
+      tb_engine_step(workspace->engine, sequences, &envelope, outcome, error);
   tb_exit_if_device_failed(status, error->message);
   if (status) return status;
   for (uint32_t i = 0; i < request->step.row_count; i++)
     tb_exit_if_device_failed(outcome->rows[i].status, outcome->rows[i].message);
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
-  TB_TRY(tb_go_on(error));
+  if (tb_is_cancelled(envelope.cancellation))
+    return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the step was cancelled");
   tb_count_step(&workspace->metrics, &request->step, outcome);
   return TOMBOLA_OK;
 }

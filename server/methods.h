@@ -2,14 +2,12 @@
 #ifndef TOMBOLA_SERVER_METHODS_H
 #define TOMBOLA_SERVER_METHODS_H
 
-#include "core/base/pace.h"
 #include "core/engine/engine.h"
 #include "core/trie/upload.h"
 #include "server/service.h"
 
 /* What one thread works with. */
 typedef struct tb_workspace {
-  tb_pace pace;
   struct tb_ticket *ticket; /* of the request that it is answering */
   tb_service *service;
   tb_engine *engine;

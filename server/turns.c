@@ -126,40 +126,10 @@ static int64_t count_time(tb_ticket *ticket) {
   return used;
 }
 
-static bool may_go_on(tb_pace *pace) {
-  tb_workspace *workspace = (tb_workspace *)pace;
-  tb_ticket *ticket = workspace->ticket;
-  tb_turns *turns = workspace->service->turns;
-  if (ticket->cancelled) return false;
-  tb_workers_step_aside(workspace);
-  /* If the last worker paused, the turn could go to a step that has none to start it. */
-  if (!tb_workers_can_spare_one(workspace->service->workers)) {
-    pace->due = false;
-    return true;
-  }
-  pthread_cond_t paused = PTHREAD_COND_INITIALIZER;
-  pthread_mutex_lock(&turns->lock);
-  give_up_turn(turns, ticket, count_time(ticket));
-  ticket->paused = &paused;
-  if (!ticket->cancelled) start_waiting(turns, ticket);
-  hand_out(turns);
-  while (ticket->state == TB_AWAITS_TURN) pthread_cond_wait(&paused, &turns->lock);
-  ticket->paused = NULL;
-  pthread_mutex_unlock(&turns->lock);
-  pthread_cond_destroy(&paused);
-  ticket->since = tb_now_ns();
-  if (ticket->cancelled) return false;
-  pace->due = false;
-  return true;
-}
-
 void tb_attempt_begin(tb_workspace *workspace, tb_ticket *ticket) {
   ticket->estimate = ticket->ran = 0;
   ticket->since = tb_now_ns();
   workspace->ticket = ticket;
-  workspace->pace.may_go_on = may_go_on;
-  atomic_store_explicit(&workspace->pace.due, false, memory_order_relaxed);
-  tb_own_pace = &workspace->pace;
 }
 
 /* Only its own thread changes the state of a ticket that does not wait. */
@@ -168,7 +138,7 @@ bool tb_may_start(tb_workspace *workspace, uint64_t nanoseconds) {
   if (!ticket) return true;
   ticket->estimate = (int64_t)nanoseconds;
   const int64_t cost = cost_of(ticket);
-  if (cost <= BRIEF) return true;
+  if (cost <= TB_TICK) return true;
   tb_turns *turns = workspace->service->turns;
   pthread_mutex_lock(&turns->lock);
   if (ticket->state == TB_NO_TURN && turns->free) {
@@ -188,7 +158,6 @@ bool tb_may_start(tb_workspace *workspace, uint64_t nanoseconds) {
 static tb_ticket *leave(tb_workspace *workspace) {
   tb_ticket *ticket = workspace->ticket;
   workspace->ticket = NULL;
-  tb_own_pace = NULL;
   return ticket;
 }
 
@@ -218,12 +187,12 @@ void tb_attempt_put_off(tb_workspace *workspace, tb_waiter *waiter) {
     start_waiting(turns, ticket);
   hand_out(turns);
   pthread_mutex_unlock(&turns->lock);
-  tb_workers_call_on_long_steps(workspace->service->workers);
 }
 
 void tb_ticket_cancel(tb_turns *turns, tb_ticket *ticket) {
   pthread_mutex_lock(&turns->lock);
   ticket->cancelled = true;
+  tb_cancel(&ticket->cancellation);
   if (ticket->state == TB_AWAITS_TURN) {
     stop_waiting(turns, ticket);
     rouse(ticket);

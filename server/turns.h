@@ -13,6 +13,7 @@ typedef struct tb_turns tb_turns;
 /* A call, as it takes turns. Starts zeroed. Times are in nanoseconds. */
 typedef struct tb_ticket {
   atomic_bool cancelled;
+  tb_cancellation cancellation;
   int64_t estimate; /* of the request under way; 0 if it has none */
   int64_t ran, since;
   int64_t factor; /* by which its last step outran its estimate; 0 before the first */

@@ -192,7 +192,6 @@ static void look_at_workers(tb_workers *team) {
     each->is_long = event % 2 && (event == each->seen_event || each->is_long);
     each->seen_event = event;
     team->long_steps += each->is_long;
-    if (each->is_long) each->workspace.pace.due = true;
     if (each->has_left) remove_worker(team, each);
   }
 }
@@ -309,21 +308,6 @@ void tb_workers_note_crowd(tb_workers *workers) {
 }
 
 void tb_workers_step_aside(tb_workspace *workspace) { set_long((worker *)workspace, true); }
-
-bool tb_workers_can_spare_one(tb_workers *workers) {
-  pthread_mutex_lock(&workers->lock);
-  const bool has_other = workers->count > workers->long_steps;
-  pthread_mutex_unlock(&workers->lock);
-  return has_other;
-}
-
-void tb_workers_call_on_long_steps(tb_workers *workers) {
-  if (!workers->long_steps) return;
-  pthread_mutex_lock(&workers->lock);
-  for (worker *each = LIST_FIRST(&workers->all); each; each = LIST_NEXT(each, link))
-    if (each->is_long) each->workspace.pace.due = true;
-  pthread_mutex_unlock(&workers->lock);
-}
 
 uint32_t tb_workers_wanted(const tb_workers *workers) { return workers->wanted; }
 uint32_t tb_workers_long_steps(const tb_workers *workers) { return workers->long_steps; }

@@ -27,10 +27,6 @@ void tb_workers_remove_call(tb_workers *workers, tb_activity mark);
 void tb_workers_note_crowd(tb_workers *workers);
 /* Says that what this worker is doing is long, so that another takes its place. */
 void tb_workers_step_aside(tb_workspace *workspace);
-/* False if every worker's work is long, since the system grants no more threads. */
-bool tb_workers_can_spare_one(tb_workers *workers);
-/* Makes the pace of all long work due now. */
-void tb_workers_call_on_long_steps(tb_workers *workers);
 
 uint32_t tb_workers_wanted(const tb_workers *workers);
 uint32_t tb_workers_long_steps(const tb_workers *workers);

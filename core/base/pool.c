@@ -9,7 +9,6 @@
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/base/forks.h"
-#include "core/base/pace.h"
 #include "core/base/thread.h"
 
 enum {
@@ -22,8 +21,7 @@ enum {
 /* A run offers seats. A helper that takes one works until the tasks run out; the caller then takes
  * back the empty seats and waits only for the helpers that came. */
 struct tb_pool {
-  atomic_flag busy; /* held by the caller of the current run, who owns the next four lines */
-  const tb_pace *pace;
+  atomic_flag busy; /* held by the caller of the current run, who owns the next three lines */
   tb_task *task;
   void *context;
   uint32_t count, started, most_helpers, generation;
@@ -40,8 +38,7 @@ uint32_t tb_cpu_count(void) {
 }
 
 static void work(tb_pool *pool, tb_arena *scratch) {
-  for (uint32_t index;
-       !tb_is_due(pool->pace) && (index = atomic_fetch_add(&pool->next_task, 1)) < pool->count;)
+  for (uint32_t index; (index = atomic_fetch_add(&pool->next_task, 1)) < pool->count;)
     pool->task(pool->context, index, scratch);
 }
 
@@ -100,40 +97,30 @@ static void begin_without_helpers(tb_pool *pool) {
   pthread_cond_init(&pool->wake, NULL);
 }
 
-/* Runs tasks from `first` until they run out or the caller's pace is due, and returns the next. The
- * tasks have no pace, since a caller that paused would keep the pool from all others. */
-static uint32_t share(tb_pool *pool, uint32_t helpers, uint32_t first, tb_arena *scratch) {
+static void share(tb_pool *pool, uint32_t helpers, tb_arena *scratch) {
   if (pool->generation != tb_fork_generation()) begin_without_helpers(pool);
   if (helpers > pool->most_helpers) helpers = pool->most_helpers;
   if (pool->started < helpers) start_helpers(pool, helpers);
-  tb_pace *pace = tb_own_pace;
-  tb_own_pace = NULL;
-  pool->pace = pace;
-  pool->next_task = first;
+  pool->next_task = 0;
   pool->finished = 0;
   pool->seats = helpers;
   if (pool->sleepers) wake_helpers(pool, helpers);
   work(pool, scratch);
   const uint32_t seated = helpers - atomic_exchange(&pool->seats, 0);
   while (pool->finished < seated) sched_yield();
-  tb_own_pace = pace;
-  return pool->next_task;
 }
 
 void tb_pool_run(tb_pool *pool, uint32_t helpers, tb_task *task, void *context, uint32_t count,
                  tb_arena *scratch) {
-  for (uint32_t next = 0; next < count && !tb_go_on(NULL);) {
-    if (helpers && !atomic_flag_test_and_set(&pool->busy)) {
-      pool->task = task;
-      pool->context = context;
-      pool->count = count;
-      next = share(pool, helpers, next, scratch);
-      atomic_flag_clear(&pool->busy);
-    } else {
-      do task(context, next++, scratch);
-      while (next < count && !tb_is_due(tb_own_pace));
-    }
+  if (!helpers || atomic_flag_test_and_set(&pool->busy)) {
+    for (uint32_t index = 0; index < count; index++) task(context, index, scratch);
+    return;
   }
+  pool->task = task;
+  pool->context = context;
+  pool->count = count;
+  share(pool, helpers, scratch);
+  atomic_flag_clear(&pool->busy);
 }
 
 tombola_status tb_pool_create(uint32_t threads, tb_pool **pool, tombola_error *error) {

@@ -15,8 +15,7 @@ tombola_status tb_pool_create(uint32_t threads, tb_pool **pool, tombola_error *e
 void tb_pool_destroy(tb_pool *pool);
 
 /* Runs tasks 0 to count - 1, on the calling thread and up to `helpers` others. Callers may share a
- * pool: one that finds it busy works alone. If the caller's pace stops it, tasks are left undone.
- */
+ * pool: one that finds it busy works alone. */
 void tb_pool_run(tb_pool *pool, uint32_t helpers, tb_task *task, void *context, uint32_t count,
                  tb_arena *scratch);
 

@@ -4,7 +4,6 @@
 
 #include "core/base/dtype.h"
 #include "core/base/error.h"
-#include "core/base/pace.h"
 #include "core/cpu/floor.h"
 #include "core/cpu/kernel/kernel.h"
 
@@ -12,9 +11,7 @@ enum {
   /* A row's fixed costs, as the number of columns that take as long to scan. */
   ROW_OVERHEAD = 1 << 15,
   /* A helper is worth calling for each this many columns: some 10 microseconds of work. */
-  COLUMNS_PER_THREAD = 1 << 19,
-  /* A job that is shared out cannot be paused, so under a pace it may read no more than this. */
-  MOST_UNPACED_COLUMNS = 1 << 28
+  COLUMNS_PER_THREAD = 1 << 19
 };
 
 typedef struct cpu_backend {
@@ -22,7 +19,7 @@ typedef struct cpu_backend {
   const tb_kernel *kernel;
   tb_pool *pool;
   tb_arena scratch;
-  tb_job *jobs; /* of the run under way */
+  const tb_batch *batch; /* of the run under way */
 } cpu_backend;
 
 /* NULL if this CPU cannot run it. */
@@ -55,7 +52,8 @@ static tombola_backend resolve(tombola_backend kind) {
 
 static void run_one(void *context, uint32_t index, tb_arena *scratch) {
   const cpu_backend *self = context;
-  self->kernel->run_job(&self->jobs[index], scratch);
+  if (!tb_is_cancelled(self->batch->cancellation))
+    self->kernel->run_job(&self->batch->jobs[index], scratch);
 }
 
 static tombola_status admit(tb_backend *backend, const tb_batch *batch, tombola_error *error) {
@@ -78,22 +76,16 @@ static uint64_t cost_of(const tb_job *job) {
                          : columns + ROW_OVERHEAD;
 }
 
-static bool must_be_paced(const tb_job *job) {
-  return cost_of(job) * (job->round ? job->round->position_count : 1) > MOST_UNPACED_COLUMNS;
-}
-
 static tombola_status run_jobs(tb_backend *backend, tb_batch *batch, tombola_error *error) {
   cpu_backend *self = (cpu_backend *)backend;
   const uint32_t count = batch->job_count;
   uint64_t columns = 0;
   for (uint32_t i = 0; i < count; i++) columns += cost_of(&batch->jobs[i]);
   const uint64_t worthwhile = columns / COLUMNS_PER_THREAD;
-  uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
-  for (uint32_t i = 0; tb_own_pace && threads > 1 && i < count; i++)
-    if (must_be_paced(&batch->jobs[i])) threads = 1;
-  self->jobs = batch->jobs;
+  const uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
+  self->batch = batch;
   tb_pool_run(self->pool, threads ? threads - 1 : 0, run_one, self, count, &self->scratch);
-  return tb_go_on(error);
+  return TB_CHECK_CANCELLED(batch->cancellation, error);
 }
 
 static void close_backend(tb_backend *backend) {

@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_DRAW_BACKEND_H
 #define TOMBOLA_CORE_DRAW_BACKEND_H
 
+#include "core/base/cancellation.h"
 #include "core/draw/device_results.h"
 #include "core/draw/job.h"
 
@@ -13,6 +14,7 @@ typedef struct tb_batch {
   const tombola_status *statuses; /* of each row of the step: OK if it has a job */
   tb_device_results device;
   bool replayed; /* the caller will launch a captured graph, so nothing goes on its stream */
+  const tb_cancellation *cancellation; /* or NULL; a back end may heed it between jobs */
 } tb_batch;
 
 typedef struct tb_backend tb_backend;

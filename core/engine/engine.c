@@ -4,7 +4,6 @@
 
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
-#include "core/base/pace.h"
 #include "core/cpu/backend.h"
 #include "core/cuda/backend.h"
 #include "core/engine/compact.h"
@@ -76,7 +75,7 @@ void tb_engine_pad(tb_engine *engine, const tb_envelope *envelope, tombola_statu
 static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombola_change *change,
                          tb_change_outcome *outcome) {
   tombola_error cause;
-  tombola_status status = tb_go_on(&cause);
+  tombola_status status = TB_CHECK_CANCELLED(engine->rows.batch.cancellation, &cause);
   if (!status) status = tb_sequences_apply(sequences, change, &engine->scratch, &cause);
   *outcome =
       (tb_change_outcome){status, .message = tb_keep_message(&engine->arena, status, &cause)};
@@ -108,7 +107,7 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
   engine->changes = TB_ARENA_NEW(&engine->arena, tb_change_outcome, step->change_count);
   if (!engine->changes || !tb_rows_start(&engine->rows, envelope, backend, &engine->arena) ||
       (!step->sequences && step->row_count &&
-       !tb_temporary_sequences_start(&engine->temporaries, step, sequences, &engine->scratch)))
+       !tb_temporary_sequences_start(&engine->temporaries, envelope, sequences, &engine->scratch)))
     return TB_NO_MEMORY(error);
 
   for (uint32_t i = 0; i < step->change_count; i++)

@@ -2,7 +2,6 @@
 
 #include "core/base/clear.h"
 #include "core/base/error.h"
-#include "core/base/pace.h"
 #include "core/base/sort.h"
 #include "core/engine/allowed.h"
 #include "core/engine/inputs.h"
@@ -169,7 +168,6 @@ static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint
 tombola_status tb_plan_target(const tb_row *row, const tb_branch *branch, uint32_t offset,
                               tb_plan *plan, tombola_error *error) {
   tb_planner *planner = row->planner;
-  TB_TRY(tb_go_on(error));
   start_plan(row, branch, row->first_logits + offset, false, plan);
   plan->row.params = &row->sequence->config.params;
   TB_TRY(tb_read_logits(&planner->envelope, plan->input, planner->arena, &plan->row, error));
@@ -183,7 +181,6 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
                                 uint64_t draft_row, tb_plan *plan, tombola_error *error) {
   tb_planner *planner = row->planner;
   const tb_config *config = &row->sequence->config;
-  TB_TRY(tb_go_on(error));
   start_plan(row, branch, draft_row, true, plan);
   TB_TRY(tb_read_draft_row(&planner->envelope, draft_row, planner->arena, &plan->row, error));
   if (plan->row.ids) return TOMBOLA_OK; /* probabilities are q as they stand */

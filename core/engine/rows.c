@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "core/base/error.h"
-#include "core/base/pace.h"
 #include "core/engine/device_drafts.h"
 #include "core/engine/plan.h"
 #include "core/sequence/search.h"
@@ -44,7 +43,8 @@ bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_backend *backe
                            envelope->step,
                            rows->statuses,
                            envelope->device,
-                           envelope->replayed};
+                           envelope->replayed,
+                           envelope->cancellation};
   return rows->planned && rows->outcomes && rows->statuses && rows->batch.jobs;
 }
 
@@ -115,7 +115,7 @@ static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *
       tb_sequence_position(sequence) + (sequence->search ? sequence->search->depth : 0);
   outcome->finish = sequence->finish;
   if (sequence->finish) return TOMBOLA_FINISHED;
-  TB_TRY(tb_go_on(error));
+  TB_TRY(TB_CHECK_CANCELLED(row->planner->envelope.cancellation, error));
 
   const int64_t expected = step->positions ? step->positions[row->index] : -1;
   if (expected != -1 && expected != outcome->position)
@@ -189,7 +189,7 @@ void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *c
   /* Rows of one sequence read it as it was planned, so all conclude before any commits. */
   for (tb_row *row = rows->planned; row < end; row++) {
     tombola_error error;
-    tombola_status own = status ? status : tb_go_on(&error);
+    tombola_status own = status ? status : TB_CHECK_CANCELLED(rows->batch.cancellation, &error);
     if (!own && row->job->device_drafts) own = tb_conclude_device_drafts(row, &error);
     if (!own)
       own = row->job->status ? tb_describe_job(row->job, &error)

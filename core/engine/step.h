@@ -2,6 +2,7 @@
 #ifndef TOMBOLA_CORE_ENGINE_STEP_H
 #define TOMBOLA_CORE_ENGINE_STEP_H
 
+#include "core/base/cancellation.h"
 #include "core/base/dtype.h"
 #include "core/base/pieces.h"
 #include "core/base/seeds.h"
@@ -21,6 +22,7 @@ typedef struct tb_envelope {
    * vocab_size is only their width. */
   uint32_t whole_vocab_size;
   tombola_slice slice;
+  const tb_cancellation *cancellation; /* or NULL */
 } tb_envelope;
 
 /* Gives a caller's step its default row_count, in *copy. Returns the step itself, which may be

@@ -2,7 +2,6 @@
 
 #include "core/base/error.h"
 #include "core/base/memory.h"
-#include "core/base/pace.h"
 #include "core/engine/step.h"
 #include "core/settings/table.h"
 
@@ -69,7 +68,6 @@ static bool set_token_counts(struct tb_temporary_sequence *own, lenders *from, t
 static tombola_status start(struct tb_temporary_sequence *own, const tombola_state *state,
                             lenders *from, const tb_sequences *set, tb_arena *scratch,
                             tombola_error *error) {
-  TB_TRY(tb_go_on(error));
   TB_TRY(tb_account_allows_state(&set->account, state, error));
   tb_sequence *sequence = &own->sequence, *lender = from->state ? from->sequence : NULL;
   sequence->is_temporary = true;
@@ -92,9 +90,10 @@ static tombola_status start(struct tb_temporary_sequence *own, const tombola_sta
   return TB_INVALID(error, "a beam search cannot be stateless; add it as a sequence");
 }
 
-bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tombola_step *step,
+bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tb_envelope *envelope,
                                   const tb_sequences *set, tb_arena *scratch) {
   static const tombola_state default_state = {0};
+  const tombola_step *step = envelope->step;
   const uint32_t count = step->state_count ? step->state_count : 1;
   if (count > temporaries->capacity) {
     struct tb_temporary_sequence *grown = tb_realloc(temporaries->items, count * sizeof *grown);
@@ -108,7 +107,8 @@ bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tom
   for (uint32_t i = 0; i < count; i++) {
     struct tb_temporary_sequence *own = &temporaries->items[i];
     const tombola_state *state = step->state_count ? &step->states[i] : &default_state;
-    own->status = start(own, state, &from, set, scratch, &own->error);
+    own->status = TB_CHECK_CANCELLED(envelope->cancellation, &own->error);
+    if (!own->status) own->status = start(own, state, &from, set, scratch, &own->error);
     from.state = own->status ? NULL : state;
     from.sequence = &own->sequence;
   }

@@ -5,6 +5,7 @@
 #ifndef TOMBOLA_CORE_ENGINE_TEMPORARY_SEQUENCES_H
 #define TOMBOLA_CORE_ENGINE_TEMPORARY_SEQUENCES_H
 
+#include "core/engine/step.h"
 #include "core/sequence/sequence.h"
 #include "core/sequence/sequences.h"
 
@@ -16,7 +17,7 @@ typedef struct tb_temporary_sequences {
 
 /* Starts one for each of the step's states, with the tries and the allowance of `set`. False if
  * memory runs out. It may reset `scratch`. */
-bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tombola_step *step,
+bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tb_envelope *envelope,
                                   const tb_sequences *set, tb_arena *scratch);
 
 /* A row's sequence, or the reason why its state is no good. */

@@ -49,8 +49,8 @@ DEPS = [
     )
     for name in [
         "engine/batch_test",
+        "engine/cancellation_test",
         "engine/float_mode_test",
-        "engine/pace_test",
     ]
 ]
 

@@ -3,7 +3,6 @@
 #define TOMBOLA_CORE_CPU_KERNEL_ROW_H
 
 #include "core/base/error.h"
-#include "core/base/pace.h"
 #include "core/cpu/kernel/select.h"
 #include "core/cpu/kernel/shape.h"
 
@@ -57,7 +56,6 @@ static const char *const *find_slice_blocks(const tb_row_plan *plan, tb_arena *s
 /* Makes no view yet. From here on, a failure of the job is this row's. */
 static tombola_status start_row(row_state *state, const tb_row_plan *plan, tb_job *job,
                                 workspace *work) {
-  TB_TRY(tb_go_on(NULL));
   job->failed = state->plan = plan;
   state->work = work;
   state->blocks = NULL;
