@@ -41,6 +41,7 @@ tombola_status tb_open_embedded(const tombola_options *options, tb_transport **t
   if (!self) return TB_NO_MEMORY(error);
   self->transport = (tb_transport){
       .send = start_step, .receive = finish_step, .is_ready = is_ready, .close = close_embedded};
+  self->transport.sequences = &self->sequences;
   self->transport.buffers.ordinal = options->device;
   tombola_status status = tb_pool_create(options->threads, &self->pool, error);
   const tb_engine_options wanted = {options->backend, options->device, options->sleep_in_waits};

@@ -36,8 +36,6 @@ static tombola_status narrow(const tombola_step *step, tombola_slice slice,
   }
   own->results = *results;
   own->envelope = tb_envelope_for(&own->step, results);
-  own->envelope.whole_vocab_size = step->vocab_size;
-  own->envelope.slice = slice;
   if (!tb_has_device_results(&own->envelope.device)) return TOMBOLA_OK;
   return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                  "the host merges shards, so they have no device results");
@@ -46,11 +44,11 @@ static tombola_status narrow(const tombola_step *step, tombola_slice slice,
 /* Ends the step unless there is another digest to exchange. */
 static tombola_status exchange(tb_sharded_step *own, const void *digests, uint32_t count,
                                tombola_digest *next, tombola_error *error) {
-  tb_engine *engine = own->transport->engine;
-  const tombola_status status = tb_engine_exchange(engine, digests, count, next, error);
+  tb_outcome outcome;
+  const tombola_status status =
+      tb_engine_exchange(own->transport->engine, digests, count, next, &outcome, error);
   if (next->bytes) return TOMBOLA_OK;
   own->transport = NULL;
-  const tb_outcome outcome = tb_engine_finish(engine);
   const tombola_status first =
       tb_results_fill(&own->results, &own->step, &outcome, NULL, status ? NULL : error);
   return status ? status : first;
@@ -67,7 +65,8 @@ tombola_status tombola_digest_slice(tombola *handle, const tombola_step *step, t
   if (!digest) return TB_INVALID(error, "there is nowhere to put the digest");
   tb_sharded_step *own = tb_sharded_step_of(handle);
   TB_TRY(narrow(step, slice, results ? results : &tb_no_results, own, error));
-  TB_TRY(transport->send(transport, &own->envelope, error));
+  TB_TRY(tb_engine_start_shard(transport->engine, transport->sequences, &own->envelope,
+                               step->vocab_size, slice, error));
   own->transport = transport;
   return exchange(own, NULL, 0, digest, error);
 }

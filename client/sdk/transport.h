@@ -25,7 +25,8 @@ struct tb_transport {
   void (*close)(tb_transport *self);
   /* NULL unless it is in this process, and then each step is received before the next is sent. */
   tb_engine *engine;
-  tb_buffers buffers; /* `close` clears them */
+  tb_sequences *sequences; /* the engine's, if there is one */
+  tb_buffers buffers;      /* `close` clears them */
   const tb_trie_calls *tries;
   void *trie_keeper;
 };

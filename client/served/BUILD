@@ -5,8 +5,8 @@ c_library(
     srcs = [
         "connection.c",
         "exchange.c",
-        "keeper.c",
-        "keeper.h",
+        "keepalive.c",
+        "keepalive.h",
         "stream.c",
     ],
     hdrs = [
@@ -31,13 +31,15 @@ c_library(
 c_library(
     name = "tombola_grpc",
     srcs = [
-        "mirror.c",
-        "mirror.h",
+        "backup.c",
+        "backup.h",
         "regions.c",
         "regions.h",
+        "replay.c",
+        "replay.h",
         "replicas.c",
-        "roster.c",
-        "roster.h",
+        "endpoints.c",
+        "endpoints.h",
         "served.c",
         "served.h",
         "staging.c",
@@ -53,6 +55,7 @@ c_library(
         "//core/base",
         "//core/cuda/device",
         "//core/sequence",
+        "//core/settings",
         "//core/trie",
         "//proto",
     ],

@@ -1,5 +1,5 @@
-/* A call of its own, beside a stream and on its connection, so that it reaches the same server:
- * any number of requests, then one reply. */
+/* A separate gRPC call with any number of requests and then one reply, as the calls on tries are.
+ * It uses the connection of a handle's stream, so that it reaches the same server. */
 #ifndef TOMBOLA_CLIENT_SERVED_EXCHANGE_H
 #define TOMBOLA_CLIENT_SERVED_EXCHANGE_H
 

@@ -1,28 +1,35 @@
-/* A served handle's transport. When its server is lost, it takes another, adds the mirrored
- * sequences and sends the unanswered steps again. A draw depends only on what those carry, and the
- * caller has seen none of their results, so no token is lost, repeated or changed. */
+/* The transport of a served handle, which sends its steps to one of several tombolad replicas.
+ *
+ * When that server is lost, the handle connects to another (endpoints.h), adds its own copy of the
+ * sequences there (backup.h, replay.h), and sends the unanswered steps again. A draw depends only
+ * on what those carry, and the caller has seen none of their results, so no token is lost, repeated
+ * or changed.
+ *
+ * Beneath this, served.c turns a step into a request and a reply into an outcome, staging.c and
+ * regions.c bring the logits to where the server reads them, and stream.c and connection.c move the
+ * bytes with gRPC. */
 #include <stdlib.h>
 
 #include "client/served/connection.h"
-#include "client/served/mirror.h"
-#include "client/served/roster.h"
+#include "client/served/endpoints.h"
+#include "client/served/replay.h"
 #include "core/base/error.h"
 #include "proto/runtime.h"
 
-/* So that a step which ends every stream that it is sent on cannot go round for ever. */
+/* A step might end every stream that it is sent on. This keeps it from being retried for ever. */
 enum { MOST_MOVES_WITHOUT_ANSWER = 3 };
 enum { FIRST_PAUSE_MS = 5, LONGEST_PAUSE_MS = 200 };
 
 typedef struct replicas {
   tb_transport transport;
-  tb_roster roster;
+  tb_endpoints endpoints;
   tb_served *served;
-  tb_mirror mirror;
+  tb_backup backup;
   uint32_t moves;
 
   const tb_envelope *unanswered[TOMBOLA_MAX_IN_FLIGHT]; /* step n is at n modulo the length */
   uint64_t sent, received;
-  uint64_t failed; /* the steps before this one have had their last chance */
+  uint64_t failed; /* the steps before this one failed over in vain, and end with `loss` */
   tombola_error loss;
 } replicas;
 
@@ -34,7 +41,7 @@ static tombola_status move_to(void *context, const tombola_options *options, con
                               uint32_t connect_ms, tombola_error *error) {
   replicas *self = context;
   tombola_status status = tb_served_connect(self->served, options, name, connect_ms, error);
-  if (!status) status = tb_mirror_restore(&self->mirror, self->served, error);
+  if (!status) status = tb_replay_all(&self->backup, self->served, error);
   for (uint64_t step = self->received; !status && step < self->sent; step++)
     status = tb_served_send(self->served, self->unanswered[step % TOMBOLA_MAX_IN_FLIGHT], error);
   if (status) tb_served_hang_up(self->served, error->message);
@@ -42,31 +49,31 @@ static tombola_status move_to(void *context, const tombola_options *options, con
 }
 
 /* Pauses vary, so that the handles of a lost server do not all come back at once. */
-static tombola_status search(replicas *self, tombola_error *error) {
-  const tombola_options *options = &self->roster.options;
+static tombola_status find_server(replicas *self, tombola_error *error) {
+  const tombola_options *options = &self->endpoints.options;
   const uint32_t patience_ms = options->failover_ms ? options->failover_ms : connect_ms_of(options);
   const gpr_timespec deadline = tb_deadline_in(patience_ms);
   for (uint32_t pause_ms = FIRST_PAUSE_MS;; pause_ms *= pause_ms < LONGEST_PAUSE_MS / 2 ? 2 : 1) {
-    const uint32_t left_ms = tb_ms_until(deadline), round_ms = connect_ms_of(options);
-    const tombola_status status = tb_roster_try_each(
-        &self->roster, left_ms < round_ms ? left_ms : round_ms, move_to, self, error);
-    /* A round that starts too late would hide the last true cause behind its own timeout. */
+    const uint32_t left_ms = tb_ms_until(deadline), pass_ms = connect_ms_of(options);
+    const tombola_status status = tb_endpoints_try_each(
+        &self->endpoints, left_ms < pass_ms ? left_ms : pass_ms, move_to, self, error);
+    /* A pass that had no time left would report its own timeout, and hide the real cause. */
     if (!status || tb_ms_until(deadline) < 2 * pause_ms) return status;
     gpr_sleep_until(
-        tb_deadline_in(1 + (uint32_t)(tb_random_seed(&self->roster.chance) % pause_ms)));
+        tb_deadline_in(1 + (uint32_t)(tb_random_seed(&self->endpoints.random) % pause_ms)));
   }
 }
 
-/* `cause` is why the server was lost. If no other is found, the steps in flight fail. The mirror
+/* `cause` is why the server was lost. If no other is found, the steps in flight fail. The backup
  * has none of their effects, so a later call can search again. */
 static bool move(replicas *self, const tombola_error *cause) {
   tombola_error refusal;
-  if (self->mirror.status)
-    tb_describe(&refusal, "the handle could not mirror its sequences (%s)",
-                tombola_status_name(self->mirror.status));
+  if (self->backup.status)
+    tb_describe(&refusal, "the handle could not keep a copy of its sequences (%s)",
+                tombola_status_name(self->backup.status));
   else if (self->moves++ == MOST_MOVES_WITHOUT_ANSWER)
     tb_describe(&refusal, "it moved %d times with no answer", MOST_MOVES_WITHOUT_ANSWER);
-  else if (!search(self, &refusal))
+  else if (!find_server(self, &refusal))
     return true;
   tb_served_hang_up(self->served, "none has taken its place yet");
   tb_describe(&self->loss, "%.130s; failover failed: %s", cause->message, refusal.message);
@@ -77,9 +84,10 @@ static bool move(replicas *self, const tombola_error *cause) {
 
 static bool has_failed_steps(const replicas *self) { return self->received < self->failed; }
 
-/* Whether to make again a call that gave `status`. If not, `cause` says all that went wrong. */
+/* Fails over if `status` calls for it, and says whether the caller should repeat its call. If
+ * failover itself fails, `cause` gains the reason. */
 static bool tries_again(replicas *self, tombola_status status, tombola_error *cause) {
-  if (status != TOMBOLA_UNAVAILABLE || self->roster.options.no_failover) return false;
+  if (status != TOMBOLA_UNAVAILABLE || self->endpoints.options.no_failover) return false;
   if (!has_failed_steps(self) && move(self, cause)) return true;
   *cause = self->loss;
   return false;
@@ -93,13 +101,13 @@ static bool recover(tb_transport *transport, tombola_status status, tombola_erro
 
 static tombola_status restore_and_send(replicas *self, const tb_envelope *envelope,
                                        tombola_error *error) {
-  if (self->mirror.has_stranded) {
+  if (self->backup.has_missing) {
     const tombola_step *steps[TOMBOLA_MAX_IN_FLIGHT];
     size_t count = 0;
     for (uint64_t step = self->received; step < self->sent; step++)
       steps[count++] = self->unanswered[step % TOMBOLA_MAX_IN_FLIGHT]->step;
     steps[count++] = envelope->step;
-    TB_TRY(tb_mirror_restore_for(&self->mirror, steps, count, self->served, error));
+    TB_TRY(tb_replay_missing(&self->backup, steps, count, self->served, error));
   }
   return tb_served_send(self->served, envelope, error);
 }
@@ -127,7 +135,8 @@ static tombola_status receive_outcome(tb_transport *transport, const tb_envelope
   } while (recover(transport, status, &cause));
   self->received++;
   if (status) return TB_FAIL(error, status, "%s", cause.message);
-  if (!self->roster.options.no_failover) tb_mirror_follow(&self->mirror, envelope->step, outcome);
+  if (!self->endpoints.options.no_failover)
+    tb_backup_follow(&self->backup, envelope->step, outcome);
   return TOMBOLA_OK;
 }
 
@@ -139,16 +148,16 @@ static bool is_ready(tb_transport *transport) {
 static void close_replicas(tb_transport *transport) {
   replicas *self = (replicas *)transport;
   tb_served_destroy(self->served);
-  tb_mirror_free(&self->mirror);
-  tb_roster_free(&self->roster);
+  tb_backup_free(&self->backup);
+  tb_endpoints_free(&self->endpoints);
   free(self);
 }
 
 static tombola_status start(replicas *self, const tombola_options *options, tombola_error *error) {
-  TB_TRY(tb_roster_start(&self->roster, options, error));
+  TB_TRY(tb_endpoints_start(&self->endpoints, options, error));
   self->served = tb_served_create(options, &self->transport);
   if (!self->served) return TB_NO_MEMORY(error);
-  return tb_roster_try_each(&self->roster, connect_ms_of(options), move_to, self, error);
+  return tb_endpoints_try_each(&self->endpoints, connect_ms_of(options), move_to, self, error);
 }
 
 tombola_status tb_open_served(const tombola_options *options, tb_transport **transport,
@@ -160,8 +169,7 @@ tombola_status tb_open_served(const tombola_options *options, tb_transport **tra
                                    .receive = receive_outcome,
                                    .is_ready = is_ready,
                                    .recover = recover,
-                                   .close = close_replicas},
-                     .mirror = TB_MIRROR_INIT};
+                                   .close = close_replicas}};
   const tombola_status status = start(self, options, error);
   if (status)
     close_replicas(&self->transport);

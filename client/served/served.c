@@ -13,11 +13,12 @@
 #include "proto/rpc.h"
 
 typedef struct sent_step {
-  tb_berth *berth;
+  tb_staging_slot *slot;
   uint64_t bytes, max_bytes; /* of its request, and the server's --max-message */
 } sent_step;
 
-/* Such a step would end the stream. So it is kept back, and is refused in its turn. */
+/* The server would end the stream on such a request. So it is never sent, and fails when its
+ * outcome is due. */
 static bool is_too_large(const sent_step *step) { return step->bytes > step->max_bytes; }
 
 struct tb_served {
@@ -40,7 +41,7 @@ static tombola_status stage_and_send(tb_served *self, tb_envelope envelope, sent
   tombola_step staged = *envelope.step;
   envelope.step = &staged;
   tb_placement placement;
-  TB_TRY(tb_stage(&self->staging, &staged, &placement, &step->berth, error));
+  TB_TRY(tb_stage(&self->staging, &staged, &placement, &step->slot, error));
   tb_arena_reset(&self->arena);
   tb_loans loans = 0;
   grpc_byte_buffer *request;
@@ -65,7 +66,7 @@ tombola_status tb_served_send(tb_served *self, const tb_envelope *envelope, tomb
   sent_step *step = step_at(self, self->sent);
   const tombola_status status = stage_and_send(self, *envelope, step, error);
   if (status)
-    tb_berth_leave(&self->staging, step->berth);
+    tb_staging_release(&self->staging, step->slot);
   else
     self->sent++;
   return status;
@@ -91,7 +92,7 @@ static tombola_status end_step(tb_served *self, const sent_step *step, receiver 
                     "; send less in one step, or raise that",
                     step->bytes, step->max_bytes)
           : receive(self->stream, self->timeout_ms, &reply, error);
-  tb_berth_leave(&self->staging, step->berth);
+  tb_staging_release(&self->staging, step->slot);
   if (unanswered) return unanswered;
   tombola_status refusal;
   tombola_error cause;
@@ -119,7 +120,7 @@ tombola_status tb_served_run(tb_served *self, const tb_envelope *envelope, tb_ou
 void tb_served_hang_up(tb_served *self, const char *cause) {
   if (self->stream) (void)tb_stream_abandon(self->stream, cause, NULL);
   while (self->received < self->sent)
-    tb_berth_leave(&self->staging, step_at(self, self->received++)->berth);
+    tb_staging_release(&self->staging, step_at(self, self->received++)->slot);
 }
 
 tombola_status tb_served_connect(tb_served *self, const tombola_options *options, const char *name,

@@ -11,21 +11,21 @@ tb_served *tb_served_create(const tombola_options *options, tb_transport *transp
 void tb_served_destroy(tb_served *self); /* accepts NULL */
 
 /* Hangs up, opens a stream to the one server of `options`, and shares the buffers with it. Nothing
- * else may be called until this has succeeded once. `name` is tb_connect's. */
+ * else may be called until this has succeeded once. For `name`, see tb_connect. */
 tombola_status tb_served_connect(tb_served *self, const tombola_options *options, const char *name,
                                  uint32_t connect_ms, tombola_error *error);
 
 /* Forgets the steps in flight. Until it connects again, every call fails with UNAVAILABLE. */
 void tb_served_hang_up(tb_served *self, const char *cause);
 
-/* As a transport's. */
+/* These work as tb_transport's send, is_ready and receive do, but without failover. */
 tombola_status tb_served_send(tb_served *self, const tb_envelope *envelope, tombola_error *error);
 bool tb_served_is_ready(tb_served *self);
 tombola_status tb_served_receive(tb_served *self, const tb_envelope *envelope, tb_outcome *outcome,
                                  tombola_error *error);
 
 /* Sends a step and waits for it. It runs after those in flight, which stay in flight; there must be
- * fewer than the most. */
+ * fewer than TOMBOLA_MAX_IN_FLIGHT of them. */
 tombola_status tb_served_run(tb_served *self, const tb_envelope *envelope, tb_outcome *outcome,
                              tombola_error *error);
 

@@ -13,22 +13,23 @@ typedef struct layout {
   bool reads_device, shares_device;
 } layout;
 
-static tombola_status share_event(tb_buffers *buffers, tb_berth *berth, tombola_error *error) {
-  if (!berth->event)
-    TB_TRY(tb_ipc_export_event(&buffers->device, &berth->event, &berth->event_handle, error));
-  if (berth->event_region) return TOMBOLA_OK;
-  return tb_side_share_event(buffers, &berth->event_handle, &berth->event_region, error);
+static tombola_status share_event(tb_buffers *buffers, tb_staging_slot *slot,
+                                  tombola_error *error) {
+  if (!slot->event)
+    TB_TRY(tb_ipc_export_event(&buffers->device, &slot->event, &slot->event_handle, error));
+  if (slot->event_region) return TOMBOLA_OK;
+  return tb_side_share_event(buffers, &slot->event_handle, &slot->event_region, error);
 }
 
 tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint32_t step_ms,
                                    tombola_error *error) {
   tb_buffers *buffers = staging->buffers;
   if (buffers->transport == TOMBOLA_TRANSPORT_INLINE) return TOMBOLA_OK;
-  for (size_t i = 0; i < TOMBOLA_MAX_IN_FLIGHT; i++) staging->berths[i].event_region = 0;
+  for (size_t i = 0; i < TOMBOLA_MAX_IN_FLIGHT; i++) staging->slots[i].event_region = 0;
   TB_TRY(tb_side_open(&staging->side, stream, step_ms, buffers, error));
   if (buffers->transport != TOMBOLA_TRANSPORT_CUDA) return TOMBOLA_OK;
   TB_TRY(tb_buffers_use_device(buffers, error));
-  return share_event(buffers, staging->berths, error);
+  return share_event(buffers, staging->slots, error);
 }
 
 /* Sets `place` if the server can read the matrix where it is. */
@@ -70,7 +71,7 @@ static tombola_status lay_out(tb_buffers *buffers, const tombola_step *step,
 }
 
 /* An inline step needs its copies only until it has been sent, so all share one buffer. */
-static tombola_status make_room(tb_staging *staging, tb_berth *berth, size_t size,
+static tombola_status make_room(tb_staging *staging, tb_staging_slot *slot, size_t size,
                                 tb_handle_buffer *room, tombola_error *error) {
   tb_buffers *buffers = staging->buffers;
   if (buffers->transport == TOMBOLA_TRANSPORT_INLINE) {
@@ -79,17 +80,17 @@ static tombola_status make_room(tb_staging *staging, tb_berth *berth, size_t siz
     *room = (tb_handle_buffer){.memory = TOMBOLA_HOST, .block = staging->pinned};
     return TOMBOLA_OK;
   }
-  const size_t had = berth->copies ? berth->copies->block.size : 0, grown = had + had / 2;
+  const size_t had = slot->copies ? slot->copies->block.size : 0, grown = had + had / 2;
   if (size > had) {
     const tombola_memory memory =
         buffers->transport == TOMBOLA_TRANSPORT_CUDA ? TOMBOLA_DEVICE : TOMBOLA_HOST;
-    tb_buffers_remove(buffers, berth->copies);
-    berth->copies = NULL;
-    /* The room to grow must not be what passes a limit. */
-    if (grown <= size || tb_buffers_add(buffers, memory, grown, &berth->copies, NULL))
-      TB_TRY(tb_buffers_add(buffers, memory, size, &berth->copies, error));
+    tb_buffers_remove(buffers, slot->copies);
+    slot->copies = NULL;
+    /* Tries for spare room, but takes the exact size if the server's limit allows no more. */
+    if (grown <= size || tb_buffers_add(buffers, memory, grown, &slot->copies, NULL))
+      TB_TRY(tb_buffers_add(buffers, memory, size, &slot->copies, error));
   }
-  *room = *berth->copies;
+  *room = *slot->copies;
   return TOMBOLA_OK;
 }
 
@@ -105,11 +106,11 @@ static tombola_status copy_rows(const tb_buffers *buffers, const tb_matrix *from
   return TOMBOLA_OK;
 }
 
-static tombola_status copy_all(tb_staging *staging, tb_berth *berth, const layout *plan,
+static tombola_status copy_all(tb_staging *staging, tb_staging_slot *slot, const layout *plan,
                                tombola_step *step, tb_placement *placement, tombola_error *error) {
   if (!plan->size) return TOMBOLA_OK;
   tb_handle_buffer room;
-  TB_TRY(make_room(staging, berth, plan->size, &room, error));
+  TB_TRY(make_room(staging, slot, plan->size, &room, error));
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++) {
     if (!plan->is_copied[kind]) continue;
     const tb_matrix matrix = tb_matrix_of(step, kind);
@@ -123,33 +124,33 @@ static tombola_status copy_all(tb_staging *staging, tb_berth *berth, const layou
 
 /* Each step has its own event, since a server that followed a later record would wait for a later
  * forward pass. */
-static tombola_status mark_ready(tb_buffers *buffers, tb_berth *berth, void *stream,
+static tombola_status mark_ready(tb_buffers *buffers, tb_staging_slot *slot, void *stream,
                                  tb_placement *placement, tombola_error *error) {
-  TB_TRY(share_event(buffers, berth, error));
-  TB_TRY(tb_cuda_event_record(&buffers->device, berth->event, stream, error));
-  berth->is_recorded = true;
-  placement->ready_event = berth->event_region;
+  TB_TRY(share_event(buffers, slot, error));
+  TB_TRY(tb_cuda_event_record(&buffers->device, slot->event, stream, error));
+  slot->is_recorded = true;
+  placement->ready_event = slot->event_region;
   return TOMBOLA_OK;
 }
 
 tombola_status tb_stage(tb_staging *staging, tombola_step *step, tb_placement *placement,
-                        tb_berth **berth, tombola_error *error) {
-  for (*berth = staging->berths; (*berth)->is_taken;) ++*berth;
-  (*berth)->is_taken = true;
+                        tb_staging_slot **slot, tombola_error *error) {
+  for (*slot = staging->slots; (*slot)->is_taken;) ++*slot;
+  (*slot)->is_taken = true;
   *placement = (tb_placement){0};
   tb_buffers *buffers = staging->buffers;
   layout plan = {0};
   if (step->row_count) TB_TRY(lay_out(buffers, step, placement, &plan, error));
   if (!plan.reads_device && !plan.shares_device)
-    return copy_all(staging, *berth, &plan, step, placement, error);
+    return copy_all(staging, *slot, &plan, step, placement, error);
 
   bool capturing;
   TB_TRY(tb_cuda_stream_is_capturing(&buffers->device, step->cuda_stream, &capturing, error));
   if (capturing) return TB_INVALID(error, "a served step cannot be captured in a CUDA graph");
-  tombola_status status = copy_all(staging, *berth, &plan, step, placement, error);
+  tombola_status status = copy_all(staging, *slot, &plan, step, placement, error);
   if (!status && plan.shares_device)
-    status = mark_ready(buffers, *berth, step->cuda_stream, placement, error);
-  if ((*berth)->is_recorded) return TOMBOLA_OK;
+    status = mark_ready(buffers, *slot, step->cuda_stream, placement, error);
+  if ((*slot)->is_recorded) return TOMBOLA_OK;
   /* The host needs the copies now, or else a failure has left some under way. */
   const tombola_status waited =
       tb_cuda_stream_wait(&buffers->device, step->cuda_stream, status ? NULL : error);
@@ -157,18 +158,18 @@ tombola_status tb_stage(tb_staging *staging, tombola_step *step, tb_placement *p
 }
 
 /* The event has passed already, unless the step was refused or the server lost. */
-void tb_berth_leave(const tb_staging *staging, tb_berth *berth) {
-  if (berth->is_recorded) (void)tb_cuda_event_wait(&staging->buffers->device, berth->event, NULL);
-  berth->is_taken = berth->is_recorded = false;
+void tb_staging_release(const tb_staging *staging, tb_staging_slot *slot) {
+  if (slot->is_recorded) (void)tb_cuda_event_wait(&staging->buffers->device, slot->event, NULL);
+  slot->is_taken = slot->is_recorded = false;
 }
 
 void tb_staging_free(tb_staging *staging) {
   tb_buffers *buffers = staging->buffers;
-  for (tb_berth *berth = staging->berths; berth < staging->berths + TOMBOLA_MAX_IN_FLIGHT;
-       berth++) {
-    tb_berth_leave(staging, berth);
-    if (!berth->event_region || buffers->unshare(buffers, berth->event_region))
-      tb_cuda_event_destroy(&buffers->device, berth->event);
+  for (tb_staging_slot *slot = staging->slots; slot < staging->slots + TOMBOLA_MAX_IN_FLIGHT;
+       slot++) {
+    tb_staging_release(staging, slot);
+    if (!slot->event_region || buffers->unshare(buffers, slot->event_region))
+      tb_cuda_event_destroy(&buffers->device, slot->event);
   }
   tb_buffer_free(&buffers->device, &staging->pinned);
   tb_buffers_clear(buffers);

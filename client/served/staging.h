@@ -7,20 +7,20 @@
 #include "proto/placement.h"
 
 /* What one step in flight has to itself. Each part is made when it is first needed. */
-typedef struct tb_berth {
+typedef struct tb_staging_slot {
   bool is_taken, is_recorded;
   tb_handle_buffer *copies;
   tb_cuda_event *event;
   tb_ipc_handle event_handle;
   uint64_t event_region;
-} tb_berth;
+} tb_staging_slot;
 
 /* Starts as {.buffers = ...}. */
 typedef struct tb_staging {
   tb_buffers *buffers;
   tb_side side;
   tb_buffer pinned; /* device rows on their way into a request */
-  tb_berth berths[TOMBOLA_MAX_IN_FLIGHT];
+  tb_staging_slot slots[TOMBOLA_MAX_IN_FLIGHT];
 } tb_staging;
 
 /* Shares the handle's buffers with a new stream, which has no request in flight, and so shows at
@@ -29,11 +29,11 @@ tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint3
                                    tombola_error *error);
 
 /* `step` has passed tb_step_check, and is changed to point at the copies. Whether or not this
- * succeeds, *berth is taken. */
+ * succeeds, *slot is taken. */
 tombola_status tb_stage(tb_staging *staging, tombola_step *step, tb_placement *placement,
-                        tb_berth **berth, tombola_error *error);
+                        tb_staging_slot **slot, tombola_error *error);
 /* Returns once no copy reads the caller's memory. */
-void tb_berth_leave(const tb_staging *staging, tb_berth *berth);
+void tb_staging_release(const tb_staging *staging, tb_staging_slot *slot);
 
 /* Frees all of the handle's buffers too. */
 void tb_staging_free(tb_staging *staging);

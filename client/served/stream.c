@@ -1,7 +1,7 @@
 /* With gRPC's event engine off (proto/tuning.c), bytes move only while a thread waits on the
  * completion queue. So a send waits until the socket has the whole request. It takes in replies
- * meanwhile, since a server reads no further while its reply is stuck. And the keeper thread looks
- * in once a second, since a peer closes a connection that does not answer its pings. */
+ * meanwhile, since a server reads no further while its reply is stuck. And the keepalive thread
+ * polls once a second, since a peer closes a connection that does not answer its pings. */
 #include "client/served/stream.h"
 
 #include <pthread.h>
@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "client/served/connection.h"
-#include "client/served/keeper.h"
+#include "client/served/keepalive.h"
 #include "core/base/error.h"
 #include "core/base/words.h"
 #include "proto/request.h"
@@ -27,8 +27,8 @@ struct tb_stream {
   grpc_call *call;
   uint64_t max_message;
 
-  tb_ward ward;
-  bool is_kept;
+  tb_keepalive keepalive;
+  bool has_keepalive;
   pthread_mutex_t lock; /* guards all below */
   uint64_t sent_at_visit;
 
@@ -89,7 +89,8 @@ static bool await(tb_stream *stream, int kind, gpr_timespec deadline) {
 
 /* ---- Losing the server --------------------------------------------------------------------- */
 
-/* The call keeps what it has not sent until it is released, so that cannot wait for closing. */
+/* Ends the call now, not when the stream is closed: until gRPC releases a call it holds the unsent
+ * parts of a request, which may be the caller's logits. */
 static void stop(tb_stream *stream) {
   if (!stream->call) return;
   stream->halted = stream->is_read_out = true;
@@ -109,7 +110,8 @@ static const char *unnamed_limit(const tb_stream *stream) {
                                                                        : "";
 }
 
-/* For when what was awaited has not come: the call has ended, or else the time has. */
+/* Marks the server as lost after a wait has failed, and records whether the call ended or the
+ * deadline passed. */
 static void lose(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
   if (stream->lost) return;
   stream->lost = true;
@@ -148,8 +150,9 @@ static void await_write(tb_stream *stream, gpr_timespec deadline, uint32_t timeo
   if (stream->pending[SEND] || stream->halted) lose(stream, deadline, timeout_ms);
 }
 
-/* The last loan ends with its write, and so nearly always before the operation does. But a call
- * that ends meanwhile may keep it until the call is released, which losing the server does. */
+/* Waits until gRPC no longer points into the caller's memory. That nearly always holds when the
+ * write completes. But a call that fails meanwhile may keep its slices until it is released, which
+ * `lose` does. */
 static void await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec deadline,
                         uint32_t timeout_ms) {
   while (atomic_load(loans)) {
@@ -158,7 +161,7 @@ static void await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec d
   }
 }
 
-/* The hint lets it go out with the request, and so costs no write of its own. */
+/* The buffer hint makes the announcement share a socket write with the request. */
 void tb_stream_announce(tb_stream *stream, const grpc_byte_buffer *request, uint32_t timeout_ms) {
   const size_t bytes = request->data.raw.slice_buffer.length;
   if (bytes <= TB_LARGE_REQUEST_BYTES) return;
@@ -255,10 +258,10 @@ static void visit(void *context) {
   pthread_mutex_unlock(&stream->lock);
 }
 
-static tombola_status have_kept(tb_stream *stream, tombola_error *error) {
-  stream->ward = (tb_ward){.visit = visit, .context = stream};
-  TB_TRY(tb_keeper_add(&stream->ward, error));
-  stream->is_kept = true;
+static tombola_status start_keepalive(tb_stream *stream, tombola_error *error) {
+  stream->keepalive = (tb_keepalive){.visit = visit, .context = stream};
+  TB_TRY(tb_keepalive_start(&stream->keepalive, error));
+  stream->has_keepalive = true;
   return TOMBOLA_OK;
 }
 
@@ -349,7 +352,7 @@ tombola_status tb_stream_open(const tombola_options *options, const char *name, 
   }
   start_call(opened, method);
   status = await_greeting(opened, options, deadline, timeout_ms, error);
-  if (!status) status = have_kept(opened, error);
+  if (!status) status = start_keepalive(opened, error);
   if (status)
     tb_stream_close(opened);
   else
@@ -367,7 +370,7 @@ uint64_t tb_stream_max_message(tb_stream *stream) {
 }
 
 void tb_stream_close(tb_stream *stream) {
-  if (stream->is_kept) tb_keeper_remove(&stream->ward);
+  if (stream->has_keepalive) tb_keepalive_stop(&stream->keepalive);
   stop(stream);
   drop_replies(stream);
   grpc_metadata_array_destroy(&stream->headers);

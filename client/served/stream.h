@@ -7,7 +7,8 @@
 
 typedef struct tb_stream tb_stream;
 
-/* Returns once the server has answered with this build's draw version. `name` is tb_connect's. */
+/* Returns once the server has answered with this build's draw version. For `name`, see tb_connect.
+ */
 tombola_status tb_stream_open(const tombola_options *options, const char *name, const char *method,
                               uint32_t timeout_ms, tb_stream **stream, tombola_error *error);
 void tb_stream_close(tb_stream *stream);

@@ -16,9 +16,9 @@ static tombola_status ask(const tb_remote_registry *registry, const char *method
   return tb_exchange_end(&exchange, sent, type, arena, reply, error);
 }
 
-static tombola_status put(void *keeper, const char *name, tombola_trie *trie,
+static tombola_status put(void *context, const char *name, tombola_trie *trie,
                           tombola_error *error) {
-  const tb_remote_registry *registry = keeper;
+  const tb_remote_registry *registry = context;
   tb_exchange exchange =
       tb_exchange_begin(*registry->stream, TB_PUT_TRIE_METHOD, registry->timeout_ms);
   tombola_status status = TOMBOLA_OK;
@@ -40,23 +40,23 @@ static tombola_status put(void *keeper, const char *name, tombola_trie *trie,
   return status;
 }
 
-static tombola_status drop(void *keeper, const char *name, tombola_error *error) {
+static tombola_status drop(void *context, const char *name, tombola_error *error) {
   Tombola__V1__DropTrieRequest request = TOMBOLA__V1__DROP_TRIE_REQUEST__INIT;
   request.name = (char *)name;
   tb_arena arena = {0};
   ProtobufCMessage *reply;
   const tombola_status status =
-      ask(keeper, TB_DROP_TRIE_METHOD, &request.base, &tombola__v1__drop_trie_response__descriptor,
+      ask(context, TB_DROP_TRIE_METHOD, &request.base, &tombola__v1__drop_trie_response__descriptor,
           &arena, &reply, error);
   tb_arena_free(&arena);
   return status;
 }
 
-static tombola_status list(void *keeper, tb_arena *arena, tb_trie_list *listing,
+static tombola_status list(void *context, tb_arena *arena, tb_trie_list *listing,
                            tombola_error *error) {
   const Tombola__V1__ListTriesRequest request = TOMBOLA__V1__LIST_TRIES_REQUEST__INIT;
   ProtobufCMessage *reply;
-  TB_TRY(ask(keeper, TB_LIST_TRIES_METHOD, &request.base,
+  TB_TRY(ask(context, TB_LIST_TRIES_METHOD, &request.base,
              &tombola__v1__list_tries_response__descriptor, arena, &reply, error));
   const Tombola__V1__ListTriesResponse *response = (void *)reply;
   *listing = (tb_trie_list){TB_ARENA_NEW(arena, tombola_trie_entry, response->n_tries),
@@ -67,7 +67,7 @@ static tombola_status list(void *keeper, tb_arena *arena, tb_trie_list *listing,
   return TOMBOLA_OK;
 }
 
-static tombola_status list_children(void *keeper, const char *name, const uint64_t *nodes,
+static tombola_status list_children(void *context, const char *name, const uint64_t *nodes,
                                     size_t count, tb_arena *arena, tb_offspring *offspring,
                                     tombola_error *error) {
   Tombola__V1__TransitionRequest request = TOMBOLA__V1__TRANSITION_REQUEST__INIT;
@@ -75,7 +75,7 @@ static tombola_status list_children(void *keeper, const char *name, const uint64
   request.nodes = (uint64_t *)nodes;
   request.n_nodes = count;
   ProtobufCMessage *reply;
-  TB_TRY(ask(keeper, TB_TRANSITION_METHOD, &request.base,
+  TB_TRY(ask(context, TB_TRANSITION_METHOD, &request.base,
              &tombola__v1__transition_response__descriptor, arena, &reply, error));
   const Tombola__V1__TransitionResponse *response = (void *)reply;
   size_t total = 0;

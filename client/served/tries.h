@@ -5,13 +5,13 @@
 #include "client/sdk/tries.h"
 #include "client/served/stream.h"
 
-/* Where the transport keeps its stream. */
+/* The server's trie registry. It points to the transport's stream, which failover replaces. */
 typedef struct tb_remote_registry {
   tb_stream *const *stream;
   uint32_t timeout_ms;
 } tb_remote_registry;
 
-/* For a keeper that is a tb_remote_registry. */
+/* Their context is a tb_remote_registry. */
 extern const tb_trie_calls tb_remote_registry_calls;
 
 #endif

@@ -4,10 +4,10 @@
 #include "core/base/sort.h"
 #include "core/engine/shard_row.h"
 
-enum { MOST_RANKS = 1 << 16 };
+enum { MOST_SHARDS = 1 << 16 };
 
 typedef struct tb_digest_header {
-  uint32_t draw_version, round, vocab_size, row_count;
+  uint32_t draw_version, exchange, vocab_size, row_count;
   uint64_t bytes;
   tombola_slice slice;
 } header;
@@ -17,7 +17,7 @@ static tb_shard_state *state_of(const tb_rows *rows, uint32_t index) {
 }
 
 static tombola_status start(tb_digests *digests, const tb_rows *rows, tombola_error *error) {
-  /* The other ranks have these rows, and so a digest of another size. */
+  /* The other shards have these rows, and so a digest of another size. */
   for (uint32_t i = 0; i < rows->batch.step->row_count; i++)
     if (rows->statuses[i] == TOMBOLA_OUT_OF_MEMORY) return TB_NO_MEMORY(error);
   digests->bytes = sizeof(header);
@@ -29,10 +29,10 @@ static tombola_status start(tb_digests *digests, const tb_rows *rows, tombola_er
 tombola_status tb_digests_make(tb_digests *digests, tb_rows *rows, tb_backend *backend,
                                tombola_error *error) {
   if (!digests->own) TB_TRY(start(digests, rows, error));
-  const tb_envelope *envelope = &rows->planner.envelope;
+  const tb_planner *planner = &rows->planner;
   memset(digests->own, 0, digests->bytes);
-  *digests->own = (header){TOMBOLA_DRAW_VERSION,      digests->round++, envelope->whole_vocab_size,
-                           envelope->step->row_count, digests->bytes,   envelope->slice};
+  *digests->own = (header){TOMBOLA_DRAW_VERSION,        digests->exchanges++, planner->vocab_size,
+                           rows->batch.step->row_count, digests->bytes,       planner->slice};
   tb_batch batch = rows->batch;
   batch.job_count = 0;
   char *part = (char *)(digests->own + 1);
@@ -54,15 +54,16 @@ tombola_status tb_digests_make(tb_digests *digests, tb_rows *rows, tb_backend *b
   return TOMBOLA_OK;
 }
 
-static tombola_status check_header(const header *own, const header *other, uint32_t rank,
+static tombola_status check_header(const header *own, const header *other, uint32_t shard,
                                    tombola_error *error) {
   if (other->draw_version != own->draw_version)
-    return TB_INVALID(error, "digest %u is of draw version %u, and this build's is %u", rank,
+    return TB_INVALID(error, "digest %u is of draw version %u, and this build's is %u", shard,
                       other->draw_version, own->draw_version);
-  if (other->round != own->round || other->vocab_size != own->vocab_size ||
+  if (other->exchange != own->exchange || other->vocab_size != own->vocab_size ||
       other->row_count != own->row_count || other->bytes != own->bytes ||
       other->slice.begin > other->slice.end)
-    return TB_INVALID(error, "digest %u is of another step, or another round of this one", rank);
+    return TB_INVALID(error, "digest %u is of another step, or another exchange of this one",
+                      shard);
   return TOMBOLA_OK;
 }
 
@@ -71,9 +72,9 @@ static tombola_status check_slices(const tb_digests *digests, uint32_t count, tb
   tb_pair *slices = TB_ARENA_NEW(arena, tb_pair, (size_t)2 * count);
   if (!slices) return TB_NO_MEMORY(error);
   uint32_t filled = 0, covered = 0;
-  for (uint32_t rank = 0; rank < count; rank++) {
-    const header *other = (const header *)(digests->gathered + rank * digests->bytes);
-    TB_TRY(check_header(digests->own, other, rank, error));
+  for (uint32_t shard = 0; shard < count; shard++) {
+    const header *other = (const header *)(digests->gathered + shard * digests->bytes);
+    TB_TRY(check_header(digests->own, other, shard, error));
     if (other->slice.begin < other->slice.end)
       slices[filled++] = (tb_pair){other->slice.begin, other->slice.end};
   }
@@ -90,8 +91,8 @@ tombola_status tb_digests_merge(tb_digests *digests, tb_rows *rows, const void *
                                 uint32_t count, tb_backend *host, bool *again,
                                 tombola_error *error) {
   tb_arena *arena = rows->planner.arena;
-  if (!count || count > MOST_RANKS || !gathered)
-    return TB_INVALID(error, "a merge needs from 1 to %d digests", MOST_RANKS);
+  if (!count || count > MOST_SHARDS || !gathered)
+    return TB_INVALID(error, "a merge needs from 1 to %d digests", MOST_SHARDS);
   digests->gathered = (uintptr_t)gathered % _Alignof(header)
                           ? tb_arena_copy(arena, gathered, count, digests->bytes)
                           : (char *)gathered;

@@ -22,7 +22,6 @@ struct tb_engine {
   tb_change_outcome *changes;
   tb_rows rows;
   tb_digests digests;
-  bool running;          /* on the back end */
   tombola_status status; /* of the back end */
   tombola_error cause;
 };
@@ -89,10 +88,17 @@ static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombo
   memcpy(outcome->trie, tb_catalog_info(added->catalog)->hash, sizeof outcome->trie);
 }
 
-__attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
-                                                           tb_sequences *sequences,
-                                                           const tb_envelope *envelope,
-                                                           tombola_error *error) {
+static tombola_status open_host(tb_engine *engine, tombola_error *error) {
+  if (engine->host) return TOMBOLA_OK;
+  return tb_cpu_open(TOMBOLA_BACKEND_AUTO, engine->pool, &engine->host, error);
+}
+
+/* Applies the changes and plans the rows. It is not inlined, so that none of its arithmetic moves
+ * outside the caller's floating-point mode. */
+__attribute__((noinline)) static tombola_status plan_step(tb_engine *engine,
+                                                          tb_sequences *sequences,
+                                                          const tb_envelope *envelope,
+                                                          tb_row_path path, tombola_error *error) {
   const tombola_step *step = envelope->step;
   tb_backend *backend = engine->backend;
   const tb_batch outline = empty_batch(envelope);
@@ -101,11 +107,10 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
                    "the %s back end cannot read device_drafts; use the cuda back end",
                    tombola_backend_name(backend->kind));
   TB_TRY(backend->admit(backend, &outline, error));
-  if ((envelope->whole_vocab_size || step->sparse_count) && !engine->host)
-    TB_TRY(tb_cpu_open(TOMBOLA_BACKEND_AUTO, engine->pool, &engine->host, error));
+  if (step->sparse_count) TB_TRY(open_host(engine, error));
   tb_arena_reset(&engine->arena);
   engine->changes = TB_ARENA_NEW(&engine->arena, tb_change_outcome, step->change_count);
-  if (!engine->changes || !tb_rows_start(&engine->rows, envelope, backend, &engine->arena) ||
+  if (!engine->changes || !tb_rows_start(&engine->rows, envelope, path, backend, &engine->arena) ||
       (!step->sequences && step->row_count &&
        !tb_temporary_sequences_start(&engine->temporaries, envelope, sequences, &engine->scratch)))
     return TB_NO_MEMORY(error);
@@ -114,17 +119,16 @@ __attribute__((noinline)) static tombola_status start_step(tb_engine *engine,
     apply_change(engine, sequences, &step->changes[i], &engine->changes[i]);
   engine->rows.planner.host = engine->host;
   tb_rows_plan(&engine->rows, sequences, &engine->temporaries);
-  engine->digests = (tb_digests){0};
-  engine->running = !envelope->whole_vocab_size;
-  engine->status =
-      engine->running ? backend->start(backend, &engine->rows.batch, &engine->cause) : TOMBOLA_OK;
   return TOMBOLA_OK;
 }
 
 tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences,
                                const tb_envelope *envelope, tombola_error *error) {
   const tb_float_mode mode = tb_float_mode_enter();
-  const tombola_status status = start_step(engine, sequences, envelope, error);
+  const tombola_status status =
+      plan_step(engine, sequences, envelope, tb_whole_rows(envelope->step), error);
+  if (!status)
+    engine->status = engine->backend->start(engine->backend, &engine->rows.batch, &engine->cause);
   tb_float_mode_leave(&mode);
   return status;
 }
@@ -134,31 +138,49 @@ bool tb_engine_is_ready(const tb_engine *engine) {
   return engine->status || !backend->is_ready || backend->is_ready(backend);
 }
 
-tb_outcome tb_engine_finish(tb_engine *engine) {
-  tb_backend *backend = engine->backend;
-  const tb_float_mode mode = tb_float_mode_enter();
-  if (engine->running && !engine->status && backend->finish)
-    engine->status = backend->finish(backend, &engine->rows.batch, &engine->cause);
+static tb_outcome commit_step(tb_engine *engine) {
   tb_rows_commit(&engine->rows, engine->status, &engine->cause);
-  tb_float_mode_leave(&mode);
   tb_temporary_sequences_end(&engine->temporaries);
   return (tb_outcome){engine->changes, engine->rows.outcomes};
 }
 
+tb_outcome tb_engine_finish(tb_engine *engine) {
+  tb_backend *backend = engine->backend;
+  const tb_float_mode mode = tb_float_mode_enter();
+  if (!engine->status && backend->finish)
+    engine->status = backend->finish(backend, &engine->rows.batch, &engine->cause);
+  const tb_outcome outcome = commit_step(engine);
+  tb_float_mode_leave(&mode);
+  return outcome;
+}
+
+tombola_status tb_engine_start_shard(tb_engine *engine, tb_sequences *sequences,
+                                     const tb_envelope *envelope, uint32_t vocab_size,
+                                     tombola_slice slice, tombola_error *error) {
+  TB_TRY(open_host(engine, error));
+  engine->digests = (tb_digests){0};
+  const tb_float_mode mode = tb_float_mode_enter();
+  const tombola_status status =
+      plan_step(engine, sequences, envelope, tb_sharded_rows(vocab_size, slice), error);
+  tb_float_mode_leave(&mode);
+  return status;
+}
+
 tombola_status tb_engine_exchange(tb_engine *engine, const void *gathered, uint32_t count,
-                                  tombola_digest *next, tombola_error *error) {
+                                  tombola_digest *next, tb_outcome *outcome, tombola_error *error) {
   tb_digests *digests = &engine->digests;
   tombola_status status = TOMBOLA_OK;
   bool again = true;
   const tb_float_mode mode = tb_float_mode_enter();
-  if (digests->round)
+  if (digests->exchanges)
     status = tb_digests_merge(digests, &engine->rows, gathered, count, engine->host, &again,
                               &engine->cause);
   if (!status && again)
     status = tb_digests_make(digests, &engine->rows, engine->backend, &engine->cause);
-  tb_float_mode_leave(&mode);
-  *next = !status && again ? (tombola_digest){digests->own, digests->bytes} : (tombola_digest){0};
   engine->status = status;
+  *next = !status && again ? (tombola_digest){digests->own, digests->bytes} : (tombola_digest){0};
+  if (!next->bytes) *outcome = commit_step(engine);
+  tb_float_mode_leave(&mode);
   return status ? TB_FAIL(error, status, "%s", engine->cause.message) : TOMBOLA_OK;
 }
 

@@ -57,11 +57,18 @@ static inline tombola_status tb_engine_step(tb_engine *engine, tb_sequences *seq
   return status;
 }
 
-/* Follows the start of a sharded step. Merges the ranks' digests, unless this is the first round,
- * and makes the next; one of no bytes means that the step is ready to finish. A failure is every
- * row's. */
+/* A sharded step takes these two calls in place of tb_engine_start and tb_engine_finish. The first
+ * applies the changes and plans the rows. The step's dense rows hold only `slice` of a vocabulary
+ * of `vocab_size`, and its own vocab_size is their width. */
+tombola_status tb_engine_start_shard(tb_engine *engine, tb_sequences *sequences,
+                                     const tb_envelope *envelope, uint32_t vocab_size,
+                                     tombola_slice slice, tombola_error *error);
+
+/* Merges the digests of all shards, except in the first call, and makes this shard's next digest.
+ * If that has no bytes, the step has been committed and *outcome is set. A failure ends the step
+ * too, and fails every row. */
 tombola_status tb_engine_exchange(tb_engine *engine, const void *gathered, uint32_t count,
-                                  tombola_digest *next, tombola_error *error);
+                                  tombola_digest *next, tb_outcome *outcome, tombola_error *error);
 
 /* tombola_reserve, with no step under way. */
 tombola_status tb_engine_reserve(tb_engine *engine, tombola_step_shape shape, tombola_error *error);

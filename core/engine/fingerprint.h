@@ -1,4 +1,4 @@
-/* Hashes of all that the ranks of a sharded step must agree on. Each rank applies a ban or a bias
+/* Hashes of all that the shards of a sharded step must agree on. Each shard applies a ban or a bias
  * only to its own slice, so one that the others lack would otherwise be ignored without a word. */
 #ifndef TOMBOLA_CORE_ENGINE_FINGERPRINT_H
 #define TOMBOLA_CORE_ENGINE_FINGERPRINT_H

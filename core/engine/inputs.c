@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "core/base/error.h"
-#include "core/base/ranks.h"
+#include "core/base/id_order.h"
 #include "core/settings/check.h"
 
 /* Lists of probabilities come rounded, or cut short, but by no more than this. */
@@ -16,12 +16,12 @@ static bool is_ascending(const int32_t *ids, uint32_t count) {
 }
 
 /* The lowest of the ids that occur twice. `order` has room for each distinct one. */
-static int32_t repeated_id(const tombola_sparse_row *sparse, const uint32_t *ranks,
+static int32_t repeated_id(const tombola_sparse_row *sparse, const uint32_t *ordinals,
                            int32_t *order) {
   int32_t lowest = INT32_MAX;
-  for (uint32_t i = 0; i < sparse->count; i++) order[ranks[i]] = (int32_t)i;
+  for (uint32_t i = 0; i < sparse->count; i++) order[ordinals[i]] = (int32_t)i;
   for (uint32_t i = 0; i < sparse->count; i++)
-    if (order[ranks[i]] != (int32_t)i && sparse->ids[i] < lowest) lowest = sparse->ids[i];
+    if (order[ordinals[i]] != (int32_t)i && sparse->ids[i] < lowest) lowest = sparse->ids[i];
   return lowest;
 }
 
@@ -29,15 +29,15 @@ static tombola_status sort_columns(const char *name, tb_arena *arena,
                                    const tombola_sparse_row *sparse, tb_row_plan *plan,
                                    tombola_error *error) {
   uint32_t distinct;
-  const uint32_t *ranks = tb_rank_ids(sparse->ids, sparse->count, arena, &distinct);
+  const uint32_t *ordinals = tb_order_ids(sparse->ids, sparse->count, arena, &distinct);
   int32_t *ids = TB_ARENA_NEW(arena, int32_t, sparse->count);
   float *logits = TB_ARENA_NEW(arena, float, sparse->count);
-  if (!ranks || !ids || !logits) return TB_NO_MEMORY(error);
+  if (!ordinals || !ids || !logits) return TB_NO_MEMORY(error);
   if (distinct < sparse->count)
-    return TB_INVALID(error, "%s lists token %d twice", name, repeated_id(sparse, ranks, ids));
+    return TB_INVALID(error, "%s lists token %d twice", name, repeated_id(sparse, ordinals, ids));
   for (uint32_t i = 0; i < sparse->count; i++) {
-    ids[ranks[i]] = sparse->ids[i];
-    logits[ranks[i]] = sparse->logits[i];
+    ids[ordinals[i]] = sparse->ids[i];
+    logits[ordinals[i]] = sparse->logits[i];
   }
   plan->ids = ids;
   plan->logits = logits;

@@ -24,7 +24,7 @@ static void start_plan(const tb_row *row, const tb_branch *branch, uint64_t inpu
                        tb_plan *plan) {
   const tb_sequence *sequence = row->sequence;
   tb_clear(plan, sizeof *plan);
-  plan->row.vocab_size = tb_vocab_size(&row->planner->envelope);
+  plan->row.vocab_size = row->planner->vocab_size;
   plan->row.params = &tb_neutral_params;
   plan->row.overlay = &tb_no_overlay;
   plan->row.noise = (tb_noise_key){row->outcome->seed, row->sample_index,
@@ -207,8 +207,8 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
   *fingerprint = tb_fingerprint_of(row, own);
   if (plan->input < envelope->step->logits.rows) {
     TB_TRY(tb_read_logits(envelope, plan->input, arena, own, error));
-    own->first_column = envelope->slice.begin;
-    own->columns = envelope->slice.end;
+    own->first_column = row->planner->slice.begin;
+    own->columns = row->planner->slice.end;
   }
   if (own->columns < own->vocab_size && !clip_ids(own, own->columns, arena))
     return TB_NO_MEMORY(error);

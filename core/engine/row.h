@@ -10,6 +10,11 @@
 /* What the rows of one step share. */
 typedef struct tb_planner {
   tb_envelope envelope;
+  /* The whole vocabulary, and the part of it that the step's dense rows hold. That is all of it
+   * except on a shard, where the step's own vocab_size is only the width of the slice. */
+  uint32_t vocab_size;
+  tombola_slice slice;
+  const struct tb_row_handler *const *handlers; /* by kind of row */
   tb_arena *arena;
   size_t logprobs_left; /* of TOMBOLA_MAX_LOGPROBS */
   size_t reads_left;    /* of TOMBOLA_MAX_READS */

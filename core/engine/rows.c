@@ -14,8 +14,19 @@ static const tb_row_handler *const handlers[] = {
     [TOMBOLA_DRAFT] = &tb_draft_row, [TOMBOLA_VERIFY] = &tb_verify_row,
     [TOMBOLA_BEAM] = &tb_beam_row};
 
-static const tb_row_handler *handler_of(const tb_row *row) {
-  return row->planner->envelope.whole_vocab_size ? &tb_shard_row : handlers[row->kind];
+tb_row_path tb_whole_rows(const tombola_step *step) {
+  return (tb_row_path){handlers, step->vocab_size, {0, step->vocab_size}};
+}
+
+tb_row_path tb_sharded_rows(uint32_t vocab_size, tombola_slice slice) {
+  /* One handler serves the kinds that a shard can run, and refuses the others. */
+  static const tb_row_handler *const sharded[] = {
+      [TOMBOLA_DRAW] = &tb_shard_row,  [TOMBOLA_PEEK] = &tb_shard_row,
+      [TOMBOLA_SCORE] = &tb_shard_row, [TOMBOLA_SCORE_ALL] = &tb_shard_row,
+      [TOMBOLA_DRAFT] = &tb_shard_row, [TOMBOLA_VERIFY] = &tb_shard_row,
+      [TOMBOLA_BEAM] = &tb_shard_row};
+  _Static_assert(sizeof sharded == sizeof handlers, "every kind of row needs a handler");
+  return (tb_row_path){sharded, vocab_size, slice};
 }
 
 const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombola_error *error) {
@@ -24,12 +35,15 @@ const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombol
   return message ? message : tombola_status_name(status);
 }
 
-bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_backend *backend,
-                   tb_arena *arena) {
+bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
+                   tb_backend *backend, tb_arena *arena) {
   const uint32_t count = envelope->step->row_count;
   /* Field by field, since clearing the whole planner first is a measurable part of a small step. */
   tb_planner *planner = &rows->planner;
   planner->envelope = *envelope;
+  planner->vocab_size = path.vocab_size;
+  planner->slice = path.slice;
+  planner->handlers = path.handlers;
   planner->arena = arena;
   planner->logprobs_left = TOMBOLA_MAX_LOGPROBS;
   planner->reads_left = TOMBOLA_MAX_READS;
@@ -123,9 +137,9 @@ static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *
                    "the row expects position %" PRId64 ", but its sequence is at %u", expected,
                    outcome->position);
   TB_TRY(check_kind(row, error));
-  TB_TRY(tb_sequence_check_ids(sequence, tb_vocab_size(&row->planner->envelope), error));
+  TB_TRY(tb_sequence_check_ids(sequence, row->planner->vocab_size, error));
   if (moves_sequence(row)) TB_TRY(tb_account_allows_growth(account, sequence, 1, error));
-  TB_TRY(handler_of(row)->plan(row, error));
+  TB_TRY(row->planner->handlers[row->kind]->plan(row, error));
   if (step->sequences) tb_account_recount(account, sequence);
   sequence->moving |= moves_sequence(row);
   return TOMBOLA_OK;
@@ -193,7 +207,7 @@ void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *c
     if (!own && row->job->device_drafts) own = tb_conclude_device_drafts(row, &error);
     if (!own)
       own = row->job->status ? tb_describe_job(row->job, &error)
-                             : handler_of(row)->conclude(row, &error);
+                             : row->planner->handlers[row->kind]->conclude(row, &error);
     if (own) fail_row(row, own, status ? cause : &error);
   }
   for (const tb_row *row = rows->planned; row < end; row++) {

@@ -15,9 +15,20 @@ typedef struct tb_rows {
   tb_batch batch;
 } tb_rows;
 
+/* How a step's rows are planned and concluded: from whole rows of logits, or from a shard's slice
+ * of each. The fields are as in tb_planner. */
+typedef struct tb_row_path {
+  const tb_row_handler *const *handlers;
+  uint32_t vocab_size;
+  tombola_slice slice;
+} tb_row_path;
+
+tb_row_path tb_whole_rows(const tombola_step *step);
+tb_row_path tb_sharded_rows(uint32_t vocab_size, tombola_slice slice);
+
 /* Makes room in `arena`. False if memory runs out. */
-bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_backend *backend,
-                   tb_arena *arena);
+bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
+                   tb_backend *backend, tb_arena *arena);
 
 /* Fills the batch with the jobs of the rows that can run. */
 void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,

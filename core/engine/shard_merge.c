@@ -103,7 +103,7 @@ static tombola_status gather(const merger *now, bool *may_have_more) {
 static tombola_status plan_listing(const merger *now, tb_token_logits listing,
                                    const tb_sampling_params *params, tb_plan *plan) {
   const tb_row *row = now->row;
-  const uint32_t vocab_size = tb_vocab_size(&row->planner->envelope);
+  const uint32_t vocab_size = row->planner->vocab_size;
   *plan = (tb_plan){.row = {.vocab_size = vocab_size,
                             .params = params,
                             .overlay = &tb_no_overlay,

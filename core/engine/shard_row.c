@@ -7,7 +7,7 @@ static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
 static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombola_error *error) {
   const tb_config *config = &row->sequence->config;
-  const uint32_t vocab_size = tb_vocab_size(&row->planner->envelope);
+  const uint32_t vocab_size = row->planner->vocab_size;
   const uint32_t top_k = config->params.temperature == 0 ? 1 : config->params.top_k;
   const bool reports = config->settings.logprobs >= 0;
   self->by_frontier = config->params.temperature != 0 && (!top_k || top_k >= vocab_size);
@@ -108,7 +108,7 @@ void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) 
   *digest = (tb_row_digest){self->fingerprint, (int32_t)job->status, job->culprit, 0, 0};
   /* Had the row failed on this rank alone, its digest would be shorter than the others'. */
   const tb_envelope *envelope = &row->planner->envelope;
-  if (envelope->slice.begin < envelope->slice.end &&
+  if (row->planner->slice.begin < row->planner->slice.end &&
       row->first_logits >= envelope->step->logits.rows)
     *digest = (tb_row_digest){digest->fingerprint, TOMBOLA_INVALID_ARGUMENT, -1, 0, 0};
   if (digest->status || self->phase != TB_CANDIDATES) return;

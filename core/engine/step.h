@@ -18,10 +18,6 @@ typedef struct tb_envelope {
   tb_device_results device;
   bool replayed;      /* as in tb_batch */
   bool omits_endings; /* Nobody will read them, and a trie's leaf may have millions of items. */
-  /* Unless this is 0, the dense rows hold a slice of a vocabulary of this size, and the step's
-   * vocab_size is only their width. */
-  uint32_t whole_vocab_size;
-  tombola_slice slice;
   const tb_cancellation *cancellation; /* or NULL */
 } tb_envelope;
 
@@ -39,10 +35,6 @@ bool tb_same_lists(const tombola_state *state, const tombola_state *other);
  * and limits. What concerns one row or one change is left to the engine. Sets *score_count to the
  * number of scores that the step returns. */
 tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tombola_error *error);
-
-static inline uint32_t tb_vocab_size(const tb_envelope *envelope) {
-  return envelope->whole_vocab_size ? envelope->whole_vocab_size : envelope->step->vocab_size;
-}
 
 static inline size_t tb_logits_stride(const tombola_step *step) {
   return step->logits.stride ? step->logits.stride : step->vocab_size;

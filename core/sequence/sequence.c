@@ -95,8 +95,8 @@ tombola_status tb_sequence_start(tb_sequence *sequence, const tombola_state *sta
   TB_TRY(tb_config_set(&sequence->config, state->settings ? state->settings : &tb_default_settings,
                        error));
   TB_TRY(tb_sequence_set_history(sequence, state, error));
-  if (!sequence->is_record && !tb_token_counts_build(&sequence->token_counts, &sequence->config,
-                                                     &sequence->history, scratch))
+  if (!tb_token_counts_build(&sequence->token_counts, &sequence->config, &sequence->history,
+                             scratch))
     return TB_NO_MEMORY(error);
   return tb_sequence_set_position(sequence, state, error);
 }
@@ -124,7 +124,6 @@ void tb_sequence_free(tb_sequence *sequence) {
   tb_token_counts_free(&sequence->token_counts);
   tb_free(sequence->history.tokens);
   tb_catalog_release(sequence->catalog);
-  tb_free(sequence->note);
 }
 
 tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings *settings,
@@ -133,9 +132,8 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
   if (!status && config.settings.beam_width)
     status = TB_INVALID(error, "an update cannot set beam_width; add a search instead");
-  if (!status && !sequence->is_record &&
-      !tb_token_counts_update(&sequence->token_counts, &sequence->config, &config,
-                              &sequence->history, scratch))
+  if (!status && !tb_token_counts_update(&sequence->token_counts, &sequence->config, &config,
+                                         &sequence->history, scratch))
     status = TB_NO_MEMORY(error);
   if (status) {
     tb_config_free(&config);

@@ -24,10 +24,6 @@ typedef struct tb_sequence {
   size_t counted_bytes;     /* its part of its set's bytes */
   bool moving;              /* between plan and commit: a row of this step will append to it */
   bool is_temporary; /* a stateless row's: no token is ever pushed, so its tally never grows */
-  /* A record keeps what another set needs to add it, and cannot draw: it has no tally, catalog or
-   * search. Its owner may give it a note, a block from tb_malloc that is freed with it. */
-  bool is_record;
-  void *note;
 } tb_sequence;
 
 /* The calls that take `scratch` may reset it, and keep nothing in it. */

@@ -42,14 +42,12 @@ static void place(tb_sequences *sequences, tb_sequence *sequence, size_t slot) {
 static tombola_status begin(tb_sequences *sequences, tb_sequence *sequence,
                             const tombola_state *state, const tb_sequence *source,
                             tb_arena *scratch, tombola_error *error) {
-  sequence->is_record = sequences->only_records;
   if (source) return tb_sequence_copy(sequence, source, state->sample_index, error);
   sequence->seed =
       tb_has_seed(state->settings) ? state->settings->seed : tb_random_seed(&sequences->seeds);
-  if (!sequence->is_record)
-    TB_TRY(tb_open_catalog_of(state, sequences->registry, &sequence->catalog, error));
+  TB_TRY(tb_open_catalog_of(state, sequences->registry, &sequence->catalog, error));
   TB_TRY(tb_sequence_start(sequence, state, scratch, error));
-  if (!sequence->config.settings.beam_width || sequence->is_record) return TOMBOLA_OK;
+  if (!sequence->config.settings.beam_width) return TOMBOLA_OK;
   sequence->search = tb_search_create(sequence);
   return sequence->search ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }

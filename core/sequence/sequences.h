@@ -18,7 +18,6 @@ typedef struct tb_sequences {
   tb_seed_source seeds;
   tb_registry *registry; /* borrowed: where their tries are found */
   tb_account account;
-  bool only_records; /* makes every sequence a record; see tb_sequence */
 } tb_sequences;
 
 /* Applies a change whole, or not at all. It may reset `scratch`, and keeps nothing in it. */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/base/error.h"
-#include "core/base/ranks.h"
+#include "core/base/id_order.h"
 
 static tombola_status check_pointer(const char *name, const void *items, size_t count,
                                     tombola_error *error) {

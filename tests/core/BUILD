@@ -18,7 +18,7 @@ DEPS = [
     for name in [
         "base/arena_test",
         "base/id_map_test",
-        "base/ranks_test",
+        "base/id_order_test",
         "base/sort_test",
         "conformance_test",
         "cpu/scan_test",

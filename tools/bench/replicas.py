@@ -43,8 +43,8 @@ def pauses() -> None:
 
 def mirroring() -> None:
     table(
-        "Keeping the mirror: the median step on rows of 1,000 logits (us)",
-        ["Batch", "No failover", "Mirrored"],
+        "Keeping the backup: the median step on rows of 1,000 logits (us)",
+        ["Batch", "No failover", "With failover"],
     )
     with serving() as server:
         for batch in (1, 64):

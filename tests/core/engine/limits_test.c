@@ -9,20 +9,22 @@ enum { VOCAB = 100, ROWS = 3 };
 static const float flat[VOCAB] = {0};
 
 /* Plans three alike rows, the last of which has to be refused with `part` in its message. */
-static void assert_last_is_refused(const tb_fixture *fixture, tb_envelope envelope, size_t logprobs,
+static void assert_last_is_refused(const tb_fixture *fixture, bool sharded, size_t logprobs,
                                    size_t reads, const char *part) {
   tombola_settings settings = tombola_default_settings();
   settings.top_k = settings.logprobs = 10;
   tombola_step step = tb_step_over(flat, VOCAB, ROWS, fixture->arena);
   step.states = &(tombola_state){.settings = &settings};
   step.state_count = 1;
-  envelope.step = &step;
+  const tb_envelope envelope = {.step = &step};
+  const tb_row_path path =
+      sharded ? tb_sharded_rows(VOCAB, (tombola_slice){0, VOCAB}) : tb_whole_rows(&step);
   tb_arena arena = {0}, scratch = {0};
   tb_sequences sequences = {0};
   tb_temporary_sequences temporaries = {0};
   tb_rows rows;
-  assert_true(tb_rows_start(&rows, &envelope, NULL, &arena));
-  assert_true(tb_temporary_sequences_start(&temporaries, &step, &sequences, &scratch));
+  assert_true(tb_rows_start(&rows, &envelope, path, NULL, &arena));
+  assert_true(tb_temporary_sequences_start(&temporaries, &envelope, &sequences, &scratch));
   rows.planner.logprobs_left = logprobs;
   rows.planner.reads_left = reads;
   tb_rows_plan(&rows, &sequences, &temporaries);
@@ -35,10 +37,9 @@ static void assert_last_is_refused(const tb_fixture *fixture, tb_envelope envelo
 }
 
 static void only_the_rows_past_a_shared_limit_are_refused(const tb_fixture *fixture) {
-  assert_last_is_refused(fixture, (tb_envelope){0}, 29, ROWS, "logprobs");
-  assert_last_is_refused(fixture, (tb_envelope){0}, 30, ROWS - 1, "logits rows");
-  const tb_envelope shard = {.whole_vocab_size = VOCAB, .slice = {0, VOCAB}};
-  assert_last_is_refused(fixture, shard, 59, ROWS, "digest");
+  assert_last_is_refused(fixture, false, 29, ROWS, "logprobs");
+  assert_last_is_refused(fixture, false, 30, ROWS - 1, "logits rows");
+  assert_last_is_refused(fixture, true, 59, ROWS, "digest");
 }
 
 int main(void) {

@@ -1,4 +1,4 @@
-#include "core/base/ranks.h"
+#include "core/base/id_order.h"
 
 #include <string.h>
 
@@ -32,8 +32,8 @@ uint32_t tb_largest_id(const int32_t *ids, size_t count) {
   return largest;
 }
 
-COUNTS_BITS static bool rank_by_bitmap(const uint32_t *ids, size_t count, size_t words,
-                                       tb_arena *arena, uint32_t *ranks, uint32_t *distinct) {
+COUNTS_BITS static bool order_by_bitmap(const uint32_t *ids, size_t count, size_t words,
+                                        tb_arena *arena, uint32_t *ordinals, uint32_t *distinct) {
   uint64_t *present = TB_ARENA_NEW(arena, uint64_t, words);
   uint32_t *before = TB_ARENA_NEW(arena, uint32_t, words), total = 0;
   if (!present || !before) return false;
@@ -45,14 +45,14 @@ COUNTS_BITS static bool rank_by_bitmap(const uint32_t *ids, size_t count, size_t
   }
   for (size_t i = 0; i < count; i++) {
     const uint64_t up_to_own = present[ids[i] / 64] << (63 - ids[i] % 64);
-    ranks[i] = before[ids[i] / 64] + (uint32_t)__builtin_popcountll(up_to_own) - 1;
+    ordinals[i] = before[ids[i] / 64] + (uint32_t)__builtin_popcountll(up_to_own) - 1;
   }
   *distinct = total;
   return true;
 }
 
-static bool rank_by_sort(const uint32_t *ids, size_t count, tb_arena *arena, uint32_t *ranks,
-                         uint32_t *distinct) {
+static bool order_by_sort(const uint32_t *ids, size_t count, tb_arena *arena, uint32_t *ordinals,
+                          uint32_t *distinct) {
   tb_pair *pairs = TB_ARENA_NEW(arena, tb_pair, 2 * count);
   if (!pairs) return false;
   for (uint32_t i = 0; i < count; i++) pairs[i] = (tb_pair){ids[i], i};
@@ -60,19 +60,20 @@ static bool rank_by_sort(const uint32_t *ids, size_t count, tb_arena *arena, uin
   uint32_t total = 0;
   for (size_t i = 0; i < count; i++) {
     total += !i || pairs[i].key != pairs[i - 1].key;
-    ranks[pairs[i].value] = total - 1;
+    ordinals[pairs[i].value] = total - 1;
   }
   *distinct = total;
   return true;
 }
 
-const uint32_t *tb_rank_ids(const int32_t *ids, size_t count, tb_arena *arena, uint32_t *distinct) {
+const uint32_t *tb_order_ids(const int32_t *ids, size_t count, tb_arena *arena,
+                             uint32_t *distinct) {
   const size_t words = tb_largest_id(ids, count) / 64 + 1;
-  uint32_t *ranks = TB_ARENA_NEW(arena, uint32_t, count);
-  if (!ranks) return NULL;
-  const bool ranked =
+  uint32_t *ordinals = TB_ARENA_NEW(arena, uint32_t, count);
+  if (!ordinals) return NULL;
+  const bool ordered =
       words <= count * WORDS_PER_SORTED_ID && CAN_COUNT_BITS
-          ? rank_by_bitmap((const uint32_t *)ids, count, words, arena, ranks, distinct)
-          : rank_by_sort((const uint32_t *)ids, count, arena, ranks, distinct);
-  return ranked ? ranks : NULL;
+          ? order_by_bitmap((const uint32_t *)ids, count, words, arena, ordinals, distinct)
+          : order_by_sort((const uint32_t *)ids, count, arena, ordinals, distinct);
+  return ordered ? ordinals : NULL;
 }

@@ -1,9 +1,9 @@
-#include "core/base/ranks.h"
+#include "core/base/id_order.h"
 
 #include "tests/support/testing.h"
 
 /* Few ids over a wide range are sorted, and many over a narrow one go through a bitmap. */
-static void an_id_ranks_by_the_distinct_ids_below_it(const tb_fixture *fixture) {
+static void an_ordinal_counts_the_distinct_ids_below_it(const tb_fixture *fixture) {
   tb_arena arena = {0};
   for (int turn = 0; turn < 400; turn++) {
     int32_t ids[200];
@@ -20,19 +20,19 @@ static void an_id_ranks_by_the_distinct_ids_below_it(const tb_fixture *fixture) 
       if ((uint32_t)ids[i] > largest) largest = (uint32_t)ids[i];
     }
     tb_arena_reset(&arena);
-    const uint32_t *ranks = tb_rank_ids(ids, count, &arena, &distinct);
+    const uint32_t *ordinals = tb_order_ids(ids, count, &arena, &distinct);
     assert_int_equal(distinct, firsts);
     assert_int_equal(tb_largest_id(ids, count), largest);
     for (uint32_t i = 0; i < count; i++) {
       uint32_t below = 0;
       for (uint32_t j = 0; j < count; j++) below += is_first[j] && ids[j] < ids[i];
-      assert_int_equal(ranks[i], below);
+      assert_int_equal(ordinals[i], below);
     }
   }
   tb_arena_free(&arena);
 }
 
 int main(void) {
-  static const tb_test tests[] = {TB_TEST(an_id_ranks_by_the_distinct_ids_below_it)};
+  static const tb_test tests[] = {TB_TEST(an_ordinal_counts_the_distinct_ids_below_it)};
   return tb_run_tests(tests, TB_COUNT(tests));
 }
