@@ -76,7 +76,10 @@ def test_every_module_and_command_has_code_for_each_gpu_from_cuda_12_8(env):
 
 def test_the_tag_is_the_newest_glibc_that_any_file_asks_for(env):
     files = [*site_of(env).glob("tombola*/*.so*"), *site_of(env).glob("tombola_programs/tombola*")]
-    newest = max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", run("readelf", "-V", *files))))
+    versions = run("readelf", "-V", *files)
+    newest = max(map(int, re.findall(r"Name: GLIBC_2\.(\d+)", versions)))
+    # Every distribution with such a glibc has the libgcc of GCC 7 or later.
+    assert max(map(int, re.findall(r"Name: GCC_(\d+)", versions))) <= 7
     (wheel,) = MADE.glob("dist/*.whl")
     assert f"-cp311-abi3-manylinux_2_{newest}_" in wheel.name
 

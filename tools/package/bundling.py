@@ -8,7 +8,6 @@ what a guest needs gets new names for both, and the two sets never meet.
 import argparse
 import hashlib
 import os
-import re
 import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,9 +19,6 @@ import licences
 
 _NOWHERE = b"/nonexistent"
 _LINKER_SYMBOLS = {"_init", "_fini", "_edata", "_end", "__bss_start"}
-# auditwheel takes these versions to be asked of the system's libstdc++, whichever file they name.
-# "DH" in place of "CX" keeps a name's length and its ELF hash.
-_CXX_VERSION = re.compile(rb"CX(?=X(?:_3|ABI_1)\.[0-9.]+\0)")
 
 
 class PrivateNames:
@@ -56,7 +52,6 @@ class PrivateNames:
     def apply(self, file: Path) -> None:
         renamed = [name for name in elf.needed_by(file) if name in self._files]
         if renamed or file.name in self._files.values():
-            file.write_bytes(_CXX_VERSION.sub(b"DH", file.read_bytes()))
             self.rename_symbols(file)
         if renamed:
             pairs = (("--replace-needed", name, self._files[name]) for name in renamed)

@@ -41,3 +41,11 @@ def exported_by(file: Path) -> set[str]:
     symbols = (line.split() for line in listing.splitlines())
     # Absolute symbols name versions.
     return {name.partition("@")[0] for name, kind, *_ in symbols if kind != "A"}
+
+
+def glibc_needed_by(file: Path) -> int:
+    """The N of the oldest glibc 2.N that has every symbol version which the file asks for."""
+    needs = run("readelf", "--version-info", "--wide", file).partition("Version needs section")[2]
+    minors = [int(minor) for minor in re.findall(r"Name: GLIBC_2\.(\d+)", needs)]
+    # This version names a kind of relocation, which the loader has known since 2.36.
+    return max([*minors, 36 if "GLIBC_ABI_DT_RELR" in needs else 0])

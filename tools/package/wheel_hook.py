@@ -11,11 +11,13 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 sys.path.insert(0, str(Path(__file__).parent))  # hatchling loads this file by its path
 
+import elf
 from bundling import bundle, install
 from checkout import ROOT, built
 
 
-def lay_out(outputs: Path, site: Path) -> None:
+def lay_out(outputs: Path, site: Path) -> list[Path]:
+    """Fills `site` with the wheel's content, and returns its programs and libraries."""
     package = outputs / "client/python/site/tombola"
     for file in filter(Path.is_file, package.iterdir()):
         install(file, site / "tombola" / file.name, 0o644)
@@ -23,7 +25,18 @@ def lay_out(outputs: Path, site: Path) -> None:
     install(ROOT / "tools/package/tombola_programs.py", commands / "__init__.py", 0o644)
     programs = [install(path, commands / path.name) for path in outputs.glob("bin/tombola*")]
     libraries = site / "tombola.libs"
-    bundle(outputs, programs, list(site.glob("tombola/*.so")), libraries, libraries / "licenses")
+    modules = list(site.glob("tombola/*.so"))
+    bundle(outputs, programs, modules, libraries, libraries / "licenses")
+    return [*programs, *modules, *libraries.glob("*.so*")]
+
+
+def platform_tag(binaries: list[Path]) -> str:
+    """PEP 600's tag for files that ask the system for nothing but glibc and libgcc.
+
+    auditwheel cannot work it out: it takes the symbol versions of the bundled libstdc++ to be
+    asked of the system's.
+    """
+    return f"manylinux_2_{max(map(elf.glibc_needed_by, binaries))}_{platform.machine()}"
 
 
 class BazelHook(BuildHookInterface):  # type: ignore[misc]
@@ -34,10 +47,10 @@ class BazelHook(BuildHookInterface):  # type: ignore[misc]
         # pip builds in a clone that it then deletes, which would orphan a server and its outputs.
         keep = "TOMBOLA_KEEP_BUILD" in os.environ
         with built(["//:programs", "//client/python"], keep=keep) as outputs:
-            lay_out(outputs, Path(self.site.name))
+            binaries = lay_out(outputs, Path(self.site.name))
         build_data["force_include"] = {str(at): at.name for at in Path(self.site.name).iterdir()}
         build_data["pure_python"] = False
-        build_data["tag"] = f"cp311-abi3-linux_{platform.machine()}"
+        build_data["tag"] = f"cp311-abi3-{platform_tag(binaries)}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self.site.cleanup()
