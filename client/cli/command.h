@@ -56,8 +56,8 @@ typedef struct tb_command {
   const char *operand;
   /* Or it is given its arguments as they are, from its own name on. */
   tb_exit (*run)(int argc, char **argv);
-  /* Or its next word picks one of these, whose names have both words. The last has no name. */
-  const struct tb_command *subcommands;
+  /* Or its next word picks one of these, whose names have both words. The last is NULL. */
+  const struct tb_command *const *subcommands;
 } tb_command;
 
 extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command,

@@ -222,6 +222,8 @@ class LoadTest(Case):
             ("whole number from 1", "--concurrency=0"),
             ("plain|speculative|beam", "--workload=greedy"),
             ("needs --workload beam", "--beam-width=2"),
+            ("--rule needs --workload speculative", "--rule=block"),
+            ("--length-penalty needs --workload beam", "--length-penalty=2"),
             ("--drafts needs --workload speculative", "--drafts=2"),
             ("--dtype needs synthetic logits", "--dtype=f16", "logits.npy"),
             ("--token-file needs --server", "--token-file=token"),

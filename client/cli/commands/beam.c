@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "client/cli/flags/flags.h"
+#include "client/cli/flags/values.h"
 #include "client/cli/print/report.h"
 
 /* A token that the tokenizer lacks adds nothing. */
@@ -84,9 +84,9 @@ static tb_exit search(tb_job *job) {
   return endings.count ? TB_EXIT_OK : TB_FAILED("every beam ended before it reached an item");
 }
 
-static tb_exit take_width(tb_flag_target *target, tb_flag *flag, const char *value) {
-  flag = tb_flag_named(target, "beam-width");
-  return flag->take(target, flag, value);
+static tb_exit take_width(tb_arguments *arguments, tb_flag *flag, const char *value) {
+  flag = tb_flag_named(arguments, "beam-width");
+  return tb_take_setting(arguments, flag, value);
 }
 
 const tb_command tb_beam_command = {

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "client/cli/flags/arguments.h"
+#include "client/cli/flags/values.h"
 #include "client/cli/print/json.h"
 #include "core/base/clock.h"
 
@@ -77,6 +77,7 @@ static bool is_same_file(const char *one, const char *other) {
 static tb_exit build_from_file(const tb_arguments *arguments, tombola_trie **trie) {
   progress shown = {"reading", tb_now_ns()};
   tb_catalog_options options = arguments->catalog;
+  options.has_pad_token = tb_flag_named(arguments, "pad-token")->is_used;
   options.progress = show_progress;
   options.progress_context = &shown;
   tb_catalog_file catalog;
@@ -85,7 +86,7 @@ static tb_exit build_from_file(const tb_arguments *arguments, tombola_trie **tri
   if (*catalog.reading) tb_note("%s", catalog.reading);
   if (!status) note_reading(arguments, &catalog);
   shown.stage = "building";
-  catalog.source.has_end_token = arguments->has_end_token;
+  catalog.source.has_end_token = tb_flag_named(arguments, "end-token")->is_used;
   catalog.source.end_token = arguments->end_token;
   catalog.source.progress = show_progress;
   catalog.source.progress_context = &shown;
@@ -222,49 +223,54 @@ static tb_exit put(const tb_arguments *arguments) { return on_server(arguments, 
 static tb_exit list(const tb_arguments *arguments) { return on_server(arguments, list_there); }
 static tb_exit drop(const tb_arguments *arguments) { return on_server(arguments, drop_there); }
 
-static const tb_command subcommands[] = {
-    {.name = "trie build",
-     .summary = "Build a trie from a catalog of items",
-     .operand = "ITEMS",
-     .description =
-         "Builds a trie. ITEMS is .npy, CSV, TSV, JSON or JSON Lines, with token ids or token\n"
-         "names; - is standard input. docs/catalogs.md shows the forms.",
-     .takes = TB_TAKES_CATALOG,
-     .act = build},
-    {.name = "trie info",
-     .summary = "Check a trie, and show its size, hash and levels",
-     .operand = "FILE",
-     .description = "Checks a trie, and shows its size, its hash and the nodes at each depth.",
-     .takes = TB_TAKES_TRIE_FILE,
-     .act = info},
-    {.name = "trie dump",
-     .summary = "List every item of a trie",
-     .operand = "FILE",
-     .description =
-         "Lists each item's id and tokens, in the order of the tokens. 'trie build' reads what\n"
-         "--json prints.",
-     .takes = TB_TAKES_TRIE_FILE,
-     .act = dump},
-    {.name = "trie put",
-     .summary = "Send a trie to a server",
-     .operand = "FILE",
-     .description =
-         "Sends a trie to a server, in place of any of the same name. Running sequences\n"
-         "keep the old one.",
-     .takes = TB_TAKES_SERVER | TB_TAKES_NAME | TB_TAKES_TRIE_FILE,
-     .act = put},
-    {.name = "trie list",
-     .summary = "List a server's tries",
-     .description = "Lists a server's tries, and the memory that they hold.",
-     .takes = TB_TAKES_SERVER,
-     .act = list},
-    {.name = "trie drop",
-     .summary = "Remove a trie from a server",
-     .operand = "NAME",
-     .description = "Removes a trie from a server. Running sequences keep it until they end.",
-     .takes = TB_TAKES_SERVER,
-     .act = drop},
-    {0},
+static const tb_command *const subcommands[] = {
+    &(const tb_command){
+        .name = "trie build",
+        .summary = "Build a trie from a catalog of items",
+        .operand = "ITEMS",
+        .description =
+            "Builds a trie. ITEMS is .npy, CSV, TSV, JSON or JSON Lines, with token ids or token\n"
+            "names; - is standard input. docs/catalogs.md shows the forms.",
+        .takes = TB_TAKES_CATALOG,
+        .act = build},
+    &(const tb_command){
+        .name = "trie info",
+        .summary = "Check a trie, and show its size, hash and levels",
+        .operand = "FILE",
+        .description = "Checks a trie, and shows its size, its hash and the nodes at each depth.",
+        .takes = TB_TAKES_TRIE_FILE,
+        .act = info},
+    &(const tb_command){
+        .name = "trie dump",
+        .summary = "List every item of a trie",
+        .operand = "FILE",
+        .description =
+            "Lists each item's id and tokens, in the order of the tokens. 'trie build' reads what\n"
+            "--json prints.",
+        .takes = TB_TAKES_TRIE_FILE,
+        .act = dump},
+    &(const tb_command){
+        .name = "trie put",
+        .summary = "Send a trie to a server",
+        .operand = "FILE",
+        .description =
+            "Sends a trie to a server, in place of any of the same name. Running sequences\n"
+            "keep the old one.",
+        .takes = TB_TAKES_SERVER | TB_TAKES_NAME | TB_TAKES_TRIE_FILE,
+        .act = put},
+    &(const tb_command){.name = "trie list",
+                        .summary = "List a server's tries",
+                        .description = "Lists a server's tries, and the memory that they hold.",
+                        .takes = TB_TAKES_SERVER,
+                        .act = list},
+    &(const tb_command){
+        .name = "trie drop",
+        .summary = "Remove a trie from a server",
+        .operand = "NAME",
+        .description = "Removes a trie from a server. Running sequences keep it until they end.",
+        .takes = TB_TAKES_SERVER,
+        .act = drop},
+    NULL,
 };
 
 const tb_command tb_trie_command = {

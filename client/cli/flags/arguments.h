@@ -4,8 +4,6 @@
 
 #include "client/cli/catalog/catalog_file.h"
 #include "client/cli/command.h"
-#include "client/cli/commands/load/options.h"
-#include "client/cli/commands/verify/options.h"
 #include "tombola/tombola.h"
 
 /* The values of a flag that may be repeated. */
@@ -14,14 +12,43 @@ typedef struct tb_texts {
   size_t count, capacity;
 } tb_texts;
 
+/* The values of a flag that takes a list, such as "1,2,3". */
+typedef struct tb_numbers {
+  bool is_given;
+  int32_t *items;
+  uint32_t count;
+  size_t capacity;
+} tb_numbers;
+
+typedef enum tb_workload_kind { TB_PLAIN, TB_SPECULATIVE, TB_BEAM } tb_workload_kind;
+
+typedef struct tb_load_options {
+  tb_numbers concurrency, rate;
+  double duration_s, warm_up_s;
+
+  tb_workload_kind workload;
+  uint64_t in_flight, batch, length, prompt_length, drafts, agreement_percent;
+  uint64_t vocab_size;
+  tombola_dtype dtype;
+
+  bool check, progress;
+  uint64_t max_errors, max_p99_us;
+  const char *svg_path;
+} tb_load_options;
+
+typedef struct tb_verify_options {
+  const char *draft, *draft_tensor;
+  tb_numbers tokens, parents;
+} tb_verify_options;
+
 typedef struct tb_arguments {
-  bool help; /* if so, the rest may be incomplete */
+  struct tb_flag *flags; /* all that the command takes; the last has no `help` */
+  bool help;             /* if so, the rest may be incomplete */
   bool json;
   const char *path, *tensor, *tokenizer;
 
   tombola_settings settings;
-  int32_t *prompt;
-  size_t prompt_count, prompt_capacity;
+  tb_numbers prompt;
   const char *trie;
   bool map_trie;
   tb_texts excluded, exclude_files;
@@ -36,20 +63,12 @@ typedef struct tb_arguments {
   tb_verify_options verify;
 
   tb_catalog_options catalog;
-  bool has_end_token;
   int32_t end_token;
   const char *output, *name; /* of a trie */
 } tb_arguments;
 
-/* argv[0] is the command's name. Free the arguments whether or not this succeeds. */
-tb_exit tb_arguments_parse(const tb_command *command, int argc, char **argv,
-                           tb_arguments *arguments);
-void tb_arguments_free(tb_arguments *arguments);
-
 static inline tombola_trie_access tb_trie_access(const tb_arguments *arguments) {
   return arguments->map_trie ? TOMBOLA_TRIE_MAP : TOMBOLA_TRIE_COPY;
 }
-
-void tb_arguments_help(const tb_command *command);
 
 #endif

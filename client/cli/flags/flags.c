@@ -5,88 +5,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/flags/values.h"
 #include "client/cli/job/ranks.h"
 
 enum { MAX_THREADS = 1024, MAX_DEVICE = 1023, MAX_DURATION_S = 3600 };
 
-static tb_exit take_timeout(tb_flag_target *target, tb_flag *flag, const char *value) {
-  TB_OR_EXIT(tb_take_seconds(target, flag, value));
-  target->arguments->options.timeout_ms = (uint32_t)ceil(target->arguments->timeout_s * 1000);
+static tb_exit take_timeout(tb_arguments *arguments, tb_flag *flag, const char *value) {
+  TB_OR_EXIT(tb_take_seconds(arguments, flag, value));
+  arguments->options.timeout_ms = (uint32_t)ceil(arguments->timeout_s * 1000);
   return TB_EXIT_OK;
 }
 
-static tb_exit take_prompt_token(tb_flag_target *target, tb_flag *flag, const char *item) {
-  uint64_t token = 0;
-  TB_OR_EXIT(tb_parse_count(flag, item, 0, TOMBOLA_MAX_VOCAB_SIZE - 1, &token));
-  tb_arguments *arguments = target->arguments;
-  TB_PUSH(arguments->prompt, arguments->prompt_count, arguments->prompt_capacity, (int32_t)token);
-  return TB_EXIT_OK;
+static tb_exit take_ban_item(tb_arguments *arguments, tb_flag *flag, const char *item) {
+  flag = tb_flag_named(arguments, strchr(item, ':') ? "banned-ranges" : "banned-tokens");
+  return tb_take_setting(arguments, flag, item);
 }
 
-static tb_exit take_prompt(tb_flag_target *target, tb_flag *flag, const char *value) {
-  return tb_take_items(target, flag, value, take_prompt_token);
+static tb_exit take_ban(tb_arguments *arguments, tb_flag *flag, const char *value) {
+  return tb_take_items(arguments, flag, value, take_ban_item);
 }
 
-/* Refuses a setting that the command would never read. */
-static tb_exit check_is_read(const tb_command *command, const char *name) {
-  const bool is_for_drafts =
-      strstr(name, "draft-") || !strcmp(name, "rule") || !strcmp(name, "acceptance-threshold");
-  const bool is_for_search = !strcmp(name, "length-penalty") || !strcmp(name, "early-stopping") ||
-                             !strcmp(name, "beam-softmax");
-  if (is_for_drafts && !(command->takes & TB_TAKES_DRAFTS))
-    return TB_MISUSED("--%s is for 'tombola verify'", name);
-  if (is_for_search && !(command->takes & TB_TAKES_SEARCH))
-    return TB_MISUSED("--%s is for 'tombola beam'", name);
-  return TB_EXIT_OK;
-}
-
-/* A list that is given again grows, since dropping a ban would go unseen. Other values replace. */
-static tb_exit take_setting(tb_flag_target *target, tb_flag *flag, const char *value) {
-  TB_OR_EXIT(check_is_read(target->command, flag->name));
-  target->arguments->verify.rule_is_given |= !strcmp(flag->name, "rule");
-  const bool grows = strstr(flag->syntax, "...") && flag->given && *flag->given;
-  const char *separator = strchr(flag->syntax, ';') ? ";" : ",";
-  if (!grows || !*value) separator = "";
-  char *text = NULL;
-  if (asprintf(&text, "%s%s%s", grows ? flag->given : "", separator, value) < 0) text = NULL;
-  free(flag->given);
-  flag->given = tb_must(text);
-  return TB_EXIT_OK;
-}
-
-static tb_exit take_ban_item(tb_flag_target *target, tb_flag *flag, const char *item) {
-  flag = tb_flag_named(target, strchr(item, ':') ? "banned-ranges" : "banned-tokens");
-  return take_setting(target, flag, item);
-}
-
-static tb_exit take_ban(tb_flag_target *target, tb_flag *flag, const char *value) {
-  return tb_take_items(target, flag, value, take_ban_item);
-}
-
-static tb_exit take_vocab(tb_flag_target *target, tb_flag *flag, const char *value) {
-  tb_catalog_options *catalog = &target->arguments->catalog;
+static tb_exit take_vocab(tb_arguments *arguments, tb_flag *flag, const char *value) {
+  tb_catalog_options *catalog = &arguments->catalog;
   if (catalog->vocab_count == TB_MAX_VOCAB_FILES) {
     return TB_MISUSED("--%s is given more than %d times", flag->name, TB_MAX_VOCAB_FILES);
   }
   catalog->vocab[catalog->vocab_count++] = value;
-  return TB_EXIT_OK;
-}
-
-static tb_exit take_end_token(tb_flag_target *target, tb_flag *flag, const char *value) {
-  uint64_t token = 0;
-  TB_OR_EXIT(tb_parse_count(flag, value, 0, TOMBOLA_MAX_VOCAB_SIZE - 1, &token));
-  target->arguments->has_end_token = true;
-  target->arguments->end_token = (int32_t)token;
-  return TB_EXIT_OK;
-}
-
-static tb_exit take_pad_token(tb_flag_target *target, tb_flag *flag, const char *value) {
-  const bool negative = *value == '-';
-  uint64_t size = 0;
-  TB_OR_EXIT(tb_parse_count(flag, value + negative, 0, INT32_MAX, &size));
-  target->arguments->catalog.has_pad_token = true;
-  target->arguments->catalog.pad_token = negative ? -(int32_t)size : (int32_t)size;
   return TB_EXIT_OK;
 }
 
@@ -113,18 +56,18 @@ static const tb_need file = {"a logits file", has_file};
 static const tb_flag own_flags[] = {
     {"draws", "N", "Draw each row N times, with seeds S, S+1, ..., and count the tokens",
      TB_FLAG_COUNT(draws, 1, INT64_MAX), FOR(DRAWS)},
-    {"shards", "N", "Split each row among N ranks, which exchange digests",
+    {"shards", "N", "Split each row among N shards, which exchange digests",
      TB_FLAG_COUNT(shards, 1, TB_MAX_SHARDS), FOR(SHARDS)},
-    {"duration", "SECONDS", "How long to measure, over all rows (default 1)",
-     TB_FLAG_SECONDS(duration_s, 1, MAX_DURATION_S), FOR(DURATION)},
+    {"duration", "SECONDS", "How long to measure, over all rows", .fallback = "1",
+     TB_FLAG_WITHIN(duration_s, seconds, 1, MAX_DURATION_S), FOR(DURATION)},
     {"output", "FILE", "Where to write the trie; also -o", TEXT(output), FOR(CATALOG)},
     {"vocab", "FILE",
      "Token names, from a tokenizer.json, vocab.json or added_tokens.json; may be repeated",
      .take = take_vocab, FOR(CATALOG)},
     {"end-token", "ID", "End each item with this, so that none is a prefix of another",
-     .take = take_end_token, FOR(CATALOG)},
+     TB_FLAG_WITHIN(end_token, integer, 0, TOMBOLA_MAX_VOCAB_SIZE - 1), FOR(CATALOG)},
     {"pad-token", "ID", "Remove this, such as -1, from the end of each item",
-     .take = take_pad_token, FOR(CATALOG)},
+     TB_FLAG_WITHIN(catalog.pad_token, integer, -INT32_MAX, INT32_MAX), FOR(CATALOG)},
     {"tokens", "COLUMN", "The key or heading of the tokens, or their columns from 1: 2, 2-4 or 2-",
      TEXT(catalog.tokens), FOR(CATALOG)},
     {"id", "COLUMN", "Likewise for the items' ids; 'none' numbers the items from 0",
@@ -144,7 +87,7 @@ static const tb_flag own_flags[] = {
     {"tensor", "NAME", "The tensor to read, when a .safetensors file has several", TEXT(tensor),
      .need = &file},
     {"prompt", "ID,ID,...", "The tokens before the first draw, which penalties and n-grams see",
-     .take = take_prompt},
+     TB_FLAG_WITHIN(prompt, numbers, 0, TOMBOLA_MAX_VOCAB_SIZE - 1)},
     {"ban", "ID,BEGIN:END,...", "Forbid these tokens and half-open ranges", .take = take_ban},
     {"trie", "FILE", "Produce only the items of this index, from 'tombola trie build'", TEXT(trie)},
     {"map-trie", NULL, MAP_HELP, SWITCH(map_trie), .need = &trie},
@@ -180,16 +123,18 @@ static const tb_flag own_flags[] = {
     {"backend", "auto|portable|avx2|avx512|cuda", "The instruction set; all give the same tokens",
      TB_FLAG_INTO(options.backend, choice)},
     {"device", "N", "The GPU of --backend cuda or --transport cuda (default 0)",
-     TB_FLAG_INTO(options.device, small_count), .highest = MAX_DEVICE},
+     TB_FLAG_INTO(options.device, integer), .highest = MAX_DEVICE},
     {"threads", "N", "The most threads for a batch (default one a CPU, up to 16)",
-     TB_FLAG_INTO(options.threads, small_count), .highest = MAX_THREADS},
+     TB_FLAG_INTO(options.threads, integer), .highest = MAX_THREADS},
     {"help", NULL, "Print this help", SWITCH(help), FOR(OUTPUT)},
 };
 enum { OWN_FLAG_COUNT = sizeof own_flags / sizeof *own_flags };
 
 static tb_flag flag_for(const tombola_setting_info *setting) {
-  tb_flag flag = {
-      .syntax = setting->syntax, .help = setting->help, .take = take_setting, .setting = setting};
+  tb_flag flag = {.syntax = setting->syntax,
+                  .help = setting->help,
+                  .take = tb_take_setting,
+                  .setting = setting};
   (void)snprintf(flag.name, sizeof flag.name, "%s", setting->name);
   for (char *at = strchr(flag.name, '_'); at; at = strchr(at, '_')) *at = '-';
   return flag;
@@ -214,27 +159,22 @@ tb_flag *tb_flags_new(const tb_command *command) {
   return flags;
 }
 
-void tb_flags_free(tb_flag *flags) {
-  for (tb_flag *flag = flags; flag->help; flag++) free(flag->given);
-  free(flags);
-}
-
-tb_flag *tb_flag_named(const tb_flag_target *target, const char *name) {
-  tb_flag *flag = target->flags;
-  while (strcmp(flag->name, name) != 0) flag++;
-  return flag;
-}
-
 bool tb_flag_is_boolean(const tb_flag *flag) {
   return flag->syntax && !strcmp(flag->syntax, "true|false");
 }
 
-tb_exit tb_flags_apply(const tb_flag *flags, tombola_settings *settings) {
-  tombola_error error;
-  for (const tb_flag *flag = flags; flag->help; flag++) {
-    if (flag->given && tombola_settings_set(settings, flag->setting->name, flag->given, &error)) {
-      return TB_MISUSED("--%s: %s", flag->name, error.message);
-    }
-  }
-  return tombola_settings_check(settings, &error) ? TB_MISUSED("%s", error.message) : TB_EXIT_OK;
+/* 0 for a setting that every draw reads. */
+static unsigned group_of_setting(const char *name) {
+  if (strstr(name, "draft-") || !strcmp(name, "rule") || !strcmp(name, "acceptance-threshold"))
+    return TB_TAKES_DRAFTS;
+  const bool is_for_search = !strcmp(name, "length-penalty") || !strcmp(name, "early-stopping") ||
+                             !strcmp(name, "beam-softmax");
+  return is_for_search ? TB_TAKES_SEARCH : 0;
+}
+
+tb_exit tb_refuse_settings(const tb_arguments *arguments, unsigned group, const char *reason) {
+  for (const tb_flag *flag = arguments->flags; flag->help; flag++)
+    if (flag->given && group_of_setting(flag->name) & group)
+      return TB_MISUSED("--%s %s", flag->name, reason);
+  return TB_EXIT_OK;
 }

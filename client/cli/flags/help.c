@@ -33,7 +33,7 @@ static void print_flag(const tb_flag *flag) {
   putchar('\n');
 }
 
-void tb_arguments_help(const tb_command *command) {
+void tb_print_help(const tb_command *command, const tb_flag *flags) {
   printf("Usage: tombola %s ", command->name);
   const char *operand = command->draw ? "FILE" : command->operand;
   if (operand) printf(command->invent_logits ? "[%s] " : "%s ", operand);
@@ -44,10 +44,8 @@ void tb_arguments_help(const tb_command *command) {
         "input.");
   }
   puts("\nFlags:");
-  tb_flag *flags = tb_flags_new(command);
   for (const tb_flag *flag = flags; flag->help; flag++) {
     if (flag->setting == tombola_setting_at(0)) puts("\nSettings, in the order that they apply:");
     print_flag(flag);
   }
-  tb_flags_free(flags);
 }

@@ -21,7 +21,7 @@ static void report_truncation(int signal_number) {
 }
 
 static tombola_tokens prompt_of(const tb_job *job) {
-  return (tombola_tokens){job->arguments->prompt, job->arguments->prompt_count};
+  return (tombola_tokens){job->arguments->prompt.items, job->arguments->prompt.count};
 }
 
 /* A step would refuse these too, but once for each row. */

@@ -1,6 +1,6 @@
-/* A private server belongs to a keeper: a child in a session of its own, out of reach of signals to
- * this process's group. It waits for the end of a pipe, the lifeline, which only this process holds
- * open. So it cleans up even after SIGKILL, which no handler here could do. */
+/* A private server belongs to a supervisor: a child in a session of its own, out of reach of
+ * signals to this process's group. It waits for the end of a pipe, the lifeline, which only this
+ * process holds open. So it cleans up even after SIGKILL, which no handler here could do. */
 #include "client/cli/job/tombolad.h"
 
 #include <errno.h>
@@ -21,10 +21,11 @@ enum { MAX_PARENT_LENGTH = 80, ADDRESS_SIZE = 128, START_TIMEOUT_S = 30 };
 static const int ending_signals[] = {SIGHUP, SIGINT, SIGPIPE, SIGTERM};
 enum { ENDING_SIGNAL_COUNT = sizeof ending_signals / sizeof *ending_signals };
 
-static volatile sig_atomic_t keeper, lifeline = -1;
+static volatile sig_atomic_t supervisor, lifeline = -1;
 static int server_output = -1;
 
-tb_exit tb_tombolad_exec(char **argv) {
+/* Becomes tombolad, and overwrites argv[0]. Returns only if that fails. */
+static tb_exit exec_tombolad(char **argv) {
   static const char name[] = "tombolad";
   static char path[PATH_MAX + sizeof name];
   if (!realpath("/proc/self/exe", path)) {
@@ -35,6 +36,14 @@ tb_exit tb_tombolad_exec(char **argv) {
   execv(path, argv);
   return TB_FAILED("cannot run %s: %s", path, strerror(errno));
 }
+
+static tb_exit serve(int argc, char **argv) {
+  (void)argc;
+  return exec_tombolad(argv);
+}
+
+const tb_command tb_serve_command = {
+    .name = "serve", .summary = "Become tombolad, the gRPC server", .run = serve};
 
 /* TMPDIR, unless it would not fit in a socket's address, or gRPC would read it as URI syntax. */
 static const char *socket_parent(void) {
@@ -54,10 +63,10 @@ static tb_exit become_server(const tombola_options *options, char *address, pid_
                  chosen == TOMBOLA_BACKEND_CUDA ? options->device : 0);
   (void)snprintf(threads, sizeof threads, "--threads=%u", options->threads);
   char *argv[] = {NULL, "--listen", address, backend, device, threads, NULL};
-  return tb_tombolad_exec(argv);
+  return exec_tombolad(argv);
 }
 
-static tb_exit keep(const tombola_options *options, int lifeline_end) {
+static tb_exit supervise(const tombola_options *options, int lifeline_end) {
   setsid();
   sigset_t all, before;
   sigfillset(&all);
@@ -88,16 +97,17 @@ static tb_exit keep(const tombola_options *options, int lifeline_end) {
 
 /* Safe in a signal handler. */
 void tb_tombolad_stop(void) {
-  if (keeper <= 0) return;
+  if (supervisor <= 0) return;
   const int held = lifeline;
   lifeline = -1;
   close(held);
-  while (waitpid(keeper, NULL, 0) < 0 && errno == EINTR) continue;
-  keeper = 0;
+  while (waitpid(supervisor, NULL, 0) < 0 && errno == EINTR) continue;
+  supervisor = 0;
   close(server_output);
 }
 
-/* The keeper would clean up anyway; this has it done by the time that our parent sees us end. */
+/* The supervisor would clean up anyway; this has it done by the time that our parent sees us end.
+ */
 static void stop_and_end(int number) {
   tb_tombolad_stop();
   signal(number, SIG_DFL);
@@ -140,14 +150,14 @@ tb_exit tb_tombolad_start(tombola_options *options) {
   if (pipe2(life, O_CLOEXEC) || pipe2(output, O_CLOEXEC)) {
     return TB_FAILED("cannot make a pipe: %s", strerror(errno));
   }
-  keeper = fork();
-  if (keeper < 0) return TB_FAILED("cannot start a process: %s", strerror(errno));
-  if (keeper == 0) {
+  supervisor = fork();
+  if (supervisor < 0) return TB_FAILED("cannot start a process: %s", strerror(errno));
+  if (supervisor == 0) {
     close(life[1]);
     dup2(output[1], STDOUT_FILENO);
     close(output[0]);
     close(output[1]);
-    _exit((int)keep(options, life[0]));
+    _exit((int)supervise(options, life[0]));
   }
   close(life[0]);
   close(output[1]);

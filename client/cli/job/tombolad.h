@@ -1,12 +1,9 @@
-/* Runs the tombolad that lies beside this program. */
+/* Runs the tombolad that lies beside this program, for `serve` and for --spawn-server. */
 #ifndef TOMBOLA_CLIENT_CLI_JOB_TOMBOLAD_H
 #define TOMBOLA_CLIENT_CLI_JOB_TOMBOLAD_H
 
 #include "client/cli/command.h"
 #include "tombola/tombola.h"
-
-/* Becomes tombolad, and overwrites argv[0]. Returns only if that fails. */
-tb_exit tb_tombolad_exec(char **argv);
 
 /* Starts a private server with the options' back end and threads, waits until it listens, and sets
  * the options' address. However this process ends, the server and its socket go too. It forks, so

@@ -21,18 +21,34 @@ json_t *tb_json_token_text(const tb_job *job, int32_t token) {
   return bytes.data ? tb_json_text(&(tb_text_stream){0}, bytes, true) : NULL;
 }
 
+static void print_quoted(tb_span text) {
+  fputs(" \"", stdout);
+  tb_text_write(text, TB_TEXT_QUOTED, stdout);
+  putchar('"');
+}
+
 void tb_report_items(tombola_items items) {
   if (items.count) fputs(items.count > 1 ? ", items" : ", item", stdout);
-  for (size_t i = 0; i < items.count; i++) {
-    fputs(" \"", stdout);
-    tb_text_write(tb_span_of(items.ids[i]), TB_TEXT_QUOTED, stdout);
-    putchar('"');
-  }
+  for (size_t i = 0; i < items.count; i++) print_quoted(tb_span_of(items.ids[i]));
 }
 
 tombola_items tb_items_reached(const tombola_results *results, uint32_t index) {
   const tombola_endings endings = results->endings[index];
   return endings.count ? endings.items->items : (tombola_items){0};
+}
+
+void tb_report_finish(const tombola_results *results, uint32_t index) {
+  const tombola_finish finish = results->finishes[index];
+  if (finish) printf(", finished: %s", tombola_finish_name(finish));
+  tb_report_items(tb_items_reached(results, index));
+  putchar('\n');
+}
+
+void tb_json_add_finish(const tombola_results *results, uint32_t index, json_t *line) {
+  const tombola_finish finish = results->finishes[index];
+  if (finish) tb_json_set(line, "finish", json_string(tombola_finish_name(finish)));
+  const tombola_items items = tb_items_reached(results, index);
+  if (items.count) tb_json_set(line, "items", tb_json_items(items));
 }
 
 json_t *tb_json_line(tb_row_label place) {
@@ -83,20 +99,13 @@ static void print_json_draw(const tb_job *job, tb_row_label place, const tombola
   if (token >= 0) tb_json_set(line, "token", json_integer(token));
   if (text) tb_json_set(line, "text", text);
   if (token >= 0 && results->logprobs) tb_json_add_logprobs(job, results, index, line);
-  if (results->finishes[index]) {
-    tb_json_set(line, "finish", json_string(tombola_finish_name(results->finishes[index])));
-  }
-  const tombola_items items = tb_items_reached(results, index);
-  if (items.count) tb_json_set(line, "items", tb_json_items(items));
+  tb_json_add_finish(results, index, line);
   tb_json_print(job, line);
 }
 
 void tb_report_quoted(const tb_job *job, int32_t token) {
   const tb_span bytes = tb_token_bytes(&job->tokenizer, token);
-  if (!bytes.data) return;
-  fputs(" \"", stdout);
-  tb_text_write(bytes, TB_TEXT_QUOTED, stdout);
-  putchar('"');
+  if (bytes.data) print_quoted(bytes);
 }
 
 static void print_plain_draw(const tb_job *job, tb_row_label place, const tombola_results *results,
@@ -109,11 +118,7 @@ static void print_plain_draw(const tb_job *job, tb_row_label place, const tombol
   if (has_logprobs) {
     printf(", logprob %.4f, rank %" PRIu32, results->logprobs[index], results->ranks[index]);
   }
-  if (results->finishes[index]) {
-    printf(", finished: %s", tombola_finish_name(results->finishes[index]));
-  }
-  tb_report_items(tb_items_reached(results, index));
-  putchar('\n');
+  tb_report_finish(results, index);
   for (uint32_t i = 0; has_logprobs && i < results->top_counts[index]; i++) {
     const size_t at = (size_t)index * results->top_stride + i;
     printf("  %9.4f %7" PRId32, results->top_logprobs[at], results->top_tokens[at]);

@@ -34,6 +34,9 @@ json_t *tb_json_token_text(const tb_job *job, int32_t token);
 tombola_items tb_items_reached(const tombola_results *results, uint32_t index);
 /* Prints a comma and the ids in quotes, if there are any. */
 void tb_report_items(tombola_items items);
+/* These end a line, or add to one, with why a row has finished and the items that it reached. */
+void tb_report_finish(const tombola_results *results, uint32_t index);
+void tb_json_add_finish(const tombola_results *results, uint32_t index, json_t *line);
 
 /* Starts a row's JSON line. */
 json_t *tb_json_line(tb_row_label place);

@@ -1,7 +1,7 @@
-#include "client/cli/commands/load/chart.h"
-
 #include <inttypes.h>
 #include <math.h>
+
+#include "client/cli/commands/load/print.h"
 
 enum { WIDTH = 720, HEIGHT = 440, LEFT = 80, RIGHT = 680, TOP = 56, BOTTOM = 380, MOST_TICKS = 6 };
 
@@ -25,7 +25,7 @@ static bool sweeps_rate(const tb_figures *levels, size_t count) {
 }
 
 static double decade_of(const tb_figures *level, double percent) {
-  return log10(fmax(tb_percentile_us(level->latency, percent), 1));
+  return log10(fmax(tb_percentile_us(&level->latency, percent), 1));
 }
 
 static axes axes_for(const tb_figures *levels, size_t count) {

@@ -1,6 +1,5 @@
 #include "client/cli/commands/load/figures.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
@@ -8,17 +7,6 @@
 
 /* Waking from a sleep takes some of this on any machine. */
 enum { USUAL_WAKING_NS = 250000 };
-
-tb_figures tb_figures_new(tb_level level) {
-  return (tb_figures){.level = level,
-                      .latency = tb_must(tb_latencies_new()),
-                      .first_token = tb_must(tb_latencies_new())};
-}
-
-void tb_figures_free(const tb_figures *figures) {
-  free(figures->latency);
-  free(figures->first_token);
-}
 
 static size_t find_cause(const tb_figures *figures, const char *name) {
   size_t at = 0;
@@ -46,16 +34,16 @@ void tb_figures_add(tb_figures *figures, const tb_step_record *record, bool meas
   figures->counts.sequences += record->counts.sequences;
   figures->counts.drafted += record->counts.drafted;
   figures->counts.accepted += record->counts.accepted;
-  tb_latencies_add(figures->latency, record->done_ns - record->due_ns, 1);
+  tb_latencies_add(&figures->latency, record->done_ns - record->due_ns, 1);
   figures->latency_sum_ns += (double)(record->done_ns - record->due_ns);
   figures->idle_sum_ns += (double)record->idle_ns;
   for (uint32_t i = 0; i < record->first_token_count; i++)
-    tb_latencies_add(figures->first_token, record->first_token_waits[i], 1);
+    tb_latencies_add(&figures->first_token, record->first_token_waits[i], 1);
 }
 
 void tb_figures_add_unsent(tb_figures *figures, int64_t waited_ns, uint64_t count) {
   figures->unsent += count;
-  tb_latencies_add(figures->latency, waited_ns, count);
+  tb_latencies_add(&figures->latency, waited_ns, count);
 }
 
 double tb_per_second(const tb_figures *figures, uint64_t count) {

@@ -3,9 +3,15 @@
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_FIGURES_H
 
 #include "client/cli/commands/load/latencies.h"
-#include "client/cli/commands/load/load.h"
+#include "client/cli/job/job.h"
 
 #define TB_WRONG_TOKEN "wrong_token"
+
+/* One level of a sweep. */
+typedef struct tb_level {
+  uint32_t streams;
+  uint64_t rate; /* steps a second; 0 is closed loop */
+} tb_level;
 
 typedef struct tb_load_counts {
   uint64_t tokens, sequences, drafted, accepted;
@@ -32,21 +38,19 @@ typedef struct tb_cause {
 /* More than there are statuses. */
 enum { TB_MOST_CAUSES = 32 };
 
+/* Starts zeroed but for its level. */
 typedef struct tb_figures {
   tb_level level;
   bool interrupted;
   double seconds, cpu_seconds;
   uint64_t steps, unsent;
   tb_load_counts counts;
-  tb_latencies *latency, *first_token;
+  tb_latencies latency, first_token;
   double latency_sum_ns, idle_sum_ns;
   uint64_t errors;
   tb_cause causes[TB_MOST_CAUSES];
   size_t cause_count;
 } tb_figures;
-
-tb_figures tb_figures_new(tb_level level);
-void tb_figures_free(const tb_figures *figures);
 
 /* A failure counts even if the step is not `measured`. */
 void tb_figures_add(tb_figures *figures, const tb_step_record *record, bool measured);

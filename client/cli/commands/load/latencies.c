@@ -1,11 +1,8 @@
 #include "client/cli/commands/load/latencies.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { BINS_PER_DOUBLING = 1024 };
-
-tb_latencies *tb_latencies_new(void) { return calloc(1, sizeof(tb_latencies)); }
 
 double tb_bin_start_ns(unsigned bin) {
   const unsigned doublings = bin / BINS_PER_DOUBLING;

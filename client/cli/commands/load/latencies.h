@@ -12,9 +12,6 @@ typedef struct tb_latencies {
   double sum_ns, longest_ns;
 } tb_latencies;
 
-/* NULL if there is no memory. Release it with free. */
-tb_latencies *tb_latencies_new(void);
-
 /* A wait outside the bins counts as the nearest one inside. */
 void tb_latencies_add(tb_latencies *times, int64_t wait_ns, uint64_t count);
 

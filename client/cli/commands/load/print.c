@@ -105,9 +105,9 @@ static void print_json(const tb_job *job, const tb_figures *figures, bool genera
       {"acceptance", counts->drafted ? json_real(acceptance(figures)) : json_null()},
       {"errors", json_count(figures->errors)},
       {"errors_by_cause", json_causes(figures)},
-      {"latency_us", json_times(figures->latency)},
-      {"first_token_us", json_times(figures->first_token)},
-      {"histogram", json_bars(figures->latency)},
+      {"latency_us", json_times(&figures->latency)},
+      {"first_token_us", json_times(&figures->first_token)},
+      {"histogram", json_bars(&figures->latency)},
       {"generator_cpus", json_real(generator_cpus(figures))},
       {"generator_limited", json_boolean(generator_limits)},
   };
@@ -157,9 +157,9 @@ static void print_everything(const tb_figures *figures) {
   printf("errors      %11" PRIu64 "\n\n%-12s%11s", figures->errors, "(us)", "mean");
   for (size_t i = 0; i < PERCENTILE_COUNT; i++) printf(" %10s", percentiles[i].name);
   putchar('\n');
-  print_times("step", figures->latency);
-  print_times("first token", figures->first_token);
-  print_bars(figures->latency);
+  print_times("step", &figures->latency);
+  print_times("first token", &figures->first_token);
+  print_bars(&figures->latency);
 }
 
 static void print_row(const tb_figures *figures, bool is_first) {
@@ -172,8 +172,8 @@ static void print_row(const tb_figures *figures, bool is_first) {
   else
     printf("%9s", "closed");
   printf(" %11.0f %10.1f %10.1f %10.1f %7" PRIu64 "%s\n",
-         tb_per_second(figures, figures->counts.tokens), tb_percentile_us(figures->latency, 50),
-         tb_percentile_us(figures->latency, 99), tb_percentile_us(figures->latency, 100),
+         tb_per_second(figures, figures->counts.tokens), tb_percentile_us(&figures->latency, 50),
+         tb_percentile_us(&figures->latency, 99), tb_percentile_us(&figures->latency, 100),
          figures->errors, figures->interrupted ? " interrupted" : "");
 }
 

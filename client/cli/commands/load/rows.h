@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_ROWS_H
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_ROWS_H
 
-#include "client/cli/commands/load/load.h"
+#include "client/cli/job/job.h"
 
 /* A run of places, each with the rows that one sequence reads in a step or a round. A step sends a
  * window of --batch places. */

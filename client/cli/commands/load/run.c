@@ -207,7 +207,7 @@ static void describe_progress(const load_run *run, int64_t now_ns, char *line, s
   (void)snprintf(line, size,
                  "%.0f of %g s: %" PRIu64 " steps, %.0f tokens/s, p99 %.0f us, %" PRIu64 " errors",
                  seconds, run->job->arguments->load.duration_s, figures->steps,
-                 (double)figures->counts.tokens / seconds, tb_percentile_us(figures->latency, 99),
+                 (double)figures->counts.tokens / seconds, tb_percentile_us(&figures->latency, 99),
                  figures->errors);
 }
 

@@ -51,10 +51,7 @@ static void print_json_round(const tb_rounds *rounds) {
   if (results->logprobs) tb_json_set(line, "logprobs", json_incref(logprobs));
   json_decref(texts);
   json_decref(logprobs);
-  if (*results->finishes)
-    tb_json_set(line, "finish", json_string(tombola_finish_name(*results->finishes)));
-  const tombola_items items = tb_items_reached(results, 0);
-  if (items.count) tb_json_set(line, "items", tb_json_items(items));
+  tb_json_add_finish(results, 0, line);
   tb_json_print(job, line);
 }
 
@@ -63,9 +60,7 @@ static void print_plain_round(const tb_rounds *rounds) {
   char text[LIST_BYTES];
   printf("%s accepts %" PRIu32 " of the drafts [%s]", rule_name(rounds->job), *results->accepted,
          spell(rounds->drafts->tokens, text));
-  if (*results->finishes) printf(", finished: %s", tombola_finish_name(*results->finishes));
-  tb_report_items(tb_items_reached(results, 0));
-  putchar('\n');
+  tb_report_finish(results, 0);
   /* Each token prints as a row of its own, which has not finished. */
   tombola_results slots = *results;
   slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_FINISH_RUNNING};

@@ -7,7 +7,8 @@
 static tb_exit choose_rule(tb_job *job) {
   const tb_verify_options *given = &job->arguments->verify;
   tombola_settings *settings = &job->settings;
-  if (given->draft && !given->rule_is_given) settings->rule = TOMBOLA_RULE_BLOCK;
+  if (given->draft && !tb_flag_named(job->arguments, "rule")->is_used)
+    settings->rule = TOMBOLA_RULE_BLOCK;
   const bool matches = settings->rule == TOMBOLA_RULE_MATCH;
   if (!matches && !given->draft && given->tokens.count)
     return TB_MISUSED("this --rule needs the drafter's logits: give --draft");
@@ -18,8 +19,8 @@ static tb_exit choose_rule(tb_job *job) {
 }
 
 static tb_exit check_drafts(const tb_job *job) {
-  const tb_draft_list *tokens = &job->arguments->verify.tokens;
-  const tb_draft_list *parents = &job->arguments->verify.parents;
+  const tb_numbers *tokens = &job->arguments->verify.tokens;
+  const tb_numbers *parents = &job->arguments->verify.parents;
   if (parents->is_given && (!tokens->is_given || parents->count != tokens->count))
     return TB_MISUSED("--draft-parents needs one entry for each of --draft-tokens");
   tombola_error error;
@@ -92,14 +93,17 @@ static bool has_drafter(const tb_arguments *arguments) { return arguments->verif
 
 static const tb_need drafter = {"--draft", has_drafter};
 
+#define DRAFTS(field) \
+  TB_FLAG_WITHIN(field, numbers, -1, TOMBOLA_MAX_VOCAB_SIZE - 1), .longest = TOMBOLA_MAX_DRAFTS
+
 static const tb_flag flags[] = {
     {"draft", "FILE", "The drafter's logits, a row for each draft; the default rule is then block",
      TB_FLAG_INTO(verify.draft, text)},
     {"draft-tokens", "ID,ID,...", "The drafts, up to any -1 (default drawn from --draft)",
-     TB_FLAG_INTO(verify.tokens, drafts)},
+     DRAFTS(verify.tokens)},
     {"draft-parents", "N,N,...",
      "Makes them a tree, under --rule match: each one's parent among them from 0, or -1",
-     TB_FLAG_INTO(verify.parents, drafts)},
+     DRAFTS(verify.parents)},
     {"draft-tensor", "NAME", "As --tensor, for --draft", TB_FLAG_INTO(verify.draft_tensor, text),
      .need = &drafter},
     {"draws", "N", "Run N rounds, with seeds S, S+1, ..., and count their outcomes",
