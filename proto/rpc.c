@@ -39,12 +39,12 @@ const grpc_channel_args tb_server_arguments = {sizeof arguments / sizeof *argume
                                                (grpc_arg *)arguments};
 
 grpc_channel_args tb_arguments_with(const grpc_channel_args *usual, const grpc_arg *own,
-                                    size_t own_count, tb_arguments_room room) {
-  grpc_channel_args all = {own_count, memcpy(room, own, own_count * sizeof *own)};
+                                    size_t own_count, tb_argument_buffer buffer) {
+  grpc_channel_args all = {own_count, memcpy(buffer, own, own_count * sizeof *own)};
   for (size_t i = 0; i < usual->num_args; i++) {
     bool replaced = false;
     for (size_t j = 0; j < own_count; j++) replaced |= strcmp(own[j].key, usual->args[i].key) == 0;
-    if (!replaced) room[all.num_args++] = usual->args[i];
+    if (!replaced) buffer[all.num_args++] = usual->args[i];
   }
   return all;
 }

@@ -32,10 +32,10 @@ extern const grpc_channel_args tb_client_arguments, tb_server_arguments;
 #define TB_INTEGER_ARGUMENT(name, number) \
   {.type = GRPC_ARG_INTEGER, .key = (name), .value.integer = (number)}
 
-/* `own`, and those of `usual` that it does not replace. The result points into `room`. */
-typedef grpc_arg tb_arguments_room[24];
+/* `own`, and those of `usual` that it does not replace. The result points into `buffer`. */
+typedef grpc_arg tb_argument_buffer[24];
 grpc_channel_args tb_arguments_with(const grpc_channel_args *usual, const grpc_arg *own,
-                                    size_t own_count, tb_arguments_room room);
+                                    size_t own_count, tb_argument_buffer buffer);
 
 grpc_metadata tb_draw_version_header(void);
 

@@ -27,7 +27,7 @@ typedef struct call {
   tb_waiter waiter, closing;
   tb_service *service;
   const tb_method *method;
-  tb_holdings holdings;
+  tb_stream_state stream;
   bool admitted, greeted;
   grpc_status_code code;
   tb_activity activity;
@@ -166,7 +166,7 @@ static void send_status(call *self, grpc_status_code code, const char *message) 
 }
 
 static void end(call *self, tb_workspace *workspace, grpc_status_code code, const char *message) {
-  tb_holdings_free(workspace, &self->holdings);
+  tb_stream_state_free(workspace, &self->stream);
   /* A reply can wait for its client without end, so it keeps the place. */
   if (!self->reply) give_up_place(self);
   send_status(self, code, message);
@@ -229,8 +229,7 @@ static void await_room(tb_waiter *waiter, tb_workspace *workspace, bool succeede
   (void)workspace, (void)succeeded;
   call *self = (call *)waiter;
   const tb_limits *limits = &self->service->options.limits;
-  const uint64_t expected =
-      self->claim.is_guess ? tb_room_guess(limits) : self->holdings.next_bytes;
+  const uint64_t expected = self->claim.is_guess ? tb_room_guess(limits) : self->stream.next_bytes;
   drop_reply(self);
   self->has_claimed = true;
   tb_claim_await(self->service->room, &self->claim, expected, tb_then(waiter, on_room));
@@ -240,7 +239,7 @@ static void read_request(call *self) {
   tb_add(&self->reads, 1);
   if (self->claim.is_guess)
     await_room(&self->waiter, NULL, true);
-  else if (self->holdings.next_bytes > TB_LARGE_REQUEST_BYTES)
+  else if (self->stream.next_bytes > TB_LARGE_REQUEST_BYTES)
     start(self, NULL, await_room);
   else
     on_room(&self->waiter, NULL, true);
@@ -296,14 +295,14 @@ static void answer(tb_waiter *waiter, tb_workspace *workspace, bool succeeded) {
   if (may_bring_steps(self)) tb_workers_note_request(self->service->workers, &self->activity);
   tb_attempt_begin(workspace, &self->ticket);
   if (!self->ticket.cancelled)
-    status = self->method->answer(workspace, &self->holdings, self->request, &self->reply, &error);
+    status = self->method->answer(workspace, &self->stream, self->request, &self->reply, &error);
   if (status == TB_LATER) {
     tb_attempt_put_off(workspace, tb_then(waiter, answer));
     return;
   }
   tb_attempt_end(workspace);
   /* A request that is announced can be refused before any of it is read. */
-  if (!status) status = check_size(self, self->holdings.next_bytes, &error);
+  if (!status) status = check_size(self, self->stream.next_bytes, &error);
   if (!status) status = count_reply(self, workspace, &error);
   proceed(self, workspace, status, error.message);
 }
@@ -320,7 +319,7 @@ static void on_request(tb_waiter *waiter, tb_workspace *workspace, bool succeede
   tb_add(&self->reads, 1);
   drop_reply(self);
   tb_count(&workspace->metrics, TB_METRIC_REQUEST_BYTES, bytes);
-  self->holdings.next_bytes = self->holdings.announces ? 0 : bytes;
+  self->stream.next_bytes = self->stream.announces ? 0 : bytes;
   const bool is_large = bytes > TB_LARGE_REQUEST_BYTES;
   if (self->has_claimed || is_large)
     tb_claim_settle(self->service->room, &self->claim, is_large ? bytes : 0);
@@ -343,7 +342,7 @@ static grpc_status_code check_caller(const call *self, grpc_slice path,
   if (!self->method)
     return REFUSE(error, UNIMPLEMENTED, "Tombola " TOMBOLA_VERSION " has no method %.*s",
                   TB_SLICE_TEXT(path));
-  const tb_permission permission = self->holdings.permission;
+  const tb_permission permission = self->stream.permission;
   if (permission < self->method->needs)
     return permission == TB_MAY_PROBE
                ? REFUSE(error, UNAUTHENTICATED, "the bearer token is missing or wrong")
@@ -390,7 +389,7 @@ void tb_serve_call(tb_workspace *workspace, grpc_call *handle, grpc_slice path,
                          {.key = grpc_slice_from_static_string(TB_MAX_MESSAGE_HEADER),
                           .value = grpc_slice_from_static_string(workspace->service->max_message)}},
              .batches_left = 2};
-  self->holdings.permission = tb_access_of(&self->service->access, headers);
+  self->stream.permission = tb_access_of(&self->service->access, headers);
   self->claim.is_guess = grpc_slice_str_cmp(path, TB_SAMPLE_METHOD) == 0;
   tombola_error error;
   self->code = check_caller(self, path, headers, &error);

@@ -29,10 +29,10 @@ static tombola_status look_up(tb_workspace *workspace, const grpc_byte_buffer *r
   return TOMBOLA_OK;
 }
 
-tombola_status tb_check_health(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_check_health(tb_workspace *workspace, tb_stream_state *stream,
                                const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                tombola_error *error) {
-  (void)holdings;
+  (void)stream;
   health status;
   TB_TRY(look_up(workspace, request, &status, error));
   if (status == HEALTH(SERVICE_UNKNOWN))
@@ -41,10 +41,10 @@ tombola_status tb_check_health(tb_workspace *workspace, tb_holdings *holdings,
   return TOMBOLA_OK;
 }
 
-tombola_status tb_watch_health(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_watch_health(tb_workspace *workspace, tb_stream_state *stream,
                                const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                tombola_error *error) {
-  (void)holdings;
+  (void)stream;
   health status;
   TB_TRY(look_up(workspace, request, &status, error));
   *reply = pack(status);

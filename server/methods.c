@@ -33,12 +33,12 @@ static void count_end(tb_workspace *workspace, tombola_status status, int64_t st
   tb_count_step_time(&workspace->metrics, (uint64_t)(tb_now_ns() - start));
 }
 
-static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const tb_request *request,
-                          tb_outcome *outcome, tombola_error *error) {
-  tb_sequences *sequences = &holdings->sequences;
+static tombola_status run(tb_workspace *workspace, tb_stream_state *stream,
+                          const tb_request *request, tb_outcome *outcome, tombola_error *error) {
+  tb_sequences *sequences = &stream->sequences;
   TB_TRY(admit(workspace, sequences, &request->step, error));
   sequences->registry = workspace->service->registry;
-  sequences->account.allowance = &workspace->service->options.limits.stream;
+  sequences->account.quota = &workspace->service->options.limits.stream;
   tb_envelope envelope = request->envelope;
   envelope.cancellation = workspace->ticket ? &workspace->ticket->cancellation : NULL;
   const size_t before = sequences->count;
@@ -55,14 +55,14 @@ static tombola_status run(tb_workspace *workspace, tb_holdings *holdings, const 
   return TOMBOLA_OK;
 }
 
-static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
+static tombola_status sample(tb_workspace *workspace, tb_stream_state *stream,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
   const int64_t start = tb_now_ns();
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_sample_request(message, &workspace->arena, &request, error);
-  if (!status) status = run(workspace, holdings, &request, &outcome, error);
+  if (!status) status = run(workspace, stream, &request, &outcome, error);
   if (status == TB_LATER) return status;
   if (!status)
     status = tb_pack_sample_response(&request.step, &outcome, &workspace->arena, reply, error);
@@ -70,51 +70,50 @@ static tombola_status sample(tb_workspace *workspace, tb_holdings *holdings,
   return status;
 }
 
-static tombola_status run_placed(tb_workspace *workspace, tb_holdings *holdings,
+static tombola_status run_placed(tb_workspace *workspace, tb_stream_state *stream,
                                  tb_request *request, tb_outcome *outcome, tombola_error *error) {
-  if (tb_is_all_inline(&request->placement))
-    return run(workspace, holdings, request, outcome, error);
-  if (!holdings->registrar) return TB_INVALID(error, "this stream has no regions");
-  tb_region_table *table = tb_registrar_table(holdings->registrar);
+  if (tb_is_all_inline(&request->placement)) return run(workspace, stream, request, outcome, error);
+  if (!stream->registrar) return TB_INVALID(error, "this stream has no regions");
+  tb_region_table *table = tb_registrar_table(stream->registrar);
   TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step,
                                workspace->ticket ? &workspace->ticket->cancelled : NULL, error));
-  const tombola_status status = run(workspace, holdings, request, outcome, error);
+  const tombola_status status = run(workspace, stream, request, outcome, error);
   tb_regions_end_step(table, &request->step);
   return status;
 }
 
-static tombola_status open_regions(tb_workspace *workspace, tb_holdings *holdings,
+static tombola_status open_regions(tb_workspace *workspace, tb_stream_state *stream,
                                    const tombola_step *step, grpc_byte_buffer **reply,
                                    tombola_error *error) {
-  if (holdings->registrar || step->change_count || step->row_count)
+  if (stream->registrar || step->change_count || step->row_count)
     return TB_INVALID(error, "open_regions comes once, in a request with no changes or rows");
-  return tb_registrar_open(workspace->service, &holdings->registrar, reply, error);
+  return tb_registrar_open(workspace->service, &stream->registrar, reply, error);
 }
 
 /* No reply is awaited, so a mistake can only end the stream. */
-static tombola_status note_size(tb_holdings *holdings, const tb_request *request,
+static tombola_status note_size(tb_stream_state *stream, const tb_request *request,
                                 tombola_error *error) {
   if (request->opens_regions || request->step.change_count || request->step.row_count)
     return TB_INVALID(error, "next_request_bytes comes in a request of its own");
-  holdings->announces = true;
-  holdings->next_bytes = request->next_request_bytes;
+  stream->announces = true;
+  stream->next_bytes = request->next_request_bytes;
   return TOMBOLA_OK;
 }
 
 /* A refusal promises that nothing changed. So an outcome that cannot be sent ends the stream. */
-static tombola_status decode(tb_workspace *workspace, tb_holdings *holdings,
+static tombola_status decode(tb_workspace *workspace, tb_stream_state *stream,
                              const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
   const int64_t start = tb_now_ns();
   tb_request request;
   tb_outcome outcome;
   tombola_status status = tb_unpack_decode_request(message, &workspace->arena, &request, error);
-  if (!status && request.next_request_bytes) return note_size(holdings, &request, error);
+  if (!status && request.next_request_bytes) return note_size(stream, &request, error);
   if (!status && request.opens_regions) {
-    status = open_regions(workspace, holdings, &request.step, reply, error);
+    status = open_regions(workspace, stream, &request.step, reply, error);
     if (!status) return TOMBOLA_OK;
   }
-  if (!status) status = run_placed(workspace, holdings, &request, &outcome, error);
+  if (!status) status = run_placed(workspace, stream, &request, &outcome, error);
   if (status == TB_LATER) return status;
   const bool refused = status;
   if (refused)
@@ -145,11 +144,11 @@ const tb_method *tb_method_at(grpc_slice path) {
   return NULL;
 }
 
-void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings) {
-  tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, -(uint64_t)holdings->sequences.count);
-  tb_sequences_free(&holdings->sequences);
-  tb_upload_free(holdings->upload);
-  holdings->upload = NULL;
-  tb_registrar_close(holdings->registrar);
-  holdings->registrar = NULL;
+void tb_stream_state_free(tb_workspace *workspace, tb_stream_state *stream) {
+  tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, -(uint64_t)stream->sequences.count);
+  tb_sequences_free(&stream->sequences);
+  tb_upload_free(stream->upload);
+  stream->upload = NULL;
+  tb_registrar_close(stream->registrar);
+  stream->registrar = NULL;
 }

@@ -17,17 +17,17 @@ typedef struct tb_workspace {
 } tb_workspace;
 
 /* What one call holds between its requests. Starts zeroed. */
-typedef struct tb_holdings {
+typedef struct tb_stream_state {
   tb_permission permission;
   tb_sequences sequences;
   tb_upload *upload;
   struct tb_registrar *registrar; /* once it has opened regions */
   bool announces;                 /* it has announced a request */
   uint64_t next_bytes;            /* what its next request is expected to have */
-} tb_holdings;
+} tb_stream_state;
 
 /* A failure ends the call. */
-typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_holdings *holdings,
+typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_stream_state *stream,
                                          const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                          tombola_error *error);
 
@@ -55,6 +55,6 @@ typedef struct tb_method {
 /* NULL if there is none. */
 const tb_method *tb_method_at(grpc_slice path);
 
-void tb_holdings_free(tb_workspace *workspace, tb_holdings *holdings);
+void tb_stream_state_free(tb_workspace *workspace, tb_stream_state *stream);
 
 #endif

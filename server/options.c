@@ -151,18 +151,18 @@ static const flag flags[] = {
      SIZE(limits.trie_bytes, 1 << 10, MOST_BYTES)},
     {"max-stream-memory", "SIZE", NULL,
      "One stream's sequences and searches (default a quarter of --max-memory)",
-     SIZE(limits.stream.bytes, 1 << 10, MOST_BYTES)},
+     SIZE(limits.stream.bytes.most, 1 << 10, MOST_BYTES)},
     {"max-message", "SIZE", NULL, "A request (default 1GiB, and at most an eighth of --max-memory)",
      SIZE(limits.message_bytes, TB_LEAST_MAX_MESSAGE, TB_MAX_MESSAGE_BYTES)},
     {"max-streams", "N", "4096", "Calls at once", COUNT(limits.streams, 1, 1 << 20)},
     {"max-step-logits", "N", "17179869184", "Dense logits that the rows of one step read",
      COUNT(limits.step_logits, 1, (uint64_t)TOMBOLA_MAX_READS *TOMBOLA_MAX_VOCAB_SIZE)},
     {"max-sequences", "N", "65536", "Sequences of one stream",
-     COUNT(limits.stream.sequences, 1, 1 << 30)},
+     COUNT(limits.stream.sequences.most, 1, 1 << 30)},
     {"max-history", "N", "16777216", "Tokens of one sequence, prompt and output",
-     COUNT(limits.stream.history, 1, TOMBOLA_MAX_HISTORY)},
+     COUNT(limits.stream.history.most, 1, TOMBOLA_MAX_HISTORY)},
     {"max-beam-width", "N", "4096", "Beams of one search",
-     COUNT(limits.stream.beam_width, 1, TOMBOLA_MAX_BEAM_WIDTH)},
+     COUNT(limits.stream.beam_width.most, 1, TOMBOLA_MAX_BEAM_WIDTH)},
     {"max-regions", "N", "16384", "Shared buffers and events of all streams; 0 allows none",
      COUNT(limits.regions, 0, 1 << 20)},
     {"max-region-memory", "SIZE", NULL, "One stream's regions (default a quarter of --max-memory)",
@@ -231,7 +231,7 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
   if (!options->threads) options->threads = least(tb_cpu_count(), MOST_DEFAULT_THREADS);
   if (!limits->memory_bytes) limits->memory_bytes = tb_host_memory() / 2;
   if (!limits->trie_bytes) limits->trie_bytes = tb_host_memory() / 4;
-  if (!limits->stream.bytes) limits->stream.bytes = limits->memory_bytes / 4;
+  if (!limits->stream.bytes.most) limits->stream.bytes.most = limits->memory_bytes / 4;
   if (!limits->region_bytes) limits->region_bytes = limits->memory_bytes / 4;
   if (options->device && options->backend != TOMBOLA_BACKEND_CUDA)
     return TB_INVALID(error, "--device needs --backend cuda");
@@ -246,7 +246,11 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
 
 tombola_status tb_server_options_parse(const char *const *words, tb_server_options *options,
                                        tombola_error *error) {
-  *options = (tb_server_options){0};
+  *options =
+      (tb_server_options){.limits.stream = {.sequences.name = "the server's --max-sequences",
+                                            .bytes.name = "the server's --max-stream-memory",
+                                            .history.name = "the server's --max-history",
+                                            .beam_width.name = "the server's --max-beam-width"}};
   for (const flag *which = flags; which < flags_end; which++)
     if (which->fallback)
       TB_TRY(which->take(which, which->fallback, (char *)options + which->offset, error));

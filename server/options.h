@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "core/sequence/allowance.h"
+#include "core/sequence/quota.h"
 #include "server/log.h"
 #include "tombola/types.h"
 
@@ -18,7 +18,7 @@ typedef enum tb_trie_changers {
 
 typedef struct tb_limits {
   uint64_t message_bytes, streams, step_logits, memory_bytes, trie_bytes;
-  tb_allowance stream;
+  tb_quota stream;
   uint64_t regions, region_bytes; /* of the server, and of one stream */
 } tb_limits;
 

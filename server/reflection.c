@@ -12,7 +12,7 @@
 #define NEW(name, arena) tb_new_message(&grpc__reflection__v1__##name##__descriptor, arena)
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name
 #define GIVES(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__MESSAGE_RESPONSE_##name
-typedef TYPE(ServerReflectionRequest) test_case;
+typedef TYPE(ServerReflectionRequest) query;
 typedef TYPE(ServerReflectionResponse) response;
 
 typedef struct schema {
@@ -57,7 +57,7 @@ static bool defines(const Outline__File *file, const char *symbol) {
                   is_among(name, file->services, file->n_services));
 }
 
-static bool is_asked_for(const Outline__File *file, const test_case *asked) {
+static bool is_asked_for(const Outline__File *file, const query *asked) {
   switch (asked->message_request_case) {
     case ASKS(FILE_BY_FILENAME):
       return strcmp(file->name, asked->file_by_filename) == 0;
@@ -128,7 +128,7 @@ static bool give_not_found(tb_arena *arena, response *out) {
   return true;
 }
 
-static bool give(const schema *all, const test_case *asked, tb_arena *arena, response *out) {
+static bool give(const schema *all, const query *asked, tb_arena *arena, response *out) {
   if (asked->message_request_case == ASKS(LIST_SERVICES)) return give_services(all, arena, out);
   for (size_t i = 0; i < all->count; i++)
     if (is_asked_for(all->files[i], asked))
@@ -138,10 +138,10 @@ static bool give(const schema *all, const test_case *asked, tb_arena *arena, res
   return give_not_found(arena, out);
 }
 
-tombola_status tb_reflect(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_reflect(tb_workspace *workspace, tb_stream_state *stream,
                           const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                           tombola_error *error) {
-  (void)holdings;
+  (void)stream;
   tb_arena *arena = &workspace->arena;
   ProtobufCMessage *asked;
   TB_TRY(tb_unpack(&grpc__reflection__v1__server_reflection_request__descriptor, request, NULL,
@@ -149,7 +149,7 @@ tombola_status tb_reflect(tb_workspace *workspace, tb_holdings *holdings,
   schema all;
   TB_TRY(read_schema(arena, &all, error));
   response out = GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__INIT;
-  out.original_request = (test_case *)asked;
+  out.original_request = (query *)asked;
   out.valid_host = out.original_request->host;
   if (!give(&all, out.original_request, arena, &out)) return TB_NO_MEMORY(error);
   return tb_pack(&out.base, reply, error);

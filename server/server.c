@@ -80,7 +80,7 @@ static grpc_server *create_handle(const tb_service *service) {
        .key = GRPC_ARG_RESOURCE_QUOTA,
        .value.pointer = {tb_room_quota(service->room), grpc_resource_quota_arg_vtable()}},
   };
-  tb_arguments_room room;
+  tb_argument_buffer room;
   const grpc_channel_args arguments =
       tb_arguments_with(&tb_server_arguments, own, sizeof own / sizeof *own, room);
   return grpc_server_create(&arguments, NULL);
@@ -88,7 +88,8 @@ static grpc_server *create_handle(const tb_service *service) {
 
 static tombola_status open_service(tb_service *service, tombola_error *error) {
   const tb_limits *limits = &service->options.limits;
-  tb_memory_set_limit(limits->memory_bytes - tb_request_memory(limits));
+  tb_memory_set_limit(limits->memory_bytes - tb_request_memory(limits),
+                      "out of memory, within the server's --max-memory");
   (void)snprintf(service->max_message, sizeof service->max_message, "%" PRIu64,
                  limits->message_bytes);
   TB_TRY(tb_access_open(&service->options, &service->access, error));

@@ -17,10 +17,10 @@ static tombola_status unpack(const ProtobufCMessageDescriptor *type,
 }
 
 /* The operator chose the tries of --tries, so an attempt on one is logged, whatever comes of it. */
-static tombola_status check_name(tb_service *service, const tb_holdings *holdings, const char *name,
-                                 tombola_error *error) {
+static tombola_status check_name(tb_service *service, const tb_stream_state *stream,
+                                 const char *name, tombola_error *error) {
   if (!tb_trie_folder_has(&service->folder, name)) return TOMBOLA_OK;
-  if (holdings->permission == TB_MAY_CHANGE_FOLDER_TRIES) {
+  if (stream->permission == TB_MAY_CHANGE_FOLDER_TRIES) {
     tb_log_event(TB_LOG_WARNING, "a client is changing a trie of --tries", "name", name);
     return TOMBOLA_OK;
   }
@@ -44,24 +44,24 @@ static tombola_status finish_put(tb_upload *upload, grpc_byte_buffer **reply,
   return tb_pack(&response.base, reply, error);
 }
 
-tombola_status tb_put_trie(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_put_trie(tb_workspace *workspace, tb_stream_state *stream,
                            const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                            tombola_error *error) {
-  if (!request) return finish_put(holdings->upload, reply, error);
+  if (!request) return finish_put(stream->upload, reply, error);
   Tombola__V1__PutTrieRequest *put;
   TB_TRY(
       unpack(&tombola__v1__put_trie_request__descriptor, request, &workspace->arena, &put, error));
-  if (!holdings->upload) {
-    TB_TRY(check_name(workspace->service, holdings, put->name, error));
-    TB_TRY(tb_upload_start(workspace->service->registry, put->name, &holdings->upload, error));
+  if (!stream->upload) {
+    TB_TRY(check_name(workspace->service, stream, put->name, error));
+    TB_TRY(tb_upload_start(workspace->service->registry, put->name, &stream->upload, error));
   }
-  return tb_upload_add(holdings->upload, put->chunk.data, put->chunk.len, error);
+  return tb_upload_add(stream->upload, put->chunk.data, put->chunk.len, error);
 }
 
-tombola_status tb_list_tries(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_list_tries(tb_workspace *workspace, tb_stream_state *stream,
                              const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  (void)holdings;
+  (void)stream;
   tb_arena *arena = &workspace->arena;
   Tombola__V1__ListTriesRequest *list;
   TB_TRY(unpack(&tombola__v1__list_tries_request__descriptor, request, arena, &list, error));
@@ -78,13 +78,13 @@ tombola_status tb_list_tries(tb_workspace *workspace, tb_holdings *holdings,
   return tb_pack(&response.base, reply, error);
 }
 
-tombola_status tb_drop_trie(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_drop_trie(tb_workspace *workspace, tb_stream_state *stream,
                             const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                             tombola_error *error) {
   Tombola__V1__DropTrieRequest *drop;
   TB_TRY(unpack(&tombola__v1__drop_trie_request__descriptor, request, &workspace->arena, &drop,
                 error));
-  TB_TRY(check_name(workspace->service, holdings, drop->name, error));
+  TB_TRY(check_name(workspace->service, stream, drop->name, error));
   TB_TRY(tb_registry_drop(workspace->service->registry, drop->name, NULL, error));
   tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", drop->name);
   const Tombola__V1__DropTrieResponse response = TOMBOLA__V1__DROP_TRIE_RESPONSE__INIT;
@@ -132,10 +132,10 @@ static tombola_status pad(tb_workspace *workspace, const Tombola__V1__Transition
   return tb_transition_fill(offspring, &out, error);
 }
 
-tombola_status tb_run_transition(tb_workspace *workspace, tb_holdings *holdings,
+tombola_status tb_run_transition(tb_workspace *workspace, tb_stream_state *stream,
                                  const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                  tombola_error *error) {
-  (void)holdings;
+  (void)stream;
   tb_arena *arena = &workspace->arena;
   Tombola__V1__TransitionRequest *asked;
   TB_TRY(unpack(&tombola__v1__transition_request__descriptor, request, arena, &asked, error));

@@ -102,7 +102,7 @@ static grpc_arg authority_argument(const char *authority) {
 
 static grpc_channel *plain_channel(const char *authority, int socket) {
   const grpc_arg own = authority_argument(authority);
-  tb_arguments_room room;
+  tb_argument_buffer room;
   const grpc_channel_args arguments = tb_arguments_with(&tb_client_arguments, &own, 1, room);
   grpc_channel_credentials *plain = grpc_insecure_credentials_create();
   grpc_channel *channel = grpc_channel_create_from_fd(authority, socket, plain, &arguments);
@@ -123,7 +123,7 @@ static grpc_channel *tls_channel(const tombola_options *options, const char *aut
       TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
                           timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX - 1),
   };
-  tb_arguments_room room;
+  tb_argument_buffer room;
   const grpc_channel_args arguments =
       tb_arguments_with(&tb_client_arguments, own, sizeof own / sizeof *own, room);
   char target[sizeof "ipv6:" + sizeof(tb_endpoint_name)];

@@ -7,6 +7,7 @@
 #include <string.h>
 
 static atomic_size_t in_use, limit = SIZE_MAX;
+static const char *_Atomic shortage = "out of memory";
 static _Thread_local size_t taken_here;
 
 bool tb_memory_charge(size_t bytes) {
@@ -18,13 +19,15 @@ bool tb_memory_charge(size_t bytes) {
 }
 
 void tb_memory_credit(size_t bytes) { in_use -= bytes; }
-void tb_memory_set_limit(size_t bytes) { limit = bytes; }
 size_t tb_memory_in_use(void) { return in_use; }
 bool tb_memory_can_spare(size_t bytes) { return in_use + bytes <= limit - limit / 8; }
 size_t tb_memory_taken_here(void) { return taken_here; }
 
-const char *tb_memory_shortage(void) {
-  return limit == SIZE_MAX ? "out of memory" : "out of memory, within the server's --max-memory";
+const char *tb_memory_shortage(void) { return shortage; }
+
+void tb_memory_set_limit(size_t bytes, const char *message) {
+  limit = bytes;
+  shortage = message;
 }
 
 /* Replaces a charge by the block's real size, which is all that tb_free can know. */

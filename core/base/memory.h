@@ -22,8 +22,8 @@ bool tb_grow(void *array, size_t *capacity, size_t count, size_t item_size);
 bool tb_memory_charge(size_t bytes);
 void tb_memory_credit(size_t bytes);
 
-/* One count and one limit hold for the whole process. */
-void tb_memory_set_limit(size_t bytes);
+/* One count and one limit hold for the whole process. `message` is not copied. */
+void tb_memory_set_limit(size_t bytes, const char *message);
 size_t tb_memory_in_use(void);
 
 /* Whether this much more would leave an eighth of the limit free. */
@@ -32,7 +32,7 @@ bool tb_memory_can_spare(size_t bytes);
 /* All that this thread has ever allocated, freed or not. */
 size_t tb_memory_taken_here(void);
 
-/* "out of memory", and the name of the limit if there is one. */
+/* "out of memory", or the message that came with the limit. */
 const char *tb_memory_shortage(void);
 
 #endif

@@ -15,7 +15,7 @@ typedef struct tb_temporary_sequences {
   uint32_t count, capacity;
 } tb_temporary_sequences;
 
-/* Starts one for each of the step's states, with the tries and the allowance of `set`. False if
+/* Starts one for each of the step's states, with the tries and the quota of `set`. False if
  * memory runs out. It may reset `scratch`. */
 bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tb_envelope *envelope,
                                   const tb_sequences *set, tb_arena *scratch);

@@ -5,7 +5,7 @@
 #include "core/base/arena.h"
 #include "core/base/id_map.h"
 #include "core/base/seeds.h"
-#include "core/sequence/allowance.h"
+#include "core/sequence/quota.h"
 #include "core/trie/catalog.h"
 
 struct tb_sequence;

@@ -17,7 +17,7 @@ c_library(
         "//client/cli/catalog",
         "//client/cli/files:logits_file",
         "//core/trie",
-        "//tests/server:desk",
+        "//tests/server:in_process",
         "@tombola_deps//:xxhash",
     ],
 )

@@ -10,7 +10,7 @@
 #include "tests/fuzz/targets.h"
 #include "tests/proto/scenario.h"
 #include "tests/proto/wire.h"
-#include "tests/server/desk.h"
+#include "tests/server/in_process.h"
 
 enum { VOCAB = 70, HEAD = 3 };
 enum {
@@ -49,30 +49,30 @@ static tb_server *the_server(void) {
                                         "--max-region-memory=32KiB",
                                         NULL};
   static tb_server *server;
-  if (!server) server = tb_start_unheard_server(options);
+  if (!server) server = tb_start_in_process_server(options);
   return server;
 }
 
 /* ---- Requests ------------------------------------------------------------------------------ */
 
-static bool ask(tb_desk *desk, int method, grpc_byte_buffer *request) {
+static bool ask(tb_in_process_call *call, int method, grpc_byte_buffer *request) {
   grpc_byte_buffer *reply;
-  const tombola_status status = tb_desk_ask(desk, paths[method], request, &reply);
-  TB_REQUIRE(status || reply || (method == PUT_TRIE && request) || desk->holdings.announces);
-  if (reply) tb_desk_connect(desk, reply);
+  const tombola_status status = tb_in_process_ask(call, paths[method], request, &reply);
+  TB_REQUIRE(status || reply || (method == PUT_TRIE && request) || call->stream.announces);
+  if (reply) tb_in_process_connect(call, reply);
   grpc_byte_buffer_destroy(reply);
   if (method == PUT_TRIE && (status || !request)) {
-    tb_upload_free(desk->holdings.upload);
-    desk->holdings.upload = NULL;
+    tb_upload_free(call->stream.upload);
+    call->stream.upload = NULL;
   }
   return !status;
 }
 
 /* `variant` picks the file that goes with the packet: none, one that could shrink, or a size. */
-static bool ask_side(const tb_desk *desk, tb_bytes packet, size_t variant) {
+static bool ask_side(const tb_in_process_call *call, tb_bytes packet, size_t variant) {
   uint64_t region;
-  return !tb_desk_ask_side(desk, packet.data, packet.count, variant * variant * 41,
-                           variant == 1 ? 0 : F_SEAL_SHRINK, &region);
+  return !tb_in_process_ask_side(call, packet.data, packet.count, variant * variant * 41,
+                                 variant == 1 ? 0 : F_SEAL_SHRINK, &region);
 }
 
 /* Each message is a byte for its method and the size of its slices or its file, two for its length,
@@ -83,8 +83,8 @@ static bool run_requests(const uint8_t *data, size_t size) {
   tb_registry_destroy(service->registry);
   TB_REQUIRE(!tb_registry_create(service->options.limits.trie_bytes, &service->registry, NULL));
   service->last_region_id = 0;
-  tb_desk desk;
-  tb_desk_open(&desk, the_server());
+  tb_in_process_call call;
+  tb_in_process_open(&call, the_server());
   bool accepted = true;
   for (size_t at = 0, length; at + HEAD <= size; at += HEAD + length) {
     const int method = data[at] % METHODS;
@@ -94,12 +94,12 @@ static bool run_requests(const uint8_t *data, size_t size) {
     const bool ends = method == PUT_TRIE && !length;
     const size_t variant = data[at] / METHODS;
     accepted &= method == SIDE
-                    ? ask_side(&desk, message, variant)
-                    : ask(&desk, method, ends ? NULL : tb_slice_up(message, 1 + variant * 29));
+                    ? ask_side(&call, message, variant)
+                    : ask(&call, method, ends ? NULL : tb_slice_up(message, 1 + variant * 29));
   }
   for (int status = 0; status < TB_STATUSES; status++)
-    accepted &= !desk.workspace.metrics.errors[TB_SCOPE_STEP][status];
-  tb_desk_close(&desk);
+    accepted &= !call.workspace.metrics.errors[TB_SCOPE_STEP][status];
+  tb_in_process_close(&call);
   TB_REQUIRE(tb_memory_in_use() == in_use && !service->metrics.plain[TB_METRIC_REGIONS] &&
              !service->metrics.plain[TB_METRIC_REGION_BYTES]);
   return accepted;
@@ -242,11 +242,12 @@ static bool run_reply(const uint8_t *data, size_t size) {
 }
 
 static void give_replies(tb_take_example *take) {
-  tb_desk desk;
-  tb_desk_open(&desk, the_server());
+  tb_in_process_call call;
+  tb_in_process_open(&call, the_server());
   for (uint8_t seed = 0; seed < 40; seed++) {
     grpc_byte_buffer *reply;
-    TB_REQUIRE(!tb_desk_ask(&desk, TB_DECODE_METHOD, tb_scenario_request(seed, VOCAB), &reply));
+    TB_REQUIRE(
+        !tb_in_process_ask(&call, TB_DECODE_METHOD, tb_scenario_request(seed, VOCAB), &reply));
     const tb_bytes bytes = tb_flatten(reply);
     script[0] = seed;
     memcpy(script + 1, bytes.data, bytes.count);
@@ -254,7 +255,7 @@ static void give_replies(tb_take_example *take) {
     give_script(take);
     free(bytes.data);
   }
-  tb_desk_close(&desk);
+  tb_in_process_close(&call);
 }
 
 const tb_fuzz_target tb_fuzz_replies = {"replies", run_reply, give_replies};

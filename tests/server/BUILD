@@ -26,10 +26,10 @@ c_library(
 )
 
 c_library(
-    name = "desk",
+    name = "in_process",
     testonly = True,
-    srcs = ["desk.c"],
-    hdrs = ["desk.h"],
+    srcs = ["in_process.c"],
+    hdrs = ["in_process.h"],
     visibility = ["//tests:__subpackages__"],
     deps = [
         "//server",
@@ -41,7 +41,7 @@ c_library(
 c_test(
     name = "allocation_test",
     deps = [
-        ":desk",
+        ":in_process",
         "//client:tombola",
         "//tests/support/heap",
     ],

@@ -7,7 +7,7 @@
 #include "proto/response.h"
 #include "tests/proto/scenario.h"
 #include "tests/proto/wire.h"
-#include "tests/server/desk.h"
+#include "tests/server/in_process.h"
 #include "tests/support/heap/heap.h"
 
 enum { VOCAB = 300, STEPS = 60 };
@@ -47,59 +47,59 @@ static void read_reply(const grpc_byte_buffer *reply, const tombola_step *step, 
 }
 
 /* Fails allocation number `failing` of the step, counted from 1; 0 is none. */
-static answer ask_with(tb_desk *desk, const tombola_step *step, grpc_byte_buffer *request,
-                       size_t failing) {
+static answer ask_with(tb_in_process_call *call, const tombola_step *step,
+                       grpc_byte_buffer *request, size_t failing) {
   grpc_byte_buffer *reply;
   tb_heap.calls = 0;
   tb_heap.failing_call = failing;
-  const tombola_status status = tb_desk_ask(desk, TB_DECODE_METHOD, request, &reply);
+  const tombola_status status = tb_in_process_ask(call, TB_DECODE_METHOD, request, &reply);
   tb_heap.failing_call = 0;
   answer got = {.allocations = tb_heap.calls, .told = status ? ENDED_THE_CALL : UNTOLD};
   if (status) {
     tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
   } else {
     read_reply(reply, step, &got);
-    tb_desk_connect(desk, reply);
+    tb_in_process_connect(call, reply);
   }
   grpc_byte_buffer_destroy(reply);
   return got;
 }
 
-static answer ask(tb_desk *desk, const tombola_step *step, size_t failing) {
-  return ask_with(desk, step, tb_request_of(step), failing);
+static answer ask(tb_in_process_call *call, const tombola_step *step, size_t failing) {
+  return ask_with(call, step, tb_request_of(step), failing);
 }
 
-static answer ask_step(tb_desk *desk, uint64_t seed, size_t failing) {
+static answer ask_step(tb_in_process_call *call, uint64_t seed, size_t failing) {
   tb_arena arena = {0};
   const tombola_step step = tb_scenario_step(seed, VOCAB, &arena);
-  const answer got = ask(desk, &step, failing);
+  const answer got = ask(call, &step, failing);
   tb_arena_free(&arena);
   return got;
 }
 
 /* Has the sequences that the steps before `seed` leave, and a worker that has yet to allocate. */
-static void open_before(tb_desk *desk, uint64_t seed) {
-  tb_desk earlier;
-  tb_desk_open(&earlier, server);
+static void open_before(tb_in_process_call *call, uint64_t seed) {
+  tb_in_process_call earlier;
+  tb_in_process_open(&earlier, server);
   for (uint64_t i = seed - seed % 10; i < seed; i++) ask_step(&earlier, i, 0);
-  tb_desk_open(desk, server);
-  desk->holdings = earlier.holdings;
-  earlier.holdings = (tb_holdings){0};
-  tb_desk_close(&earlier);
+  tb_in_process_open(call, server);
+  call->stream = earlier.stream;
+  earlier.stream = (tb_stream_state){0};
+  tb_in_process_close(&earlier);
 }
 
 /* Unless the step came out whole, it says why not. After a refusal, trying again gives it whole. */
 static shortage fail_one(uint64_t seed, size_t failing, answer whole) {
-  tb_desk desk;
-  open_before(&desk, seed);
-  const answer got = ask_step(&desk, seed, failing);
+  tb_in_process_call call;
+  open_before(&call, seed);
+  const answer got = ask_step(&call, seed, failing);
   if (!got.told) assert_int_equal(got.digest, whole.digest);
   if (got.told != ENDED_THE_CALL) {
-    const answer again = ask_step(&desk, seed, 0);
+    const answer again = ask_step(&call, seed, 0);
     assert_int_equal(again.told, UNTOLD);
     if (got.told == REFUSED_THE_STEP) assert_int_equal(again.digest, whole.digest);
   }
-  tb_desk_close(&desk);
+  tb_in_process_close(&call);
   return got.told;
 }
 
@@ -108,10 +108,10 @@ static void each_allocation_of_a_step_can_fail_and_nothing_leaks(void **state) {
   const size_t in_use = tb_memory_in_use();
   size_t seen[FAILED_A_PART + 1] = {0};
   for (uint64_t seed = 0; seed < STEPS; seed++) {
-    tb_desk desk;
-    open_before(&desk, seed);
-    const answer whole = ask_step(&desk, seed, 0);
-    tb_desk_close(&desk);
+    tb_in_process_call call;
+    open_before(&call, seed);
+    const answer whole = ask_step(&call, seed, 0);
+    tb_in_process_close(&call);
     for (size_t failing = 1; failing <= whole.allocations; failing++)
       seen[fail_one(seed, failing, whole)]++;
     assert_int_equal(tb_memory_in_use(), in_use);
@@ -124,41 +124,41 @@ static void each_allocation_of_a_step_can_fail_and_nothing_leaks(void **state) {
 
 enum { OPENING, ADDING, DRAWING, STAGES };
 
-static answer add_region(const tb_desk *desk, size_t failing, uint64_t *region) {
+static answer add_region(const tb_in_process_call *call, size_t failing, uint64_t *region) {
   tb_heap.calls = 0;
   tb_heap.failing_call = failing;
-  const tombola_status status = tb_desk_ask_side(desk, TB_SHARE_PACKET, strlen(TB_SHARE_PACKET),
-                                                 sizeof(float[VOCAB]), F_SEAL_SHRINK, region);
+  const tombola_status status = tb_in_process_ask_side(
+      call, TB_SHARE_PACKET, strlen(TB_SHARE_PACKET), sizeof(float[VOCAB]), F_SEAL_SHRINK, region);
   tb_heap.failing_call = 0;
   if (status) tb_assert_status(status, TOMBOLA_OUT_OF_MEMORY);
   return (answer){tb_heap.calls, status ? REFUSED_THE_STEP : UNTOLD, 0};
 }
 
-static answer run_stage(tb_desk *desk, int stage, size_t failing, uint64_t *region) {
+static answer run_stage(tb_in_process_call *call, int stage, size_t failing, uint64_t *region) {
   if (stage == OPENING)
-    return ask_with(desk, &(tombola_step){0}, tb_open_regions_request(), failing);
-  if (stage == ADDING) return add_region(desk, failing, region);
+    return ask_with(call, &(tombola_step){0}, tb_open_regions_request(), failing);
+  if (stage == ADDING) return add_region(call, failing, region);
   const tombola_step step = {sizeof step, .vocab_size = VOCAB, .logits.rows = 1, .row_count = 1,
                              .seeds = (uint64_t[]){7}};
   const tb_placement placement = {.places[TB_LOGITS].region = *region};
-  return ask_with(desk, &step, tb_placed_request_of(&step, &placement), failing);
+  return ask_with(call, &step, tb_placed_request_of(&step, &placement), failing);
 }
 
 /* Takes a new stream through the stages, and gives one that fails a second try. */
 static answer use_a_region(int failing_stage, size_t failing, uint64_t *drawn) {
-  tb_desk desk;
-  tb_desk_open(&desk, server);
+  tb_in_process_call call;
+  tb_in_process_open(&call, server);
   answer spoiled = {0};
   uint64_t region = 0;
   for (int stage = 0; stage < STAGES && spoiled.told != ENDED_THE_CALL; stage++) {
-    answer got = run_stage(&desk, stage, stage == failing_stage ? failing : 0, &region);
+    answer got = run_stage(&call, stage, stage == failing_stage ? failing : 0, &region);
     if (stage == failing_stage) spoiled = got;
     if (got.told == ENDED_THE_CALL) continue;
-    if (got.told) got = run_stage(&desk, stage, 0, &region);
+    if (got.told) got = run_stage(&call, stage, 0, &region);
     assert_int_equal(got.told, UNTOLD);
     if (stage == DRAWING) *drawn = got.digest;
   }
-  tb_desk_close(&desk);
+  tb_in_process_close(&call);
   return spoiled;
 }
 
@@ -191,18 +191,18 @@ static void a_steady_step_allocates_nothing_outside_grpc(void **state) {
                        .logits = {.data = logits, .rows = 1},
                        .row_count = 1,
                        .sequences = &add.sequence};
-  tb_desk desk;
-  tb_desk_open(&desk, server);
-  assert_true(ask(&desk, &step, 0).allocations > 0);
+  tb_in_process_call call;
+  tb_in_process_open(&call, server);
+  assert_true(ask(&call, &step, 0).allocations > 0);
   step.change_count = 0;
-  for (int warming = 0; warming < 4; warming++) ask(&desk, &step, 0);
-  for (int turn = 0; turn < 20; turn++) assert_int_equal(ask(&desk, &step, 0).allocations, 0);
-  assert_int_equal(desk.workspace.metrics.plain[TB_METRIC_TOKENS], 25);
-  tb_desk_close(&desk);
+  for (int warming = 0; warming < 4; warming++) ask(&call, &step, 0);
+  for (int turn = 0; turn < 20; turn++) assert_int_equal(ask(&call, &step, 0).allocations, 0);
+  assert_int_equal(call.workspace.metrics.plain[TB_METRIC_TOKENS], 25);
+  tb_in_process_close(&call);
 }
 
 int main(void) {
-  server = tb_start_unheard_server((const char *[]){"--threads=1", NULL});
+  server = tb_start_in_process_server((const char *[]){"--threads=1", NULL});
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_allocation_of_a_step_can_fail_and_nothing_leaks),
       cmocka_unit_test(each_allocation_for_a_region_can_fail_and_nothing_leaks),

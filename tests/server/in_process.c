@@ -1,4 +1,4 @@
-#include "tests/server/desk.h"
+#include "tests/server/in_process.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "tests/proto/wire.h"
 #include "tombola/v1/service.pb-c.h"
 
-tb_server *tb_start_unheard_server(const char *const *words) {
+tb_server *tb_start_in_process_server(const char *const *words) {
   tb_server_options options;
   tb_server_addresses bound;
   tb_server *server;
@@ -21,28 +21,28 @@ tb_server *tb_start_unheard_server(const char *const *words) {
   return server;
 }
 
-void tb_desk_open(tb_desk *desk, tb_server *server) {
+void tb_in_process_open(tb_in_process_call *call, tb_server *server) {
   static tb_pool *pool;
-  *desk = (tb_desk){.workspace.service = tb_server_service(server), .side = TB_NO_FILE};
+  *call = (tb_in_process_call){.workspace.service = tb_server_service(server), .side = TB_NO_FILE};
   if (!pool && tb_pool_create(1, &pool, NULL)) abort();
-  if (tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, pool, &desk->workspace.engine, NULL)) abort();
+  if (tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, pool, &call->workspace.engine, NULL)) abort();
 }
 
-void tb_desk_close(tb_desk *desk) {
-  tb_holdings_free(&desk->workspace, &desk->holdings);
-  if (desk->side != TB_NO_FILE) close(desk->side);
-  tb_engine_destroy(desk->workspace.engine);
-  tb_arena_free(&desk->workspace.arena);
+void tb_in_process_close(tb_in_process_call *call) {
+  tb_stream_state_free(&call->workspace, &call->stream);
+  if (call->side != TB_NO_FILE) close(call->side);
+  tb_engine_destroy(call->workspace.engine);
+  tb_arena_free(&call->workspace.arena);
 }
 
-tombola_status tb_desk_ask(tb_desk *desk, const char *path, grpc_byte_buffer *request,
-                           grpc_byte_buffer **reply) {
+tombola_status tb_in_process_ask(tb_in_process_call *call, const char *path,
+                                 grpc_byte_buffer *request, grpc_byte_buffer **reply) {
   const tb_method *method = tb_method_at(grpc_slice_from_static_string(path));
   tombola_error error;
   *reply = NULL;
   const tombola_status status =
-      method->answer(&desk->workspace, &desk->holdings, request, reply, &error);
-  tb_arena_reset(&desk->workspace.arena);
+      method->answer(&call->workspace, &call->stream, request, reply, &error);
+  tb_arena_reset(&call->workspace.arena);
   grpc_byte_buffer_destroy(request);
   return status;
 }
@@ -64,8 +64,8 @@ static tombola_status await_answer(int side, uint64_t *region) {
   return status;
 }
 
-void tb_desk_connect(tb_desk *desk, const grpc_byte_buffer *reply) {
-  if (!desk->holdings.registrar || desk->side != TB_NO_FILE) return;
+void tb_in_process_connect(tb_in_process_call *call, const grpc_byte_buffer *reply) {
+  if (!call->stream.registrar || call->side != TB_NO_FILE) return;
   tb_arena arena = {0};
   ProtobufCMessage *message;
   if (tb_unpack(&tombola__v1__decode_response__descriptor, reply, NULL, &arena, &message, NULL))
@@ -76,10 +76,10 @@ void tb_desk_connect(tb_desk *desk, const grpc_byte_buffer *reply) {
   greeting.nonce = access->nonce;
   tb_endpoint endpoint;
   uint64_t none;
-  desk->side = socket(AF_UNIX, TB_SIDE_SOCKET_TYPE, 0);
-  if (desk->side < 0 || !tb_side_endpoint(access->socket, &endpoint) ||
-      connect(desk->side, tb_sockaddr(&endpoint), endpoint.bytes) ||
-      !tb_side_send(desk->side, &greeting.base, TB_NO_FILE) || await_answer(desk->side, &none))
+  call->side = socket(AF_UNIX, TB_SIDE_SOCKET_TYPE, 0);
+  if (call->side < 0 || !tb_side_endpoint(access->socket, &endpoint) ||
+      connect(call->side, tb_sockaddr(&endpoint), endpoint.bytes) ||
+      !tb_side_send(call->side, &greeting.base, TB_NO_FILE) || await_answer(call->side, &none))
     abort();
   tb_arena_free(&arena);
 }
@@ -91,17 +91,17 @@ static int new_file(size_t bytes, int seals) {
 }
 
 /* Only a message can bring a file. Other bytes go as they are, and must make the server hang up. */
-tombola_status tb_desk_ask_side(const tb_desk *desk, const void *packet, size_t size,
-                                size_t file_bytes, int seals, uint64_t *region) {
-  if (desk->side == TB_NO_FILE) return TOMBOLA_UNAVAILABLE;
+tombola_status tb_in_process_ask_side(const tb_in_process_call *call, const void *packet,
+                                      size_t size, size_t file_bytes, int seals, uint64_t *region) {
+  if (call->side == TB_NO_FILE) return TOMBOLA_UNAVAILABLE;
   ProtobufCMessage *request =
       protobuf_c_message_unpack(&tombola__v1__region_request__descriptor, NULL, size, packet);
   const int file = file_bytes ? new_file(file_bytes, seals) : TB_NO_FILE;
-  const bool sent = request ? tb_side_send(desk->side, request, file)
-                            : send(desk->side, packet, size, MSG_NOSIGNAL) >= 0;
+  const bool sent = request ? tb_side_send(call->side, request, file)
+                            : send(call->side, packet, size, MSG_NOSIGNAL) >= 0;
   if (request) protobuf_c_message_free_unpacked(request, NULL);
   if (file != TB_NO_FILE) close(file);
-  return sent ? await_answer(desk->side, region) : TOMBOLA_UNAVAILABLE;
+  return sent ? await_answer(call->side, region) : TOMBOLA_UNAVAILABLE;
 }
 
 grpc_byte_buffer *tb_placed_request_of(const tombola_step *step, const tb_placement *placement) {

@@ -1,19 +1,24 @@
-/* How much one set of sequences may hold. A server sets this for each stream, so refusals name its
- * options. */
-#ifndef TOMBOLA_CORE_SEQUENCE_ALLOWANCE_H
-#define TOMBOLA_CORE_SEQUENCE_ALLOWANCE_H
+/* Limits on what one set of sequences may hold. A server gives each stream a quota; an embedded
+ * handle has none. */
+#ifndef TOMBOLA_CORE_SEQUENCE_QUOTA_H
+#define TOMBOLA_CORE_SEQUENCE_QUOTA_H
 
 #include "tombola/types.h"
 
 struct tb_sequence;
 
-typedef struct tb_allowance {
-  uint64_t sequences, bytes, history, beam_width;
-} tb_allowance;
+typedef struct tb_quota_limit {
+  uint64_t most;
+  const char *name; /* what a refusal calls it, so that its reader knows what to raise */
+} tb_quota_limit;
 
-/* What a set holds. Starts zeroed, and with no allowance it counts and refuses nothing. */
+typedef struct tb_quota {
+  tb_quota_limit sequences, bytes, history, beam_width;
+} tb_quota;
+
+/* What a set holds. Starts zeroed, and with no quota it counts and refuses nothing. */
 typedef struct tb_account {
-  const tb_allowance *allowance;
+  const tb_quota *quota;
   size_t bytes;
 } tb_account;
 
