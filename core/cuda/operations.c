@@ -99,8 +99,8 @@ void tb_pack_reports(tb_packet *packet, const tb_task *task, const tb_device_res
   }
   if (reads_raw && tb_has_filter(plan)) packed->raw = pack_second_view(packet, plan, true);
   packed->raw_temperature = plan->params->raw_temperature;
-  packed->has_normalizer = plan->log_normalizer;
-  if (plan->log_normalizer) packed->log_normalizer = *plan->log_normalizer;
+  packed->has_normalizer = tb_log_normalizer(&plan->input);
+  if (packed->has_normalizer) packed->log_normalizer = *plan->input.sparse.log_normalizer;
 }
 
 /* ---- Results ---- */

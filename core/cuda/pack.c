@@ -77,7 +77,7 @@ static void count_chore_threads(tb_cuda_task *packed, uint32_t slice_bits) {
 
 static tombola_status status_if_empty(const tb_job *job, const tb_row_plan *plan) {
   if (plan->refusal) return plan->refusal;
-  return plan->is_slice || job->beam_top_k ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
+  return plan->may_be_empty || job->beam_top_k ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
 }
 
 /* What the tasks of a job have in common. */

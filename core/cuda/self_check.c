@@ -62,14 +62,14 @@ static void set_trial(trial *of) {
                                            .top_k = cases[row].top_k,
                                            .top_p = cases[row].top_p,
                                            .raw_temperature = spread};
-    of->plans[row] = (tb_row_plan){.vocab_size = COLUMNS,
-                                   .logits = of->halves,
-                                   .dtype = cases[row].dtype,
-                                   .columns = COLUMNS,
-                                   .params = &of->params[row],
-                                   /* A row with no filter has a scan of its own. */
-                                   .overlay = row ? &of->overlay : &of->no_overlay,
-                                   .noise = {.seed = row}};
+    of->plans[row] =
+        (tb_row_plan){.vocab_size = COLUMNS,
+                      .input = {TB_DENSE, cases[row].dtype, .dense.logits = of->halves},
+                      .columns = COLUMNS,
+                      .params = &of->params[row],
+                      /* A row with no filter has a scan of its own. */
+                      .overlay = row ? &of->overlay : &of->no_overlay,
+                      .noise = {.seed = row}};
   }
 }
 

@@ -50,16 +50,20 @@ static const void *pack_pieces(tb_packet *packet, const tb_pieces *pieces, size_
 /* ---- The row ---- */
 
 static const void *pack_logits(tb_packet *packet, const tb_row_plan *plan) {
-  const size_t bytes = tb_columns_in_memory(plan) * tb_dtype_bytes(plan->dtype);
-  if (plan->pieces) return pack_pieces(packet, plan->pieces, plan->offset, bytes);
-  if (plan->logits_memory == TOMBOLA_DEVICE) return plan->logits;
-  return pack_input(packet, plan->logits, bytes);
+  const tb_row_input *input = &plan->input;
+  const size_t bytes = (plan->columns - tb_first_column(input)) * tb_dtype_bytes(input->dtype);
+  if (input->kind == TB_SCATTERED)
+    return pack_pieces(packet, input->scattered.pieces, input->scattered.offset, bytes);
+  if (input->kind == TB_SPARSE) return pack_input(packet, input->sparse.logits, bytes);
+  const tb_dense_input dense = input->kind == TB_SLICE ? input->slice.from_first : input->dense;
+  return dense.memory == TOMBOLA_DEVICE ? dense.logits : pack_input(packet, dense.logits, bytes);
 }
 
 /* Shifts the positions until the chunks are aligned. A row that does not start at a multiple of its
  * own type's size has no aligned chunk, so all of it is listed. */
 static void place_dense_row(const tb_row_plan *plan, tb_cuda_view *view) {
-  const uint32_t width_bits = plan->dtype == TOMBOLA_F32 ? 2 : 1, first = plan->first_column;
+  const uint32_t width_bits = plan->input.dtype == TOMBOLA_F32 ? 2 : 1,
+                 first = tb_first_column(&plan->input);
   const bool has_chunks = !(view->logits & ((1U << width_bits) - 1));
   const uint32_t shift =
       ((uint32_t)(view->logits >> width_bits) - first) & ((TB_CUDA_ALIGNMENT >> width_bits) - 1);
@@ -99,7 +103,7 @@ static void pack_forbidden(tb_packet *packet, const tb_row_plan *plan, bool sort
                            tb_cuda_filter *filter) {
   const tb_sampling_params *params = plan->params;
   if (plan->mask) {
-    const uint32_t words = ((plan->ids ? plan->vocab_size : plan->columns) + 31) / 32;
+    const uint32_t words = ((tb_is_sparse(plan) ? plan->vocab_size : plan->columns) + 31) / 32;
     filter->has_mask = true;
     filter->mask_words = plan->mask_words < words ? plan->mask_words : words;
     filter->mask = plan->mask_memory == TOMBOLA_DEVICE
@@ -161,12 +165,12 @@ static void pack_filter(tb_packet *packet, const tb_row_plan *plan, tb_cuda_view
 void tb_pack_view(tb_packet *packet, const tb_row_plan *plan, bool is_raw, tb_cuda_view *view) {
   tb_clear(view, sizeof *view);
   view->logits = (uintptr_t)pack_logits(packet, plan);
-  view->dtype = (uint8_t)plan->dtype;
+  view->dtype = (uint8_t)plan->input.dtype;
   view->is_raw = is_raw;
-  if (plan->ids) {
+  if (tb_is_sparse(plan)) {
     view->is_sparse = true;
     view->listed_tokens =
-        (uint32_t *)pack_input(packet, plan->ids, plan->columns * sizeof *plan->ids);
+        (uint32_t *)pack_input(packet, plan->input.sparse.ids, plan->columns * sizeof(int32_t));
     view->end = plan->vocab_size;
     view->listed_count = plan->columns;
   } else {

@@ -5,10 +5,6 @@
 #include "core/cuda/overlays.h"
 #include "core/cuda/pack.h"
 
-static inline uint32_t tb_columns_in_memory(const tb_row_plan *plan) {
-  return plan->ids ? plan->columns : plan->columns - plan->first_column;
-}
-
 static inline uint32_t tb_tile_count(const tb_cuda_view *view) {
   return (view->end + TB_CUDA_TILE - 1) / TB_CUDA_TILE;
 }

@@ -9,6 +9,7 @@ c_library(
         "beam_top_k.h",
         "device_results.h",
         "inline.h",
+        "input.h",
         "job.h",
         "lanes_scalar.h",
         "noise.h",

@@ -3,7 +3,7 @@
 #ifndef TOMBOLA_CORE_DRAW_JOB_H
 #define TOMBOLA_CORE_DRAW_JOB_H
 
-#include "core/base/pieces.h"
+#include "core/draw/input.h"
 #include "core/draw/noise.h"
 #include "core/draw/scalar.h"
 #include "tombola/types.h"
@@ -49,25 +49,16 @@ typedef struct tb_overlay_log {
 /* One row, and all that turns it into a distribution. A dense row may have fewer columns than the
  * vocabulary (a drafter's), and then no token id in the plan's lists is past them. */
 typedef struct tb_row_plan {
-  uint32_t vocab_size;
-  tombola_memory logits_memory, mask_memory; /* all else is on the host */
-  const void *logits;
-  const tb_pieces *pieces; /* if not NULL, a dense row lies in these instead */
-  size_t offset;           /* of its first byte in them */
-  tombola_dtype dtype;
-  uint32_t columns;
-  /* A slice of a dense row is -inf before `first_column`, and `logits` points at that column. It is
-   * never in pieces, and having nothing left is no failure: its operations find no tokens. */
-  bool is_slice;
-  uint32_t first_column;
-  const int32_t *ids;           /* of a sparse row's columns, ascending; NULL for a dense row */
-  const double *log_normalizer; /* of a sparse row, if it has one */
+  uint32_t vocab_size, columns;
+  tb_row_input input;
+  bool may_be_empty; /* A shard's row with nothing left does not fail, but finds no tokens. */
   /* Unless this is OK, the plan stands for an input that was refused with this status. It has
    * nothing left, but this is its status on the device. */
   tombola_status refusal;
 
   const int32_t *mask; /* NULL is none */
   uint32_t mask_words;
+  tombola_memory mask_memory;           /* All else but the input is on the host. */
   tombola_tokens forbidden;             /* at this position only; in any order, and may repeat */
   const struct tb_stop_test *stop_test; /* NULL unless the mask is in device memory */
   const tb_sampling_params *params;
@@ -88,6 +79,8 @@ typedef struct tb_stop_test {
   tb_row_plan whole; /* only what forbids is set */
   size_t others;
 } tb_stop_test;
+
+static inline bool tb_is_sparse(const tb_row_plan *plan) { return plan->input.kind == TB_SPARSE; }
 
 typedef enum tb_operation_kind {
   /* Writes tokens[0]. */

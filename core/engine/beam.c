@@ -35,8 +35,8 @@ static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t
                           .count = field < plan->row.columns ? field : plan->row.columns,
                           .beam = beam,
                           .basis = &plan->row};
-  if (whole && plan->row.ids &&
-      (!plan->row.log_normalizer || plan->row.params->raw_temperature != 1))
+  if (whole && tb_is_sparse(&plan->row) &&
+      (!plan->row.input.sparse.log_normalizer || plan->row.params->raw_temperature != 1))
     return TB_INVALID(
         error,
         "a search over sparse rows needs their log_normalizer and a temperature of 1, "
@@ -79,7 +79,7 @@ static tombola_status check_left_out(const beam_step *self, uint32_t beam, tombo
   const tb_plan *plan = &self->plans[beam];
   if (!plan->is_partial) return TOMBOLA_OK;
   const tb_mark best = plan->best_left_out;
-  const tb_normalizer normalizer = {0, 1, *plan->row.log_normalizer};
+  const tb_normalizer normalizer = {0, 1, *plan->row.input.sparse.log_normalizer};
   const tb_beam_candidate rival = {
       tb_beam_top_k_score(&self->beam_top_k, beam, best.logit, &normalizer), beam, best.token,
       best.logit};

@@ -30,7 +30,8 @@ static tombola_status take_logprobs(tb_planner *planner, size_t count, float **l
 static tombola_status schedule_top(const tb_row *row, const tb_plan *plan, tb_emission *emission,
                                    tombola_error *error) {
   const tombola_settings *settings = &row->sequence->config.settings;
-  if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW && plan->row.ids && !plan->row.log_normalizer)
+  if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW && tb_is_sparse(&plan->row) &&
+      !plan->row.input.sparse.log_normalizer)
     return TB_INVALID(error,
                       "raw logprobs of a sparse row need its log_normalizer; give it, or set "
                       "logprobs_mode to processed");

@@ -39,8 +39,8 @@ static tombola_status sort_columns(const char *name, tb_arena *arena,
     ids[ordinals[i]] = sparse->ids[i];
     logits[ordinals[i]] = sparse->logits[i];
   }
-  plan->ids = ids;
-  plan->logits = logits;
+  plan->input.sparse.ids = ids;
+  plan->input.sparse.logits = logits;
   return TOMBOLA_OK;
 }
 
@@ -50,21 +50,22 @@ tombola_status tb_read_sparse(const char *name, const tombola_sparse_row *sparse
   uint32_t id_limit = 0;
   TB_TRY(tb_tokens_check(name, (tombola_tokens){sparse->ids, sparse->count}, vocab_size, &id_limit,
                          error));
-  plan->logits = sparse->logits;
-  plan->dtype = TOMBOLA_F32;
+  const double *log_normalizer = sparse->has_log_normalizer ? &sparse->log_normalizer : NULL;
+  plan->input = (tb_row_input){TB_SPARSE, TOMBOLA_F32,
+                               .sparse = {sparse->logits, sparse->ids, log_normalizer}};
   plan->columns = sparse->count;
-  plan->ids = sparse->ids;
   if (is_ascending(sparse->ids, sparse->count)) return TOMBOLA_OK;
   return sort_columns(name, arena, sparse, plan, error);
 }
 
 static void read_dense(const tombola_logits *dense, const tb_pieces *pieces, uint32_t columns,
                        size_t start, tb_row_plan *plan) {
-  plan->pieces = pieces;
-  plan->offset = start * tb_dtype_bytes(dense->dtype);
-  if (!pieces) plan->logits = (const char *)dense->data + plan->offset;
-  plan->logits_memory = dense->memory;
-  plan->dtype = dense->dtype;
+  const size_t offset = start * tb_dtype_bytes(dense->dtype);
+  if (pieces)
+    plan->input = (tb_row_input){TB_SCATTERED, dense->dtype, .scattered = {pieces, offset}};
+  else
+    plan->input = (tb_row_input){TB_DENSE, dense->dtype,
+                                 .dense = {(const char *)dense->data + offset, dense->memory}};
   plan->columns = columns;
 }
 
@@ -82,7 +83,6 @@ tombola_status tb_read_logits(const tb_envelope *envelope, uint64_t index, tb_ar
   const tombola_sparse_row *sparse = &step->sparse[index - dense->rows];
   if (sparse->has_log_normalizer && !isfinite(sparse->log_normalizer))
     return TB_INVALID(error, "the sparse row's log_normalizer is %g", sparse->log_normalizer);
-  plan->log_normalizer = sparse->has_log_normalizer ? &sparse->log_normalizer : NULL;
   return tb_read_sparse("the sparse row", sparse, step->vocab_size, arena, plan, error);
 }
 

@@ -21,8 +21,8 @@ tombola_status tb_ask_for_whole_row(const tb_plan *plan, const char *reason, tom
 }
 
 static bool is_listed(const tb_row_plan *plan, int32_t token) {
-  const size_t column = tb_lower_bound(plan->ids, plan->columns, token);
-  return column < plan->columns && plan->ids[column] == token;
+  const size_t column = tb_lower_bound(plan->input.sparse.ids, plan->columns, token);
+  return column < plan->columns && plan->input.sparse.ids[column] == token;
 }
 
 static bool forbids_any(const tb_row_plan *plan) {
@@ -41,10 +41,10 @@ static bool allows_one_left_out(const tb_row_plan *plan) {
 
 /* The last of the list in rank order, by the logits as given. A NaN has no place in that order. */
 static tb_mark last_listed(const tb_row_plan *plan) {
-  const float *logits = plan->logits;
+  const float *logits = plan->input.sparse.logits;
   tb_mark last = {FLT_MAX, -1};
   for (uint32_t i = 0; i < plan->columns; i++)
-    if (logits[i] <= last.logit) last = (tb_mark){logits[i], plan->ids[i]};
+    if (logits[i] <= last.logit) last = (tb_mark){logits[i], plan->input.sparse.ids[i]};
   return last;
 }
 
@@ -133,15 +133,16 @@ static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const 
     if (i < ranked->certain) total.least += mass;
   }
   total = (mass_range){total.least * (1 - MASS_SLACK), total.most * (1 + MASS_SLACK)};
-  if (!row->log_normalizer || params->cut_temperature != 1 || forbids_any(row) ||
+  if (!row->input.sparse.log_normalizer || params->cut_temperature != 1 || forbids_any(row) ||
       row->overlay->count || row->delta)
     return total;
 
   /* The first token has the unit mass, and a probability of exp(logit - log_normalizer). */
   const tb_scale plain = tb_scale_of(0, 1);
-  const float logprob = (float)fmax(fmin(ranked->logits[0] - *row->log_normalizer, 0), -40);
+  const float logprob =
+      (float)fmax(fmin(ranked->logits[0] - *row->input.sparse.log_normalizer, 0), -40);
   const double whole = TB_UNIT_MASS * TB_UNIT_MASS / tb_weight(logprob, &plain);
-  const double slack = MASS_SLACK + fabs(*row->log_normalizer) * FLT_EPSILON;
+  const double slack = MASS_SLACK + fabs(*row->input.sparse.log_normalizer) * FLT_EPSILON;
   const bool cuts_first = (params->top_k && params->top_k < row->vocab_size) ||
                           (params->log_min_p > -INFINITY && !params->min_p_last);
   return (mass_range){cuts_first ? total.least : fmax(total.least, whole * (1 - slack)),
@@ -222,7 +223,7 @@ static bool lists_the_scored_tokens(const tb_row *row, const tb_row_plan *plan) 
 static bool normalizes_a_beam(const tb_row *row, const tb_row_plan *plan) {
   const bool over_allowed = row->sequence->config.settings.beam_softmax == TOMBOLA_SOFTMAX_ALLOWED;
   if (over_allowed && forbids_any(plan)) return !allows_one_left_out(plan);
-  return plan->log_normalizer && plan->params->raw_temperature == 1;
+  return plan->input.sparse.log_normalizer && plan->params->raw_temperature == 1;
 }
 
 tombola_status tb_plan_partial(const tb_row *row, tb_plan *plan, tombola_error *error) {

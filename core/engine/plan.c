@@ -41,10 +41,8 @@ static void replace_if_empty(tb_row_plan *plan) {
   const tombola_tokens allowed = plan->params->allowed;
   if (plan->columns && (!plan->mask || plan->mask_words) && (!allowed.ids || allowed.count)) return;
   *plan = (tb_row_plan){.vocab_size = plan->vocab_size,
-                        .logits = &logit,
                         .columns = 1,
-                        .ids = &id,
-                        .log_normalizer = &log_normalizer,
+                        .input = {TB_SPARSE, TOMBOLA_F32, .sparse = {&logit, &id, &log_normalizer}},
                         .params = &tb_neutral_params,
                         .overlay = &tb_no_overlay};
 }
@@ -183,7 +181,7 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
   const tb_config *config = &row->sequence->config;
   start_plan(row, branch, draft_row, true, plan);
   TB_TRY(tb_read_draft_row(&planner->envelope, draft_row, planner->arena, &plan->row, error));
-  if (plan->row.ids) return TOMBOLA_OK; /* probabilities are q as they stand */
+  if (tb_is_sparse(&plan->row)) return TOMBOLA_OK; /* probabilities are q as they stand */
   plan->row.params = &config->draft_params;
   if (config->settings.draft_unconstrained) return TOMBOLA_OK;
   TB_TRY(constrain(row, branch, offset, &plan->row, error));
@@ -207,7 +205,8 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
   *fingerprint = tb_fingerprint_of(row, own);
   if (plan->input < envelope->step->logits.rows) {
     TB_TRY(tb_read_logits(envelope, plan->input, arena, own, error));
-    own->first_column = row->planner->slice.begin;
+    own->input = (tb_row_input){TB_SLICE, own->input.dtype,
+                                .slice = {own->input.dense, row->planner->slice.begin}};
     own->columns = row->planner->slice.end;
   }
   if (own->columns < own->vocab_size && !clip_ids(own, own->columns, arena))
@@ -220,7 +219,7 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
     tb_without_lists(params)->banned = (tombola_ranges){&everything, 1};
   }
   replace_if_empty(own);
-  own->is_slice = true;
+  own->may_be_empty = true;
   return TOMBOLA_OK;
 }
 

@@ -104,12 +104,12 @@ static const char *row_at(const timer *self, uint32_t row) {
 
 static double time_masses(timer *self, uint32_t count) {
   for (uint32_t row = 0; row < count; row++) {
-    self->plans[row] = (tb_row_plan){.vocab_size = self->workload.vocab_size,
-                                     .logits = row_at(self, row),
-                                     .dtype = self->workload.dtype,
-                                     .columns = self->workload.vocab_size,
-                                     .params = &tb_neutral_params,
-                                     .overlay = &tb_no_overlay};
+    self->plans[row] =
+        (tb_row_plan){.vocab_size = self->workload.vocab_size,
+                      .input = {TB_DENSE, self->workload.dtype, .dense.logits = row_at(self, row)},
+                      .columns = self->workload.vocab_size,
+                      .params = &tb_neutral_params,
+                      .overlay = &tb_no_overlay};
     self->measures[row] = (tb_operation){
         .kind = TB_MEASURE, .row = &self->plans[row], .normalizer = &self->normalizer};
   }

@@ -73,7 +73,7 @@ static tombola_status add_from_shaped(tb_job *job, const tb_operation *operation
   }
   const distribution *of = distribution_as(basis, operation->mode);
   if (!of) return TOMBOLA_OUT_OF_MEMORY;
-  const bool is_summed = operation->mode == TOMBOLA_LOGPROBS_RAW && operation->row->ids;
+  const bool is_summed = operation->mode == TOMBOLA_LOGPROBS_RAW && tb_is_sparse(operation->row);
   if (!is_summed && lowest_by_maxima(job->beam_top_k, operation->beam, of) > state.shaped.max)
     return TOMBOLA_OK;
   if (!of->row->ids) basis->shaped.upcoming = basis->raw.upcoming = upcoming;
@@ -86,8 +86,8 @@ static tombola_status add_from_shaped(tb_job *job, const tb_operation *operation
 
 static bool is_only_listed(const tb_operation *operation) {
   const tb_row_plan *plan = operation->row;
-  return operation->mode == TOMBOLA_LOGPROBS_RAW && plan->params->allowed.ids && !plan->ids &&
-         !plan->overlay->count;
+  return operation->mode == TOMBOLA_LOGPROBS_RAW && plan->params->allowed.ids &&
+         !tb_is_sparse(plan) && !plan->overlay->count;
 }
 
 /* Finding a token in a list costs as much as reading this many of the list's logits. */
@@ -156,8 +156,8 @@ static tombola_status run_beam_step(tb_job *job, workspace *work) {
   work->searching = true;
   for (uint32_t i = 0; i < job->operation_count; i++) {
     const tb_row_plan *next = i + 1 < job->operation_count ? job->operations[i + 1].row : NULL;
-    const tombola_status status = add_beam_candidates(
-        job, &job->operations[i], next && !next->ids ? next->logits : NULL, work);
+    const char *upcoming = next && next->input.kind == TB_DENSE ? next->input.dense.logits : NULL;
+    const tombola_status status = add_beam_candidates(job, &job->operations[i], upcoming, work);
     if (status && status != TOMBOLA_NOTHING_LEFT) return status;
   }
   tb_beam_top_k_settle(job->beam_top_k);

@@ -23,13 +23,13 @@ typedef struct row_state {
 
 /* Copies only the blocks that straddle two pieces. NULL if memory runs out. */
 static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch) {
-  const size_t width = tb_dtype_bytes(plan->dtype), bytes = plan->columns * width,
-               whole = BLOCK * width;
+  const size_t width = tb_dtype_bytes(plan->input.dtype), bytes = plan->columns * width,
+               whole = BLOCK * width, offset = plan->input.scattered.offset;
   const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
-  const tb_piece *piece = tb_piece_at(plan->pieces, plan->offset);
+  const tb_piece *piece = tb_piece_at(plan->input.scattered.pieces, offset);
   for (size_t i = 0, at = 0; blocks && at < bytes; i++, at += whole) {
     blocks[i] =
-        tb_pieces_read(&piece, plan->offset + at, bytes - at < whole ? bytes - at : whole, scratch);
+        tb_pieces_read(&piece, offset + at, bytes - at < whole ? bytes - at : whole, scratch);
     if (!blocks[i]) return NULL;
   }
   return blocks;
@@ -37,19 +37,20 @@ static const char *const *find_blocks(const tb_row_plan *plan, tb_arena *scratch
 
 /* The blocks before a slice share one of -inf, and the block that it starts in is a copy. */
 static const char *const *find_slice_blocks(const tb_row_plan *plan, tb_arena *scratch) {
-  const size_t width = tb_dtype_bytes(plan->dtype), whole = BLOCK * width,
-               first = plan->first_column;
+  const size_t width = tb_dtype_bytes(plan->input.dtype), whole = BLOCK * width,
+               first = plan->input.slice.first_column;
+  const char *logits = plan->input.slice.from_first.logits;
   const char **blocks = TB_ARENA_NEW(scratch, const char *, plan->columns / BLOCK + 1);
   char *nothing = tb_arena_take(scratch, 2, whole);
   if (!blocks || !nothing) return NULL;
-  fill_with_nothing(nothing, plan->dtype, 2 * whole);
+  fill_with_nothing(nothing, plan->input.dtype, 2 * whole);
   size_t start = 0;
   for (; start + BLOCK <= first; start += BLOCK) blocks[start / BLOCK] = nothing;
   const size_t end = start + BLOCK < plan->columns ? start + BLOCK : plan->columns;
   blocks[start / BLOCK] = nothing + whole;
-  memcpy(nothing + whole + (first - start) * width, plan->logits, (end - first) * width);
+  memcpy(nothing + whole + (first - start) * width, logits, (end - first) * width);
   for (start += BLOCK; start < plan->columns; start += BLOCK)
-    blocks[start / BLOCK] = (const char *)plan->logits + (start - first) * width;
+    blocks[start / BLOCK] = logits + (start - first) * width;
   return blocks;
 }
 
@@ -59,8 +60,9 @@ static tombola_status start_row(row_state *state, const tb_row_plan *plan, tb_jo
   job->failed = state->plan = plan;
   state->work = work;
   state->blocks = NULL;
-  if (plan->pieces || plan->first_column) {
-    state->blocks = (plan->pieces ? find_blocks : find_slice_blocks)(plan, work->arena);
+  const bool is_scattered = plan->input.kind == TB_SCATTERED;
+  if (is_scattered || tb_first_column(&plan->input)) {
+    state->blocks = (is_scattered ? find_blocks : find_slice_blocks)(plan, work->arena);
     if (!state->blocks) return TOMBOLA_OUT_OF_MEMORY;
   }
   state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
@@ -174,8 +176,8 @@ static const measured *measured_as(row_state *state, tombola_logprobs_mode mode)
   measured *made = &state->modes[mode];
   const distribution *of = distribution_as(state, mode);
   if (!of) return NULL;
-  if (mode == TOMBOLA_LOGPROBS_RAW && state->plan->ids) {
-    made->normalizer = (tb_normalizer){0, 1, *state->plan->log_normalizer};
+  if (mode == TOMBOLA_LOGPROBS_RAW && tb_is_sparse(state->plan)) {
+    made->normalizer = (tb_normalizer){0, 1, *state->plan->input.sparse.log_normalizer};
   } else if (!made->mass) {
     made->mass = mass_under(of, of->kept, state->work);
     made->normalizer = tb_normalizer_of(of->row->max, of->temperature, made->mass);

@@ -103,12 +103,13 @@ static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t cou
 }
 
 static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
-  const int32_t *ids = plan->ids ? plan->ids : plan->params->allowed.ids;
-  const uint32_t count = plan->ids ? plan->columns : (uint32_t)plan->params->allowed.count;
+  const bool is_sparse = tb_is_sparse(plan);
+  const int32_t *ids = is_sparse ? plan->input.sparse.ids : plan->params->allowed.ids;
+  const uint32_t count = is_sparse ? plan->columns : (uint32_t)plan->params->allowed.count;
   float *logits = take(work, count);
   if (!logits) return false;
-  if (plan->ids)
-    memcpy(logits, plan->logits, count * sizeof *logits);
+  if (is_sparse)
+    memcpy(logits, plan->input.sparse.logits, count * sizeof *logits);
   else
     read_tokens(row, ids, count, logits);
   shape_list(plan, ids, count, logits);
@@ -121,9 +122,14 @@ static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
 /* `blocks` is as in a view. */
 static bool start_as_given(const tb_row_plan *plan, const char *const *blocks, view *row,
                            workspace *work) {
-  view_start(row, plan->logits, blocks, plan->dtype, plan->columns, plan->ids,
-             take(work, plan->columns / GROUP));
-  row->first_group = plan->first_column / BLOCK * (BLOCK / GROUP);
+  const tb_row_input *input = &plan->input;
+  const void *logits = NULL;
+  if (input->kind == TB_DENSE) logits = input->dense.logits;
+  if (input->kind == TB_SLICE) logits = input->slice.from_first.logits;
+  if (input->kind == TB_SPARSE) logits = input->sparse.logits;
+  view_start(row, logits, blocks, input->dtype, plan->columns,
+             tb_is_sparse(plan) ? input->sparse.ids : NULL, take(work, plan->columns / GROUP));
+  row->first_group = tb_first_column(input) / BLOCK * (BLOCK / GROUP);
   return !work->exhausted;
 }
 
@@ -133,11 +139,11 @@ static tombola_status open_shaped(const tb_row_plan *plan, const char *const *bl
   const tombola_tokens allowed = plan->params->allowed;
   const bool is_short = allowed.count <= plan->columns / SHORT_ALLOW_LIST ||
                         (work->searching && !plan->overlay->count);
-  const bool listed = plan->ids ? !leaves_row_as_given(plan) : allowed.ids && is_short;
+  const bool listed = tb_is_sparse(plan) ? !leaves_row_as_given(plan) : allowed.ids && is_short;
   if (!start_as_given(plan, blocks, row, work)) return TOMBOLA_OUT_OF_MEMORY;
   const bool clean = listed ? shape_listed(plan, row, work) : shape_dense(plan, row, work);
   if (work->exhausted) return TOMBOLA_OUT_OF_MEMORY;
-  if (clean) return row->max > -INFINITY || plan->is_slice ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
+  if (clean) return row->max > -INFINITY || plan->may_be_empty ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
   *culprit = first_unusable_token(row);
   return TOMBOLA_BAD_LOGITS;
 }
