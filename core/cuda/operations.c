@@ -119,13 +119,20 @@ void tb_unpack_report(const tb_cuda_operation *from, tb_operation *to, const tb_
     return;
   }
   const tb_normalizer *normalizer = &from->report->normalizer;
-  if (to->kind != TB_BEAM_CANDIDATES) to->count = from->report->count;
+  if (to->kind == TB_BEAM_CANDIDATES) {
+    if (!from->report->count) return;
+    const tb_beam_offer offer = {to->beam,
+                                 from->report->count,
+                                 &from->picks->token,
+                                 &from->picks->logit,
+                                 sizeof *from->picks / sizeof(float),
+                                 *normalizer};
+    tb_beam_top_k_offer(job->beam_top_k, &offer);
+    return;
+  }
+  to->count = from->report->count;
   for (uint32_t i = 0; i < from->report->count; i++) {
     const tb_cuda_pick pick = from->picks[i];
-    if (to->kind == TB_BEAM_CANDIDATES) {
-      tb_beam_top_k_add(job->beam_top_k, to->beam, pick.token, pick.logit, normalizer);
-      continue;
-    }
     to->tokens[i] = pick.token;
     if (to->logits) to->logits[i] = pick.logit;
     if (to->logprobs) to->logprobs[i] = tb_logprob(pick.logit, normalizer);

@@ -29,34 +29,31 @@ static void merge_sort(tb_beam_candidate *candidates, uint32_t count, tb_beam_ca
   }
 }
 
-/* Equal slices of the range of the scores, from the best down. */
+/* Equal slices of the range of the keys, from the best down. */
 typedef struct buckets {
   double best, per_unit;
   uint32_t count;
 } buckets;
 
 static buckets buckets_for(const tb_beam_candidate *candidates, uint32_t count) {
-  double best = candidates->score, worst = best;
+  double best = candidates->key, worst = best;
   for (uint32_t i = 1; i < count; i++) {
-    best = candidates[i].score > best ? candidates[i].score : best;
-    worst = candidates[i].score < worst ? candidates[i].score : worst;
+    best = candidates[i].key > best ? candidates[i].key : best;
+    worst = candidates[i].key < worst ? candidates[i].key : worst;
   }
   const uint32_t slices = count < MOST_BUCKETS / 2 ? 2 * count : MOST_BUCKETS;
   return (buckets){best, best > worst ? (slices - 1) / (best - worst) : 0, slices};
 }
 
 static inline uint32_t bucket_of(const buckets *slices, const tb_beam_candidate *candidate) {
-  return (uint32_t)((slices->best - candidate->score) * slices->per_unit);
+  return (uint32_t)((slices->best - candidate->key) * slices->per_unit);
 }
 
-/* Dealing the entrants into buckets all but sorts them, with no branch to mispredict. Only a
- * crowded bucket needs a real sort. */
-void tb_beam_top_k_settle(tb_beam_top_k *beam_top_k) {
-  if (!beam_top_k->count) return;
-  tb_beam_candidate *candidates = beam_top_k->candidates,
-                    *dealt = candidates + (size_t)2 * beam_top_k->size;
-  const uint32_t count = beam_top_k->count,
-                 winners = count < beam_top_k->size ? count : beam_top_k->size;
+/* Copies the best `wanted` candidates to `dealt` in order, and perhaps some more. Dealing them into
+ * buckets all but sorts them, with no branch to mispredict. Only a crowded bucket needs a real
+ * sort, for which `candidates` is overwritten. */
+static void sort_best(tb_beam_candidate *candidates, uint32_t count, uint32_t wanted,
+                      tb_beam_candidate *dealt) {
   const buckets slices = buckets_for(candidates, count);
   uint32_t starts[MOST_BUCKETS];
   memset(starts, 0, slices.count * sizeof *starts);
@@ -65,13 +62,46 @@ void tb_beam_top_k_settle(tb_beam_top_k *beam_top_k) {
   for (uint32_t i = count; i--;)
     dealt[--starts[bucket_of(&slices, &candidates[i])]] = candidates[i];
   uint32_t end = 0;
-  for (uint32_t next = 1; end < winners; next++) {
+  for (uint32_t next = 1; end < wanted; next++) {
     const uint32_t start = end;
     end = next < slices.count ? starts[next] : count;
     if (end - start > FEW) merge_sort(dealt + start, end - start, candidates);
   }
   insertion_sort(dealt, end);
-  memcpy(candidates, dealt, winners * sizeof *dealt);
-  beam_top_k->count = winners;
-  if (winners == beam_top_k->size) beam_top_k->bar = candidates[winners - 1].score;
+}
+
+/* Drops the sorted candidates that are past their group's cap, and returns how many are left. One
+ * that is dropped could never come back, since later offers only push it further behind. */
+static uint32_t apply_cap(const tb_beam_groups *groups, tb_beam_candidate *sorted, uint32_t count) {
+  uint32_t kept = 0;
+  for (uint32_t i = 0; i < count; i++) groups->taken[groups->of_beam[sorted[i].beam]] = 0;
+  for (uint32_t i = 0; i < count; i++)
+    if (groups->taken[groups->of_beam[sorted[i].beam]]++ < groups->cap) sorted[kept++] = sorted[i];
+  return kept;
+}
+
+void tb_beam_top_k_settle(tb_beam_top_k *self) {
+  if (!self->count) return;
+  tb_beam_candidate *sorted = self->candidates + (size_t)2 * self->size;
+  uint32_t count = self->groups.of_beam || self->count < self->size ? self->count : self->size;
+  sort_best(self->candidates, self->count, count, sorted);
+  if (self->groups.of_beam) count = apply_cap(&self->groups, sorted, count);
+  self->count = count < self->size ? count : self->size;
+  self->settle_at = 2 * self->size;
+  memcpy(self->candidates, sorted, self->count * sizeof *sorted);
+  if (self->count == self->size) self->bar = sorted[self->count - 1].key;
+}
+
+void tb_beam_top_k_offer(tb_beam_top_k *self, const tb_beam_offer *offer) {
+  if (self->add_offer) {
+    self->add_offer(self, offer);
+    return;
+  }
+  const tb_normalizer normalizer = offer->normalizer;
+  const double score = self->bounds[offer->beam];
+  for (size_t at = 0, end = offer->count * offer->stride; at < end; at += offer->stride) {
+    const float logit = offer->logits[at], logprob = tb_beam_logprob(logit, &normalizer);
+    tb_beam_top_k_add(
+        self, (tb_beam_candidate){score + logprob, offer->beam, offer->tokens[at], logit, logprob});
+  }
 }

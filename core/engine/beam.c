@@ -1,11 +1,11 @@
 /* A row that takes one step of a beam search. */
 #include "core/base/error.h"
 #include "core/engine/partial.h"
-#include "core/sequence/search.h"
+#include "core/sequence/beam_selection.h"
 
 typedef struct beam_step {
   const tb_plan *plans; /* of each live beam */
-  tb_beam_top_k beam_top_k;
+  tb_beam_selection selection;
   tb_search_step decided;
 } beam_step;
 
@@ -22,17 +22,19 @@ static tombola_status check_rows(const tb_row *row, uint32_t beams, tombola_erro
   return tb_check_slots(row, (uint32_t)row->sequence->config.settings.beam_width, error);
 }
 
-static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t field,
+static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t count,
                                       tb_plan *plan, tb_operation *offer, tombola_error *error) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tb_branch branch = tb_search_beam(row->sequence, beam);
   TB_TRY(tb_plan_target(row, &branch, row->logits_count == 1 ? 0 : beam, plan, error));
+  if (settings->beam_sampling && plan->is_partial)
+    return tb_ask_for_whole_row(plan, "beam_sampling may draw a token that it left out", error);
   /* A row stays partial under the other softmax only if nothing is forbidden, so the two agree. */
   const bool whole = settings->beam_softmax == TOMBOLA_SOFTMAX_VOCABULARY || plan->is_partial;
   *offer = (tb_operation){.kind = TB_BEAM_CANDIDATES,
                           .row = &plan->row,
                           .mode = whole ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
-                          .count = field < plan->row.columns ? field : plan->row.columns,
+                          .count = count < plan->row.columns ? count : plan->row.columns,
                           .beam = beam,
                           .basis = &plan->row};
   if (whole && tb_is_sparse(&plan->row) &&
@@ -41,7 +43,7 @@ static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t
         error,
         "a search over sparse rows needs their log_normalizer and a temperature of 1, "
         "or beam_softmax set to allowed");
-  if (whole || !plan->row.overlay->count) return TOMBOLA_OK;
+  if (whole || settings->beam_sampling || !plan->row.overlay->count) return TOMBOLA_OK;
   tb_plan *unbiased = tb_arena_copy(row->planner->arena, plan, 1, sizeof *plan);
   if (!unbiased) return TB_NO_MEMORY(error);
   unbiased->row.overlay = &tb_no_overlay;
@@ -57,20 +59,21 @@ static tombola_status plan_beams(tb_row *row, tombola_error *error) {
   TB_TRY(check_rows(row, now->beam_count, error));
   TB_TRY(tb_search_reserve(row->sequence, error));
   TB_TRY(tb_take_plans(row->planner, now->beam_count, &plans, error));
-  const uint32_t field = tb_search_candidate_count(row->sequence);
   beam_step *self = row->own = TB_ARENA_NEW(arena, beam_step, 1);
-  tb_beam_candidate *candidates = TB_ARENA_NEW(arena, tb_beam_candidate, (size_t)4 * field);
   tb_operation *offers = TB_ARENA_NEW(arena, tb_operation, now->beam_count);
-  if (!self || !candidates || !offers) return TB_NO_MEMORY(error);
+  const tb_noise_key noise = {row->outcome->seed, row->sample_index,
+                              tb_search_length(row->sequence), 0};
+  if (!self || !offers || !tb_plan_beam_selection(row->sequence, noise, arena, &self->selection))
+    return TB_NO_MEMORY(error);
   for (uint32_t beam = 0; row->sequence->catalog && beam < now->beam_count; beam++)
     tb_catalog_prefetch(row->sequence->catalog, now->nodes[beam]);
   for (uint32_t beam = 0; beam < now->beam_count; beam++)
-    TB_TRY(plan_candidates(row, beam, field, &plans[beam], &offers[beam], error));
+    TB_TRY(
+        plan_candidates(row, beam, self->selection.row_count, &plans[beam], &offers[beam], error));
   self->plans = plans;
-  self->beam_top_k = (tb_beam_top_k){now->scores, candidates, field, 0, -INFINITY};
   row->job->operations = offers;
   row->job->operation_count = now->beam_count;
-  row->job->beam_top_k = &self->beam_top_k;
+  row->job->beam_top_k = &self->selection.top_k;
   return TOMBOLA_OK;
 }
 
@@ -80,11 +83,15 @@ static tombola_status check_left_out(const beam_step *self, uint32_t beam, tombo
   if (!plan->is_partial) return TOMBOLA_OK;
   const tb_mark best = plan->best_left_out;
   const tb_normalizer normalizer = {0, 1, *plan->row.input.sparse.log_normalizer};
-  const tb_beam_candidate rival = {
-      tb_beam_top_k_score(&self->beam_top_k, beam, best.logit, &normalizer), beam, best.token,
-      best.logit};
+  const float logprob = tb_beam_logprob(best.logit, &normalizer);
+  const tb_beam_candidate rival = {self->selection.top_k.bounds[beam] + logprob, beam, best.token,
+                                   best.logit, logprob};
   const tb_beam_candidate *last = self->decided.last_used;
-  if (last && tb_beam_candidate_is_ahead(last, &rival)) return TOMBOLA_OK;
+  /* Under an add_offer, the rival's key is only a bound, so its rank settles no tie. */
+  const bool is_behind =
+      last && (self->selection.top_k.add_offer ? last->key > rival.key
+                                               : tb_beam_candidate_is_ahead(last, &rival));
+  if (is_behind || rival.key < self->decided.lowest_key) return TOMBOLA_OK;
   return tb_ask_for_whole_row(plan, "a token that it left out may continue the search", error);
 }
 
@@ -92,11 +99,11 @@ static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
   beam_step *self = row->own;
   tb_arena *arena = row->planner->arena;
   tb_row_outcome *outcome = row->outcome;
-  if (!tb_search_decide(row->sequence, &self->beam_top_k, arena, &self->decided))
+  if (!tb_search_decide(row->sequence, &self->selection.top_k, arena, &self->decided))
     return TB_NO_MEMORY(error);
   for (uint32_t beam = 0; beam < row->job->operation_count; beam++)
     TB_TRY(check_left_out(self, beam, error));
-  if (!self->beam_top_k.count && !row->sequence->search->now.hypothesis_count)
+  if (!self->selection.top_k.count && !row->sequence->search->now.hypothesis_count)
     return TB_FAIL(error, TOMBOLA_NOTHING_LEFT,
                    "nothing left to search: every token of every beam is forbidden or -inf");
   const tb_beam_state *next = &self->decided.next;
@@ -113,7 +120,7 @@ static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
   for (uint32_t i = 0; i < next->beam_count; i++) {
     const tb_beam_candidate *beam = &self->decided.beams[i];
     outcome->slots[i] = (tb_slot){
-        .token = beam->token, .origin = (int32_t)beam->beam, .logprob = (float)beam->score};
+        .token = beam->token, .origin = (int32_t)beam->beam, .logprob = (float)next->scores[i]};
   }
   return TOMBOLA_OK;
 }

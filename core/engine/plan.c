@@ -9,6 +9,7 @@
 #include "core/sequence/overlay.h"
 #include "core/sequence/patterns.h"
 #include "core/settings/check.h"
+#include "core/settings/search.h"
 
 tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plans,
                              tombola_error *error) {
@@ -125,7 +126,8 @@ static bool forbid_stops(const tb_sequence *sequence, tb_token_list *forbidden, 
   const size_t others = forbidden->count;
   if (!tb_token_list_add(forbidden, stops.ids, stops.count)) return false;
   plan->forbidden = (tombola_tokens){forbidden->ids, forbidden->count};
-  if ((!plan->mask && !sequence->catalog) || sequence->search || forbidden->count == others)
+  if ((!plan->mask && !sequence->catalog) || tb_ranks_beams(&sequence->config.settings) ||
+      forbidden->count == others)
     return true;
   if (tb_next_allowed(plan, 0) == plan->vocab_size)
     plan->forbidden.count = others;

@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/settings/check.h"
+#include "core/settings/search.h"
 
 const tb_sampling_params tb_neutral_params = {.penalties = {1, 0, 0},
                                               .temperature = 1,
@@ -174,8 +175,15 @@ static size_t longest_lead(tombola_phrases phrases, size_t least) {
   return least;
 }
 
-/* A search adds its biases after dividing by the temperature, and an overlay adds them before. */
+/* A search adds its biases after dividing by the temperature, and an overlay adds them before.
+ * It applies the repetition penalty itself. A sample of beams has the distribution of a plain draw.
+ */
 static void set_search_params(tb_config *config) {
+  if (config->settings.beam_sampling) {
+    config->settings.beam_softmax = TOMBOLA_SOFTMAX_ALLOWED;
+    return;
+  }
+  config->params.penalties.repetition = 1;
   const float temperature = config->params.raw_temperature = config->params.temperature;
   tombola_bias *biases = (tombola_bias *)config->settings.logit_bias.items;
   for (size_t i = 0; i < config->settings.logit_bias.count; i++)
@@ -213,7 +221,8 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   if (params->allowed.ids || params->banned.count) params->version = tb_new_version();
   config->look_back = longest_lead(settings->stop_sequences, longest_lead(settings->bad_words, 0));
   set_params(config);
-  if (settings->beam_width) set_search_params(config);
+  config->settings.beam_width = tb_widest_beam(settings);
+  if (config->settings.beam_width) set_search_params(config);
   if (!config->lists.blocks) return TOMBOLA_OK;
   config->holders = tb_arena_copy(&config->lists, &(size_t){1}, 1, sizeof(size_t));
   return config->holders ? TOMBOLA_OK : TB_NO_MEMORY(error);

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/sequence/search.h"
+#include "core/settings/search.h"
 
 static tombola_status check(uint64_t amount, const char *what, const tb_quota_limit *limit,
                             tombola_error *error) {
@@ -24,7 +25,7 @@ static tombola_status check_bytes(const tb_account *account, size_t more, tombol
 tombola_status tb_account_allows_state(const tb_account *account, const tombola_state *state,
                                        tombola_error *error) {
   if (!account->quota) return TOMBOLA_OK;
-  const int32_t width = state->settings ? state->settings->beam_width : 0;
+  const int32_t width = state->settings ? tb_widest_beam(state->settings) : 0;
   /* A width that no quota could allow is a wrong setting, which the settings' check reports. */
   if (width > 0 && width <= TOMBOLA_MAX_BEAM_WIDTH)
     TB_TRY(check((uint64_t)width, "beams", &account->quota->beam_width, error));

@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/id_order.h"
+#include "core/settings/search.h"
 
 static tombola_status check_pointer(const char *name, const void *items, size_t count,
                                     tombola_error *error) {
@@ -64,6 +65,8 @@ static tombola_status check_item(const tb_setting *which, tb_list list, size_t i
 
 static tombola_status check_list(const tb_setting *which, tb_list list, uint32_t vocab_size,
                                  uint32_t *id_limit, tombola_error *error) {
+  if (which->offset == offsetof(tombola_settings, beam_widths))
+    return tb_check_beam_widths((tombola_tokens){list.items, list.count}, error);
   if (which->type == TB_SETTING_TOKENS)
     return tb_tokens_check(which->info.name, (tombola_tokens){list.items, list.count}, vocab_size,
                            id_limit, error);
@@ -96,7 +99,6 @@ static const char *not_for_searches(const tombola_settings *settings) {
   if (settings->top_k > 0) return "top_k";
   if (settings->top_p != 1) return "top_p";
   if (settings->logprobs >= 0) return "logprobs";
-  if (settings->repetition_penalty != 1) return "repetition_penalty";
   if (settings->frequency_penalty != 0) return "frequency_penalty";
   return settings->presence_penalty != 0 ? "presence_penalty" : NULL;
 }
@@ -110,10 +112,10 @@ tombola_status tb_settings_check(const tombola_settings *settings, uint32_t voca
                       settings->max_tokens);
   if (settings->acceptance_threshold != 0 && settings->rule != TOMBOLA_RULE_TOKEN)
     return TB_INVALID(error, "acceptance_threshold applies only under the token rule");
-  if (settings->beam_width && not_for_searches(settings))
-    return TB_INVALID(error, "a beam search (beam_width %d) cannot use %s", settings->beam_width,
-                      not_for_searches(settings));
-  return TOMBOLA_OK;
+  if (tb_widest_beam(settings) && not_for_searches(settings))
+    return TB_INVALID(error, "a beam search (beam_width %d) cannot use %s",
+                      tb_widest_beam(settings), not_for_searches(settings));
+  return tb_check_search_settings(settings, error);
 }
 
 tombola_status tb_settings_check_scalars(const tombola_settings *settings, tombola_error *error) {

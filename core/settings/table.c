@@ -64,7 +64,17 @@
   OTHER(early_stopping, CHOICE, "false|true|never", TOMBOLA_EARLY_STOPPING_FALSE, "false", 2,      \
         "When a search with enough endings gives up on its live beams")                            \
   OTHER(beam_softmax, CHOICE, "vocabulary|allowed", TOMBOLA_SOFTMAX_VOCABULARY, "vocabulary", 1,   \
-        "The tokens that a search's log-softmax is taken over")
+        "The tokens that a search's log-softmax is taken over")                                    \
+  LIST(beam_widths, TOKENS, "N,N,...",                                                             \
+       "A search's width at each step; the last repeats, and is the number of results")            \
+  NUMBER(beam_margin, -1, -1, DBL_MAX, "-1, or finite and at least 0",                             \
+         "Drops the beams whose score is further than this behind the best; -1 is off")            \
+  INTEGER(beam_prefix_cap, 0, 0, TOMBOLA_MAX_BEAM_WIDTH, "from 0 to 4096",                         \
+          "At most this many of a search's results share a prefix; 0 is off")                      \
+  INTEGER(beam_prefix_length, 1, 1, INT32_MAX, "1 or more",                                        \
+          "The number of tokens in the prefix of beam_prefix_cap")                                 \
+  OTHER(beam_sampling, FLAG, "true|false", false, "false", 1,                                      \
+        "A search gives a seeded sample of distinct sequences, and not the best")
 
 #define ENTRY(field, type, syntax, default_text, lowest, highest, range, help)                     \
   {{#field, syntax, default_text, help}, TB_SETTING_##type, offsetof(tombola_settings, field),     \

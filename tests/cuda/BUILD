@@ -127,6 +127,12 @@ kernel_test(
 )
 
 kernel_test(
+    name = "beam_sampling_test",
+    srcs = ["//tests/search:sampling_test.c"],
+    deps = DEPS + ["//tests/search:support"],
+)
+
+kernel_test(
     name = "search_faults_test",
     srcs = ["//tests/search:search_test.c"],
     deps = DEPS + ["//tests/search:support"],

@@ -17,7 +17,7 @@ static const struct {
     [TB_SETTING_FLAG] = {PROTOBUF_C_TYPE_BOOL, NULL, "true"},
     [TB_SETTING_CHOICE] = {PROTOBUF_C_TYPE_ENUM, NULL, NULL},
     [TB_SETTING_SEED] = {PROTOBUF_C_TYPE_UINT64, NULL, "18446744073709551615"},
-    [TB_SETTING_TOKENS] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__token_list__descriptor, "3,0,9"},
+    [TB_SETTING_TOKENS] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__token_list__descriptor, "3,1,9"},
     [TB_SETTING_RANGES] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__range_list__descriptor,
                            "0:2,5:9"},
     [TB_SETTING_BIASES] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__bias_list__descriptor,

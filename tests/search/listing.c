@@ -100,6 +100,12 @@ void tb_put_catalog(tombola *handle, const char *name, const tombola_trie_source
   tb_assert_ok(status);
 }
 
+void tb_follow_listing(tombola_state *state, const tb_search_catalog *listing) {
+  if (!listing) return;
+  state->trie = "catalog";
+  state->excluded = listing->excluded;
+}
+
 static bool starts_with(tombola_tokens tokens, tombola_tokens start) {
   if (tokens.count < start.count) return false;
   for (size_t i = 0; i < start.count; i++)

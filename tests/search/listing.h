@@ -32,6 +32,9 @@ tb_id_source tb_ids_of_listing(const tb_fixture *fixture, const tb_search_catalo
 
 void tb_put_catalog(tombola *handle, const char *name, const tombola_trie_source *source);
 
+/* Puts a state under the trie "catalog", as far as the listing has it. NULL is no catalog. */
+void tb_follow_listing(tombola_state *state, const tb_search_catalog *listing);
+
 /* These take NULL for no catalog. The first also forbids what leads to no item. */
 tb_test_case tb_case_under(const tb_search_catalog *listing, tb_test_case test_case,
                            tb_test_arena *arena);

@@ -3,6 +3,8 @@
 #include "tests/support/halves.h"
 #include "tests/support/reference.h"
 
+enum { MOST_WIDTHS = 4 }; /* in beam_widths */
+
 /* A step that is being put together. Dense rows and masks have room for every beam. */
 typedef struct batch {
   tb_random *random;
@@ -150,7 +152,7 @@ static void compare(const tb_naive_search *naive, const tombola_results *results
     const tb_naive_beam *ending = &naive->endings[i];
     tb_assert_ending(naive->listing, &endings.items[i], ending->output);
     assert_int_equal(endings.items[i].finish, ending->finish);
-    tb_assert_near(endings.items[i].score, ending->score, 0);
+    tb_assert_near(endings.items[i].score, ending->key, 0);
     tb_assert_near(endings.items[i].ranked_score, ending->ranked_score,
                    1e-13 * fabs(ending->ranked_score));
   }
@@ -163,9 +165,11 @@ static bool take_step(const tb_fixture *fixture, tb_trial *trials, uint32_t coun
                       tb_census *census) {
   uint32_t beams = 0, widest = 0;
   for (uint32_t i = 0; i < count; i++) {
-    const uint32_t width = (uint32_t)trials[i].naive.start.settings.beam_width;
     beams += trials[i].naive.beam_count;
-    if (width > widest) widest = width;
+    for (uint32_t step = 0; step < MOST_WIDTHS; step++) {
+      const uint32_t width = tb_naive_width(&trials[i].naive.start.settings, step);
+      if (width > widest) widest = width;
+    }
   }
   tb_test_arena arena = {0};
   batch made = new_batch(fixture->random, trials->naive.start.vocab_size, count, beams, &arena);
@@ -192,10 +196,7 @@ void tb_run_in_lockstep(const tb_fixture *fixture, tb_trial *trials, uint32_t co
   for (uint32_t i = 0; i < count; i++) {
     tb_naive_search *naive = &trials[i].naive;
     tombola_change add = {.kind = TOMBOLA_ADD, .sequence = i, .state = tb_state_of(&naive->start)};
-    if (naive->listing) {
-      add.state.trie = "catalog";
-      add.state.excluded = naive->listing->excluded;
-    }
+    tb_follow_listing(&add.state, naive->listing);
     tb_assert_ok(tombola_apply(fixture->handle, &add, NULL));
     tb_naive_start(naive, fixture->arena);
   }
@@ -203,6 +204,25 @@ void tb_run_in_lockstep(const tb_fixture *fixture, tb_trial *trials, uint32_t co
   for (uint32_t i = 0; i < count; i++) {
     const tombola_change drop = {.kind = TOMBOLA_DROP, .sequence = i};
     tb_assert_ok(tombola_apply(fixture->handle, &drop, NULL));
+  }
+}
+
+static void vary_the_selection(const tb_id_source *source, tombola_settings *settings) {
+  tb_random *random = source->random;
+  if (tb_one_in(random, 4)) {
+    int32_t *widths = TB_NEW(source->arena, int32_t, MOST_WIDTHS);
+    for (size_t step = 0; step < MOST_WIDTHS; step++) widths[step] = (int32_t)tb_up_to(random, 48);
+    settings->beam_widths = (tombola_tokens){widths, 1 + tb_below(random, MOST_WIDTHS)};
+    settings->beam_width = 0;
+  }
+  if (tb_one_in(random, 5)) settings->beam_margin = TB_PICK(random, double, 0, 0.5, 2, 6);
+  if (tb_one_in(random, 4)) {
+    settings->beam_prefix_cap = (int32_t)tb_up_to(random, 8);
+    settings->beam_prefix_length = TB_PICK(random, int32_t, 1, 1, 2, 3);
+  }
+  if (tb_one_in(random, 4)) {
+    settings->repetition_penalty = TB_PICK(random, double, 1.1, 2, 30, 0.9, 0.1);
+    settings->penalty_window = TB_PICK(random, int32_t, -1, -1, 0, 1, 3);
   }
 }
 
@@ -219,6 +239,7 @@ static tombola_settings random_settings(const tb_id_source *source, bool has_tri
   tb_random_adjustments(source, &adjusted);
   settings.logit_bias = adjusted.logit_bias;
   if (tb_one_in(random, has_trie ? 4 : 1)) tb_random_stops(source, &settings);
+  vary_the_selection(source, &settings);
   settings.min_tokens %= 3;
   settings.max_tokens = has_trie && !tb_one_in(random, 6) ? -1 : 2 + (int32_t)tb_below(random, 4);
   return settings;

@@ -6,7 +6,7 @@
 #include "tests/support/reference.h"
 
 typedef struct continuation {
-  double score;
+  double score, key;
   uint32_t parent, rank;
   int32_t token;
 } continuation;
@@ -16,11 +16,21 @@ typedef struct field {
   size_t count;
 } field;
 
+uint32_t tb_naive_width(const tombola_settings *settings, uint32_t step) {
+  const tombola_tokens widths = settings->beam_widths;
+  if (!widths.count) return (uint32_t)settings->beam_width;
+  return (uint32_t)widths.ids[step < widths.count ? step : widths.count - 1];
+}
+
+static uint32_t result_count(const tombola_settings *settings) {
+  return tb_naive_width(settings, UINT32_MAX);
+}
+
 void tb_naive_start(tb_naive_search *search, tb_test_arena *arena) {
   tb_test_case *start = &search->start;
   search->beams = TB_NEW(arena, tb_naive_beam, 1);
-  search->endings = TB_NEW(arena, tb_naive_beam, 2 * (size_t)start->settings.beam_width);
   search->beams->output = start->output;
+  if (!start->settings.beam_width) start->settings.beam_width = 1; /* tells the reference */
   search->beam_count = !tb_finish_under(search->listing, &start->settings, start->output);
   /* Adding a bias after the log-softmax is adding this much to the logit. */
   const tombola_biases given = start->settings.logit_bias;
@@ -46,13 +56,26 @@ static tb_normalizer normalizer_of(const tb_test_case *test_case, const float *p
                           tb_reference_mass(ranking, ranking.count, temperature));
 }
 
+static float penalised(const tb_test_case *test_case, int32_t token, float logprob) {
+  const tombola_tokens prompt = test_case->prompt, output = test_case->output;
+  const float penalty = (float)test_case->settings.repetition_penalty;
+  const size_t length = prompt.count + output.count;
+  const size_t window = (size_t)test_case->settings.penalty_window;
+  for (size_t at = length > window ? length - window : 0; penalty != 1 && at < length; at++)
+    if (token == (at < prompt.count ? prompt.ids[at] : output.ids[at - prompt.count]))
+      return fmaxf(-FLT_MAX, fminf(logprob < 0 ? logprob * penalty : logprob / penalty, FLT_MAX));
+  return logprob;
+}
+
 static tombola_status continue_beam(const tb_naive_search *search, uint32_t parent,
                                     tb_test_case test_case, field *all, tb_test_arena *arena) {
   test_case.settings = search->start.settings;
   test_case.prompt = search->start.prompt;
   test_case.output = search->beams[parent].output;
   test_case = tb_case_under(search->listing, test_case, arena);
-  const float *processed = tb_reference_logits(&test_case, arena);
+  tb_test_case unpenalised = test_case;
+  unpenalised.settings.repetition_penalty = 1;
+  const float *processed = tb_reference_logits(&unpenalised, arena);
   for (uint32_t token = 0; token < test_case.vocab_size; token++)
     if (!(processed[token] < INFINITY)) return TOMBOLA_BAD_LOGITS;
   const tb_ranking ranking = tb_reference_ranking(processed, test_case.vocab_size, arena);
@@ -60,16 +83,18 @@ static tombola_status continue_beam(const tb_naive_search *search, uint32_t pare
   const tb_normalizer normalizer = normalizer_of(&test_case, processed, arena);
   for (uint32_t rank = 0; rank < ranking.count; rank++) {
     const tb_ranked_token entry = ranking.entries[rank];
-    all->items[all->count++] = (continuation){
-        search->beams[parent].score + fminf(tb_logprob(entry.logit, &normalizer), FLT_MAX), parent,
-        rank, entry.token};
+    const float logprob =
+        penalised(&test_case, entry.token, fminf(tb_logprob(entry.logit, &normalizer), FLT_MAX));
+    const double before = search->beams[parent].score;
+    all->items[all->count++] =
+        (continuation){before + logprob, before + logprob, parent, rank, entry.token};
   }
   return TOMBOLA_OK;
 }
 
 static int best_first(const void *first, const void *second) {
   const continuation *a = first, *b = second;
-  if (a->score != b->score) return a->score > b->score ? -1 : 1;
+  if (a->key != b->key) return a->key > b->key ? -1 : 1;
   return a->parent != b->parent ? (int)a->parent - (int)b->parent : (int)a->rank - (int)b->rank;
 }
 
@@ -82,35 +107,71 @@ static void add_ending(tb_naive_search *search, tb_naive_beam ending) {
 
 static bool gives_up(const tb_naive_search *search) {
   const tombola_settings *settings = &search->start.settings;
-  if (search->ending_count < (uint32_t)settings->beam_width) return false;
+  if (search->ending_count < result_count(settings)) return false;
   if (!search->beam_count || settings->early_stopping == TOMBOLA_EARLY_STOPPING_TRUE) return true;
   double length = (double)search->beams->output.count;
   if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER && settings->length_penalty > 0)
     length = settings->max_tokens < 0 ? TOMBOLA_MAX_HISTORY : settings->max_tokens;
-  return search->beams->score / pow(length, settings->length_penalty) <=
+  return search->beams->key / pow(length, settings->length_penalty) <=
          search->endings[search->ending_count - 1].ranked_score;
+}
+
+/* A list that takes at most `size` beams, of which at most `cap` share a prefix, unless that is 0.
+ */
+typedef struct beam_list {
+  tb_naive_beam *items;
+  size_t count, size, cap, prefix;
+} beam_list;
+
+static beam_list new_list(const tombola_settings *settings, size_t size, size_t multiple,
+                          tb_test_arena *arena) {
+  return (beam_list){TB_NEW(arena, tb_naive_beam, multiple * size), 0, multiple * size,
+                     multiple * (size_t)settings->beam_prefix_cap,
+                     (size_t)settings->beam_prefix_length};
+}
+
+static bool takes(beam_list *list, tb_naive_beam beam) {
+  size_t alike = 0;
+  for (size_t i = 0; list->cap && beam.output.count >= list->prefix && i < list->count; i++)
+    alike += list->items[i].output.count >= list->prefix &&
+             !memcmp(list->items[i].output.ids, beam.output.ids, list->prefix * sizeof(int32_t));
+  if (list->count == list->size || (list->cap && alike == list->cap)) return false;
+  list->items[list->count++] = beam;
+  return true;
 }
 
 static void choose(tb_naive_search *search, field all, tb_test_arena *arena) {
   const tombola_settings *settings = &search->start.settings;
-  const uint32_t width = (uint32_t)settings->beam_width;
-  const size_t stops = settings->stop_tokens.count, seen = width * (stops > 1 ? stops + 1 : 2);
-  const tb_naive_beam *parents = search->beams;
-  search->beams = TB_NEW(arena, tb_naive_beam, width);
-  search->beam_count = 0;
+  const uint32_t width = tb_naive_width(settings, search->steps++), most = result_count(settings);
+  const size_t stops = settings->stop_tokens.count, places = width > most ? width : most;
+  beam_list seen = new_list(settings, places, stops > 1 ? stops + 1 : 2, arena),
+            first = new_list(settings, places, 1, arena),
+            live = new_list(settings, width, 1, arena),
+            results = new_list(settings, most, 1, arena);
+  tb_naive_beam *endings = TB_NEW(arena, tb_naive_beam, most + places);
+  for (uint32_t i = 0; i < search->ending_count; i++) endings[i] = search->endings[i];
+  search->endings = endings;
   qsort(all.items, all.count, sizeof *all.items, best_first);
-  for (size_t place = 0; place < all.count && place < seen; place++) {
-    const continuation *next = &all.items[place];
-    tb_naive_beam beam = {.output = tb_extended(parents[next->parent].output, next->token, arena),
-                          .score = next->score,
-                          .parent = next->parent};
-    beam.ranked_score = beam.score / pow((double)beam.output.count, settings->length_penalty);
+  for (size_t i = 0; i < all.count && seen.count < seen.size; i++) {
+    const continuation *next = &all.items[i];
+    if (settings->beam_margin >= 0 && next->key < all.items->key - settings->beam_margin) break;
+    tb_naive_beam beam = {
+        .output = tb_extended(search->beams[next->parent].output, next->token, arena),
+        .score = next->score,
+        .key = next->key,
+        .parent = next->parent};
+    if (!takes(&seen, beam)) continue;
+    beam.ranked_score = beam.key / pow((double)beam.output.count, settings->length_penalty);
     beam.finish = tb_finish_under(search->listing, settings, beam.output);
     const bool is_result = search->listing ? beam.finish == TOMBOLA_FINISH_TRIE_LEAF : beam.finish;
-    if (!beam.finish && search->beam_count < width) search->beams[search->beam_count++] = beam;
-    if (is_result && place < width) add_ending(search, beam);
+    if (!beam.finish) (void)takes(&live, beam);
+    if (takes(&first, beam) && is_result) add_ending(search, beam);
   }
-  if (search->ending_count > width) search->ending_count = width;
+  for (uint32_t i = 0; i < search->ending_count; i++) (void)takes(&results, endings[i]);
+  search->beams = live.items;
+  search->beam_count = (uint32_t)live.count;
+  search->endings = results.items;
+  search->ending_count = (uint32_t)results.count;
   if (gives_up(search)) search->beam_count = 0;
 }
 

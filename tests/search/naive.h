@@ -7,7 +7,7 @@
 
 typedef struct tb_naive_beam {
   tombola_tokens output;
-  double score, ranked_score;
+  double score, key, ranked_score; /* the key is the score with any boost */
   uint32_t parent;
   tombola_finish finish;
 } tb_naive_beam;
@@ -17,7 +17,11 @@ typedef struct tb_naive_search {
   const tb_search_catalog *listing; /* NULL is none */
   tb_naive_beam *beams, *endings;
   uint32_t beam_count, ending_count; /* with no beams it is done */
+  uint32_t steps;
 } tb_naive_search;
+
+/* How many beams stay live at a step, from 0. */
+uint32_t tb_naive_width(const tombola_settings *settings, uint32_t step);
 
 /* Takes a search that has only its first two fields. */
 void tb_naive_start(tb_naive_search *search, tb_test_arena *arena);

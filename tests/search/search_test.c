@@ -134,14 +134,10 @@ static void a_wide_search_ranks_every_item_by_its_exact_score(const tb_fixture *
 /* ---- Bad input ---- */
 
 static void settings_that_a_search_cannot_honour_are_refused(const tb_fixture *fixture) {
-  static const char *const cases[][2] = {{"top_k", "5"},
-                                         {"top_p", "0.9"},
-                                         {"min_p", "0.1"},
-                                         {"logprobs", "0"},
-                                         {"repetition_penalty", "2"},
-                                         {"frequency_penalty", "1"},
-                                         {"temperature", "0"},
-                                         {"presence_penalty", "1"}};
+  static const char *const cases[][2] = {
+      {"top_k", "5"},           {"top_p", "0.9"},           {"min_p", "0.1"},
+      {"logprobs", "0"},        {"frequency_penalty", "1"}, {"temperature", "0"},
+      {"presence_penalty", "1"}};
   for (size_t i = 0; i < TB_COUNT(cases); i++) {
     tombola_settings settings = tb_search_settings(2);
     tb_assert_ok(tombola_settings_set(&settings, cases[i][0], cases[i][1], NULL));
@@ -150,6 +146,38 @@ static void settings_that_a_search_cannot_honour_are_refused(const tb_fixture *f
     tb_assert_refused(tombola_apply(fixture->handle, &add, &error), TOMBOLA_INVALID_ARGUMENT,
                       &error, cases[i][0]);
   }
+}
+
+static void search_settings_that_contradict_each_other_are_refused(const tb_fixture *fixture) {
+  /* The message names the last setting of each. */
+  static const char *const cases[][6] = {
+      {"beam_margin", "1"},
+      {"beam_prefix_cap", "1"},
+      {"beam_sampling", "true"},
+      {"beam_width", "2", "beam_prefix_length", "2"},
+      {"beam_width", "2", "beam_widths", "4,2"},
+      {"beam_widths", "4,2", "top_k", "5"},
+      {"beam_sampling", "true", "beam_widths", "4,2"},
+      {"beam_width", "2", "beam_sampling", "true", "beam_margin", "1"},
+      {"beam_width", "2", "beam_sampling", "true", "beam_prefix_cap", "1"},
+      {"beam_width", "2", "beam_sampling", "true", "repetition_penalty", "2"},
+      {"beam_width", "2", "beam_sampling", "true", "length_penalty", "2"},
+      {"beam_width", "2", "beam_sampling", "true", "early_stopping", "true"}};
+  tombola_error error;
+  for (size_t i = 0; i < TB_COUNT(cases); i++) {
+    tombola_settings settings = tombola_default_settings();
+    size_t at = 0;
+    for (; at < TB_COUNT(*cases) && cases[i][at]; at += 2)
+      tb_assert_ok(tombola_settings_set(&settings, cases[i][at], cases[i][at + 1], NULL));
+    const tombola_change add = {TOMBOLA_ADD, .state.settings = &settings};
+    tb_assert_refused(tombola_apply(fixture->handle, &add, &error), TOMBOLA_INVALID_ARGUMENT,
+                      &error, cases[i][at - 2]);
+    tombola_settings_free(&settings);
+  }
+  tombola_settings settings = tombola_default_settings();
+  settings.beam_widths = TB_TOKENS(4, 0, 2);
+  tb_assert_refused(tombola_settings_check(&settings, &error), TOMBOLA_INVALID_ARGUMENT, &error,
+                    "the width of step 2 must be from 1 to 4096, not 0");
 }
 
 static void assert_invalid(const tb_fixture *fixture, tombola_step step, const char *cause) {
@@ -255,6 +283,7 @@ int main(void) {
       TB_BACKEND_TEST(the_largest_bias_gives_a_finite_score),
       TB_BACKEND_TEST(a_wide_search_ranks_every_item_by_its_exact_score),
       TB_TEST(settings_that_a_search_cannot_honour_are_refused),
+      TB_TEST(search_settings_that_contradict_each_other_are_refused),
       TB_BACKEND_TEST(a_wrong_row_or_change_is_refused_and_the_search_goes_on),
       TB_BACKEND_TEST(a_vocabulary_that_lacks_a_beams_token_is_refused),
       TB_TEST(a_search_is_neither_stateless_nor_made_by_an_update),

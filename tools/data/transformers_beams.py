@@ -56,6 +56,9 @@ def cases() -> Iterator[Case]:
         {"length_penalty": -0.5},
         {"min_tokens": 3},
         {"no_repeat_ngram": 1},
+        {"repetition_penalty": 1.8},
+        {"repetition_penalty": 0.4},
+        {"repetition_penalty": 1.3, "logit_bias": {STOP: 12.0, 262: -2.0}},
         {"logit_bias": {STOP: 1.5, 262: -2.0}},
     ):
         yield from ({"trie": trie, "settings": plain | extra} for trie in (True, False))
@@ -82,6 +85,7 @@ def generate(model: Any, recorder: Recorder, items: list[list[int]], case: Case)
         max_new_tokens=STEPS,
         min_new_tokens=settings.get("min_tokens"),
         no_repeat_ngram_size=settings.get("no_repeat_ngram"),
+        repetition_penalty=settings.get("repetition_penalty"),
         sequence_bias=biases or None,
         prefix_allowed_tokens_fn=allowed if case["trie"] else None,
         logits_processor=[recorder],
@@ -99,7 +103,7 @@ def generate(model: Any, recorder: Recorder, items: list[list[int]], case: Case)
 def row_after(model: Any, prompt: list[int], output: list[int], also: list[int]) -> list[Any]:
     """The log-normaliser, and the ids and logits of the tokens that a search could take."""
     logits = model(torch.tensor([prompt + output])).logits[0, -1]
-    ids = sorted({*logits.topk(BEST_TOKENS).indices.tolist(), *also, STOP})
+    ids = sorted({*logits.topk(BEST_TOKENS).indices.tolist(), *also, *prompt, *output, STOP})
     gaps = (logits - logits.max()).double()
     return [round(gaps.logsumexp(0).item(), 5), ids, [round(gap, 5) for gap in gaps[ids].tolist()]]
 

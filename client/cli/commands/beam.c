@@ -3,6 +3,7 @@
 
 #include "client/cli/flags/values.h"
 #include "client/cli/print/report.h"
+#include "core/settings/search.h"
 
 /* A token that the tokenizer lacks adds nothing. */
 static json_t *text_of(const tb_job *job, tombola_tokens tokens, tb_text_style style) {
@@ -44,7 +45,7 @@ static void print_plain(const tb_job *job, size_t place, const tombola_ending *e
 static tb_exit fit_to_file(tb_job *job) {
   tombola_settings *settings = &job->settings;
   const uint32_t rows = job->file.logits.rows;
-  if (!settings->beam_width) return TB_MISUSED("give the number of beams: --width N");
+  if (!tb_widest_beam(settings)) return TB_MISUSED("give the number of beams: --width N");
   if ((uint32_t)settings->max_tokens > rows) settings->max_tokens = (int32_t)rows;
   if (!settings->max_tokens) return TB_MISUSED("max_tokens is 0, so there is nothing to search");
   if (settings->min_tokens > settings->max_tokens) settings->min_tokens = settings->max_tokens;
@@ -56,7 +57,7 @@ static tb_exit fit_to_file(tb_job *job) {
 }
 
 static tb_exit search(tb_job *job) {
-  job->seed_was_picked = false; /* nothing is drawn */
+  if (!job->settings.beam_sampling) job->seed_was_picked = false; /* nothing is drawn */
   TB_OR_EXIT(fit_to_file(job));
   TB_OR_EXIT(tb_job_add_sequence(job));
   tombola_status status = TOMBOLA_OK;

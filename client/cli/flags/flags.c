@@ -168,7 +168,7 @@ static unsigned group_of_setting(const char *name) {
   if (strstr(name, "draft-") || !strcmp(name, "rule") || !strcmp(name, "acceptance-threshold"))
     return TB_TAKES_DRAFTS;
   const bool is_for_search = !strcmp(name, "length-penalty") || !strcmp(name, "early-stopping") ||
-                             !strcmp(name, "beam-softmax");
+                             (!strncmp(name, "beam-", 5) && strcmp(name, "beam-width") != 0);
   return is_for_search ? TB_TAKES_SEARCH : 0;
 }
 

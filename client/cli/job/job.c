@@ -6,6 +6,7 @@
 #include "client/cli/job/tombolad.h"
 #include "core/base/seeds.h"
 #include "core/settings/check.h"
+#include "core/settings/search.h"
 
 const uint64_t tb_job_sequence = TB_ANCHOR_SEQUENCE + 1;
 
@@ -57,7 +58,7 @@ tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb
                   .settings = arguments->settings,
                   .seed_was_picked = !tb_has_seed(&arguments->settings)};
   if (job->seed_was_picked) job->settings.seed = tb_random_seed(&(tb_seed_source){0});
-  if (job->settings.beam_width && !(command->takes & TB_TAKES_SEARCH)) {
+  if (tb_widest_beam(&job->settings) && !(command->takes & TB_TAKES_SEARCH)) {
     return TB_MISUSED("--beam-width is for 'tombola beam'");
   }
   (void)signal(SIGBUS, report_truncation);

@@ -55,6 +55,11 @@ class SettingValues(TypedDict, total=False):
     length_penalty: float | None
     early_stopping: bool | Literal["false", "true", "never"] | None
     beam_softmax: Literal["vocabulary", "allowed"] | None
+    beam_widths: Integers | None
+    beam_margin: float | None
+    beam_prefix_cap: int | None
+    beam_prefix_length: int | None
+    beam_sampling: bool | None
 
 
 class Settings(_native.Settings):

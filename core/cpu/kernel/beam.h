@@ -1,4 +1,4 @@
-/* A step of a search: each beam's row offers its best tokens to the contest. The best beams come
+/* A step of a search: each beam's row offers its best tokens to the beam top-k. The best beams come
  * first, so the bar soon rises, and most rows offer a few tokens or none. */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_BEAM_H
 #define TOMBOLA_CORE_CPU_KERNEL_BEAM_H
@@ -6,10 +6,10 @@
 #include "core/cpu/kernel/row.h"
 #include "core/draw/beam_top_k.h"
 
-/* No lower logit reaches the contest's bar. The slack covers a logprob's rounding to f32. */
+/* No lower logit reaches the top-k's bar. The slack covers a logprob's rounding to f32. */
 static double lowest_to_enter(const tb_beam_top_k *beam_top_k, uint32_t beam,
                               const tb_normalizer *normalizer) {
-  const double logprob = beam_top_k->bar - beam_top_k->beam_scores[beam];
+  const double logprob = beam_top_k->bar - beam_top_k->bounds[beam];
   if (!(logprob > -FLT_MAX / 2 && logprob < FLT_MAX / 2)) return -FLT_MAX;
   const double slack =
       (fabs(logprob) + fabs(beam_top_k->bar) + fabs(normalizer->log_total)) * 0x1p-20;
@@ -38,9 +38,10 @@ static void enter_gathered(const view *row, uint32_t count, const tb_operation *
                            workspace *work) {
   if (count > operation->count)
     count = narrow_gathered(count, cut_gathered(count, operation->count, NULL, work), work);
-  for (uint32_t i = 0; i < count; i++)
-    tb_beam_top_k_add(beam_top_k, operation->beam, token_at(row, work->gathered_columns[i]),
-                      work->gathered[i], normalizer);
+  int32_t *tokens = (int32_t *)work->gathered_columns;
+  for (uint32_t i = 0; row->ids && i < count; i++) tokens[i] = row->ids[tokens[i]];
+  const tb_beam_offer offer = {operation->beam, count, tokens, work->gathered, 1, *normalizer};
+  tb_beam_top_k_offer(beam_top_k, &offer);
 }
 
 /* ---- Any row ---- */

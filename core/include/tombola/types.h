@@ -182,11 +182,20 @@ typedef struct tombola_settings {
   int32_t draft_top_k;                                /* -1 is the target's, and 0 off */
   bool draft_unconstrained; /* nothing is forbidden, biased or penalised for the drafter */
 
-  /* Search. Truncation and penalties are refused, and a bias is added after the log-softmax. */
+  /* Search. Truncation and the frequency and presence penalties are refused. A bias and then the
+   * repetition penalty apply after the log-softmax. */
   int32_t beam_width; /* 0 is a sequence that draws */
   double length_penalty;
   tombola_early_stopping early_stopping;
   tombola_beam_softmax beam_softmax;
+  /* In place of beam_width, a width for each step. The last repeats, and is the number of results.
+   */
+  tombola_tokens beam_widths;
+  double beam_margin; /* drops the beams that are further than this behind the best; -1 is off */
+  /* At most beam_prefix_cap results share their first beam_prefix_length tokens; a cap of 0 is off.
+   */
+  int32_t beam_prefix_cap, beam_prefix_length;
+  bool beam_sampling; /* the results are a seeded sample of distinct sequences, and not the best */
 
   void *storage; /* private: the lists that tombola_settings_set made */
 } tombola_settings;

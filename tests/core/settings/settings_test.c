@@ -139,7 +139,12 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"beam_width", "-1", "4097"},
       {"length_penalty", "nan", "17", "-17"},
       {"early_stopping", "always", "1"},
-      {"beam_softmax", "all"}};
+      {"beam_softmax", "all"},
+      {"beam_widths", "0", "4,4097", "-1", "2;3"},
+      {"beam_margin", "-0.5", "inf", "nan"},
+      {"beam_prefix_cap", "-1", "4097"},
+      {"beam_prefix_length", "0"},
+      {"beam_sampling", "yes"}};
   assert_int_equal(TB_COUNT(cases), tb_setting_count);
   tombola_settings settings = tombola_default_settings();
   tombola_error error;
@@ -218,10 +223,14 @@ static void a_copy_has_lists_of_its_own(const tb_fixture *fixture) {
 
 static void what_a_search_or_a_rule_cannot_honour_is_refused(const tb_fixture *fixture) {
   (void)fixture;
-  const char *const cases[][2] = {
-      {"temperature", "0"},       {"min_p", "0.1"},          {"top_k", "5"},
-      {"top_p", "0.9"},           {"logprobs", "0"},         {"repetition_penalty", "1.1"},
-      {"frequency_penalty", "1"}, {"presence_penalty", "1"}, {"acceptance_threshold", "0.1"}};
+  const char *const cases[][2] = {{"temperature", "0"},
+                                  {"min_p", "0.1"},
+                                  {"top_k", "5"},
+                                  {"top_p", "0.9"},
+                                  {"logprobs", "0"},
+                                  {"frequency_penalty", "1"},
+                                  {"presence_penalty", "1"},
+                                  {"acceptance_threshold", "0.1"}};
   for (size_t i = 0; i < TB_COUNT(cases); i++) {
     tombola_settings settings = tombola_default_settings();
     tb_assert_ok(tombola_settings_set(&settings, cases[i][0], cases[i][1], NULL));

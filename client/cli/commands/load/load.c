@@ -10,6 +10,7 @@
 #include "client/cli/commands/load/run.h"
 #include "client/cli/flags/flags.h"
 #include "client/cli/print/report.h"
+#include "core/settings/search.h"
 
 enum { USUAL_BEAM_WIDTH = 4, MOST_LEVELS = 32 };
 
@@ -22,9 +23,9 @@ static tb_exit settle_request(tb_job *job) {
     TB_OR_EXIT(tb_refuse_settings(job->arguments, TB_TAKES_DRAFTS, "needs --workload speculative"));
   if (options->workload != TB_BEAM)
     TB_OR_EXIT(tb_refuse_settings(job->arguments, TB_TAKES_SEARCH, "needs --workload beam"));
-  if (options->workload != TB_BEAM && settings->beam_width)
+  if (options->workload != TB_BEAM && tb_widest_beam(settings))
     return TB_MISUSED("--beam-width needs --workload beam");
-  if (options->workload == TB_BEAM && !settings->beam_width)
+  if (options->workload == TB_BEAM && !tb_widest_beam(settings))
     settings->beam_width = USUAL_BEAM_WIDTH;
   if (settings->max_tokens == 0) return TB_MISUSED("max_tokens is 0, so no step would draw");
   tombola_error error;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/seeds.h"
+#include "core/settings/search.h"
 
 enum { INVENTED_ROWS = 16, LIKELY_TOKENS = 64, FEWEST_WINDOWS = 16 };
 enum { MOST_STEP_BYTES = 1 << 30, MOST_SPARE_BYTES = 1 << 28 };
@@ -74,7 +75,7 @@ tb_exit tb_load_rows_make(const tb_job *job, uint32_t copies, tb_load_rows *rows
   *rows = (tb_load_rows){.row_bytes = tb_logits_file_row_bytes(&job->file)};
   if (options->workload == TB_SPECULATIVE) rows->drafts = (uint32_t)options->drafts;
   rows->targets =
-      options->workload == TB_BEAM ? (uint32_t)job->settings.beam_width : rows->drafts + 1;
+      options->workload == TB_BEAM ? (uint32_t)tb_widest_beam(&job->settings) : rows->drafts + 1;
   const size_t place_bytes = (rows->targets + rows->drafts) * rows->row_bytes;
   if (options->batch * place_bytes > MOST_STEP_BYTES)
     return TB_MISUSED("a step would hold %zu MiB of logits, and the limit is %d; lower --batch",
