@@ -53,7 +53,7 @@ static tombola_status leave_to_back_end(const tb_row *row, size_t most, int32_t 
   tb_device_drafts *chain = TB_ARENA_NEW(row->planner->arena, tb_device_drafts, 1);
   if (!chain) return TB_NO_MEMORY(error);
   *chain = chain_in(&row->planner->envelope.step->device_drafts, row->index, most);
-  chain->stops = settings->stop_tokens;
+  if (!settings->ignore_stop_tokens) chain->stops = settings->stop_tokens;
   chain->read = tokens;
   for (size_t i = 0; i < most; i++) tokens[i] = TB_UNSEEN_TOKEN;
   row->job->device_drafts = chain;

@@ -28,6 +28,7 @@ static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
                               params->min_p_last,
                               params->allowed.ids != NULL,
                               (uint32_t)settings->min_tokens,
+                              settings->ignore_stop_tokens,
                               (uint32_t)settings->max_tokens};
   const double reals[] = {params->temperature,
                           params->cut_temperature,

@@ -20,7 +20,7 @@ tombola_finish tb_finish_after(const tb_config *config, tombola_tokens output, i
   const bool is_early = output.count < (size_t)settings->min_tokens;
   /* A stop token comes early only where nothing else was allowed, and never does in a search. */
   const tombola_tokens stops = settings->stop_tokens;
-  if (!(is_early && tb_ranks_beams(settings)) &&
+  if (!settings->ignore_stop_tokens && !(is_early && tb_ranks_beams(settings)) &&
       tb_find_token(stops.ids, stops.count, token) < stops.count)
     return TOMBOLA_FINISH_STOP_TOKEN;
   if (!is_early) {

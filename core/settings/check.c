@@ -99,6 +99,7 @@ static const char *not_for_searches(const tombola_settings *settings) {
   if (settings->top_k > 0) return "top_k";
   if (settings->top_p != 1) return "top_p";
   if (settings->logprobs >= 0) return "logprobs";
+  if (settings->ignore_stop_tokens) return "ignore_stop_tokens";
   if (settings->frequency_penalty != 0) return "frequency_penalty";
   return settings->presence_penalty != 0 ? "presence_penalty" : NULL;
 }

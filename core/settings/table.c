@@ -45,6 +45,8 @@
           "Until this many tokens, stop tokens are forbidden and stop sequences ignored")          \
   INTEGER(max_tokens, -1, -1, INT32_MAX, "-1 or more",                                             \
           "Ends the sequence at this many tokens; -1 is no limit")                                 \
+  OTHER(ignore_stop_tokens, FLAG, "true|false", false, "false", 1,                                 \
+        "Stop tokens end nothing, but min_tokens still forbids them")                              \
   OTHER(rule, CHOICE, "match|token|block", TOMBOLA_RULE_MATCH, "match", 2,                         \
         "How drafts are verified")                                                                 \
   NUMBER(acceptance_threshold, 0, 0, 1, "from 0 to 1",                                             \

@@ -66,6 +66,7 @@ static tombola_settings random_settings(game *self, bool may_need_host) {
   settings.logprobs_mode = tb_below(random, 2);
   if (tb_one_in(random, 3)) settings.stop_tokens = (tombola_tokens){likely_tokens(self, 1), 1};
   if (tb_one_in(random, 3)) settings.min_tokens = (int32_t)tb_below(random, 6);
+  settings.ignore_stop_tokens = settings.seed % 3 == 0;
   if (tb_one_in(random, 3))
     settings.max_tokens = settings.min_tokens + 1 + (int32_t)tb_below(random, 8);
   if (tb_one_in(random, 4)) {

@@ -24,10 +24,9 @@ OFFERED_OTHERWISE = {
     # Status and Finish are enums, with names.
     "tombola_status_name",
     "tombola_finish_name",
-    # A Settings starts from the defaults, never changes, and frees its own lists.
+    # A Settings starts from the defaults, and never changes.
     "tombola_settings_init",
     "tombola_settings_copy",
-    "tombola_settings_free",
 }
 
 

@@ -123,6 +123,15 @@ def test_speculate_drops_a_wider_drafters_last_columns(sampler):
     assert (found.tokens, found.accepted) == ([1] * 5, 4)
 
 
+def test_an_ignored_stop_token_waits_for_min_tokens_and_ends_nothing(sampler):
+    settings = Settings(temperature=0, stop_tokens=[2], min_tokens=1, ignore_stop_tokens=True)
+    sampler.apply(tombola.Add(1, settings))
+    steps = [sampler.step(np.float32([[0, 1, 2]]), [1]) for _ in range(3)]
+    assert [(step.tokens[0], step.finishes[0]) for step in steps] == [(1, 0), (2, 0), (2, 0)]
+    with pytest.raises(ValueError, match="ignore_stop_tokens"):
+        Settings(beam_width=2, ignore_stop_tokens=True)
+
+
 def test_a_stop_token_that_is_all_a_trie_leaves_comes_before_min_tokens(sampler, shop):
     state = State(Settings(stop_tokens=[9], min_tokens=5), output=[1], trie=shop)
     assert sampler.sample(FLAT[0], state) == 9

@@ -37,6 +37,15 @@ def test_every_type_reads_back_and_survives_pickling():
     assert settings.replace(top_k=8) != settings
 
 
+def test_a_setting_is_parsed_from_its_text():
+    assert tombola.parse_setting("bad_words", "1,2;7") == [[1, 2], [7]]
+    assert tombola.parse_setting("logit_bias", "4:-inf,2:0.5") == EVERY_TYPE["logit_bias"]
+    assert tombola.parse_setting("top_p", "0.5") == 0.5
+    for name, text in (("top_p", "2"), ("bad_words", "x"), ("top_q", "1")):
+        with pytest.raises(ValueError, match=name):
+            tombola.parse_setting(name, text)
+
+
 def test_none_is_the_default():
     assert Settings(**dict.fromkeys(tombola.SETTINGS)) == Settings()
     assert Settings(seed=1).replace(seed=None).seed is None

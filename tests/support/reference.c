@@ -258,7 +258,8 @@ static void report(tb_ranking ranking, const tb_test_case *test_case, tb_answer 
 tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
   const bool is_late = output.count > (size_t)settings->min_tokens;
   for (size_t i = 0; (is_late || !settings->beam_width) && i < settings->stop_tokens.count; i++)
-    if (ends_with(output, settings->stop_tokens.ids + i, 1)) return TOMBOLA_FINISH_STOP_TOKEN;
+    if (!settings->ignore_stop_tokens && ends_with(output, settings->stop_tokens.ids + i, 1))
+      return TOMBOLA_FINISH_STOP_TOKEN;
   if (is_late) {
     for (size_t i = 0; i < settings->stop_sequences.count; i++) {
       const tombola_tokens phrase = settings->stop_sequences.items[i];

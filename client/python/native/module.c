@@ -15,6 +15,7 @@ static PyObject *describe_settings(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 }
 
 static PyMethodDef functions[] = {{"describe_settings", describe_settings, METH_NOARGS, NULL},
+                                  {"parse_setting", tb_parse_setting, METH_VARARGS, NULL},
                                   {"build_trie", tb_build_trie, METH_VARARGS, NULL},
                                   {"open_trie", tb_open_trie, METH_VARARGS, NULL},
                                   {0}};

@@ -227,6 +227,17 @@ static PyObject *get(PyObject *self, PyObject *name) {
   return Py_NewRef(Py_None);
 }
 
+PyObject *tb_parse_setting(PyObject *Py_UNUSED(module), PyObject *arguments) {
+  const char *name, *text;
+  TB_NEED(PyArg_ParseTuple(arguments, "ss:parse_setting", &name, &text));
+  settings_object parsed = {.settings = tombola_default_settings()};
+  tombola_error error;
+  TB_NEED(tb_succeeded(tombola_settings_set(&parsed.settings, name, text, &error), &error));
+  PyObject *value = get(&parsed.base, PyTuple_GetItem(arguments, 0));
+  tombola_settings_free(&parsed.settings);
+  return value;
+}
+
 /* ---- The type ------------------------------------------------------------------------------ */
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *values) {

@@ -17,4 +17,7 @@ bool tb_set_settings(tb_arena *arena, PyObject *values, tombola_settings *rows, 
 /* Whether that dict has a value for each row. */
 bool tb_settings_vary(PyObject *values);
 
+/* Takes a setting's name and its value as text, and returns that value as Python has it. */
+PyObject *tb_parse_setting(PyObject *module, PyObject *arguments);
+
 #endif

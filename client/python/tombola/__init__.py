@@ -32,7 +32,7 @@ from .errors import (
 from .results import Ending, Finish, Results
 from .sampler import DeviceBuffer, Options, Pending, Sampler, sample
 from .sequences import Add, Append, Change, Drop, Fork, State, Truncate, Update
-from .settings import SETTINGS, SettingInfo, Settings, SettingValues
+from .settings import SETTINGS, SettingInfo, Settings, SettingValues, parse_setting
 from .shards import Exchange
 from .speculation import Emitted, Forward, Model, Speculation
 from .steps import Kind, Probabilities, Sparse, StepParts, pack_masks
@@ -97,5 +97,6 @@ __all__ = [
     "Update",
     "WrongPositionError",
     "pack_masks",
+    "parse_setting",
     "sample",
 ]

@@ -44,6 +44,7 @@ class SettingValues(TypedDict, total=False):
     stop_sequences: IntegerRows | None
     min_tokens: int | None
     max_tokens: int | None
+    ignore_stop_tokens: bool | None
     rule: Literal["match", "token", "block"] | None
     acceptance_threshold: float | None
     draft_temperature: float | None
@@ -105,6 +106,11 @@ class Settings(_native.Settings):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.as_dict(),)
+
+
+def parse_setting(name: str, text: str) -> Any:
+    """A setting's value, from the text that the command line takes, such as "5:-2,9:1.5"."""
+    return _native.parse_setting(name, text)
 
 
 def _restore(values: dict[str, Any]) -> Settings:

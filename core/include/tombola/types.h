@@ -197,6 +197,8 @@ typedef struct tombola_settings {
   int32_t beam_prefix_cap, beam_prefix_length;
   bool beam_sampling; /* the results are a seeded sample of distinct sequences, and not the best */
 
+  bool ignore_stop_tokens; /* they end nothing, but min_tokens still forbids them */
+
   void *storage; /* private: the lists that tombola_settings_set made */
 } tombola_settings;
 

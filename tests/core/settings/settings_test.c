@@ -129,6 +129,7 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"stop_sequences", ";", "4194304"},
       {"min_tokens", "-1"},
       {"max_tokens", "-2"},
+      {"ignore_stop_tokens", "yes"},
       {"rule", "tree", "1"},
       {"acceptance_threshold", "-0.1", "1.5", "nan"},
       {"draft_temperature", "-0.5", "-2", "inf", "nan"},

@@ -194,7 +194,7 @@ FEATURES: dict[str, Callable[[Size], Script]] = {
         penalty_window=s.history // 2,
     ),
     "10,000 stop tokens, before min_tokens": lambda s: draws(
-        s.rows, [s.ids], stop_tokens=s.ids, min_tokens=99, max_tokens=999
+        s.rows, [s.ids], stop_tokens=s.ids, min_tokens=99, max_tokens=999, ignore_stop_tokens=True
     ),
     "10,000 stop sequences": lambda s: draws(s.rows, [s.phrases], stop_sequences=s.phrases),
     "Top-5 logprobs": lambda s: draws(s.rows, parts={"top_stride": 5}, logprobs=5),
