@@ -40,7 +40,7 @@ c_library(
     hdrs = [
         "sdk/buffers.h",
         "sdk/transport.h",
-        "sdk/tries.h",
+        "sdk/trie_calls.h",
     ],
     visibility = ["//client:__subpackages__"],
     deps = [

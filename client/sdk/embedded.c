@@ -25,6 +25,28 @@ static tombola_status finish_step(tb_transport *transport, const tb_envelope *en
 
 static bool is_ready(tb_transport *transport) { return tb_engine_is_ready(transport->engine); }
 
+static tombola_status put(void *registry, const char *name, tombola_trie *trie,
+                          tombola_error *error) {
+  return tb_registry_put(registry, name, trie, 0, error);
+}
+
+static tombola_status drop(void *registry, const char *name, tombola_error *error) {
+  return tb_registry_drop(registry, name, NULL, error);
+}
+
+static tombola_status list(void *registry, tb_arena *arena, tb_trie_list *listing,
+                           tombola_error *error) {
+  return tb_registry_list(registry, arena, listing, error);
+}
+
+static tombola_status list_children(void *registry, const char *name, const uint64_t *nodes,
+                                    size_t count, tb_arena *arena, tb_offspring *offspring,
+                                    tombola_error *error) {
+  return tb_transition_in_registry(registry, name, nodes, count, arena, offspring, error);
+}
+
+static const tb_trie_calls registry_calls = {put, drop, list, list_children};
+
 static void close_embedded(tb_transport *transport) {
   embedded *self = (embedded *)transport;
   tb_engine_destroy(transport->engine);
@@ -51,8 +73,8 @@ tombola_status tb_open_embedded(const tombola_options *options, tb_transport **t
     close_embedded(&self->transport);
     return status;
   }
-  self->transport.tries = &tb_registry_calls;
-  self->transport.trie_keeper = self->sequences.registry = self->registry;
+  self->transport.tries = &registry_calls;
+  self->transport.trie_context = self->sequences.registry = self->registry;
   *transport = &self->transport;
   return TOMBOLA_OK;
 }

@@ -3,7 +3,7 @@
 #define TOMBOLA_CLIENT_SDK_TRANSPORT_H
 
 #include "client/sdk/buffers.h"
-#include "client/sdk/tries.h"
+#include "client/sdk/trie_calls.h"
 #include "core/engine/engine.h"
 #include "tombola/tombola.h"
 
@@ -28,7 +28,7 @@ struct tb_transport {
   tb_sequences *sequences; /* the engine's, if there is one */
   tb_buffers buffers;      /* `close` clears them */
   const tb_trie_calls *tries;
-  void *trie_keeper;
+  void *trie_context;
 };
 
 /* Whether to make again a call that gave `status` and `cause`. If not, passes a failure on. */

@@ -14,14 +14,14 @@ static void run(tb_exchange *exchange, const grpc_op *operations, size_t count) 
   if (event.type != GRPC_OP_COMPLETE) {
     exchange->timed_out = true;
     grpc_call_cancel(exchange->call, NULL);
-    tb_stream_abandon(exchange->stream, "no answer in time", NULL);
+    tb_grpc_stream_abandon(exchange->stream, "no answer in time", NULL);
     event = tb_next_event(exchange->queue, gpr_inf_future(GPR_CLOCK_MONOTONIC));
   }
   exchange->halted |= !event.success || exchange->timed_out;
 }
 
-tb_exchange tb_exchange_begin(tb_stream *stream, const char *method, uint32_t timeout_ms) {
-  tb_connection *connection = tb_stream_connection(stream);
+tb_exchange tb_exchange_begin(tb_grpc_stream *stream, const char *method, uint32_t timeout_ms) {
+  tb_connection *connection = tb_grpc_stream_connection(stream);
   tb_exchange exchange = {.stream = stream,
                           .timeout_ms = timeout_ms,
                           .queue = grpc_completion_queue_create_for_next(NULL)};

@@ -6,7 +6,7 @@
 #include "client/served/stream.h"
 
 typedef struct tb_exchange {
-  tb_stream *stream;
+  tb_grpc_stream *stream;
   uint32_t timeout_ms; /* for each request, and for the reply; past it, the stream is abandoned */
   grpc_completion_queue *queue;
   grpc_call *call;
@@ -14,7 +14,7 @@ typedef struct tb_exchange {
 } tb_exchange;
 
 /* tb_exchange_end must follow. */
-tb_exchange tb_exchange_begin(tb_stream *stream, const char *method, uint32_t timeout_ms);
+tb_exchange tb_exchange_begin(tb_grpc_stream *stream, const char *method, uint32_t timeout_ms);
 
 /* Copies the request. Once `halted`, it sends nothing, and the end tells why. */
 tombola_status tb_exchange_send(tb_exchange *exchange, const ProtobufCMessage *request,

@@ -130,23 +130,23 @@ static tombola_status connect_side(tb_side *side, const Tombola__V1__RegionAcces
   return ask(side, &request, TB_NO_FILE, NULL, error);
 }
 
-static tombola_status ask_for_access(tb_stream *stream, uint32_t timeout_ms, tb_arena *arena,
+static tombola_status ask_for_access(tb_grpc_stream *stream, uint32_t timeout_ms, tb_arena *arena,
                                      ProtobufCMessage **response, tombola_error *error) {
   Tombola__V1__DecodeRequest request = TOMBOLA__V1__DECODE_REQUEST__INIT;
   request.open_regions = true;
   grpc_byte_buffer *bytes;
   const tb_loans loans = 0;
   TB_TRY(tb_pack(&request.base, &bytes, error));
-  TB_TRY(tb_stream_send(stream, bytes, &loans, timeout_ms, error));
-  TB_TRY(tb_stream_receive(stream, timeout_ms, &bytes, error));
+  TB_TRY(tb_grpc_stream_send(stream, bytes, &loans, timeout_ms, error));
+  TB_TRY(tb_grpc_stream_receive(stream, timeout_ms, &bytes, error));
   const tombola_status status =
       tb_unpack(&tombola__v1__decode_response__descriptor, bytes, NULL, arena, response, error);
   grpc_byte_buffer_destroy(bytes);
   return status;
 }
 
-tombola_status tb_side_open(tb_side *side, tb_stream *stream, uint32_t step_ms, tb_buffers *buffers,
-                            tombola_error *error) {
+tombola_status tb_side_open(tb_side *side, tb_grpc_stream *stream, uint32_t step_ms,
+                            tb_buffers *buffers, tombola_error *error) {
   tb_side_close(side);
   side->is_in_doubt = false;
   side->timeout_ms = step_ms;

@@ -17,8 +17,8 @@ typedef struct tb_side {
 /* Asks the stream, which has no request in flight, for its side socket, and connects, in place of
  * any earlier connection. From then on `buffers` shares what its transport calls for, and all that
  * it shared before. Each answer may take `step_ms`. */
-tombola_status tb_side_open(tb_side *side, tb_stream *stream, uint32_t step_ms, tb_buffers *buffers,
-                            tombola_error *error);
+tombola_status tb_side_open(tb_side *side, tb_grpc_stream *stream, uint32_t step_ms,
+                            tb_buffers *buffers, tombola_error *error);
 void tb_side_close(tb_side *side);
 
 /* If this sets *region, even on failure, the caller unshares that before it destroys the event. */

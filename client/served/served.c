@@ -22,7 +22,7 @@ typedef struct sent_step {
 static bool is_too_large(const sent_step *step) { return step->bytes > step->max_bytes; }
 
 struct tb_served {
-  tb_stream *stream;
+  tb_grpc_stream *stream;
   uint32_t timeout_ms;
   tb_remote_registry registry;
   tb_seed_source seeds;
@@ -48,13 +48,13 @@ static tombola_status stage_and_send(tb_served *self, tb_envelope envelope, sent
   TB_TRY(tb_pack_placed_step(&envelope, &placement, &self->seeds, &self->arena, &loans, &request,
                              error));
   step->bytes = grpc_byte_buffer_length(request);
-  step->max_bytes = tb_stream_max_message(self->stream);
+  step->max_bytes = tb_grpc_stream_max_message(self->stream);
   if (is_too_large(step)) {
     grpc_byte_buffer_destroy(request);
     return TOMBOLA_OK;
   }
-  tb_stream_announce(self->stream, request, self->timeout_ms);
-  return tb_stream_send(self->stream, request, &loans, self->timeout_ms, error);
+  tb_grpc_stream_announce(self->stream, request, self->timeout_ms);
+  return tb_grpc_stream_send(self->stream, request, &loans, self->timeout_ms, error);
 }
 
 tombola_status tb_served_send(tb_served *self, const tb_envelope *envelope, tombola_error *error) {
@@ -74,11 +74,11 @@ tombola_status tb_served_send(tb_served *self, const tb_envelope *envelope, tomb
 
 bool tb_served_is_ready(tb_served *self) {
   return is_too_large(step_at(self, self->received)) ||
-         tb_stream_poll(self->stream, self->timeout_ms);
+         tb_grpc_stream_poll(self->stream, self->timeout_ms);
 }
 
-typedef tombola_status receiver(tb_stream *stream, uint32_t timeout_ms, grpc_byte_buffer **reply,
-                                tombola_error *error);
+typedef tombola_status receiver(tb_grpc_stream *stream, uint32_t timeout_ms,
+                                grpc_byte_buffer **reply, tombola_error *error);
 
 static tombola_status end_step(tb_served *self, const sent_step *step, receiver *receive,
                                const tb_envelope *envelope, tb_outcome *outcome,
@@ -100,25 +100,25 @@ static tombola_status end_step(tb_served *self, const sent_step *step, receiver 
       tb_unpack_decode_response(reply, envelope, &self->arena, outcome, &refusal, &cause);
   grpc_byte_buffer_destroy(reply);
   /* The step may have moved sequences, and there is no telling where to. */
-  if (unread) return tb_stream_abandon(self->stream, cause.message, error);
+  if (unread) return tb_grpc_stream_abandon(self->stream, cause.message, error);
   return refusal ? TB_FAIL(error, refusal, "%s", cause.message) : TOMBOLA_OK;
 }
 
 tombola_status tb_served_receive(tb_served *self, const tb_envelope *envelope, tb_outcome *outcome,
                                  tombola_error *error) {
   const sent_step *oldest = step_at(self, self->received++);
-  return end_step(self, oldest, tb_stream_receive, envelope, outcome, error);
+  return end_step(self, oldest, tb_grpc_stream_receive, envelope, outcome, error);
 }
 
 tombola_status tb_served_run(tb_served *self, const tb_envelope *envelope, tb_outcome *outcome,
                              tombola_error *error) {
   TB_TRY(tb_served_send(self, envelope, error));
   const sent_step *newest = step_at(self, --self->sent);
-  return end_step(self, newest, tb_stream_receive_newest, envelope, outcome, error);
+  return end_step(self, newest, tb_grpc_stream_receive_newest, envelope, outcome, error);
 }
 
 void tb_served_hang_up(tb_served *self, const char *cause) {
-  if (self->stream) (void)tb_stream_abandon(self->stream, cause, NULL);
+  if (self->stream) (void)tb_grpc_stream_abandon(self->stream, cause, NULL);
   while (self->received < self->sent)
     tb_staging_release(&self->staging, step_at(self, self->received++)->slot);
 }
@@ -126,9 +126,9 @@ void tb_served_hang_up(tb_served *self, const char *cause) {
 tombola_status tb_served_connect(tb_served *self, const tombola_options *options, const char *name,
                                  uint32_t connect_ms, tombola_error *error) {
   tb_served_hang_up(self, "it was left for another");
-  tb_stream *opened;
-  TB_TRY(tb_stream_open(options, name, TB_DECODE_METHOD, connect_ms, &opened, error));
-  if (self->stream) tb_stream_close(self->stream);
+  tb_grpc_stream *opened;
+  TB_TRY(tb_grpc_stream_open(options, name, TB_DECODE_METHOD, connect_ms, &opened, error));
+  if (self->stream) tb_grpc_stream_close(self->stream);
   self->stream = opened;
   return tb_staging_reattach(&self->staging, self->stream, self->timeout_ms, error);
 }
@@ -139,7 +139,7 @@ tb_served *tb_served_create(const tombola_options *options, tb_transport *transp
   self->timeout_ms = options->timeout_ms ? options->timeout_ms : TB_DEFAULT_STEP_MS;
   self->registry = (tb_remote_registry){&self->stream, self->timeout_ms};
   transport->tries = &tb_remote_registry_calls;
-  transport->trie_keeper = &self->registry;
+  transport->trie_context = &self->registry;
   transport->buffers = (tb_buffers){.ordinal = options->device, .transport = options->transport};
   self->staging.buffers = &transport->buffers;
   return self;
@@ -148,7 +148,7 @@ tb_served *tb_served_create(const tombola_options *options, tb_transport *transp
 void tb_served_destroy(tb_served *self) {
   if (!self) return;
   tb_staging_free(&self->staging);
-  if (self->stream) tb_stream_close(self->stream);
+  if (self->stream) tb_grpc_stream_close(self->stream);
   tb_arena_free(&self->arena);
   free(self);
 }

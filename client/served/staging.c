@@ -21,7 +21,7 @@ static tombola_status share_event(tb_buffers *buffers, tb_staging_slot *slot,
   return tb_side_share_event(buffers, &slot->event_handle, &slot->event_region, error);
 }
 
-tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint32_t step_ms,
+tombola_status tb_staging_reattach(tb_staging *staging, tb_grpc_stream *stream, uint32_t step_ms,
                                    tombola_error *error) {
   tb_buffers *buffers = staging->buffers;
   if (buffers->transport == TOMBOLA_TRANSPORT_INLINE) return TOMBOLA_OK;

@@ -25,7 +25,7 @@ typedef struct tb_staging {
 
 /* Shares the handle's buffers with a new stream, which has no request in flight, and so shows at
  * once whether the transport can work. */
-tombola_status tb_staging_reattach(tb_staging *staging, tb_stream *stream, uint32_t step_ms,
+tombola_status tb_staging_reattach(tb_staging *staging, tb_grpc_stream *stream, uint32_t step_ms,
                                    tombola_error *error);
 
 /* `step` has passed tb_step_check, and is changed to point at the copies. Whether or not this

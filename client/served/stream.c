@@ -21,7 +21,7 @@
 /* gRPC takes one operation of each kind at a time. */
 enum { HEADERS, SEND, RECEIVE, STATUS, OPERATIONS };
 
-struct tb_stream {
+struct tb_grpc_stream {
   tb_connection connection;
   grpc_completion_queue *queue;
   grpc_call *call;
@@ -51,14 +51,14 @@ struct tb_stream {
 
 /* ---- Moving bytes -------------------------------------------------------------------------- */
 
-static void start(tb_stream *stream, int kind, const grpc_op *operations, size_t count) {
+static void start(tb_grpc_stream *stream, int kind, const grpc_op *operations, size_t count) {
   stream->pending[kind] = grpc_call_start_batch(stream->call, operations, count,
                                                 &stream->pending[kind], NULL) == GRPC_CALL_OK;
   stream->halted |= !stream->pending[kind];
 }
 
 /* It reads on after a failed send, since gRPC holds the status back behind any unread reply. */
-static void read_if_due(tb_stream *stream) {
+static void read_if_due(tb_grpc_stream *stream) {
   if (stream->pending[RECEIVE] || stream->is_read_out || stream->arrived == stream->sent) return;
   const grpc_op read = {.op = GRPC_OP_RECV_MESSAGE,
                         .data.recv_message.recv_message = &stream->incoming};
@@ -66,7 +66,7 @@ static void read_if_due(tb_stream *stream) {
 }
 
 /* Waits for one operation to end; false at the deadline. */
-static bool pump(tb_stream *stream, gpr_timespec deadline) {
+static bool pump(tb_grpc_stream *stream, gpr_timespec deadline) {
   const grpc_event event = tb_next_event(stream->queue, deadline);
   if (event.type != GRPC_OP_COMPLETE) return false;
   *(bool *)event.tag = false;
@@ -81,7 +81,7 @@ static bool pump(tb_stream *stream, gpr_timespec deadline) {
   return true;
 }
 
-static bool await(tb_stream *stream, int kind, gpr_timespec deadline) {
+static bool await(tb_grpc_stream *stream, int kind, gpr_timespec deadline) {
   while (stream->pending[kind])
     if (!pump(stream, deadline)) return false;
   return true;
@@ -91,7 +91,7 @@ static bool await(tb_stream *stream, int kind, gpr_timespec deadline) {
 
 /* Ends the call now, not when the stream is closed: until gRPC releases a call it holds the unsent
  * parts of a request, which may be the caller's logits. */
-static void stop(tb_stream *stream) {
+static void stop(tb_grpc_stream *stream) {
   if (!stream->call) return;
   stream->halted = stream->is_read_out = true;
   grpc_call_cancel(stream->call, NULL);
@@ -103,7 +103,7 @@ static void stop(tb_stream *stream) {
 }
 
 /* gRPC enforces one of the server's limits itself, in words that do not name it. */
-static const char *unnamed_limit(const tb_stream *stream) {
+static const char *unnamed_limit(const tb_grpc_stream *stream) {
   const bool is_named = memmem(GRPC_SLICE_START_PTR(stream->details),
                                GRPC_SLICE_LENGTH(stream->details), "--max-", strlen("--max-"));
   return stream->status == GRPC_STATUS_RESOURCE_EXHAUSTED && !is_named ? "past its --max-memory: "
@@ -112,7 +112,7 @@ static const char *unnamed_limit(const tb_stream *stream) {
 
 /* Marks the server as lost after a wait has failed, and records whether the call ended or the
  * deadline passed. */
-static void lose(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
+static void lose(tb_grpc_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
   if (stream->lost) return;
   stream->lost = true;
   if (!await(stream, STATUS, deadline))
@@ -124,16 +124,17 @@ static void lose(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) 
   stop(stream);
 }
 
-static tombola_status report_loss(const tb_stream *stream, tombola_error *error) {
+static tombola_status report_loss(const tb_grpc_stream *stream, tombola_error *error) {
   return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "lost the server: %s", stream->loss.message);
 }
 
-static void drop_replies(tb_stream *stream) {
+static void drop_replies(tb_grpc_stream *stream) {
   while (stream->taken < stream->arrived)
     grpc_byte_buffer_destroy(stream->replies[stream->taken++ % TOMBOLA_MAX_IN_FLIGHT]);
 }
 
-tombola_status tb_stream_abandon(tb_stream *stream, const char *cause, tombola_error *error) {
+tombola_status tb_grpc_stream_abandon(tb_grpc_stream *stream, const char *cause,
+                                      tombola_error *error) {
   pthread_mutex_lock(&stream->lock);
   stream->lost = true;
   tb_describe(&stream->loss, "%s", cause);
@@ -145,7 +146,7 @@ tombola_status tb_stream_abandon(tb_stream *stream, const char *cause, tombola_e
 
 /* ---- Requests and replies ------------------------------------------------------------------ */
 
-static void await_write(tb_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
+static void await_write(tb_grpc_stream *stream, gpr_timespec deadline, uint32_t timeout_ms) {
   while (stream->pending[SEND] && !stream->halted && pump(stream, deadline)) continue;
   if (stream->pending[SEND] || stream->halted) lose(stream, deadline, timeout_ms);
 }
@@ -153,7 +154,7 @@ static void await_write(tb_stream *stream, gpr_timespec deadline, uint32_t timeo
 /* Waits until gRPC no longer points into the caller's memory. That nearly always holds when the
  * write completes. But a call that fails meanwhile may keep its slices until it is released, which
  * `lose` does. */
-static void await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec deadline,
+static void await_loans(tb_grpc_stream *stream, const tb_loans *loans, gpr_timespec deadline,
                         uint32_t timeout_ms) {
   while (atomic_load(loans)) {
     if (stream->halted || !tb_ms_until(deadline)) lose(stream, deadline, timeout_ms);
@@ -162,7 +163,8 @@ static void await_loans(tb_stream *stream, const tb_loans *loans, gpr_timespec d
 }
 
 /* The buffer hint makes the announcement share a socket write with the request. */
-void tb_stream_announce(tb_stream *stream, const grpc_byte_buffer *request, uint32_t timeout_ms) {
+void tb_grpc_stream_announce(tb_grpc_stream *stream, const grpc_byte_buffer *request,
+                             uint32_t timeout_ms) {
   const size_t bytes = request->data.raw.slice_buffer.length;
   if (bytes <= TB_LARGE_REQUEST_BYTES) return;
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);
@@ -176,8 +178,9 @@ void tb_stream_announce(tb_stream *stream, const grpc_byte_buffer *request, uint
   grpc_byte_buffer_destroy(write.data.send_message.send_message);
 }
 
-tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, const tb_loans *loans,
-                              uint32_t timeout_ms, tombola_error *error) {
+tombola_status tb_grpc_stream_send(tb_grpc_stream *stream, grpc_byte_buffer *request,
+                                   const tb_loans *loans, uint32_t timeout_ms,
+                                   tombola_error *error) {
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);
   pthread_mutex_lock(&stream->lock);
   if (!stream->halted) {
@@ -194,11 +197,11 @@ tombola_status tb_stream_send(tb_stream *stream, grpc_byte_buffer *request, cons
   return status;
 }
 
-static bool lacks_reply(const tb_stream *stream) {
+static bool lacks_reply(const tb_grpc_stream *stream) {
   return stream->taken == stream->arrived && !stream->lost;
 }
 
-bool tb_stream_poll(tb_stream *stream, uint32_t timeout_ms) {
+bool tb_grpc_stream_poll(tb_grpc_stream *stream, uint32_t timeout_ms) {
   const gpr_timespec at_once = gpr_inf_past(GPR_CLOCK_MONOTONIC);
   pthread_mutex_lock(&stream->lock);
   if (stream->polled <= stream->taken) {
@@ -215,14 +218,14 @@ bool tb_stream_poll(tb_stream *stream, uint32_t timeout_ms) {
 }
 
 /* Returns once one more reply has arrived, or the server is lost. */
-static void await_reply(tb_stream *stream, uint32_t timeout_ms) {
+static void await_reply(tb_grpc_stream *stream, uint32_t timeout_ms) {
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);
   for (const uint64_t before = stream->arrived; stream->arrived == before && !stream->lost;)
     if (!stream->pending[RECEIVE] || !pump(stream, deadline)) lose(stream, deadline, timeout_ms);
 }
 
-tombola_status tb_stream_receive(tb_stream *stream, uint32_t timeout_ms, grpc_byte_buffer **reply,
-                                 tombola_error *error) {
+tombola_status tb_grpc_stream_receive(tb_grpc_stream *stream, uint32_t timeout_ms,
+                                      grpc_byte_buffer **reply, tombola_error *error) {
   pthread_mutex_lock(&stream->lock);
   if (lacks_reply(stream)) await_reply(stream, timeout_ms);
   tombola_status status = TOMBOLA_OK;
@@ -234,8 +237,8 @@ tombola_status tb_stream_receive(tb_stream *stream, uint32_t timeout_ms, grpc_by
   return status;
 }
 
-tombola_status tb_stream_receive_newest(tb_stream *stream, uint32_t timeout_ms,
-                                        grpc_byte_buffer **reply, tombola_error *error) {
+tombola_status tb_grpc_stream_receive_newest(tb_grpc_stream *stream, uint32_t timeout_ms,
+                                             grpc_byte_buffer **reply, tombola_error *error) {
   pthread_mutex_lock(&stream->lock);
   while (stream->arrived < stream->sent && !stream->lost) await_reply(stream, timeout_ms);
   const tombola_status status = stream->lost ? report_loss(stream, error) : TOMBOLA_OK;
@@ -251,21 +254,21 @@ tombola_status tb_stream_receive_newest(tb_stream *stream, uint32_t timeout_ms,
 
 /* A stream that is in use answers pings by itself. */
 static void visit(void *context) {
-  tb_stream *stream = context;
+  tb_grpc_stream *stream = context;
   if (pthread_mutex_trylock(&stream->lock)) return;
   if (stream->sent == stream->sent_at_visit) pump(stream, gpr_inf_past(GPR_CLOCK_MONOTONIC));
   stream->sent_at_visit = stream->sent;
   pthread_mutex_unlock(&stream->lock);
 }
 
-static tombola_status start_keepalive(tb_stream *stream, tombola_error *error) {
+static tombola_status start_keepalive(tb_grpc_stream *stream, tombola_error *error) {
   stream->keepalive = (tb_keepalive){.visit = visit, .context = stream};
   TB_TRY(tb_keepalive_start(&stream->keepalive, error));
   stream->has_keepalive = true;
   return TOMBOLA_OK;
 }
 
-static void start_call(tb_stream *stream, const char *method) {
+static void start_call(tb_grpc_stream *stream, const char *method) {
   pthread_mutex_init(&stream->lock, NULL);
 
   stream->queue = grpc_completion_queue_create_for_next(NULL);
@@ -288,7 +291,7 @@ static void start_call(tb_stream *stream, const char *method) {
 }
 
 /* The likely mistake when a peer takes the connection and then fails it; empty if none is. */
-static const char *likely_mistake(const tb_stream *stream, bool uses_tls) {
+static const char *likely_mistake(const tb_grpc_stream *stream, bool uses_tls) {
   const char *cause = stream->loss.message;
   if (strstr(cause, "no answer in")) return " (is it stopped, or out of file descriptors?)";
   if (stream->status != GRPC_STATUS_UNAVAILABLE || strstr(cause, "shutting down")) return "";
@@ -320,7 +323,7 @@ static uint64_t max_message_in(const grpc_metadata_array *headers) {
   return UINT64_MAX;
 }
 
-static tombola_status await_greeting(tb_stream *stream, const tombola_options *options,
+static tombola_status await_greeting(tb_grpc_stream *stream, const tombola_options *options,
                                      gpr_timespec deadline, uint32_t timeout_ms,
                                      tombola_error *error) {
   bool greeted = false;
@@ -340,9 +343,10 @@ static tombola_status await_greeting(tb_stream *stream, const tombola_options *o
                  likely_mistake(stream, tb_wants_tls(options)));
 }
 
-tombola_status tb_stream_open(const tombola_options *options, const char *name, const char *method,
-                              uint32_t timeout_ms, tb_stream **stream, tombola_error *error) {
-  tb_stream *opened = calloc(1, sizeof *opened);
+tombola_status tb_grpc_stream_open(const tombola_options *options, const char *name,
+                                   const char *method, uint32_t timeout_ms, tb_grpc_stream **stream,
+                                   tombola_error *error) {
+  tb_grpc_stream *opened = calloc(1, sizeof *opened);
   if (!opened) return TB_NO_MEMORY(error);
   const gpr_timespec deadline = tb_deadline_in(timeout_ms);
   tombola_status status = tb_connect(options, name, deadline, &opened->connection, error);
@@ -354,22 +358,22 @@ tombola_status tb_stream_open(const tombola_options *options, const char *name, 
   status = await_greeting(opened, options, deadline, timeout_ms, error);
   if (!status) status = start_keepalive(opened, error);
   if (status)
-    tb_stream_close(opened);
+    tb_grpc_stream_close(opened);
   else
     *stream = opened;
   return status;
 }
 
-tb_connection *tb_stream_connection(tb_stream *stream) { return &stream->connection; }
+tb_connection *tb_grpc_stream_connection(tb_grpc_stream *stream) { return &stream->connection; }
 
-uint64_t tb_stream_max_message(tb_stream *stream) {
+uint64_t tb_grpc_stream_max_message(tb_grpc_stream *stream) {
   pthread_mutex_lock(&stream->lock);
   const uint64_t bytes = stream->pending[STATUS] ? stream->max_message : UINT64_MAX;
   pthread_mutex_unlock(&stream->lock);
   return bytes;
 }
 
-void tb_stream_close(tb_stream *stream) {
+void tb_grpc_stream_close(tb_grpc_stream *stream) {
   if (stream->has_keepalive) tb_keepalive_stop(&stream->keepalive);
   stop(stream);
   drop_replies(stream);

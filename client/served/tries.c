@@ -23,7 +23,7 @@ static tombola_status put(void *context, const char *name, tombola_trie *trie,
       tb_exchange_begin(*registry->stream, TB_PUT_TRIE_METHOD, registry->timeout_ms);
   tombola_status status = TOMBOLA_OK;
   /* The other half of a request is ample for the name. */
-  const uint64_t half = tb_stream_max_message(*registry->stream) / 2;
+  const uint64_t half = tb_grpc_stream_max_message(*registry->stream) / 2;
   const uint64_t chunk = half < CHUNK_BYTES ? half : CHUNK_BYTES;
   for (uint64_t sent = 0; !status && !exchange.halted && sent < trie->info.bytes; sent += chunk) {
     const uint64_t left = trie->info.bytes - sent;

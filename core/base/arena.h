@@ -1,4 +1,5 @@
-/* Memory that is released all at once and then reused, so that a steady step allocates nothing. */
+/* An arena hands out memory by advancing a pointer, and takes it all back at once. It keeps its
+ * largest block for reuse, so once steps have reached a steady size they make no call to malloc. */
 #ifndef TOMBOLA_CORE_BASE_ARENA_H
 #define TOMBOLA_CORE_BASE_ARENA_H
 
@@ -53,7 +54,7 @@ static inline void *tb_arena_take(tb_arena *arena, size_t count, size_t item_siz
 /* `items` may be NULL if there are none. NULL only when memory runs out. */
 void *tb_arena_copy(tb_arena *arena, const void *items, size_t count, size_t item_size);
 
-/* Takes back everything, and keeps the largest block. */
+/* Invalidates all that was handed out, and keeps the largest block for reuse. */
 void tb_arena_reset(tb_arena *arena);
 void tb_arena_free(tb_arena *arena);
 

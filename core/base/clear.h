@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* On x86, gcc zeroes more than 80 bytes with `rep stos`, which is slow to start. It zeroes these
- * pieces with vector stores. `bytes` is a constant. */
+/* On x86, gcc zeroes more than 80 bytes with `rep stos`, which is slow to start. Pieces of 64 bytes
+ * get vector stores instead. `bytes` must be a constant. */
 __attribute__((always_inline)) static inline void tb_clear(void *memory, size_t bytes) {
   enum { PIECE = 64 };
 #pragma GCC unroll 8

@@ -1,4 +1,6 @@
-/* Failures that name their cause. */
+/* How the library reports a failure: a function returns a tombola_status, and writes a message that
+ * names the cause to its last argument, unless that is NULL. TB_FAIL does both, and TB_TRY passes a
+ * failure up to the caller. */
 #ifndef TOMBOLA_CORE_BASE_ERROR_H
 #define TOMBOLA_CORE_BASE_ERROR_H
 

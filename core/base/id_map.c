@@ -4,7 +4,8 @@
 
 #include "core/base/memory.h"
 
-/* Callers choose the ids. Mixing in the table's address keeps a fixed list from colliding. */
+/* Clients choose the ids. The table's address is mixed into the hash, so that no fixed list of ids
+ * collides in every process. */
 static size_t home_slot(const tb_id_map *map, uint64_t id) {
   uint64_t hash = (id ^ (uintptr_t)map->ids) * 0x9e3779b97f4a7c15U;
   hash = (hash ^ hash >> 32) * 0xbf58476d1ce4e5b9U;
@@ -47,7 +48,8 @@ void tb_id_map_set(tb_id_map *map, uint64_t id, uint32_t index) {
 void tb_id_map_remove(tb_id_map *map, uint64_t id) {
   const size_t wrap = map->capacity - 1;
   size_t hole = slot_of(map, id);
-  /* Later entries of the run move back, unless that would put them before their home. */
+  /* Linear probing needs no tombstones if later entries move back into the hole, except those that
+   * would then lie before their home slot. */
   for (size_t slot = (hole + 1) & wrap; map->indexes[slot] != TB_ABSENT; slot = (slot + 1) & wrap) {
     if (((slot - home_slot(map, map->ids[slot])) & wrap) < ((slot - hole) & wrap)) continue;
     map->ids[hole] = map->ids[slot];

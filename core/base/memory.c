@@ -30,7 +30,8 @@ void tb_memory_set_limit(size_t bytes, const char *message) {
   shortage = message;
 }
 
-/* Replaces a charge by the block's real size, which is all that tb_free can know. */
+/* Corrects the count from the size that was asked for to the block's real size, since that is the
+ * only size which tb_free can find out. */
 static void *settle(void *memory, size_t charged) {
   const size_t bytes = malloc_usable_size(memory);
   in_use += bytes - charged;

@@ -21,8 +21,9 @@ static inline size_t tb_pieces_bytes(const tb_pieces *pieces) {
 /* The piece that holds a byte. */
 const tb_piece *tb_piece_at(const tb_pieces *pieces, size_t offset);
 
-/* A run of one or more of the bytes: in place if it lies in one piece, or else copied to `arena`.
- * *first holds its first byte or an earlier one, and moves on. NULL only when memory runs out. */
+/* Returns `bytes` contiguous bytes, at least one, from offset `begin`: in place if one piece holds
+ * them all, or else copied to `arena`. *first is a cursor, which must not be past the piece that
+ * holds `begin`, and is advanced to it. NULL only when memory runs out. */
 const void *tb_pieces_read(const tb_piece **first, size_t begin, size_t bytes, tb_arena *arena);
 
 #endif

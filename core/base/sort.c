@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-/* Wider digits take fewer passes, and pay for their counters once there are MANY pairs. */
+/* Up to FEW pairs get an insertion sort, and more a radix sort. Its wide digits take fewer passes
+ * but need more counters, which pays from MANY pairs on. */
 enum { FEW = 40, MANY = 1024, NARROW_BITS = 8, WIDE_BITS = 11 };
 
 static void insertion_sort(tb_pair *pairs, size_t count) {

@@ -19,7 +19,7 @@ typedef struct tb_pairs {
   size_t count;
 } tb_pairs;
 
-/* Those of some sorted pairs that have this key. */
+/* The run of pairs that have this key, in a list sorted by key. */
 static inline tb_pairs tb_pairs_with(tb_pairs sorted, uint32_t key) {
   size_t first = 0, count = 0;
   for (size_t left = sorted.count; left; left /= 2)
@@ -40,8 +40,9 @@ static inline size_t tb_lower_bound(const int32_t *ids, size_t count, int32_t id
   return first;
 }
 
-/* The same, for a long list that is not in cache: it first looks where evenly spread ids would have
- * it. Those take one more cache line than the list's ends, and any others a few more than above. */
+/* As tb_lower_bound, for a long list that is not in cache. It first interpolates where the id would
+ * be if the ids were evenly spread. A good guess reads one cache line besides the list's two ends,
+ * and a bad one costs a few reads more than a plain binary search. */
 static inline size_t tb_lower_bound_by_guess(const int32_t *ids, size_t count, int32_t id) {
   enum { REACH = 16 };
   if (count <= (size_t)4 * REACH || id <= ids[0] || id > ids[count - 1])

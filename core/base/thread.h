@@ -6,7 +6,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* It blocks every signal, since those belong to the host program. False if the system refuses. */
+/* Starts a thread with every signal blocked, since signals belong to the host program. False if the
+ * system refuses. */
 static inline bool tb_start_thread(pthread_t *thread, void *(*run)(void *), void *argument) {
   sigset_t all, found;
   sigfillset(&all);

@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_CORE_CUDA_OPERATIONS_H
 #define TOMBOLA_CORE_CUDA_OPERATIONS_H
 
-#include "core/cuda/pack.h"
+#include "core/cuda/packet_memory.h"
 #include "core/cuda/tasks.h"
 
 /* `operations` has room for the task's reports. The packed task has its view and its temperature.

@@ -1,4 +1,5 @@
 #include "core/cuda/operations.h"
+#include "core/cuda/pack.h"
 #include "core/draw/beam_top_k.h"
 
 /* Where the packet's next job and next operation are. */

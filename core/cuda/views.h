@@ -3,7 +3,7 @@
 #define TOMBOLA_CORE_CUDA_VIEWS_H
 
 #include "core/cuda/overlays.h"
-#include "core/cuda/pack.h"
+#include "core/cuda/packet_memory.h"
 
 static inline uint32_t tb_tile_count(const tb_cuda_view *view) {
   return (view->end + TB_CUDA_TILE - 1) / TB_CUDA_TILE;

@@ -11,7 +11,7 @@ typedef struct compacted {
   tb_normalizer normalizer;
 } compacted;
 
-/* It lists one token more than is wanted, which tells whether the row leaves anything out. */
+/* Asks for one token more than the caller wants, to learn whether the row is partial. */
 static tombola_status plan_row(const tombola_step *step, const tb_compaction *wanted,
                                uint32_t index, tb_arena *arena, compacted *row, tb_job *job,
                                tombola_error *error) {

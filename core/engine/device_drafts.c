@@ -3,7 +3,8 @@
 #include "core/base/error.h"
 #include "core/engine/plan.h"
 
-/* Names what the back end cannot follow through the drafts by itself; NULL if there is nothing. */
+/* Names the setting that needs the drafts on the host; NULL if the back end can follow them alone.
+ */
 static const char *what_needs_the_host(const tb_sequence *sequence, const tombola_drafts *drafts) {
   const tb_config *config = &sequence->config;
   if (drafts->parents) return "a tree";
@@ -36,7 +37,7 @@ static size_t read_chain(const tb_device_drafts *chain, int32_t *tokens) {
 }
 
 static tombola_status download(tb_planner *planner, const char *reason, tombola_error *error) {
-  /* The graph that has not been launched yet may be what writes the drafts. */
+  /* A download would be too early: the graph that writes the drafts may not have been launched. */
   if (planner->envelope.replayed)
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                    "a row with %s needs its device_drafts on the host, which a prepared step "

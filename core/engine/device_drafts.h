@@ -8,13 +8,14 @@
 
 #include "core/engine/row.h"
 
-/* Gives tokens to drafts for which tb_are_on_device holds. They are either the real ones, which may
- * be fewer, or unseen ones, and then the row's job has device drafts and overwrites them. */
+/* Fills in drafts for which tb_are_on_device holds. If the row needs them on the host, they are
+ * downloaded, and may be fewer than before. Otherwise each becomes TB_UNSEEN_TOKEN, and the row's
+ * job reads the real ones on the device. */
 tombola_status tb_plan_device_drafts(const tb_row *row, tombola_drafts *drafts,
                                      tombola_error *error);
 
-/* Follows a job with device drafts, whatever its status. Fails or finishes the row as planning
- * would have, had it seen the drafts, and otherwise puts them in the job's round. */
+/* Call this after a job with device drafts, whatever its status. It fails or finishes the row as
+ * planning would have done had it seen the drafts, and otherwise puts them in the job's round. */
 tombola_status tb_conclude_device_drafts(const tb_row *row, tombola_error *error);
 
 #endif

@@ -26,7 +26,7 @@ static tombola_status take_logprobs(tb_planner *planner, size_t count, float **l
   return *logprobs ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
-/* Every row that has logprobs comes here last. */
+/* Adds the operation that lists the top logprobs. Every row with logprobs calls this last. */
 static tombola_status schedule_top(const tb_row *row, const tb_plan *plan, tb_emission *emission,
                                    tombola_error *error) {
   const tombola_settings *settings = &row->sequence->config.settings;

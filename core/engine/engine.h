@@ -1,4 +1,12 @@
-/* The engine runs a step over a set of sequences: plan, run, commit. */
+/* The engine runs a step over a set of sequences, in three phases.
+ *
+ * Plan: it applies the step's changes, and turns each row and its sequence into a job, which holds
+ * all that a draw depends on (rows.c, with a handler for each kind of row). Run: a back end, the
+ * CPU's or CUDA's, runs the jobs, and knows nothing of sequences. Commit: the jobs' results become
+ * the step's outcome, and only then do the sequences gain their tokens.
+ *
+ * Everything that can fail comes before the sequences move, so a row that fails leaves its sequence
+ * where it was, and does not disturb the other rows. */
 #ifndef TOMBOLA_CORE_ENGINE_ENGINE_H
 #define TOMBOLA_CORE_ENGINE_ENGINE_H
 
@@ -22,7 +30,7 @@ typedef struct tb_engine_options {
 tombola_status tb_engine_open(tb_engine_options options, tb_pool *pool, tb_engine **engine,
                               tombola_error *error);
 
-/* Likewise, with waits that spin. */
+/* As tb_engine_open, with waits for a GPU that spin and do not sleep. */
 static inline tombola_status tb_engine_create(tombola_backend backend, int device, tb_pool *pool,
                                               tb_engine **engine, tombola_error *error) {
   return tb_engine_open((tb_engine_options){backend, device, false}, pool, engine, error);
@@ -48,7 +56,7 @@ void tb_engine_pad(tb_engine *engine, const tb_envelope *envelope, tombola_statu
  * lasts until the engine's next call. */
 tb_outcome tb_engine_finish(tb_engine *engine);
 
-/* The two in turn. */
+/* tb_engine_start and then tb_engine_finish. */
 static inline tombola_status tb_engine_step(tb_engine *engine, tb_sequences *sequences,
                                             const tb_envelope *envelope, tb_outcome *outcome,
                                             tombola_error *error) {

@@ -34,10 +34,11 @@ typedef struct tb_row {
   uint32_t sample_index;   /* its sequence's, unless it shares that and a seed with other rows */
   tb_row_outcome *outcome; /* has its seed and position before the row is planned */
   tb_job *job;
-  void *own; /* its kind's */
+  void *own; /* the handler's own state for this row */
 } tb_row;
 
-/* These two work in the planner's arena, and leave the sequence where it is. */
+/* What one kind of row does. `plan` and `conclude` allocate from the planner's arena, and do not
+ * move the sequence. */
 typedef struct tb_row_handler {
   tombola_status (*plan)(tb_row *row, tombola_error *error);
   /* Follows a job that succeeded, and completes the outcome. */

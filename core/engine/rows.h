@@ -1,4 +1,4 @@
-/* Takes all the rows of a step through plan and commit, each failing alone. */
+/* Plans and commits all the rows of a step. A row that fails does not affect the others. */
 #ifndef TOMBOLA_CORE_ENGINE_ROWS_H
 #define TOMBOLA_CORE_ENGINE_ROWS_H
 
@@ -26,7 +26,7 @@ typedef struct tb_row_path {
 tb_row_path tb_whole_rows(const tombola_step *step);
 tb_row_path tb_sharded_rows(uint32_t vocab_size, tombola_slice slice);
 
-/* Makes room in `arena`. False if memory runs out. */
+/* Allocates the step's arrays in `arena`. False if memory runs out. */
 bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
                    tb_backend *backend, tb_arena *arena);
 
@@ -37,7 +37,7 @@ void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
 /* Completes the outcomes and moves the sequences. `status` and `cause` are the back end's. */
 void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *cause);
 
-/* Why a job failed. */
+/* Writes the message for a job that failed, and returns its status. */
 tombola_status tb_describe_job(const tb_job *job, tombola_error *error);
 
 /* NULL unless `status` is a failure. The message lasts as long as the arena's contents. */

@@ -41,9 +41,11 @@ tombola_step_shape tb_shape_of(const tb_envelope *envelope, uint32_t overlay_cap
 }
 
 size_t tb_shape_plan_bytes(const tombola_step_shape *shape) {
-  /* This holds a draft position's two plans and its operations, and its share of the row's. */
+  /* An upper bound for one draft position: its two plans, its operations, and its share of what the
+   * row needs once. */
   enum { POSITION_BYTES = 4096 };
-  /* Each draft before a position changes two entries, and a smaller drafter copies them all. */
+  /* Each earlier draft changes two entries of a position's overlay, for the target and for the
+   * drafter. A drafter with a smaller vocabulary also needs a copy of the whole overlay. */
   const size_t entries = shape->drafts ? 4 * shape->drafts + shape->overlay_capacity : 0;
   const size_t top_bytes = shape->top_logprobs * (sizeof(int32_t) + sizeof(float));
   return (size_t)shape->row_count * (shape->drafts + 1) *

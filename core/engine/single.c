@@ -3,7 +3,7 @@
 #include "core/engine/device_drafts.h"
 #include "core/engine/emission.h"
 
-/* A row's own. It is also used as its first member. */
+/* The state of such a row. A pointer to it also serves as a pointer to its first member. */
 typedef struct single {
   tb_emission emission;
   tombola_tokens drafts; /* that a row of kind TOMBOLA_DRAFT follows */

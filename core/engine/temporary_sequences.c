@@ -12,14 +12,15 @@ struct tb_temporary_sequence {
   tombola_error error;
 };
 
-/* With one window, the penalties have this many kinds of reach. */
+/* How many sets of token counts are kept for sharing. For one penalty window there are four: they
+ * differ in whether any penalty is on, and in which penalties see the prompt. */
 enum { RECENT_TOKEN_COUNTS = 4 };
 
-/* What the next stand-in may borrow from. */
+/* What the next temporary sequence may share with those before it. */
 typedef struct lenders {
   const tombola_state *state; /* the one before; NULL if there is none, or it failed */
   tb_sequence *sequence;
-  /* The latest tallies that were counted over that history and those biases. */
+  /* The latest token counts that were built from that history and those biases. */
   const tb_token_counts *token_counts[RECENT_TOKEN_COUNTS];
   uint32_t token_counts_count;
 } lenders;
@@ -35,7 +36,8 @@ static tombola_status set_config(struct tb_temporary_sequence *own, const tombol
   return tb_config_set_scalars(config, settings, error);
 }
 
-/* The lender first makes room for the longest round, so that no row moves the tokens later. */
+/* The lender first reserves space for the longest round, since planning a round may otherwise
+ * reallocate the tokens that both now point to. */
 static tombola_status borrow_history(struct tb_temporary_sequence *own, tb_sequence *lender,
                                      tombola_error *error) {
   const uint32_t room = TOMBOLA_MAX_HISTORY - lender->history.length;

@@ -15,8 +15,8 @@ typedef struct tb_temporary_sequences {
   uint32_t count, capacity;
 } tb_temporary_sequences;
 
-/* Starts one for each of the step's states, with the tries and the quota of `set`. False if
- * memory runs out. It may reset `scratch`. */
+/* Starts one for each of the step's states, with the tries and the limits of `set`. False if memory
+ * runs out. It may reset `scratch`. */
 bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tb_envelope *envelope,
                                   const tb_sequences *set, tb_arena *scratch);
 

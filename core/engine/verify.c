@@ -27,7 +27,8 @@ static int32_t parent_of(const tombola_drafts *drafts, int32_t draft) {
   return drafts->parents ? drafts->parents[draft] : draft - 1;
 }
 
-/* Of siblings with one token only the first can be accepted, so the others are left out. */
+/* Adds a draft to the tree. If siblings have the same token only the first can be accepted, so the
+ * others are left out. */
 static void adopt(tree *shape, const int32_t *tokens, uint32_t parent, uint32_t node) {
   uint16_t *link = &shape->first_child[parent];
   for (; *link != NO_NODE; link = &shape->next_sibling[*link])
@@ -66,7 +67,8 @@ static tombola_status check_rows(const char *name, uint64_t first, uint64_t coun
       count, name, first, rows);
 }
 
-/* Rows that the round does not reach cannot fail it, but they have to be there. */
+/* Checks that every logits row, draft row and mask that the round might read exists. What is in one
+ * can fail the round only if the round reaches it. */
 static tombola_status check_inputs(const tb_row *row, const tombola_drafts *drafts,
                                    tombola_error *error) {
   const tombola_step *step = row->planner->envelope.step;
@@ -115,8 +117,8 @@ static tombola_status take_room(tb_row *row, verification *self, tombola_error *
   return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
-/* A model's row after a token that is forbidden, say, may be no distribution at all. So a list that
- * is refused waits, as NaN in a dense row does, until the round reaches it. */
+/* After a forbidden draft, say, a model's row may be no distribution at all. So a list that is
+ * refused fails the round only if the round reaches it, as NaN in a dense row does. */
 static tombola_status defer_refusal(const tb_row *row, bool is_reached, tb_plan *plan,
                                     tombola_status status, tombola_error *error) {
   if ((status != TOMBOLA_INVALID_ARGUMENT && status != TOMBOLA_NEEDS_WHOLE_ROW) || is_reached)
@@ -147,7 +149,8 @@ static tombola_status plan_position(const tb_row *row, verification *self, const
   return TOMBOLA_OK;
 }
 
-/* Depth first, so that the tokens that lie past the history are always the branch's own. */
+/* Plans the positions depth first, because a branch keeps its tokens just past the history, where
+ * only those of the current path fit. */
 static tombola_status plan_positions(const tb_row *row, verification *self, const tree *shape,
                                      tombola_error *error) {
   struct level {

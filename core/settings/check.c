@@ -86,7 +86,7 @@ inline tombola_status tb_setting_check(const tombola_settings *settings, const t
   const void *field = tb_setting_in(settings, which);
   const double value =
       which->type == TB_SETTING_NUMBER ? *(const double *)field : *(const int32_t *)field;
-  /* A lowest value of -1 is a marker, apart from the range that starts at 0. */
+  /* A lowest value of -1 only marks "off" or "as the target's". The real range then starts at 0. */
   const bool in_gap = which->lowest == -1 && value > -1 && value < 0;
   if (value >= which->lowest && value <= which->highest && !in_gap) return TOMBOLA_OK;
   return TB_INVALID(error, "%s must be %s, not %.10g", which->info.name, which->range, value);

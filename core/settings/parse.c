@@ -182,7 +182,8 @@ tombola_status tombola_settings_set(tombola_settings *settings, const char *name
   const reader in = {value, newlocale(LC_ALL_MASK, "C", (locale_t)0)};
   if (!in.locale) return TB_NO_MEMORY(error);
   const tb_float_mode mode = tb_float_mode_enter();
-  /* On x86, strtod takes its rounding from the x87 unit, which that leaves alone. */
+  /* On x86, strtod takes its rounding mode from the x87 unit, which tb_float_mode_enter leaves
+   * alone. */
   const int rounding = fegetround();
   fesetround(FE_TONEAREST);
   const tombola_status status = set(settings, which, in, error);

@@ -1,4 +1,7 @@
-/* The one table of settings, which drives defaults, parsing, validation, flags and the wire. */
+/* Every setting is described once, by an entry in table.c with its name, type, default, range and
+ * help. The defaults, parsing from text (parse.c), validation (check.c), the command line's flags
+ * and the conversion to and from protobuf all loop over that table, so none of them lists the
+ * settings. */
 #ifndef TOMBOLA_CORE_SETTINGS_TABLE_H
 #define TOMBOLA_CORE_SETTINGS_TABLE_H
 

@@ -3,10 +3,8 @@
 #define TOMBOLA_CORE_TRIE_CATALOG_H
 
 #include "core/base/arena.h"
+#include "core/trie/registry.h"
 #include "tombola/trie.h"
-
-/* Tries by name and by hash; see registry.h. */
-typedef struct tb_registry tb_registry;
 
 /* A trie less some excluded items: no walk enters a branch in which all are excluded. It never
  * changes, counts its holders, and keeps its trie alive. */

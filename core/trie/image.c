@@ -112,7 +112,7 @@ static void free_image(const tombola_trie *trie) {
     free(trie->image);
 }
 
-/* Takes the image, even if it fails. */
+/* Takes ownership of the image, even if it fails. */
 static tombola_status wrap(tombola_trie *filled, tombola_trie **trie, tombola_error *error) {
   *trie = malloc(sizeof **trie);
   if (!*trie) {

@@ -57,7 +57,7 @@ tombola_status tb_trie_preview(const tb_trie_header *header, tombola_trie_info *
 tombola_status tb_trie_allocate(const tb_trie_header *header, tombola_trie **trie,
                                 tombola_error *error);
 
-/* The same over an open file's bytes, of which there must be enough. */
+/* As tb_trie_allocate, but maps an open file, which must be long enough. */
 tombola_status tb_trie_map(const tb_trie_header *header, int file, tombola_trie **trie,
                            tombola_error *error);
 
@@ -65,7 +65,7 @@ tombola_status tb_trie_map(const tb_trie_header *header, int file, tombola_trie 
 void tb_trie_seal(tombola_trie *trie);
 tombola_status tb_trie_check(tombola_trie *trie, tombola_error *error);
 
-/* tombola_trie_free lets go. */
+/* Adds a reference, which tombola_trie_free releases. */
 tombola_trie *tb_trie_hold(tombola_trie *trie);
 
 /* Zeroed memory for free(), on huge pages if it is large and the system has them. */

@@ -70,8 +70,9 @@ static uint64_t search_text(const tombola_trie *trie, const char *id) {
   return UINT64_MAX;
 }
 
-/* Every id has an entry, so this one's begin no earlier than its number, and later only by the
- * entries that there are to spare. With one entry for each id there is nothing to search. */
+/* Finds where an id's entries start in `id_entries`. Every id has at least one entry, so that is no
+ * earlier than the id's number, and later by at most the number of entries less that of ids. If
+ * each id has just one entry there is nothing to search. */
 static uint32_t first_place(const tombola_trie *trie, uint32_t number) {
   uint32_t first = number, end = number + (trie->header.entries - trie->header.ids);
   while (first < end) {

@@ -11,7 +11,7 @@ void tb_write_entry_id(const tombola_trie *trie, uint32_t entry, char out[TOMBOL
 /* Where in `id_entries` the entries with this id are; none if the trie lacks it. */
 tb_item_range tb_find_id(const tombola_trie *trie, const char *id);
 
-/* The number that `id` is the one plain spelling of, or else UINT64_MAX. */
+/* The number that `id` spells in plain decimal, with no leading zero, or else UINT64_MAX. */
 uint64_t tb_id_as_number(const char *id);
 
 #endif

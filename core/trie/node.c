@@ -4,7 +4,7 @@
 
 static uint32_t index_of(uint64_t node) { return (uint32_t)(node >> TB_FEW_BITS); }
 
-/* 0 for a branch. */
+/* The number of entries under a small node, which its id holds; 0 for a branch. */
 static uint32_t few_of(uint64_t node) { return node & ((1 << TB_FEW_BITS) - 1); }
 
 static uint64_t below(uint64_t node, uint64_t target) {
@@ -43,8 +43,8 @@ tb_item_range tb_node_entries(const tombola_trie *trie, uint64_t node) {
   return (tb_item_range){branch->first_entry, branch->entry_count};
 }
 
-/* The children of a node of few entries: each begins at an entry whose token is above all before
- * it. */
+/* The children of a small node. A child starts at each entry whose next token is above those of all
+ * the entries before it. */
 typedef struct split {
   uint32_t count;
   uint8_t firsts[(1 << TB_FEW_BITS) + 1];

@@ -6,7 +6,7 @@
 #include "core/base/arena.h"
 #include "core/trie/image.h"
 
-/* A node's id is its depth, above an edge's target. */
+/* A node's id has its depth in the high bits, and the target of the edge to it in the low ones. */
 enum { TB_DEPTH_SHIFT = 32 + TB_FEW_BITS };
 
 static inline uint32_t tb_node_depth(uint64_t node) { return (uint32_t)(node >> TB_DEPTH_SHIFT); }

@@ -38,7 +38,7 @@ __attribute__((always_inline)) static inline void tb_packed_prefetch(const tb_pa
   if (index < array->count) __builtin_prefetch(array->bytes + index * array->width / 8);
 }
 
-/* The place must still be zero. */
+/* The value at `index` must still be zero. */
 static inline void tb_packed_set(const tb_packed *array, uint64_t index, uint64_t value) {
   const uint64_t bit = index * array->width;
   uint64_t word;

@@ -1,4 +1,5 @@
-/* Node transition in two halves, between which the wire can lie: listing, then padding. */
+/* tombola_trie_transition has two halves: listing each node's children, and padding them into the
+ * caller's arrays. For a served handle the server does the first, and the client the second. */
 #ifndef TOMBOLA_CORE_TRIE_TRANSITION_H
 #define TOMBOLA_CORE_TRIE_TRANSITION_H
 

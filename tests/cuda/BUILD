@@ -85,18 +85,6 @@ kernel_test(
     deps = DEPS + [":gpu"],
 )
 
-cuda_test(
-    name = "embedded_test",
-    stand_in = [
-        ":stand_in",
-        "//tests/cuda/device:slow_copy_stand_in",
-    ],
-    deps = DEPS + [
-        ":gpu",
-        "//tests/cuda/device:slow_copy",
-    ],
-)
-
 kernel_test(
     name = "device_drafts_test",
     env = {"TOMBOLA_GAMES": "25"},

@@ -69,7 +69,7 @@ static bool ask(tb_in_process_call *call, int method, grpc_byte_buffer *request)
 }
 
 /* `variant` picks the file that goes with the packet: none, one that could shrink, or a size. */
-static bool ask_side(const tb_in_process_call *call, tb_bytes packet, size_t variant) {
+static bool ask_side(const tb_in_process_call *call, tb_wire_bytes packet, size_t variant) {
   uint64_t region;
   return !tb_in_process_ask_side(call, packet.data, packet.count, variant * variant * 41,
                                  variant == 1 ? 0 : F_SEAL_SHRINK, &region);
@@ -90,7 +90,7 @@ static bool run_requests(const uint8_t *data, size_t size) {
     const int method = data[at] % METHODS;
     length = data[at + 1] | data[at + 2] << 8;
     if (length > size - at - HEAD) length = size - at - HEAD;
-    const tb_bytes message = {(uint8_t *)data + at + HEAD, length};
+    const tb_wire_bytes message = {(uint8_t *)data + at + HEAD, length};
     const bool ends = method == PUT_TRIE && !length;
     const size_t variant = data[at] / METHODS;
     accepted &= method == SIDE
@@ -116,7 +116,7 @@ static void add_bytes(int method, const void *data, size_t size) {
 }
 
 static void add(int method, grpc_byte_buffer *request) {
-  const tb_bytes bytes = tb_flatten(request);
+  const tb_wire_bytes bytes = tb_flatten(request);
   add_bytes(method, bytes.data, bytes.count);
   free(bytes.data);
 }
@@ -229,7 +229,7 @@ static bool run_reply(const uint8_t *data, size_t size) {
   if (!size) return false;
   tb_arena arena = {0};
   const tombola_step step = tb_scenario_step(*data, VOCAB, &arena);
-  grpc_byte_buffer *reply = tb_slice_up((tb_bytes){(uint8_t *)data + 1, size - 1}, 50);
+  grpc_byte_buffer *reply = tb_slice_up((tb_wire_bytes){(uint8_t *)data + 1, size - 1}, 50);
   tb_outcome outcome;
   tombola_status refusal;
   tombola_error error;
@@ -248,7 +248,7 @@ static void give_replies(tb_take_example *take) {
     grpc_byte_buffer *reply;
     TB_REQUIRE(
         !tb_in_process_ask(&call, TB_DECODE_METHOD, tb_scenario_request(seed, VOCAB), &reply));
-    const tb_bytes bytes = tb_flatten(reply);
+    const tb_wire_bytes bytes = tb_flatten(reply);
     script[0] = seed;
     memcpy(script + 1, bytes.data, bytes.count);
     script_bytes = 1 + bytes.count;

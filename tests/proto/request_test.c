@@ -24,7 +24,7 @@ static void assert_refused(grpc_byte_buffer *buffer, tombola_status status, cons
   grpc_byte_buffer_destroy(buffer);
 }
 
-#define BYTES(text) tb_slice_up((tb_bytes){(uint8_t *)(text), sizeof(text) - 1}, 3)
+#define BYTES(text) tb_slice_up((tb_wire_bytes){(uint8_t *)(text), sizeof(text) - 1}, 3)
 #define REQUEST(...)                       \
   tb_packed(&(Tombola__V1__DecodeRequest){ \
       {.descriptor = &tombola__v1__decode_request__descriptor}, __VA_ARGS__})
@@ -77,7 +77,7 @@ static void a_small_request_cannot_unpack_to_a_huge_one(void **state) {
   static const uint8_t change[] = {0x0a, 4, 0x1a, 2, 0x0a, 0};
   static uint8_t bytes[TIMES * sizeof change];
   for (size_t i = 0; i < TIMES; i++) memcpy(bytes + i * sizeof change, change, sizeof change);
-  assert_refused(tb_slice_up((tb_bytes){bytes, sizeof bytes}, 1 << 20), TOMBOLA_LIMIT_EXCEEDED,
+  assert_refused(tb_slice_up((tb_wire_bytes){bytes, sizeof bytes}, 1 << 20), TOMBOLA_LIMIT_EXCEEDED,
                  "unpacks to over the limit");
 }
 

@@ -37,19 +37,19 @@ static int tear_down(void **state) {
   return 0;
 }
 
-static tb_bytes request_for(bench *b, const tombola_step *step) {
+static tb_wire_bytes request_for(bench *b, const tombola_step *step) {
   tb_loans loans = 0;
   grpc_byte_buffer *buffer;
   assert_int_equal(tb_pack_step(&(tb_envelope){.step = step}, &(tb_seed_source){0}, &b->arena,
                                 &loans, &buffer, NULL),
                    0);
-  const tb_bytes bytes = tb_flatten(buffer);
+  const tb_wire_bytes bytes = tb_flatten(buffer);
   assert_int_equal(loans, 0);
   return bytes;
 }
 
 /* As a server would. The response has no data if the request is refused. */
-static tb_bytes respond(bench *b, tb_bytes bytes, size_t slice_bytes) {
+static tb_wire_bytes respond(bench *b, tb_wire_bytes bytes, size_t slice_bytes) {
   grpc_byte_buffer *message = tb_slice_up(bytes, slice_bytes), *reply;
   tb_request request;
   tb_outcome outcome;
@@ -62,10 +62,11 @@ static tb_bytes respond(bench *b, tb_bytes bytes, size_t slice_bytes) {
                        tb_pack_decode_response(&request.step, &outcome, &b->arena, &reply, &error);
   grpc_byte_buffer_destroy(message);
   assert_int_equal(refused, error.message[0] != '\0');
-  return refused ? (tb_bytes){0} : tb_flatten(reply);
+  return refused ? (tb_wire_bytes){0} : tb_flatten(reply);
 }
 
-static bool read_response(bench *b, tb_bytes bytes, const tombola_step *step, tb_outcome *outcome) {
+static bool read_response(bench *b, tb_wire_bytes bytes, const tombola_step *step,
+                          tb_outcome *outcome) {
   grpc_byte_buffer *message = tb_slice_up(bytes, 50);
   tombola_status refusal;
   const tombola_status status = tb_unpack_decode_response(message, &(tb_envelope){.step = step},
@@ -109,8 +110,8 @@ static void a_step_comes_out_the_same_wherever_its_slices_end(void **state) {
                                      &(tb_envelope){.step = &step}, NULL),
                      0);
     const tb_outcome want = tb_engine_finish(b->engines[DIRECT]);
-    const tb_bytes request = request_for(b, &step);
-    const tb_bytes response = respond(b, request, slice_bytes[seed % TB_COUNT(slice_bytes)]);
+    const tb_wire_bytes request = request_for(b, &step);
+    const tb_wire_bytes response = respond(b, request, slice_bytes[seed % TB_COUNT(slice_bytes)]);
     assert_non_null(response.data);
     assert_true(read_response(b, response, &step, &got));
     for (uint32_t i = 0; i < step.change_count; i++) {
@@ -126,7 +127,7 @@ static void a_step_comes_out_the_same_wherever_its_slices_end(void **state) {
   }
 }
 
-static void damage(tb_bytes *bytes, uint64_t seed) {
+static void damage(tb_wire_bytes *bytes, uint64_t seed) {
   const uint64_t noise = tb_mix(seed + 1);
   if (!bytes->count) return;
   if (noise % 4 == 0)
@@ -140,9 +141,9 @@ static void a_damaged_request_is_refused_with_a_cause_or_runs_safely(void **stat
   int refused = 0, ran = 0;
   for (uint64_t seed = 0; seed < 20000; seed++) {
     const tombola_step step = tb_scenario_step(seed, 9, &b->arena);
-    tb_bytes request = request_for(b, &step);
+    tb_wire_bytes request = request_for(b, &step);
     damage(&request, seed);
-    const tb_bytes response = respond(b, request, 33);
+    const tb_wire_bytes response = respond(b, request, 33);
     ++*(response.data ? &ran : &refused);
     free(request.data);
     free(response.data);
@@ -168,8 +169,8 @@ static void a_damaged_response_is_refused_or_stays_within_the_step(void **state)
   int refused = 0, accepted = 0;
   for (uint64_t seed = 0; seed < 20000; seed++) {
     const tombola_step step = tb_scenario_step(seed, 9, &b->arena);
-    const tb_bytes request = request_for(b, &step);
-    tb_bytes response = respond(b, request, 1 << 20);
+    const tb_wire_bytes request = request_for(b, &step);
+    tb_wire_bytes response = respond(b, request, 1 << 20);
     damage(&response, seed);
     tb_outcome outcome;
     const bool read = read_response(b, response, &step, &outcome);

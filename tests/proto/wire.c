@@ -3,9 +3,9 @@
 #include <grpc/slice.h>
 #include <stdlib.h>
 
-tb_bytes tb_flatten(grpc_byte_buffer *buffer) {
+tb_wire_bytes tb_flatten(grpc_byte_buffer *buffer) {
   const grpc_slice_buffer *slices = &buffer->data.raw.slice_buffer;
-  const tb_bytes bytes = {malloc(slices->length + 1), slices->length};
+  const tb_wire_bytes bytes = {malloc(slices->length + 1), slices->length};
   uint8_t *next = bytes.data;
   for (const grpc_slice *at = slices->slices; at < slices->slices + slices->count; at++)
     next = mempcpy(next, GRPC_SLICE_START_PTR(*at), GRPC_SLICE_LENGTH(*at));
@@ -13,7 +13,7 @@ tb_bytes tb_flatten(grpc_byte_buffer *buffer) {
   return bytes;
 }
 
-grpc_byte_buffer *tb_slice_up(tb_bytes bytes, size_t slice_bytes) {
+grpc_byte_buffer *tb_slice_up(tb_wire_bytes bytes, size_t slice_bytes) {
   grpc_byte_buffer *buffer = grpc_raw_byte_buffer_create(NULL, 0);
   for (size_t at = 0; at < bytes.count; at += slice_bytes) {
     const size_t length = bytes.count - at < slice_bytes ? bytes.count - at : slice_bytes;

@@ -5,16 +5,16 @@
 #include "proto/message.h"
 #include "tests/support/testing.h"
 
-typedef struct tb_bytes {
+typedef struct tb_wire_bytes {
   uint8_t *data;
   size_t count;
-} tb_bytes;
+} tb_wire_bytes;
 
 /* Destroys `buffer`. The caller frees the bytes. */
-tb_bytes tb_flatten(grpc_byte_buffer *buffer);
+tb_wire_bytes tb_flatten(grpc_byte_buffer *buffer);
 
 /* Each slice has an allocation of its own, so that AddressSanitizer sees a read past it. */
-grpc_byte_buffer *tb_slice_up(tb_bytes bytes, size_t slice_bytes);
+grpc_byte_buffer *tb_slice_up(tb_wire_bytes bytes, size_t slice_bytes);
 
 grpc_byte_buffer *tb_packed(const void *message);
 

@@ -306,14 +306,14 @@ static void a_failed_allocation_leaves_the_settings_as_they_were(const tb_fixtur
 }
 
 static void a_batch_runs_when_the_system_grants_no_thread(const tb_fixture *fixture) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, 100, 200, fixture->arena);
-  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tb_case_batch batch = tb_random_cases(fixture->random, 100, 200, fixture->arena);
+  const tombola_step step = tb_step_of(batch.cases, batch.count, fixture->arena);
   const tombola_results results = tb_results_for(&step, fixture->arena);
   tombola *handle = tb_open_handle(fixture, 4);
   (void)tombola_run(handle, &step, &results, NULL);
   tombola_close(handle);
   assert_true(threads_refused > 0);
-  assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
+  assert_true(tb_results_agree(batch.answers, batch.count, &results));
 }
 
 int main(void) {

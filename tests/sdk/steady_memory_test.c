@@ -21,12 +21,12 @@ static size_t calls_in_steady_steps(tombola *handle, const tombola_step *step,
 
 static void a_steady_stateless_step_allocates_nothing(const tb_fixture *fixture) {
   const size_t at_first = tb_heap.calls;
-  const tb_quiz quiz = tb_random_quiz(fixture->random, VOCAB, 80, fixture->arena);
+  const tb_case_batch batch = tb_random_cases(fixture->random, VOCAB, 80, fixture->arena);
   assert_true(tb_heap.calls > at_first);
-  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tombola_step step = tb_step_of(batch.cases, batch.count, fixture->arena);
   const tombola_results results = tb_results_for(&step, fixture->arena);
   assert_int_equal(calls_in_steady_steps(fixture->handle, &step, &results), 0);
-  assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
+  assert_true(tb_results_agree(batch.answers, batch.count, &results));
 }
 
 /* A history that doubles does allocate, so this one stays between two powers of two. */
@@ -52,7 +52,7 @@ static void a_sequence_takes_memory_for_its_history_and_not_for_the_vocabulary(
 }
 
 static void a_steady_step_of_rounds_allocates_nothing(const tb_fixture *fixture) {
-  tb_rounds rounds = tb_random_rounds(fixture->random, 300, 60, fixture->arena);
+  tb_round_cases rounds = tb_random_rounds(fixture->random, 300, 60, fixture->arena);
   for (uint32_t row = 0; row < rounds.step.row_count; row++)
     ((tombola_state *)rounds.step.states)[row].trie = NULL;
   const tombola_results results = tb_round_results_for(&rounds.step, fixture->arena);

@@ -111,7 +111,7 @@ grpc_byte_buffer *tb_placed_request_of(const tombola_step *step, const tb_placem
   if (tb_pack_placed_step(&(tb_envelope){.step = step}, placement, &(tb_seed_source){0}, &arena,
                           &loans, &lent, NULL))
     abort();
-  const tb_bytes bytes = tb_flatten(lent);
+  const tb_wire_bytes bytes = tb_flatten(lent);
   grpc_byte_buffer *request = tb_slice_up(bytes, 1000);
   free(bytes.data);
   tb_arena_free(&arena);

@@ -68,7 +68,7 @@ class StandardServices(Case):
     def test_both_versions_of_reflection_give_the_same_answers(self):
         server = self.serve()
         ask = reflection_pb2.ServerReflectionRequest
-        questions = [
+        requests = [
             ask(file_containing_symbol="tombola.v1.TombolaService.Decode"),
             ask(file_by_filename="tombola/v1/settings.proto"),
             ask(file_by_filename="/etc/hostname"),
@@ -79,7 +79,7 @@ class StandardServices(Case):
                     f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo",
                     ask.SerializeToString,
                     reflection_pb2.ServerReflectionResponse.FromString,
-                )(iter(questions))
+                )(iter(requests))
             )
             for version in ("v1", "v1alpha")
         )

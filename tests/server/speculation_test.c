@@ -17,7 +17,7 @@ static void served_rounds_give_the_references_answers(void **state) {
     tombola *handle = tb_open_over(server->addresses[TB_UNIX], transports[i]);
     for (int turn = 0; turn < 60; turn++) {
       tb_test_arena arena = {0};
-      const tb_rounds rounds =
+      const tb_round_cases rounds =
           tb_random_rounds(&random, turn ? tb_up_to(&random, 500) : 9000, 4, &arena);
       const tombola_results results = tb_round_results_for(&rounds.step, &arena);
       tb_put_tries(handle, &rounds);

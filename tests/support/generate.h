@@ -5,26 +5,26 @@
 #include "tests/support/random.h"
 #include "tests/support/test_case.h"
 
-/* At position 0 and sample index 0, the first group's word is 0: its leader has the smallest clock
- * that there is, and wins from the far tail. */
+/* With this seed, at position 0 and sample index 0, the first group of tokens draws the random word
+ * 0. One of its tokens then has the largest Gumbel noise possible, and wins from the far tail. */
 #define TB_LONG_SHOT_SEED 1836991927
 
 /* A valid case, though its row may fail or its sequence may have ended. */
 tb_test_case tb_random_case(tb_random *random, uint32_t vocab_size, tb_test_arena *arena);
 
-/* Several over one vocabulary, with the reference's answers. */
-typedef struct tb_quiz {
+/* Several cases over one vocabulary, with the reference's answers. */
+typedef struct tb_case_batch {
   tb_test_case *cases;
   tb_answer *answers;
   uint32_t count;
-} tb_quiz;
+} tb_case_batch;
 
-tb_quiz tb_random_quiz(tb_random *random, uint32_t vocab_size, uint32_t count,
-                       tb_test_arena *arena);
+tb_case_batch tb_random_cases(tb_random *random, uint32_t vocab_size, uint32_t count,
+                              tb_test_arena *arena);
 
 /* ---- Its parts ---- */
 
-/* Logits of some shape, for the case's vocabulary, temperature and clocks. None is NaN or
+/* Logits of a random shape, fitted to the case's vocabulary, temperature and noise. None is NaN or
  * +inf. */
 float *tb_random_logits(tb_random *random, const tb_test_case *test_case, tb_test_arena *arena);
 
@@ -35,7 +35,8 @@ float *tb_model_logits(tb_random *random, uint32_t vocab_size, tb_test_arena *ar
 void tb_random_layout(tb_random *random, tb_test_case *test_case, float *logits,
                       tb_test_arena *arena);
 
-/* Draws the ids for lists mostly from a few, so that the lists meet each other and the winner. */
+/* Picks the ids for bans, biases and histories mostly from a few favourites, so that the lists
+ * overlap with each other and with the token that would be drawn. */
 typedef struct tb_id_source {
   tb_random *random;
   tb_test_arena *arena;

@@ -81,7 +81,7 @@ tb_test_case tb_random_case(tb_random *random, uint32_t vocab_size, tb_test_aren
   settings->temperature = tb_random_temperature(random);
   test_case.sample_index = TB_PICK(random, uint32_t, 0, 0, 1, 77, UINT32_MAX);
   test_case.output.count =
-      tb_up_to(random, vocab_size < 64 ? 8 : 300) - 1; /* the clocks' position */
+      tb_up_to(random, vocab_size < 64 ? 8 : 300) - 1; /* the position, which keys the noise */
   if (tb_one_in(random, 8)) {
     settings->seed = TB_LONG_SHOT_SEED;
     test_case.output.count = test_case.sample_index = 0;
@@ -108,12 +108,13 @@ tb_test_case tb_random_case(tb_random *random, uint32_t vocab_size, tb_test_aren
   return test_case;
 }
 
-tb_quiz tb_random_quiz(tb_random *random, uint32_t vocab_size, uint32_t count,
-                       tb_test_arena *arena) {
-  const tb_quiz quiz = {TB_NEW(arena, tb_test_case, count), TB_NEW(arena, tb_answer, count), count};
+tb_case_batch tb_random_cases(tb_random *random, uint32_t vocab_size, uint32_t count,
+                              tb_test_arena *arena) {
+  const tb_case_batch batch = {TB_NEW(arena, tb_test_case, count), TB_NEW(arena, tb_answer, count),
+                               count};
   for (uint32_t i = 0; i < count; i++) {
-    quiz.cases[i] = tb_random_case(random, vocab_size, arena);
-    quiz.answers[i] = tb_reference(&quiz.cases[i], arena);
+    batch.cases[i] = tb_random_case(random, vocab_size, arena);
+    batch.answers[i] = tb_reference(&batch.cases[i], arena);
   }
-  return quiz;
+  return batch;
 }

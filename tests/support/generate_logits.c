@@ -24,7 +24,7 @@ typedef enum shape {
   FEW_VALUES,
   PLATEAU,
   ONE_A_GROUP,
-  PHOTO_FINISH,
+  NEAR_TIE,
   /* From here on, a shape's values do not follow the temperature. */
   SUBNORMAL,
   ZEROS,
@@ -56,7 +56,7 @@ static double value_at(tb_random *random, const sketch *row, const tb_test_case 
       return tb_one_in(random, 16 * row->levels) ? 8 * tb_uniform(random) : 0;
     case ONE_A_GROUP: /* a group's maximum says the least about its mass */
       return token % 64 == row->levels ? row->spread * tb_uniform(random) : -20 - tb_bell(random);
-    case PHOTO_FINISH: /* every score is the same, but for rounding */
+    case NEAR_TIE: /* every score is the same, but for rounding */
       return tb_reference_log_noise(test_case, (int32_t)token);
     case SUBNORMAL:
       return ((double)tb_below(random, (uint64_t)row->levels * 2) - row->levels) * FLT_TRUE_MIN;
@@ -84,8 +84,9 @@ static void knock_out(tb_random *random, float *logits, uint32_t vocab_size) {
   }
 }
 
-/* Gives a photo finish to the token whose clock a bound fits most tightly: one that is small, and
- * so close to its uniform, and next to a power of two, where an f32's bits are its logarithm. */
+/* Breaks a near tie in favour of the token on which the kernels' bound of the noise is tightest.
+ * Its exponential variate is small, and so close to its uniform one, and is next to a power of two,
+ * where the bits of an f32 equal its logarithm. */
 static void favour_tightest(const tb_test_case *test_case, float *logits, double scale) {
   uint32_t favourite = 0;
   double least_room = INFINITY;
@@ -99,9 +100,10 @@ static void favour_tightest(const tb_test_case *test_case, float *logits, double
   logits[favourite] = (float)fmin(logits[favourite] + 1e-5 * scale, FLT_MAX);
 }
 
-/* Sends the first group's fastest token far down the ranking, from where it can still win. */
-static void handicap_fastest(tb_random *random, const tb_test_case *test_case, float *logits,
-                             double scale) {
+/* Lowers the logit of the first group's token with the largest noise, as far as it can still win
+ * from. */
+static void lower_luckiest(tb_random *random, const tb_test_case *test_case, float *logits,
+                           double scale) {
   int32_t fastest = 0;
   for (int32_t token = 1; token < 64 && (uint32_t)token < test_case->vocab_size; token++)
     if (tb_reference_log_noise(test_case, token) < tb_reference_log_noise(test_case, fastest))
@@ -111,12 +113,11 @@ static void handicap_fastest(tb_random *random, const tb_test_case *test_case, f
 
 float *tb_random_logits(tb_random *random, const tb_test_case *test_case, tb_test_arena *arena) {
   sketch row = {.shape = (shape)tb_below(random, SHAPES)};
-  if (tb_one_in(random, 3)) row.shape = TB_PICK(random, shape, MODEL, BELL, PLATEAU, PHOTO_FINISH);
+  if (tb_one_in(random, 3)) row.shape = TB_PICK(random, shape, MODEL, BELL, PLATEAU, NEAR_TIE);
   row.spread = TB_PICK(random, double, 1e-4, 0.1, 0.5, 1, 2, 4, 15, 100);
   row.levels = 1 + tb_up_to(random, 40);
   row.base_bits = (uint32_t)tb_random_word(random);
-  const bool follows =
-      row.shape < SUBNORMAL && (row.shape == PHOTO_FINISH || !tb_one_in(random, 4));
+  const bool follows = row.shape < SUBNORMAL && (row.shape == NEAR_TIE || !tb_one_in(random, 4));
   const double scale = follows ? tb_reference_temperature(&test_case->settings) : 1;
   const double offset =
       follows && tb_one_in(random, 3) ? TB_PICK(random, double, -100, 30, 1e4, -3e6) : -0.0;
@@ -127,9 +128,9 @@ float *tb_random_logits(tb_random *random, const tb_test_case *test_case, tb_tes
     const double scaled = (value + offset) * scale;
     logits[token] = fabs(scaled) <= FLT_MAX ? (float)scaled : (float)copysign(FLT_MAX, scaled);
   }
-  if (row.shape == PHOTO_FINISH && tb_one_in(random, 2)) favour_tightest(test_case, logits, scale);
+  if (row.shape == NEAR_TIE && tb_one_in(random, 2)) favour_tightest(test_case, logits, scale);
   if (test_case->settings.seed == TB_LONG_SHOT_SEED && tb_one_in(random, 2))
-    handicap_fastest(random, test_case, logits, scale);
+    lower_luckiest(random, test_case, logits, scale);
   if (tb_one_in(random, 6)) knock_out(random, logits, test_case->vocab_size);
   return logits;
 }

@@ -124,7 +124,7 @@ float *tb_reference_logits(const tb_test_case *test_case, tb_test_arena *arena) 
   return logits;
 }
 
-/* ---- Rank, truncate, race ---- */
+/* ---- Rank, truncate, draw ---- */
 
 static int in_rank_order(const void *first, const void *second) {
   const tb_ranked_token *a = first, *b = second;

@@ -1,6 +1,6 @@
 /* The definition of a row's result, as plainly as it can be computed: everything from the history
- * itself, a full sort, and every token's clock. It shares only core/draw's arithmetic with the
- * product, and takes only valid settings. */
+ * itself, a full sort, and Gumbel noise for every token. It shares only core/draw's arithmetic with
+ * the product, and takes only valid settings. */
 #ifndef TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 #define TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 

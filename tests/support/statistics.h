@@ -6,7 +6,7 @@
 
 #include "tests/support/arena.h"
 
-/* In standard deviations: a right sampler stays below the first in all but 1 of 30,000 tries. */
+/* Thresholds in standard deviations. A correct sampler exceeds TB_FITS once in 30,000 tries. */
 enum { TB_FITS = 4, TB_MISFITS = 6 };
 
 /* How far the outcomes, each below `size`, are from their probabilities. Infinite if one is

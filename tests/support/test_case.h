@@ -1,4 +1,5 @@
-/* One row with all that decides its result, and that result, whoever works it out. */
+/* A test case is one row with everything that decides its result. An answer is that result, from
+ * the product or from the reference, in a form in which the two can be compared. */
 #ifndef TOMBOLA_TESTS_SUPPORT_TEST_CASE_H
 #define TOMBOLA_TESTS_SUPPORT_TEST_CASE_H
 
@@ -22,8 +23,8 @@ typedef struct tb_test_case {
   tombola_row_kind kind;
   tombola_tokens score_tokens;
 
-  /* For the reference alone, at a place in a round: the use of its noise, as in tb_noise_key, and
-   * a token that the round's rule emits there in place of the race's. */
+  /* Only the reference reads these, for a position in a speculative round: the purpose of its
+   * noise, as in tb_noise_key, and a token that the round's rule emits there in place of a draw. */
   uint32_t purpose;
   const int32_t *emitted;
   bool follows_trie; /* also for the reference: allowed_tokens stands for a trie's children */

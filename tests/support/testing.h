@@ -1,4 +1,6 @@
-/* CMocka, and the ways in which this project's suites run their tests. */
+/* What every C suite uses, on top of CMocka. A suite lists its tests for tb_run_tests, which gives
+ * each a fixture with a handle, an arena and a seeded source of choices. Most tests build a row
+ * (test_case.h, generate.h) and compare the product's answer with the naive one (reference.h). */
 #ifndef TOMBOLA_TESTS_SUPPORT_TESTING_H
 #define TOMBOLA_TESTS_SUPPORT_TESTING_H
 

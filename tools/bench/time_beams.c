@@ -12,7 +12,7 @@
 enum { MOST_SEARCHES = 16, MOST_BEAMS = 1024, LOGITS_TIMED = 1 << 27, LEAST_STEPS = 40 };
 
 typedef struct timer {
-  tb_workload workload;
+  tb_bench_workload workload;
   tombola *handle;
   tb_backend *backend;
   tombola_step step;
@@ -30,7 +30,7 @@ typedef struct timer {
 } timer;
 
 static void start(timer *self) {
-  const tb_workload *workload = &self->workload;
+  const tb_bench_workload *workload = &self->workload;
   const uint32_t width = (uint32_t)workload->settings.beam_width, beams = workload->batch * width;
   if (workload->batch > MOST_SEARCHES || beams > MOST_BEAMS || beams >= workload->rows)
     tb_give_up("too many searches or beams, or too few rows");
@@ -67,7 +67,7 @@ static void start(timer *self) {
 
 /* Moves on to other rows, and returns how many the step will read. */
 static uint32_t next_rows(timer *self) {
-  const tb_workload *workload = &self->workload;
+  const tb_bench_workload *workload = &self->workload;
   self->first_row = (self->first_row * 5 + 1) % 4096;
   self->step.logits.data = workload->logits + self->first_row %
                                                   (workload->rows - self->step.logits.rows) *

@@ -7,12 +7,12 @@
 #include "tools/bench/workload.h"
 
 typedef struct timer {
-  tb_workload workload;
+  tb_bench_workload workload;
   struct llama_sampler *chain;
   llama_token_data *tokens;
 } timer;
 
-static struct llama_sampler *make_chain(const tb_workload *workload) {
+static struct llama_sampler *make_chain(const tb_bench_workload *workload) {
   const tombola_settings *settings = &workload->settings;
   struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
   if (settings->repetition_penalty != 1)

@@ -9,7 +9,7 @@
 enum { DRAFTS = 4, TARGET_ROWS = DRAFTS + 1, ROUND_ROWS = TARGET_ROWS + DRAFTS, ROUNDS = 256 };
 
 typedef struct timer {
-  tb_workload workload;
+  tb_bench_workload workload;
   tombola *handle;
   const char *rows; /* of the round */
   int32_t drafts[DRAFTS], tokens[TARGET_ROWS];
@@ -23,7 +23,7 @@ static void apply(timer *self, tombola_change_kind kind) {
 
 /* A row of the sequence that reads from logits row or draft row `first`. */
 static double time_row(timer *self, tombola_row_kind kind, uint32_t first, size_t draft_count) {
-  const tb_workload *workload = &self->workload;
+  const tb_bench_workload *workload = &self->workload;
   const char *draft_rows = self->rows + TARGET_ROWS * workload->row_bytes;
   const tombola_drafts drafts = {.tokens = {self->drafts, draft_count},
                                  .has_q = workload->settings.rule != TOMBOLA_RULE_MATCH};
@@ -59,7 +59,7 @@ static double time_draws(timer *self, uint32_t count) {
 
 static void time_round(void *context, uint32_t index, double times[2]) {
   timer *self = context;
-  tb_workload *workload = &self->workload;
+  tb_bench_workload *workload = &self->workload;
   self->rows = workload->logits +
                (size_t)(index % (workload->rows / ROUND_ROWS)) * ROUND_ROWS * workload->row_bytes;
   workload->settings.seed = index;

@@ -8,7 +8,7 @@
 enum { ROWS_TIMED = 1024, LEAST_STEPS = 16 };
 
 typedef struct timer {
-  tb_workload workload;
+  tb_bench_workload workload;
   tombola *handle;
   tombola_state state;
   tombola_step step;
@@ -23,7 +23,7 @@ static void apply(timer *self, tombola_change_kind kind, uint64_t sequence) {
 }
 
 static void start(timer *self) {
-  const tb_workload *workload = &self->workload;
+  const tb_bench_workload *workload = &self->workload;
   const size_t batch = workload->batch;
   tombola_options options = TOMBOLA_OPTIONS_INIT;
   options.backend = workload->backend;
@@ -57,13 +57,13 @@ static void start(timer *self) {
   };
 }
 
-static const char *rows_of(const tb_workload *workload, uint32_t step) {
+static const char *rows_of(const tb_bench_workload *workload, uint32_t step) {
   return workload->logits + (size_t)step * workload->batch % workload->rows * workload->row_bytes;
 }
 
 static void time_step(void *context, uint32_t index, double times[2]) {
   timer *self = context;
-  tb_workload *workload = &self->workload;
+  tb_bench_workload *workload = &self->workload;
   for (uint32_t row = 0; row < workload->batch; row++) {
     workload->settings.seed = self->seeds[row] = (uint64_t)index * workload->batch + row;
     apply(self, TOMBOLA_TRUNCATE, row);

@@ -25,7 +25,7 @@ static const void *map_file(const char *path, size_t *bytes) {
 
 /* Repeats the file's rows to fill a batch, or far more than the caches hold. Huge pages, where the
  * system gives them, keep a row's lines from crowding into some of the cache's sets. */
-static void load_rows(tb_workload *workload, const char *path) {
+static void load_rows(tb_bench_workload *workload, const char *path) {
   size_t bytes;
   const char *file = map_file(path, &bytes);
   const size_t width = workload->vocab_size * tb_dtype_bytes(workload->dtype);
@@ -42,7 +42,7 @@ static void load_rows(tb_workload *workload, const char *path) {
     memcpy(workload->logits + row * workload->row_bytes, file + row % distinct * width, width);
 }
 
-static void set_field(tb_workload *workload, const char *name, const char *value) {
+static void set_field(tb_bench_workload *workload, const char *name, const char *value) {
   const uint32_t number = (uint32_t)strtoul(value, NULL, 10);
   size_t bytes;
   tombola_error error;
@@ -74,8 +74,8 @@ static void set_field(tb_workload *workload, const char *name, const char *value
   }
 }
 
-tb_workload tb_workload_read(int argc, char **argv) {
-  tb_workload workload = {.settings = tombola_default_settings(), .threads = 1, .batch = 1};
+tb_bench_workload tb_workload_read(int argc, char **argv) {
+  tb_bench_workload workload = {.settings = tombola_default_settings(), .threads = 1, .batch = 1};
   const char *path = NULL;
   for (int i = 1; i < argc; i++) {
     char *value = strchr(argv[i], '=');
@@ -91,12 +91,12 @@ tb_workload tb_workload_read(int argc, char **argv) {
   return workload;
 }
 
-void tb_workload_free(tb_workload *workload) {
+void tb_workload_free(tb_bench_workload *workload) {
   free(workload->logits);
   tombola_settings_free(&workload->settings);
 }
 
-tombola_change tb_workload_change(const tb_workload *workload, tombola_change_kind kind,
+tombola_change tb_workload_change(const tb_bench_workload *workload, tombola_change_kind kind,
                                   uint64_t sequence) {
   tombola_change change = {.kind = kind, .sequence = sequence};
   if (kind != TOMBOLA_TRUNCATE) change.state.settings = &workload->settings;
@@ -104,12 +104,13 @@ tombola_change tb_workload_change(const tb_workload *workload, tombola_change_ki
   return change;
 }
 
-tombola_logits tb_workload_logits(const tb_workload *workload, const char *data, uint32_t count) {
+tombola_logits tb_workload_logits(const tb_bench_workload *workload, const char *data,
+                                  uint32_t count) {
   const size_t stride = workload->row_bytes / tb_dtype_bytes(workload->dtype);
   return (tombola_logits){data, workload->dtype, count, stride, TOMBOLA_HOST};
 }
 
-double tb_workload_read_rows(const tb_workload *workload, const char *data, uint32_t count) {
+double tb_workload_read_rows(const tb_bench_workload *workload, const char *data, uint32_t count) {
   const double began = tb_microseconds();
   for (size_t row = 0; row < count; row++)
     (void)tb_read_floor(TOMBOLA_BACKEND_AUTO, data + row * workload->row_bytes, workload->dtype,

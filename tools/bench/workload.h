@@ -5,7 +5,7 @@
 
 #include "tools/bench/measure.h"
 
-typedef struct tb_workload {
+typedef struct tb_bench_workload {
   char *logits; /* from a file of bare rows; here each starts on a cache line */
   tombola_dtype dtype;
   uint32_t vocab_size, rows;
@@ -18,22 +18,23 @@ typedef struct tb_workload {
   uint32_t threads, batch;
   bool cold;      /* rows come from memory, not from the cache */
   bool stateless; /* each step brings its settings and prompt along */
-} tb_workload;
+} tb_bench_workload;
 
 /* Exits on any error. */
-tb_workload tb_workload_read(int argc, char **argv);
-void tb_workload_free(tb_workload *workload);
+tb_bench_workload tb_workload_read(int argc, char **argv);
+void tb_workload_free(tb_bench_workload *workload);
 
 /* Adds a sequence with the workload's settings and prompt, updates it to those settings, or
  * truncates it to the prompt. */
-tombola_change tb_workload_change(const tb_workload *workload, tombola_change_kind kind,
+tombola_change tb_workload_change(const tb_bench_workload *workload, tombola_change_kind kind,
                                   uint64_t sequence);
 
 /* The logits of a step that reads `count` rows from `data` on. */
-tombola_logits tb_workload_logits(const tb_workload *workload, const char *data, uint32_t count);
+tombola_logits tb_workload_logits(const tb_bench_workload *workload, const char *data,
+                                  uint32_t count);
 
 /* Reads that many rows once, which leaves them in cache as far as they fit, as a model that has
  * just written them does. Returns the microseconds. */
-double tb_workload_read_rows(const tb_workload *workload, const char *data, uint32_t count);
+double tb_workload_read_rows(const tb_bench_workload *workload, const char *data, uint32_t count);
 
 #endif

@@ -85,7 +85,7 @@ static bool take_element(cursor *text, tb_file_tensor *tensor) {
   if (!take_string(text, word)) return false;
   tensor->big_endian = word[0] == '>';
   const char *code = word + strspn(word, "<>|=");
-  for (tb_element element = TB_ELEMENT_F16; element <= TB_ELEMENT_F64; element++) {
+  for (tb_file_element element = TB_ELEMENT_F16; element <= TB_ELEMENT_F64; element++) {
     if (!strcmp(code, codes[element])) tensor->element = element;
   }
   if ((*code == 'i' || *code == 'u') && code[1] && strchr("1248", code[1]) && !code[2]) {

@@ -42,7 +42,7 @@ static void set_element(const char *dtype, tb_file_tensor *tensor) {
                                        [TB_ELEMENT_BF16] = "BF16",
                                        [TB_ELEMENT_F32] = "F32",
                                        [TB_ELEMENT_F64] = "F64"};
-  for (tb_element element = TB_ELEMENT_F16; element <= TB_ELEMENT_F64; element++) {
+  for (tb_file_element element = TB_ELEMENT_F16; element <= TB_ELEMENT_F64; element++) {
     if (!strcmp(dtype, dtypes[element])) tensor->element = element;
   }
   (void)snprintf(tensor->element_name, sizeof tensor->element_name,

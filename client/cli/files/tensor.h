@@ -6,16 +6,16 @@
 
 enum { TB_MAX_AXES = 8 };
 
-typedef enum tb_element {
+typedef enum tb_file_element {
   TB_ELEMENT_OTHER,
   TB_ELEMENT_F16,
   TB_ELEMENT_BF16,
   TB_ELEMENT_F32,
   TB_ELEMENT_F64
-} tb_element;
+} tb_file_element;
 
 typedef struct tb_file_tensor {
-  tb_element element;
+  tb_file_element element;
   char element_name[48]; /* for messages: "int64", "I32", ... */
   uint32_t integer_size; /* in bytes; 0 unless it is a .npy file of integers */
   bool is_signed;

@@ -44,8 +44,8 @@ typedef struct outcome {
 
 /* The handle's threads start inside the mode, and so inherit it. */
 static void check_under(const tb_fixture *fixture, bool (*enter)(void)) {
-  const tb_quiz quiz = tb_random_quiz(fixture->random, 300, 600, fixture->arena);
-  const tombola_step step = tb_step_of(quiz.cases, quiz.count, fixture->arena);
+  const tb_case_batch batch = tb_random_cases(fixture->random, 300, 600, fixture->arena);
+  const tombola_step step = tb_step_of(batch.cases, batch.count, fixture->arena);
   const tombola_results results = tb_results_for(&step, fixture->arena);
   tombola *handle = tb_open_handle(fixture, 4);
   outcome found = {.parsed = tombola_default_settings()};
@@ -70,7 +70,7 @@ static void check_under(const tb_fixture *fixture, bool (*enter)(void)) {
   tombola_settings_free(&found.parsed);
   if (!entered) skip();
   assert_true(found.restored);
-  assert_true(tb_results_agree(quiz.answers, quiz.count, &results));
+  assert_true(tb_results_agree(batch.answers, batch.count, &results));
   tb_assert_ok(found.checked);
   assert_true(nearest);
 }

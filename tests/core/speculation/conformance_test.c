@@ -13,14 +13,14 @@
 enum { LOT = 1000, MOST_ROWS = 6 };
 
 typedef struct trial {
-  tb_rounds rounds;
+  tb_round_cases rounds;
   tb_round_answer *expected;
 } trial;
 
 static trial trials[LOT];
 static uint64_t first_case, case_count;
 
-static trial trial_of(tb_rounds rounds, tb_test_arena *arena) {
+static trial trial_of(tb_round_cases rounds, tb_test_arena *arena) {
   const trial made = {rounds, TB_NEW(arena, tb_round_answer, rounds.step.row_count)};
   for (uint32_t row = 0; row < rounds.step.row_count; row++)
     made.expected[row] = tb_reference_round(&rounds, row, arena);
@@ -50,7 +50,7 @@ static bool agrees_stateless(tombola *handle, const trial *one, tb_test_arena *a
 
 /* The same rows again, for the states that the trial leaves. */
 static trial sequel_of(const trial *one, tb_test_arena *arena) {
-  tb_rounds rounds = one->rounds;
+  tb_round_cases rounds = one->rounds;
   tombola_state *states = TB_NEW(arena, tombola_state, rounds.step.row_count);
   for (uint32_t row = 0; row < rounds.step.row_count; row++) {
     states[row] = rounds.step.states[row];
@@ -139,7 +139,7 @@ static void close_calls_are_settled_exactly(const tb_fixture *fixture) {
                          .rows = CLOSE_DRAFTS},
         .drafts = TB_TOKENS(1, 1, 1)};
     example.settings.seed = first_case + seed;
-    tb_rounds rounds = {tb_example_step(&example, 1, fixture->arena), NULL};
+    tb_round_cases rounds = {tb_example_step(&example, 1, fixture->arena), NULL};
     rounds.step.seeds = NULL;
     rounds.step.mask_rows = &(const int32_t){-1};
     const trial one = trial_of(rounds, fixture->arena);

@@ -11,7 +11,7 @@
 typedef struct maker {
   tb_random *random;
   tb_test_arena *arena;
-  tb_rounds rounds;
+  tb_round_cases rounds;
   /* The step's arrays. Row i reads logits, masks and draft rows from logits_rows[i] on. */
   tombola_state *states;
   tb_item_list *tries;
@@ -176,7 +176,7 @@ static void add_inputs(maker *m, uint32_t rows) {
 
 /* What a draft row that follows `path` would draw from the row's inputs at `offset`, or -1. */
 static int32_t drafted(maker *m, uint32_t row, tombola_tokens path, uint32_t offset) {
-  tb_rounds asked = {m->rounds.step, &m->tries[row]};
+  tb_round_cases asked = {m->rounds.step, &m->tries[row]};
   asked.step.states = &m->states[row];
   asked.step.kinds = &(const tombola_row_kind){TOMBOLA_DRAFT};
   asked.step.drafts = &(const tombola_drafts){.tokens = path};
@@ -247,8 +247,8 @@ static uint32_t draft_count(tb_random *random, uint32_t vocab_size) {
   return tb_below(random, 7);
 }
 
-tb_rounds tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_count,
-                           tb_test_arena *arena) {
+tb_round_cases tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_count,
+                                tb_test_arena *arena) {
   maker m = {.random = random, .arena = arena};
   m.rounds.tries = m.tries = TB_NEW(arena, tb_item_list, row_count);
   tombola_step *step = &m.rounds.step;

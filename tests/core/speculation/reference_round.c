@@ -216,7 +216,8 @@ static void draw_draft(progress *self) {
   emit(self, &test_case, -1);
 }
 
-tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_test_arena *arena) {
+tb_round_answer tb_reference_round(const tb_round_cases *rounds, uint32_t row,
+                                   tb_test_arena *arena) {
   const tombola_step *step = &rounds->step;
   const size_t count = step->drafts[row].tokens.count;
   progress self = {

@@ -4,7 +4,7 @@
 
 #include "tests/support/batch.h"
 
-void tb_put_tries(tombola *handle, const tb_rounds *rounds) {
+void tb_put_tries(tombola *handle, const tb_round_cases *rounds) {
   for (uint32_t row = 0; rounds->tries && row < rounds->step.row_count; row++) {
     const tb_item_list *items = &rounds->tries[row];
     if (!items->count) continue;

@@ -12,10 +12,10 @@ typedef struct tb_item_list {
 
 /* A valid step of stateless draw, draft and verify rows, in host memory, that gives every row's
  * state (with a seed), kind, drafts, logits rows and masks. */
-typedef struct tb_rounds {
+typedef struct tb_round_cases {
   tombola_step step;
   const tb_item_list *tries; /* of each row; NULL is none */
-} tb_rounds;
+} tb_round_cases;
 
 typedef struct tb_round_answer {
   tb_answer row; /* its status, error and finish */
@@ -25,14 +25,15 @@ typedef struct tb_round_answer {
 } tb_round_answer;
 
 /* As plainly as it can be computed, from tb_reference's stages and the papers' formulas. */
-tb_round_answer tb_reference_round(const tb_rounds *rounds, uint32_t row, tb_test_arena *arena);
+tb_round_answer tb_reference_round(const tb_round_cases *rounds, uint32_t row,
+                                   tb_test_arena *arena);
 
 /* Rows may fail, or their sequences may have ended. */
-tb_rounds tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_count,
-                           tb_test_arena *arena);
+tb_round_cases tb_random_rounds(tb_random *random, uint32_t vocab_size, uint32_t row_count,
+                                tb_test_arena *arena);
 
 /* Gives the handle the rows' tries, under the names in their states. */
-void tb_put_tries(tombola *handle, const tb_rounds *rounds);
+void tb_put_tries(tombola *handle, const tb_round_cases *rounds);
 
 /* Has every array of a row or a slot, with room for any of the step's rounds. */
 tombola_results tb_round_results_for(const tombola_step *step, tb_test_arena *arena);

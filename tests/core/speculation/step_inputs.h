@@ -6,7 +6,7 @@
 
 /* Where a row of the step stands after the drafts of `path`. */
 typedef struct tb_stand {
-  const tb_rounds *rounds;
+  const tb_round_cases *rounds;
   uint32_t row;
   tombola_tokens path;
   tb_test_arena *arena;

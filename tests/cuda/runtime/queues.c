@@ -61,7 +61,7 @@ cudaError_t tb_enqueue(cudaStream_t stream, const tb_work *work, const void *byt
   return cudaSuccess;
 }
 
-static bool has_passed(tb_mark mark) {
+static bool has_passed(tb_stream_mark mark) {
   return mark.signal ? tb_signal_poll(mark) : !mark.stream || mark.stream->done >= mark.number;
 }
 
@@ -72,7 +72,7 @@ static bool is_blocked(cudaStream_t stream) {
 
 /* Runs one piece of the work that a mark, which has not passed, depends on. Returns false if that
  * is up to another process. */
-static bool advance(tb_mark mark) {
+static bool advance(tb_stream_mark mark) {
   cudaStream_t stream = mark.stream;
   while (stream && is_blocked(stream)) stream = stream->queue.first->mark.stream;
   if (!stream) return false;
@@ -83,7 +83,7 @@ static bool advance(tb_mark mark) {
   return true;
 }
 
-cudaError_t tb_penalty_window(tb_mark mark) {
+cudaError_t tb_penalty_window(tb_stream_mark mark) {
   while (!has_passed(mark)) {
     if (advance(mark)) continue;
     tb_machine_unlock();
@@ -93,7 +93,9 @@ cudaError_t tb_penalty_window(tb_mark mark) {
   return tb_the_machine.sticky;
 }
 
-static tb_mark end_of(cudaStream_t stream) { return (tb_mark){stream, NULL, stream->enqueued}; }
+static tb_stream_mark end_of(cudaStream_t stream) {
+  return (tb_stream_mark){stream, NULL, stream->enqueued};
+}
 
 cudaError_t tb_stream_finish(cudaStream_t stream) {
   stream->step = 0;
@@ -168,7 +170,7 @@ static cudaError_t destroy_event(cudaEvent_t event) {
   return cudaSuccess;
 }
 
-static tb_mark latest(cudaEvent_t event) {
+static tb_stream_mark latest(cudaEvent_t event) {
   return event->imported ? tb_signal_latest(event->signal) : event->mark;
 }
 

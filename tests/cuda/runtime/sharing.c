@@ -135,7 +135,7 @@ struct tb_signal {
   counters *shared;
   bool exported, closed;
   pthread_t thread;
-  tb_mark records[MOST_PENDING_RECORDS]; /* the latest ones, by number */
+  tb_stream_mark records[MOST_PENDING_RECORDS]; /* the latest ones, by number */
 };
 
 static void *serve_importers(void *argument) {
@@ -171,15 +171,15 @@ tb_signal *tb_signal_create(void) {
 
 void tb_signal_record(tb_signal *signal, cudaStream_t stream) {
   const uint64_t number = signal->shared->recorded + 1;
-  signal->records[number % MOST_PENDING_RECORDS] = (tb_mark){stream, NULL, stream->enqueued};
+  signal->records[number % MOST_PENDING_RECORDS] = (tb_stream_mark){stream, NULL, stream->enqueued};
   signal->shared->recorded = number;
 }
 
-tb_mark tb_signal_latest(tb_signal *signal) {
-  return (tb_mark){NULL, signal, signal->shared->recorded};
+tb_stream_mark tb_signal_latest(tb_signal *signal) {
+  return (tb_stream_mark){NULL, signal, signal->shared->recorded};
 }
 
-bool tb_signal_poll(tb_mark mark) {
+bool tb_signal_poll(tb_stream_mark mark) {
   if (mark.signal->closed) return true;
   counters *shared = mark.signal->shared;
   if (shared->completed >= mark.number) return true;

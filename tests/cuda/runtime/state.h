@@ -80,11 +80,11 @@ CUresult tb_address_range(CUdeviceptr *start, size_t *size, CUdeviceptr address)
 typedef struct tb_signal tb_signal;
 
 /* A point in a stream's work, or a record of another process's event. Zeroed, it has passed. */
-typedef struct tb_mark {
+typedef struct tb_stream_mark {
   cudaStream_t stream;
   tb_signal *signal;
   uint64_t number;
-} tb_mark;
+} tb_stream_mark;
 
 typedef enum tb_work_kind {
   TB_COPY,
@@ -104,7 +104,7 @@ typedef struct tb_work {
   size_t row_bytes, rows, to_stride, from_stride;
   tb_launch launch;
   uint64_t step; /* as in tb_stand_in_situation */
-  tb_mark mark;
+  tb_stream_mark mark;
   cudaEvent_t event; /* of a node */
   size_t byte_count;
   _Alignas(16) char bytes[]; /* a kernel's parameter, a fill's byte, or staged host memory */
@@ -133,7 +133,7 @@ struct CUevent_st {
   int gpu;
   unsigned flags;
   bool destroyed, captured, imported;
-  tb_mark mark;
+  tb_stream_mark mark;
   tb_signal *signal; /* of an interprocess event */
 };
 
@@ -146,7 +146,7 @@ cudaError_t tb_enqueue(cudaStream_t stream, const tb_work *work, const void *byt
 void tb_queue_add(tb_queue *queue, const tb_work *work, const void *bytes);
 void tb_queue_clear(tb_queue *queue);
 /* Runs what the mark depends on, and gives any sticky error. */
-cudaError_t tb_penalty_window(tb_mark mark);
+cudaError_t tb_penalty_window(tb_stream_mark mark);
 cudaError_t tb_stream_finish(cudaStream_t stream);
 cudaError_t tb_event_create(cudaEvent_t *event, unsigned flags);
 /* cudaEventRecordWithFlags and cudaStreamWaitEvent, for a caller that has the lock. */
@@ -165,10 +165,10 @@ cudaError_t tb_spoil_capture(cudaStream_t stream, cudaError_t code);
 bool tb_file_is_imported(int file);
 tb_signal *tb_signal_create(void);
 void tb_signal_record(tb_signal *signal, cudaStream_t stream);
-tb_mark tb_signal_latest(tb_signal *signal);
+tb_stream_mark tb_signal_latest(tb_signal *signal);
 /* Asks the exporter to run its work as far as the mark, and tells whether it has. One that has
  * died never does. */
-bool tb_signal_poll(tb_mark mark);
+bool tb_signal_poll(tb_stream_mark mark);
 void tb_signal_close(tb_signal *signal);
 
 #endif

@@ -13,7 +13,7 @@ typedef Tombola__V1__RegionRequest region_request;
 
 void tb_raw_send(tb_raw_client *client, const tb_raw_step *step) {
   const tb_loans loans = 0;
-  tb_assert_ok(tb_stream_send(client->stream, tb_packed(step), &loans, PATIENCE_MS, NULL));
+  tb_assert_ok(tb_grpc_stream_send(client->stream, tb_packed(step), &loans, PATIENCE_MS, NULL));
 }
 
 static tombola_status take_failure(tb_raw_client *client, const Tombola__V1__Failure *failure) {
@@ -25,7 +25,7 @@ tombola_status tb_raw_run(tb_raw_client *client, const tb_raw_step *step) {
   ProtobufCMessage *message;
   tb_arena arena = {0};
   tb_raw_send(client, step);
-  tb_assert_ok(tb_stream_receive(client->stream, PATIENCE_MS, &reply, NULL));
+  tb_assert_ok(tb_grpc_stream_receive(client->stream, PATIENCE_MS, &reply, NULL));
   tb_assert_ok(
       tb_unpack(&tombola__v1__decode_response__descriptor, reply, NULL, &arena, &message, NULL));
   const Tombola__V1__DecodeResponse *response = (const Tombola__V1__DecodeResponse *)message;
@@ -46,8 +46,8 @@ tombola_status tb_raw_run(tb_raw_client *client, const tb_raw_step *step) {
 void tb_raw_open_stream(tb_raw_client *client, const char *address) {
   *client = (tb_raw_client){.side = TB_NO_FILE};
   const tombola_options options = {sizeof options, .address = address, .timeout_ms = PATIENCE_MS};
-  tb_assert_ok(
-      tb_stream_open(&options, options.address, TB_DECODE_METHOD, 60000, &client->stream, NULL));
+  tb_assert_ok(tb_grpc_stream_open(&options, options.address, TB_DECODE_METHOD, 60000,
+                                   &client->stream, NULL));
   tb_raw_step step = TOMBOLA__V1__DECODE_REQUEST__INIT;
   step.open_regions = true;
   tb_assert_ok(tb_raw_run(client, &step));
@@ -70,7 +70,7 @@ void tb_raw_open(tb_raw_client *client, const char *address) {
 }
 
 void tb_raw_close(tb_raw_client *client) {
-  tb_stream_close(client->stream);
+  tb_grpc_stream_close(client->stream);
   if (client->side != TB_NO_FILE) close(client->side);
 }
 

@@ -10,7 +10,7 @@ typedef Tombola__V1__DecodeRequest tb_raw_step;
 typedef Tombola__V1__RegionRows tb_raw_rows;
 
 typedef struct tb_raw_client {
-  tb_stream *stream;
+  tb_grpc_stream *stream;
   char name[64];
   uint8_t nonce[16];
   int side;

@@ -18,7 +18,7 @@ c_test(
 )
 
 c_test(
-    name = "finding_test",
+    name = "endpoints_test",
     linkopts = ["-Wl,--wrap=getaddrinfo"],
     tags = ["threads"],
     deps = [":fleet"],

@@ -110,7 +110,7 @@ static void make_steps(const shape *size, trial *run) {
 }
 
 /* Sends a step on a stream of its own, and notes the sizes of its request and reply. */
-static tombola_status weigh(tb_stream *stream, const tombola_step *step, trial *run,
+static tombola_status weigh(tb_grpc_stream *stream, const tombola_step *step, trial *run,
                             tombola_error *error) {
   tb_arena arena = {0};
   tb_loans loans = 0;
@@ -120,8 +120,8 @@ static tombola_status weigh(tb_stream *stream, const tombola_step *step, trial *
   tb_arena_free(&arena);
   if (status) return status;
   run->request_bytes = grpc_byte_buffer_length(message);
-  TB_TRY(tb_stream_send(stream, message, &loans, TIMEOUT_MS, error));
-  TB_TRY(tb_stream_receive(stream, TIMEOUT_MS, &message, error));
+  TB_TRY(tb_grpc_stream_send(stream, message, &loans, TIMEOUT_MS, error));
+  TB_TRY(tb_grpc_stream_receive(stream, TIMEOUT_MS, &message, error));
   run->reply_bytes = grpc_byte_buffer_length(message);
   grpc_byte_buffer_destroy(message);
   return TOMBOLA_OK;
@@ -147,13 +147,13 @@ static tombola_status open_contender(trial *run, int who, const char *server,
 
 static tombola_status open_trial(trial *run, const tb_daemon *daemons, int transport,
                                  tombola_error *error) {
-  tb_stream *stream;
+  tb_grpc_stream *stream;
   const tombola_options where = {sizeof where, .address = daemons[SERVED].addresses[transport],
                                  .timeout_ms = TIMEOUT_MS};
-  TB_TRY(tb_stream_open(&where, where.address, TB_DECODE_METHOD, 60000, &stream, error));
+  TB_TRY(tb_grpc_stream_open(&where, where.address, TB_DECODE_METHOD, 60000, &stream, error));
   tombola_status status = weigh(stream, &run->start, run, error);
   if (!status) status = weigh(stream, &run->step, run, error);
-  tb_stream_close(stream);
+  tb_grpc_stream_close(stream);
   if (status) return status;
   for (int who = EMBEDDED; who < CONTENDERS; who++)
     TB_TRY(open_contender(run, who, daemons[who].addresses[transport], error));
