@@ -248,7 +248,7 @@ TOMBOLA_API tombola_status tombola_compact(tombola *handle, const tombola_step *
  *     status = tombola_merge(handle, gathered, ranks, &again, &digest, &error);
  *   }
  *
- * Each rank has an embedded handle, and gives it the same changes, rows and masks, with seeds. */
+ * Each shard has an embedded handle, and gives it the same changes, rows and masks, with seeds. */
 
 /* Starts a step of TOMBOLA_DRAW and TOMBOLA_PEEK rows. Its vocab_size is the whole vocabulary's,
  * but its dense logits rows hold only `slice`, which may be empty. It borrows as tombola_submit
@@ -259,8 +259,8 @@ TOMBOLA_API tombola_status tombola_digest_slice(tombola *handle, const tombola_s
                                                 tombola_slice slice, const tombola_results *results,
                                                 tombola_digest *digest, tombola_error *error);
 
-/* Takes every rank's digest, its own too, one after another in any order. Either sets *again and
- * the next digest to exchange, or ends the step and fills its results; all ranks do the same.
+/* Takes every shard's digest, its own too, one after another in any order. Either sets *again and
+ * the next digest to exchange, or ends the step and fills its results; all shards do the same.
  * Errors, which end the step: those of tombola_run, and INVALID_ARGUMENT for digests that do not
  * fit together. So a count of 0 abandons the step, moving no sequence. */
 TOMBOLA_API tombola_status tombola_merge(tombola *handle, const void *digests, uint32_t count,

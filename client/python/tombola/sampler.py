@@ -278,7 +278,7 @@ class Sampler:
         check: bool = True,
         **parts: Unpack[StepParts],
     ) -> Results:
-        """`digest_slice`, and its rounds through `all_gather`. Every rank gets the same results."""
+        """`digest_slice`, and its exchanges by `all_gather`. All shards get equal results."""
         step = _native.Step(begin, logits=logits, sequences=sequences, **parts)
         try:
             exchange = Exchange(self._handle, step)

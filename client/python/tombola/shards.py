@@ -1,6 +1,6 @@
-"""Tensor-parallel ranks draw the token that the whole row would give, without gathering it.
+"""Tensor-parallel shards draw the token that the whole row would give, without gathering it.
 
-Each rank has an embedded sampler, and gives it the same changes, rows and masks, with seeds.
+Each shard has an embedded sampler, and gives it the same changes, rows and masks, with seeds.
 """
 
 from typing import TypeAlias
@@ -12,7 +12,7 @@ from . import _native
 from .arrays import Tensor
 from .results import Results
 
-#: Every rank's digest, its own too, one after another in any order, in host memory.
+#: Every shard's digest, its own too, one after another in any order, in host memory.
 Digests: TypeAlias = Tensor | bytes | bytearray
 
 
@@ -22,7 +22,7 @@ class Exchange:
     def __init__(self, handle: _native.Handle, step: _native.Step) -> None:
         self._handle = handle
         self._step = step
-        #: What this rank sends to all the others; None once the step has ended.
+        #: What this shard sends to all the others; None once the step has ended.
         self.digest: NDArray[np.uint8] | None = None
         self._take(handle.digest_slice(step))
 
@@ -30,7 +30,7 @@ class Exchange:
         self.digest = None if isinstance(answer, bool) else np.frombuffer(answer, np.uint8)
 
     def merge(self, digests: Digests) -> None:
-        """Ends the step, or sets the next `digest` to exchange. All ranks do the same."""
+        """Ends the step, or sets the next `digest` to exchange. All shards do the same."""
         self._take(self._handle.merge(self._step, digests))
 
     def finish(self, *, check: bool = True) -> Results:

@@ -1,5 +1,5 @@
 /* Runs the operations of the task in shared memory: logprobs, ranks, the best tokens, and what a
- * shard tells the other ranks. */
+ * shard tells the other shards. */
 #ifndef TOMBOLA_CORE_CUDA_KERNEL_REPORT_CUH
 #define TOMBOLA_CORE_CUDA_KERNEL_REPORT_CUH
 
