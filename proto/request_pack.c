@@ -197,7 +197,7 @@ tombola_status tb_pack_placed_step(const tb_envelope *envelope, const tb_placeme
   /* A sequence ends only once, so this is sent only where it saves on every step. A server that
    * does not know the field refuses the step. */
   request.omit_endings = envelope->omits_endings && has_stateless_trie(step);
-  if (step->kinds) request.max_row_tokens = envelope->slot_limit;
+  if (step->kinds || step->sequences) request.max_row_tokens = envelope->slot_limit;
   if (!put_sparse_rows(step, &request, arena) || !put_rows(step, &request, arena) ||
       !put_probabilities(step, &request, arena) ||
       !tb_placement_to_wire(placement, step, &request, arena) ||

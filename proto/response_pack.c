@@ -106,7 +106,7 @@ static bool put_tokens(const tombola_step *step, const tb_row_outcome *rows, con
   out->tokens = TB_ARENA_NEW(arena, int32_t, out->n_tokens);
   if (!out->tokens) return false;
   for (size_t i = 0; i < out->n_tokens; i++) out->tokens[i] = slots[i].token;
-  if (!tb_has_wide_rows(step)) return true;
+  if (!out->beam_width && !tb_has_wide_rows(step)) return true;
   out->n_token_counts = out->n_accepted = step->row_count;
   out->n_origins = out->n_tokens;
   out->token_counts = TB_ARENA_NEW(arena, uint32_t, step->row_count);
@@ -187,6 +187,8 @@ tombola_status tb_pack_decode_response(const tombola_step *step, const tb_outcom
                                        tb_arena *arena, grpc_byte_buffer **buffer,
                                        tombola_error *error) {
   Tombola__V1__DecodeResponse response = TOMBOLA__V1__DECODE_RESPONSE__INIT;
+  response.beam_width = outcome->beam_width;
+  response.most_top_logprobs = outcome->top_logprobs;
   const tb_slot *slots = list_slots(outcome->rows, step->row_count, arena, &response.n_tokens);
   if (!slots || !put_failures(step, outcome, &response, arena) ||
       !put_added(step, outcome, &response, arena) ||

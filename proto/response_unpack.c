@@ -27,7 +27,9 @@ static bool is_finish(Tombola__V1__Finish finish) {
 static tombola_status check_lengths(const response *sent, const tombola_step *step,
                                     tombola_error *error) {
   const uint32_t rows = step->row_count;
-  const bool wide = tb_has_wide_rows(step);
+  const bool wide = sent->beam_width || tb_has_wide_rows(step);
+  if (sent->beam_width > TOMBOLA_MAX_BEAM_WIDTH) return misfit("beam_width", error);
+  if (sent->most_top_logprobs > step->vocab_size) return misfit("most_top_logprobs", error);
   if (sent->n_statuses != rows) return misfit("statuses", error);
   if (sent->n_unknown_excluded && sent->n_unknown_excluded != rows)
     return misfit("unknown_excluded", error);
@@ -182,6 +184,8 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer,
     return TOMBOLA_OK;
   }
   TB_TRY(check_lengths(sent, step, error));
+  outcome->beam_width = sent->beam_width;
+  outcome->top_logprobs = sent->most_top_logprobs;
   outcome->changes = TB_ARENA_NEW(arena, tb_change_outcome, step->change_count);
   outcome->rows = TB_ARENA_NEW(arena, tb_row_outcome, step->row_count);
   tb_slot *slots = TB_ARENA_NEW(arena, tb_slot, sent->n_tokens);

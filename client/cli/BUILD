@@ -21,6 +21,7 @@ c_library(
     visibility = ["//tests:__subpackages__"],
     deps = [
         ":latencies",
+        "//client:sdk",
         "//client/cli/catalog",
         "//client/cli/files:bytes",
         "//client/cli/files:logits_file",

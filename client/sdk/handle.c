@@ -111,6 +111,21 @@ void tombola_buffer_free(tombola *handle, void *data) {
   tb_buffers_remove(buffers, tb_buffers_find(buffers, data));
 }
 
+static submitted *in_flight(tombola *handle, uint32_t index) {
+  return &handle->queue[(handle->oldest + index) % TOMBOLA_MAX_IN_FLIGHT];
+}
+
+/* The library's own results would be resized under the step that is still to fill them. */
+static tombola_status check_unused(tombola *handle, const tombola_results *results,
+                                   tombola_error *error) {
+  if (!handle || results->size != sizeof *results || !results->storage) return TOMBOLA_OK;
+  bool is_used = handle->sharded.transport && handle->sharded.results.storage == results->storage;
+  for (uint32_t i = 0; i < handle->in_flight; i++)
+    is_used |= in_flight(handle, i)->results.storage == results->storage;
+  if (!is_used) return TOMBOLA_OK;
+  return TB_INVALID(error, "a step in flight has these results; give each step results of its own");
+}
+
 static tombola_status refuse(const tombola_step *step, const tombola_results *results,
                              tombola_status status, const tombola_error *cause,
                              tombola_error *error) {
@@ -126,7 +141,7 @@ static tombola_status check_call(const tombola *handle, const tombola_step *step
                    TOMBOLA_MAX_IN_FLIGHT);
   size_t score_count;
   TB_TRY(tb_step_check(step, &score_count, error));
-  return tb_results_check(results, score_count, error);
+  return tb_results_reserve(results, step, score_count, error);
 }
 
 /* `keep`, unless it is NULL, takes a copy of the endings. */
@@ -156,6 +171,7 @@ tombola_status tombola_run(tombola *handle, const tombola_step *step,
   if (!results) results = &tb_no_results;
   tombola_step counted;
   step = tb_with_row_count(step, &counted);
+  TB_TRY(check_unused(handle, results, error));
   tombola_error cause;
   tombola_status status = check_call(handle, step, results, true, &cause);
   if (!status) {
@@ -165,10 +181,6 @@ tombola_status tombola_run(tombola *handle, const tombola_step *step,
   }
   pad_on_device(handle, step, results, false, status);
   return refuse(step, results, status, &cause, error);
-}
-
-static submitted *in_flight(tombola *handle, uint32_t index) {
-  return &handle->queue[(handle->oldest + index) % TOMBOLA_MAX_IN_FLIGHT];
 }
 
 /* An embedded engine has one step under way at a time. */
@@ -184,6 +196,7 @@ static void end_newest(tombola *handle) {
 static tombola_status add_to_queue(tombola *handle, const tombola_step *step,
                                    const tombola_results *results, bool replayed,
                                    tombola_error *error) {
+  TB_TRY(check_unused(handle, results, error));
   TB_TRY(check_call(handle, step, results, false, error));
   submitted *next = in_flight(handle, handle->in_flight);
   next->step = *step;

@@ -3,17 +3,19 @@
 #include <math.h>
 #include <string.h>
 
+#include "client/sdk/owned_results.h"
 #include "core/base/error.h"
 
 const tombola_results tb_no_results = TOMBOLA_RESULTS_INIT;
 
-tombola_status tb_results_check(const tombola_results *results, size_t score_count,
-                                tombola_error *error) {
+static tombola_status check_results(const tombola_results *results, size_t score_count,
+                                    tombola_error *error) {
   TB_TRY(TB_CHECK_SIZE(results, "results", TOMBOLA_RESULTS_INIT, error));
-  if (results->scores && results->scores_capacity < score_count)
+  const bool is_callers = !results->storage;
+  if (is_callers && results->scores && results->scores_capacity < score_count)
     return TB_INVALID(error, "the step returns %zu scores, but scores_capacity is %zu", score_count,
                       results->scores_capacity);
-  if ((results->top_tokens || results->top_logprobs) && !results->top_stride)
+  if (is_callers && (results->top_tokens || results->top_logprobs) && !results->top_stride)
     return TB_INVALID(error, "top_tokens or top_logprobs is set, but top_stride is 0");
   if ((results->device_top_tokens || results->device_top_tokens64 ||
        results->device_top_logprobs) &&
@@ -26,13 +28,21 @@ tombola_status tb_results_check(const tombola_results *results, size_t score_cou
   return TOMBOLA_OK;
 }
 
+tombola_status tb_results_reserve(const tombola_results *results, const tombola_step *step,
+                                  size_t score_count, tombola_error *error) {
+  TB_TRY(check_results(results, score_count, error));
+  return results->storage ? tb_owned_results_reserve(results->storage, step, &score_count, error)
+                          : TOMBOLA_OK;
+}
+
 static uint32_t token_stride(const tombola_results *results) {
   return results->token_stride ? results->token_stride : 1;
 }
 
 static bool has_slots(const tombola_results *results) {
-  return results->tokens || results->origins || results->logprobs || results->ranks ||
-         results->top_counts || results->top_tokens || results->top_logprobs;
+#define IS_SET(array, field) results->array ||
+  return TB_SLOT_RESULTS(IS_SET) results->top_counts || results->top_tokens ||
+         results->top_logprobs;
 }
 
 static tb_device_results device_results_of(const tombola_results *results) {
@@ -55,11 +65,15 @@ static tb_device_results device_results_of(const tombola_results *results) {
 
 tb_envelope tb_envelope_for(const tombola_step *step, const tombola_results *results) {
   const tb_device_results device = device_results_of(results);
-  const bool is_limited = has_slots(results) || device.tokens || tb_has_device_logprobs(&device);
-  return (tb_envelope){.step = step,
-                       .slot_limit = is_limited ? device.token_stride : 0,
-                       .device = device,
-                       .omits_endings = !results->endings};
+  tb_envelope envelope = {.step = step, .device = device, .omits_endings = !results->endings};
+  const tb_owned_results *owned = results->storage;
+  if (owned) {
+    envelope.slot_limit = tb_owned_slot_limit(owned, step);
+    envelope.omits_endings = owned->omits_endings;
+  } else if (has_slots(results) || device.tokens || tb_has_device_logprobs(&device)) {
+    envelope.slot_limit = device.token_stride;
+  }
+  return envelope;
 }
 
 static void put_change(const tombola_results *results, uint32_t index,
@@ -72,10 +86,9 @@ static void put_change(const tombola_results *results, uint32_t index,
 }
 
 static void put_slot(const tombola_results *results, size_t index, tb_slot slot) {
-  if (results->tokens) results->tokens[index] = slot.token;
-  if (results->origins) results->origins[index] = slot.origin;
-  if (results->logprobs) results->logprobs[index] = slot.logprob;
-  if (results->ranks) results->ranks[index] = slot.rank;
+#define PUT_SLOT(array, field) \
+  if (results->array) results->array[index] = slot.field;
+  TB_SLOT_RESULTS(PUT_SLOT)
 
   const uint32_t top = slot.top_count < results->top_stride ? slot.top_count : results->top_stride;
   const size_t start = index * results->top_stride;
@@ -84,17 +97,17 @@ static void put_slot(const tombola_results *results, size_t index, tb_slot slot)
     memcpy(results->top_tokens + start, slot.top_tokens, top * sizeof *slot.top_tokens);
   if (top && results->top_logprobs)
     memcpy(results->top_logprobs + start, slot.top_logprobs, top * sizeof *slot.top_logprobs);
+  for (uint32_t i = top; results->storage && i < results->top_stride; i++) {
+    results->top_tokens[start + i] = -1;
+    results->top_logprobs[start + i] = -INFINITY;
+  }
 }
 
 static void put_row(const tombola_results *results, uint32_t index, const tb_row_outcome *row) {
-  if (results->statuses) results->statuses[index] = row->status;
+#define PUT_ROW(array, field) \
+  if (results->array) results->array[index] = row->field;
+  TB_ROW_RESULTS(PUT_ROW)
   if (results->errors && row->message) tb_describe(&results->errors[index], "%s", row->message);
-  if (results->finishes) results->finishes[index] = row->finish;
-  if (results->seeds) results->seeds[index] = row->seed;
-  if (results->positions) results->positions[index] = row->position;
-  if (results->token_counts) results->token_counts[index] = row->token_count;
-  if (results->accepted) results->accepted[index] = row->accepted;
-  if (results->unknown_excluded) results->unknown_excluded[index] = row->unknown_excluded;
   if (results->endings) results->endings[index] = row->endings;
   const uint32_t stride = has_slots(results) ? token_stride(results) : 0;
   for (uint32_t i = 0; i < stride; i++)
@@ -139,8 +152,16 @@ static size_t put_scores(const tombola_results *results, size_t start, size_t co
   return start + count;
 }
 
-tombola_status tb_results_fill(const tombola_results *results, const tombola_step *step,
-                               const tb_outcome *outcome, tb_arena *keep, tombola_error *error) {
+static void put_score_starts(const tombola_results *results, const tombola_step *step) {
+  size_t *starts = results->score_starts;
+  if (!starts || !results->scores_capacity) return;
+  starts[0] = 0;
+  for (uint32_t i = 0; i < step->row_count; i++)
+    starts[i + 1] = starts[i] + tb_row_score_count(step, i);
+}
+
+static tombola_status put_outcome(const tombola_results *results, const tombola_step *step,
+                                  const tb_outcome *outcome, tb_arena *keep, tombola_error *error) {
   /* In a step of one thing, the message need not say which. */
   const bool alone = step->change_count + step->row_count == 1;
   tombola_status first = TOMBOLA_OK;
@@ -163,7 +184,19 @@ tombola_status tb_results_fill(const tombola_results *results, const tombola_ste
     first = alone ? TB_FAIL(error, row->status, "%s", row->message)
                   : TB_FAIL(error, row->status, "row %u: %s", i, row->message);
   }
+  put_score_starts(results, step);
   return first;
+}
+
+tombola_status tb_results_fill(const tombola_results *results, const tombola_step *step,
+                               const tb_outcome *outcome, tb_arena *keep, tombola_error *error) {
+  tb_owned_results *owned = results->storage;
+  if (!owned) return put_outcome(results, step, outcome, keep, error);
+  const tombola_status cut = tb_owned_results_widen(owned, step, outcome, error);
+  tb_arena_reset(&owned->endings);
+  const tombola_status first =
+      put_outcome(&owned->results, step, outcome, &owned->endings, cut ? NULL : error);
+  return cut ? cut : first;
 }
 
 bool tb_results_have_known_lengths(const tombola_results *results, const tombola_step *step) {
@@ -173,7 +206,15 @@ bool tb_results_have_known_lengths(const tombola_results *results, const tombola
 
 void tb_results_fail(const tombola_results *results, const tombola_step *step,
                      tombola_status status, const tombola_error *cause) {
+  tb_owned_results *owned = results->size == sizeof *results ? results->storage : NULL;
+  if (owned) tb_owned_results_empty(owned);
   if (!tb_results_have_known_lengths(results, step)) return;
+  if (owned) {
+    size_t score_count;
+    const bool is_readable = !tb_step_check(step, &score_count, NULL);
+    if (tb_owned_results_reserve(owned, step, is_readable ? &score_count : NULL, NULL)) return;
+    results = &owned->results;
+  }
   const tb_change_outcome change = {status, .message = cause->message};
   const tb_row_outcome row = {.status = status, .message = cause->message};
   size_t scores = 0;
@@ -182,4 +223,5 @@ void tb_results_fail(const tombola_results *results, const tombola_step *step,
     put_row(results, i, &row);
     scores = put_scores(results, scores, tb_row_score_count(step, i), NULL);
   }
+  put_score_starts(results, step);
 }

@@ -25,7 +25,7 @@ static tombola_status narrow(const tombola_step *step, tombola_slice slice,
   own->step = *tb_with_row_count(step, &own->step);
   own->step.logits = (tombola_logits){0};
   TB_TRY(tb_step_check(&own->step, &score_count, error));
-  TB_TRY(tb_results_check(results, score_count, error));
+  TB_TRY(tb_results_reserve(results, &own->step, score_count, error));
   TB_TRY(check_slice(step, slice, error));
   if (slice.begin < slice.end) {
     own->step.vocab_size = slice.end - slice.begin;

@@ -3,6 +3,7 @@
 #include "core/base/error.h"
 #include "core/engine/step.h"
 #include "core/settings/check.h"
+#include "tombola/tombola.h"
 
 enum { DEFAULT_DRAFTS = 4 };
 
@@ -56,24 +57,8 @@ static tombola_status prepare_model(const char *name, tombola_model *model, uint
   return model->buffer ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
-static tombola_status take_slots(tb_speculation_plan *plan, tombola_error *error) {
-  const uint32_t slots = plan->asked.max_drafts + 1, vocab_size = plan->asked.target.vocab_size;
-  uint32_t top = plan->settings.logprobs > 0 ? (uint32_t)plan->settings.logprobs : 1;
-  if (top > vocab_size) top = vocab_size;
-  tb_arena *memory = &plan->memory;
-  tombola_results *results = &plan->results;
-  *results = (tombola_results){.size = sizeof *results,
-                               .token_stride = slots,
-                               .tokens = TB_ARENA_NEW(memory, int32_t, slots),
-                               .logprobs = TB_ARENA_NEW(memory, float, slots),
-                               .ranks = TB_ARENA_NEW(memory, uint32_t, slots),
-                               .top_counts = TB_ARENA_NEW(memory, uint32_t, slots),
-                               .top_stride = top,
-                               .top_tokens = TB_ARENA_NEW(memory, int32_t, (size_t)top *slots),
-                               .top_logprobs = TB_ARENA_NEW(memory, float, (size_t)top *slots)};
-  const bool taken = results->tokens && results->logprobs && results->ranks &&
-                     results->top_counts && results->top_tokens && results->top_logprobs;
-  return taken ? TOMBOLA_OK : TB_NO_MEMORY(error);
+static tombola_logits logits_of(const tombola_model *model, uint32_t rows) {
+  return (tombola_logits){model->buffer, model->dtype, rows, model->stride, model->memory};
 }
 
 tombola_status tb_plan_speculation(const tombola_speculation *asked, tb_speculation_plan *plan,
@@ -87,5 +72,16 @@ tombola_status tb_plan_speculation(const tombola_speculation *asked, tb_speculat
   TB_TRY(prepare_model("target", &own->target, own->max_drafts + 1, &plan->memory, error));
   if (own->drafter.forward)
     TB_TRY(prepare_model("drafter", &own->drafter, own->max_drafts, &plan->memory, error));
-  return take_slots(plan, error);
+  TB_TRY(tb_round_masks_reserve(&plan->masks, own, &plan->memory, error));
+  plan->steps = (tb_round_steps){.target = logits_of(&own->target, own->max_drafts + 1),
+                                 .draft = logits_of(&own->drafter, own->max_drafts),
+                                 .has_q = plan->settings.rule != TOMBOLA_RULE_MATCH};
+  if (tb_round_steps_reserve(&plan->steps, 1, own->max_drafts, &plan->memory))
+    plan->results = tombola_results_new();
+  return plan->results ? TOMBOLA_OK : TB_NO_MEMORY(error);
+}
+
+void tb_speculation_plan_free(tb_speculation_plan *plan) {
+  tombola_results_free(plan->results);
+  tb_arena_free(&plan->memory);
 }

@@ -11,9 +11,6 @@ typedef struct beam_step {
 
 static tombola_status check_rows(const tb_row *row, uint32_t beams, tombola_error *error) {
   const tb_envelope *envelope = &row->planner->envelope;
-  if (!envelope->step->logits_counts)
-    return TB_INVALID(error,
-                      "a beam row needs logits_counts: one for each live beam, or 1 for all");
   if (row->logits_count != 1 && row->logits_count < beams)
     return TB_INVALID(error, "the search has %u live beams, but the row has %u logits rows", beams,
                       row->logits_count);

@@ -141,7 +141,8 @@ bool tb_engine_is_ready(const tb_engine *engine) {
 static tb_outcome commit_step(tb_engine *engine) {
   tb_rows_commit(&engine->rows, engine->status, &engine->cause);
   tb_temporary_sequences_end(&engine->temporaries);
-  return (tb_outcome){engine->changes, engine->rows.outcomes};
+  return (tb_outcome){engine->changes, engine->rows.outcomes, engine->rows.beam_width,
+                      engine->rows.top_logprobs};
 }
 
 tb_outcome tb_engine_finish(tb_engine *engine) {

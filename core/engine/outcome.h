@@ -55,6 +55,9 @@ static inline tb_slot tb_slot_at(const tb_row_outcome *row, uint32_t index) {
 typedef struct tb_outcome {
   tb_change_outcome *changes;
   tb_row_outcome *rows;
+  /* What the results need room for: the width of the widest search that has a row, or 0; and the
+   * most top logprobs that the rows' settings ask for, up to the size of the vocabulary. */
+  uint32_t beam_width, top_logprobs;
 } tb_outcome;
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "core/base/error.h"
 #include "core/engine/device_drafts.h"
+#include "core/engine/layout.h"
 #include "core/engine/plan.h"
 #include "core/sequence/search.h"
 
@@ -62,22 +63,6 @@ bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
   return rows->planned && rows->outcomes && rows->statuses && rows->batch.jobs;
 }
 
-/* Where the next row's inputs start by default. */
-typedef struct cursor {
-  uint64_t logits, drafts, masks;
-} cursor;
-
-static void find_inputs(const tombola_step *step, cursor *next, tb_row *row) {
-  const uint32_t index = row->index;
-  row->logits_count = tb_row_logits_count(step, index);
-  uint64_t *logits = row->kind == TOMBOLA_DRAFT ? &next->drafts : &next->logits;
-  row->first_logits = step->logits_rows ? step->logits_rows[index] : *logits;
-  row->first_mask = step->masks.rows ? (int64_t)next->masks : -1;
-  if (step->mask_rows) row->first_mask = step->mask_rows[index];
-  *logits += row->logits_count;
-  next->masks += row->logits_count;
-}
-
 static tombola_status find_sequence(tb_sequences *sequences,
                                     const tb_temporary_sequences *temporaries, tb_row *row,
                                     tombola_error *error) {
@@ -121,7 +106,8 @@ static tombola_status check_kind(const tb_row *row, tombola_error *error) {
   return TOMBOLA_OK;
 }
 
-static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *error) {
+static tombola_status plan_row(tb_account *account, const tb_layout *layout, tb_row *row,
+                               tombola_error *error) {
   const tombola_step *step = row->planner->envelope.step;
   tb_sequence *sequence = row->sequence;
   tb_row_outcome *outcome = row->outcome;
@@ -137,6 +123,7 @@ static tombola_status plan_row(tb_account *account, tb_row *row, tombola_error *
                    "the row expects position %" PRId64 ", but its sequence is at %u", expected,
                    outcome->position);
   TB_TRY(check_kind(row, error));
+  if (layout->beams == TB_LAYOUT_MISFIT) return tb_describe_misfit(layout, step, error);
   TB_TRY(tb_sequence_check_ids(sequence, row->planner->vocab_size, error));
   if (moves_sequence(row)) TB_TRY(tb_account_allows_growth(account, sequence, 1, error));
   TB_TRY(row->planner->handlers[row->kind]->plan(row, error));
@@ -155,10 +142,22 @@ static void fail_row(const tb_row *row, tombola_status status, const tombola_err
                               .unknown_excluded = outcome->unknown_excluded};
 }
 
+/* A row that fails or has ended counts too, so that the results keep their shape. */
+static void note_widths(tb_rows *rows, const tb_row *row) {
+  const tombola_settings *settings = &row->sequence->config.settings;
+  if (row->kind == TOMBOLA_BEAM && settings->beam_width > (int32_t)rows->beam_width)
+    rows->beam_width = (uint32_t)settings->beam_width;
+  if (settings->logprobs <= (int32_t)rows->top_logprobs) return;
+  const uint32_t vocab_size = tb_vocab_size(&rows->planner.envelope);
+  const uint32_t wanted = (uint32_t)settings->logprobs;
+  rows->top_logprobs = wanted < vocab_size ? wanted : vocab_size;
+}
+
 void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
                   const tb_temporary_sequences *temporaries) {
   const tombola_step *step = rows->batch.step;
-  cursor next = {0};
+  tb_layout layout = {0};
+  rows->beam_width = rows->top_logprobs = 0;
   for (uint32_t index = 0; index < step->row_count; index++) {
     tb_row *row = &rows->planned[rows->batch.job_count];
     *row = (tb_row){.planner = &rows->planner,
@@ -168,10 +167,13 @@ void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
                     .job = &rows->batch.jobs[rows->batch.job_count]};
     *row->outcome = (tb_row_outcome){0};
     *row->job = (tb_job){.row = index};
-    find_inputs(step, &next, row);
     tombola_error error;
     tombola_status status = find_sequence(sequences, temporaries, row, &error);
-    if (!status) status = plan_row(&sequences->account, row, &error);
+    tb_place_row(&layout, sequences, row);
+    if (!status) {
+      note_widths(rows, row);
+      status = plan_row(&sequences->account, &layout, row, &error);
+    }
     rows->statuses[index] = status;
     if (status)
       fail_row(row, status, &error);

@@ -227,5 +227,9 @@ tombola_status tb_step_check(const tombola_step *step, size_t *score_count, tomb
   TB_TRY(check_states(step, error));
   if (step->row_count && !step->kinds && (step->drafts || step->score_tokens))
     return TB_INVALID(error, "drafts and score_tokens need kinds; without those, all rows draw");
+  if (step->row_count && !step->kinds && (step->draft_logits.rows || step->draft_probability_count))
+    return TB_INVALID(error,
+                      "draft_logits and draft_probabilities need kinds; without those, all rows "
+                      "draw from the target's logits");
   return count_scores(step, score_count, error);
 }

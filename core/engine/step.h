@@ -52,6 +52,7 @@ static inline size_t tb_mask_stride(const tombola_step *step) {
   return step->masks.stride ? step->masks.stride : step->masks.words;
 }
 
+/* Without `kinds`, a search's row is a beam row all the same; see layout.h. */
 static inline tombola_row_kind tb_row_kind(const tombola_step *step, uint32_t row) {
   return step->kinds ? step->kinds[row] : TOMBOLA_DRAW;
 }
@@ -68,7 +69,7 @@ static inline bool tb_rows_share_a_seed(const tombola_step *step) {
   return step->state_count == 1 && !step->seeds && tb_has_seed(step->states->settings);
 }
 
-/* Whether any row is of a kind that can give several tokens. */
+/* Whether the step names a kind of row that can give several tokens. */
 static inline bool tb_has_wide_rows(const tombola_step *step) {
   for (uint32_t row = 0; step->kinds && row < step->row_count; row++)
     if (step->kinds[row] == TOMBOLA_VERIFY || step->kinds[row] == TOMBOLA_BEAM) return true;
@@ -97,7 +98,17 @@ static inline tombola_tokens tb_unpadded(tombola_tokens drafts) {
   return drafts;
 }
 
-/* The logits rows that a row reads. */
+/* The most tokens that a verify row of the step may give; 0 if it has none. */
+static inline uint32_t tb_longest_round(const tombola_step *step) {
+  size_t most = 0;
+  for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
+    const size_t tokens = tb_row_drafts(step, row).tokens.count + 1;
+    if (step->kinds[row] == TOMBOLA_VERIFY && tokens > most) most = tokens;
+  }
+  return most <= TOMBOLA_MAX_DRAFTS ? (uint32_t)most : TOMBOLA_MAX_DRAFTS + 1;
+}
+
+/* The logits rows that a row reads, unless it is a search's and the step does not say. */
 static inline uint32_t tb_row_logits_count(const tombola_step *step, uint32_t row) {
   if (step->logits_counts) return step->logits_counts[row];
   const bool verifies = tb_row_kind(step, row) == TOMBOLA_VERIFY;

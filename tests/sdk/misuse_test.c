@@ -138,6 +138,7 @@ static void a_step_of_impossible_shape_is_refused_whole(const tb_fixture *fixtur
   const tombola_tokens scored[2] = {{words, 1}};
   CHECK_STEP(invalid, "need kinds", step.drafts = drafts);
   CHECK_STEP(invalid, "need kinds", step.score_tokens = scored);
+  CHECK_STEP(invalid, "need kinds", step.draft_logits = step.logits);
 }
 
 static void structs_that_skip_their_initialiser_are_refused(const tb_fixture *fixture) {

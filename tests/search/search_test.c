@@ -191,11 +191,9 @@ static void assert_invalid(const tb_fixture *fixture, tombola_step step, const c
 static void refuse_wrong_rows(const tb_fixture *fixture) {
   const tombola_step right = tb_beam_step(*flat, VOCAB);
   tombola_step step = right;
-  step.kinds = NULL;
+  step.kinds = &(const tombola_row_kind){TOMBOLA_DRAW};
   assert_invalid(fixture, step, "takes only beam rows");
   step = right;
-  step.logits_counts = NULL;
-  assert_invalid(fixture, step, "needs logits_counts");
   step.logits_counts = (const uint32_t[]){0};
   assert_invalid(fixture, step, "2 live beams");
   step.logits_counts = (const uint32_t[]){2};

@@ -60,22 +60,16 @@ static tb_exit search(tb_job *job) {
   if (!job->settings.beam_sampling) job->seed_was_picked = false; /* nothing is drawn */
   TB_OR_EXIT(fit_to_file(job));
   TB_OR_EXIT(tb_job_add_sequence(job));
-  tombola_status status = TOMBOLA_OK;
-  tombola_error error;
-  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
-  tombola_endings endings = {0};
-  const tombola_results results = {sizeof results, .statuses = &status, .errors = &error,
-                                   .finishes = &finish, .endings = &endings};
-  for (uint32_t row = 0; !finish && row < job->file.logits.rows; row++) {
+  const tombola_results *results = job->results;
+  for (uint32_t row = 0; row < job->file.logits.rows && !(row && *results->finishes); row++) {
     tombola_step step = tb_job_step(job, row, 1);
     step.sequences = &tb_job_sequence;
-    step.kinds = &(const tombola_row_kind){TOMBOLA_BEAM};
-    step.logits_counts = &(const uint32_t){1};
-    TB_OR_EXIT(tb_job_run(job, &step, &results));
-    if (!tb_is_row_failure(status)) continue;
-    tb_report_failure(job, (tb_row_label){"step", row}, &error);
+    TB_OR_EXIT(tb_job_run(job, &step));
+    if (!tb_is_row_failure(*results->statuses)) continue;
+    tb_report_failure(job, (tb_row_label){"step", row}, results->errors);
     return TB_EXIT_FAILED;
   }
+  const tombola_endings endings = *results->endings;
   for (size_t i = 0; i < endings.count; i++) {
     if (job->arguments->json)
       print_json(job, &endings.items[i]);

@@ -1,7 +1,6 @@
 /* Times one sequence's step. Between steps, and off the clock, the sequence gets a new seed. */
 #include <inttypes.h>
 
-#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 #include "core/base/clock.h"
 #include "core/cpu/floor.h"
@@ -37,13 +36,13 @@ static double time_floor(const tb_job *job, const tombola_step *step) {
 }
 
 static tb_exit time_turn(const tb_job *job, const tombola_step *step, tombola_settings *settings,
-                         const tombola_results *results, timing *sums) {
+                         timing *sums) {
   for (int i = 0; i < TURN; i++) {
     TB_OR_EXIT(next_seed(job, settings));
     const double start = now_us();
     /* Not tb_job_run, whose look at the file would be timed too. */
     tombola_error error;
-    if (tombola_run(job->handle, step, results, &error)) return TB_FAILED("%s", error.message);
+    if (tombola_run(job->handle, step, job->results, &error)) return TB_FAILED("%s", error.message);
     sums->step_us += now_us() - start;
   }
   sums->floor_us += time_floor(job, step);
@@ -52,13 +51,13 @@ static tb_exit time_turn(const tb_job *job, const tombola_step *step, tombola_se
 }
 
 /* Adds the row's means to `rows`, so that slow rows weigh as much as quick ones. */
-static tb_exit time_row(tb_job *job, uint32_t row, tombola_settings *settings,
-                        const tombola_results *results, timing *rows) {
+static tb_exit time_row(tb_job *job, uint32_t row, tombola_settings *settings, timing *rows) {
+  const tombola_results *results = job->results;
   const tombola_row_kind peek = TOMBOLA_PEEK;
   tombola_step step = tb_job_step(job, row, 1);
   step.sequences = &tb_job_sequence;
   step.kinds = &peek;
-  TB_OR_EXIT(tb_job_run(job, &step, results)); /* warms the row */
+  TB_OR_EXIT(tb_job_run(job, &step)); /* warms the row */
   if (results->statuses[0] == TOMBOLA_FINISHED) {
     return TB_MISUSED("max_tokens is 0, so there is no step to time");
   }
@@ -70,7 +69,7 @@ static tb_exit time_row(tb_job *job, uint32_t row, tombola_settings *settings,
   timing sums = {0};
   const double end = now_us() + job->arguments->duration_s * 1e6 / job->file.logits.rows;
   do {
-    TB_OR_EXIT(time_turn(job, &step, settings, results, &sums));
+    TB_OR_EXIT(time_turn(job, &step, settings, &sums));
   } while (now_us() < end);
   rows->step_us += sums.step_us / (double)sums.count;
   rows->floor_us += sums.floor_us / (double)sums.count;
@@ -104,15 +103,11 @@ static tb_exit bench(tb_job *job) {
   tb_report_seed(job);
   TB_OR_EXIT(tb_job_add_sequence(job));
   tombola_settings settings = job->settings;
-  tombola_results results = tb_job_results_new(job, 1);
   timing rows = {0};
-  tb_exit status = TB_EXIT_OK;
-  for (uint32_t row = 0; row < job->file.logits.rows && !status; row++) {
-    status = time_row(job, row, &settings, &results, &rows);
-  }
-  tb_results_free(&results);
-  if (!status && rows.count) print_timing(job, &rows);
-  return status ? status : tb_job_exit(job);
+  for (uint32_t row = 0; row < job->file.logits.rows; row++)
+    TB_OR_EXIT(time_row(job, row, &settings, &rows));
+  if (rows.count) print_timing(job, &rows);
+  return tb_job_exit(job);
 }
 
 const tb_command tb_bench_command = {

@@ -1,11 +1,9 @@
 #include <inttypes.h>
 
-#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 
 typedef struct decoder {
   tb_job *job;
-  tombola_results results;
   bool is_prose;     /* the tokens print as running text, not a line each */
   bool line_is_open; /* prose has been printed since the last note */
   tb_text_stream text;
@@ -31,15 +29,15 @@ static void print_prose(decoder *self, int32_t token) {
 static void print_step(decoder *self, uint32_t number, bool is_last) {
   tb_job *job = self->job;
   const tb_row_label place = {"step", number};
-  if (tb_is_row_failure(self->results.statuses[0])) {
+  if (tb_is_row_failure(job->results->statuses[0])) {
     close_line(self);
-    tb_report_failure(job, place, self->results.errors);
+    tb_report_failure(job, place, job->results->errors);
   } else if (self->is_prose) {
-    print_prose(self, self->results.tokens[0]);
+    print_prose(self, job->results->tokens[0]);
   } else {
-    const tb_span bytes = tb_token_bytes(&job->tokenizer, self->results.tokens[0]);
+    const tb_span bytes = tb_token_bytes(&job->tokenizer, job->results->tokens[0]);
     json_t *text = bytes.data ? tb_json_text(&self->text, bytes, is_last) : NULL;
-    tb_report_draw(job, place, &self->results, 0, text);
+    tb_report_draw(job, place, job->results, 0, text);
   }
 }
 
@@ -50,8 +48,8 @@ static tb_exit run_steps(decoder *self) {
   for (uint32_t number = 0; !is_last; number++) {
     tombola_step step = tb_job_step(job, number, 1);
     step.sequences = &tb_job_sequence;
-    TB_OR_EXIT(tb_job_run(job, &step, &self->results));
-    is_last = self->results.finishes[0] || number + 1 == job->file.logits.rows;
+    TB_OR_EXIT(tb_job_run(job, &step));
+    is_last = job->results->finishes[0] || number + 1 == job->file.logits.rows;
     print_step(self, number, is_last);
     if (fflush(stdout)) return TB_EXIT_FAILED;
   }
@@ -62,7 +60,6 @@ static tb_exit decode(tb_job *job) {
   const tb_arguments *arguments = job->arguments;
   decoder self = {
       .job = job,
-      .results = tb_job_results_new(job, 1),
       .is_prose = arguments->tokenizer && !arguments->json && job->settings.logprobs < 0,
   };
   tb_report_seed(job);
@@ -70,12 +67,13 @@ static tb_exit decode(tb_job *job) {
   if (self.is_prose) {
     tb_text_end(&self.text, TB_TEXT_PROSE, stdout);
     close_line(&self);
-    const tombola_finish finish = self.results.finishes[0];
+  }
+  if (self.is_prose && job->results->row_count) {
+    const tombola_finish finish = job->results->finishes[0];
     if (finish) tb_note("finished: %s", tombola_finish_name(finish));
-    const tombola_items items = tb_items_reached(&self.results, 0);
+    const tombola_items items = tb_items_reached(job->results, 0);
     for (size_t i = 0; i < items.count; i++) tb_note("item: %s", items.ids[i]);
   }
-  tb_results_free(&self.results);
   return status;
 }
 

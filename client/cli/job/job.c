@@ -56,6 +56,7 @@ static tb_exit open_handle(tb_job *job) {
 tb_exit tb_job_open(const tb_command *command, const tb_arguments *arguments, tb_job *job) {
   *job = (tb_job){.arguments = arguments,
                   .settings = arguments->settings,
+                  .results = tb_must(tombola_results_new()),
                   .seed_was_picked = !tb_has_seed(&arguments->settings)};
   if (job->seed_was_picked) job->settings.seed = tb_random_seed(&(tb_seed_source){0});
   if (tb_widest_beam(&job->settings) && !(command->takes & TB_TAKES_SEARCH)) {
@@ -83,6 +84,7 @@ void tb_job_close(tb_job *job) {
   tb_ranks_close(&job->ranks);
   tb_constraint_close(&job->constraint);
   tombola_close(job->handle);
+  tombola_results_free(job->results);
   tb_tombolad_stop();
   tb_tokenizer_close(&job->tokenizer);
   tb_logits_file_close(&job->file);
@@ -119,19 +121,19 @@ tb_exit tb_job_add_sequence(const tb_job *job) {
       .kind = TOMBOLA_ADD, .sequence = tb_job_sequence, .state = tb_job_state(job, &job->settings)};
   const tombola_step step = {
       .size = sizeof step, .changes = &add, .change_count = 1, .vocab_size = job->file.vocab_size};
-  return tb_job_run(job, &step, NULL);
+  return tb_job_run(job, &step);
 }
 
 tb_exit tb_check_unchanged(const tb_logits_file *file, const char *path) {
   return tb_bytes_changed(&file->storage) ? TB_FAILED("%s: it " CHANGED_IN_USE, path) : TB_EXIT_OK;
 }
 
-tb_exit tb_job_run(const tb_job *job, const tombola_step *step, const tombola_results *results) {
+tb_exit tb_job_run(const tb_job *job, const tombola_step *step) {
   tombola_error error;
   /* Only draws are sharded. */
   const tombola_status status = job->ranks.count && !step->kinds
-                                    ? tb_ranks_run(&job->ranks, step, results, &error)
-                                    : tombola_run(job->handle, step, results, &error);
+                                    ? tb_ranks_run(&job->ranks, step, job->results, &error)
+                                    : tombola_run(job->handle, step, job->results, &error);
   TB_OR_EXIT(tb_check_unchanged(&job->file, job->arguments->path));
   if (job->ranks.count && status == TOMBOLA_UNSUPPORTED) return TB_MISUSED("%s", error.message);
   return !status || tb_is_row_failure(status) ? TB_EXIT_OK : TB_FAILED("%s", error.message);

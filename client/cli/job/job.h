@@ -15,6 +15,7 @@ typedef struct tb_job {
   bool seed_was_picked;
   tombola_options options; /* the arguments', with a private server's address */
   tombola *handle;
+  tombola_results *results; /* of the last step */
   tb_ranks ranks;
   bool any_row_failed;
 } tb_job;
@@ -44,9 +45,9 @@ static inline bool tb_is_row_failure(tombola_status status) {
 /* Fails if a mapped file has been written to. Call it after reading logits, and before printing. */
 tb_exit tb_check_unchanged(const tb_logits_file *file, const char *path);
 
-/* Runs a step. Rows that fail for their logits are left to the caller; any other failure ends the
- * command. */
-tb_exit tb_job_run(const tb_job *job, const tombola_step *step, const tombola_results *results);
+/* Runs a step, and fills the job's results. Rows that fail for their logits are left to the caller;
+ * any other failure ends the command. */
+tb_exit tb_job_run(const tb_job *job, const tombola_step *step);
 
 static inline tb_exit tb_job_exit(const tb_job *job) {
   return job->any_row_failed ? TB_EXIT_FAILED : TB_EXIT_OK;

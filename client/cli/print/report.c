@@ -98,7 +98,7 @@ static void print_json_draw(const tb_job *job, tb_row_label place, const tombola
   const int32_t token = results->tokens[index];
   if (token >= 0) tb_json_set(line, "token", json_integer(token));
   if (text) tb_json_set(line, "text", text);
-  if (token >= 0 && results->logprobs) tb_json_add_logprobs(job, results, index, line);
+  if (token >= 0 && job->settings.logprobs >= 0) tb_json_add_logprobs(job, results, index, line);
   tb_json_add_finish(results, index, line);
   tb_json_print(job, line);
 }
@@ -111,7 +111,7 @@ void tb_report_quoted(const tb_job *job, int32_t token) {
 static void print_plain_draw(const tb_job *job, tb_row_label place, const tombola_results *results,
                              uint32_t index) {
   const int32_t token = results->tokens[index];
-  const bool has_logprobs = token >= 0 && results->logprobs;
+  const bool has_logprobs = token >= 0 && job->settings.logprobs >= 0;
   printf("%s %" PRIu32 ": ", place.unit, place.number);
   printf(token < 0 ? "no token" : "token %" PRId32, token);
   tb_report_quoted(job, token);

@@ -42,6 +42,25 @@ typedef struct tombola_model {
   tombola_memory memory;
 } tombola_model;
 
+/* ---- Constraints --------------------------------------------------------------------------- */
+
+/* A grammar or any other rule on the output, such as a matcher of llguidance or XGrammar. It starts
+ * after the state's output. The loop advances it over drafts to get their masks, and rolls back
+ * those that are refused. Unless the loop fails or one of these callbacks stops it, the constraint
+ * ends after exactly the tokens that on_token was given.
+ *
+ * It is advanced only over tokens that its mask allowed, and never asked for a mask after one of
+ * the settings' stop_tokens, which should include the grammar's end token. */
+typedef struct tombola_constraint {
+  /* Sets the bits of the tokens that may come next, in `words` zeroed words of host memory. Token t
+   * is bit t % 32 of word t / 32. */
+  tombola_status (*fill_mask)(void *context, int32_t *mask, uint32_t words, tombola_error *error);
+  tombola_status (*advance)(void *context, int32_t token, tombola_error *error);
+  /* Takes back the last `count` tokens: at least one, and no more than max_drafts. */
+  tombola_status (*roll_back)(void *context, uint32_t count, tombola_error *error);
+  void *context;
+} tombola_constraint;
+
 /* ---- Tokens -------------------------------------------------------------------------------- */
 
 typedef struct tombola_emitted {
@@ -84,6 +103,8 @@ typedef struct tombola_speculation {
    * target call: each round drafts the number, from 1 to max_drafts, that is expected to give the
    * most tokens for its cost at the acceptance of late. No clock is read, so a seed replays. */
   double draft_cost;
+
+  tombola_constraint constraint; /* give all of its callbacks, or none */
 } tombola_speculation;
 
 #define TOMBOLA_SPECULATION_INIT TOMBOLA_SIZED(tombola_speculation)

@@ -120,6 +120,27 @@ TOMBOLA_API tombola_status tombola_next(tombola *handle, uint64_t sequence, cons
 
 /* ---- Batches ------------------------------------------------------------------------------- */
 
+/* Results that the library sizes for each step that fills them, and that serve any number of steps
+ * in turn, with any call that takes results:
+ *
+ *   tombola_results *results = tombola_results_new();
+ *   status = tombola_run(handle, &step, results, &error);
+ *   ... results->tokens[row * results->token_stride] ...
+ *   tombola_results_free(results);
+ *
+ * Read the arrays' pointers and the strides anew after each step. token_stride fits the longest
+ * round or the widest search, and is 1 for draws. top_stride fits the rows' `logprobs` settings,
+ * and an unused top entry holds -1 and -inf. Each step in flight needs results of its own. You may
+ * set the device arrays, and then also the strides that they have.
+ *
+ * Room for a search's beams and for top entries is made after the step has run. If that fails, the
+ * call returns OUT_OF_MEMORY or LIMIT_EXCEEDED, and the results hold what fits.
+ * Returns NULL if memory runs out. */
+TOMBOLA_API tombola_results *tombola_results_new(void);
+
+/* Accepts NULL. No step in flight may still fill them. */
+TOMBOLA_API void tombola_results_free(tombola_results *results);
+
 /* Runs a step and fills `results`, which may be NULL.
  *
  * Each change and each row succeeds or fails alone, and one that fails moves nothing. The call

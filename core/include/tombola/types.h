@@ -415,15 +415,20 @@ typedef struct tombola_step {
   void *cuda_stream;
 
   /* The rows, as parallel arrays of row_count entries. 0 means a row for each logits row, but a
-   * step with logits and kinds, logits_rows or logits_counts has to give it. */
+   * step with a beam search, or with logits and kinds, logits_rows or logits_counts, has to give
+   * it. */
   uint32_t row_count;
-  const uint64_t *sequences;     /* default: the rows are stateless, as below */
-  const tombola_row_kind *kinds; /* default: TOMBOLA_DRAW; drafts and score_tokens need it */
+  const uint64_t *sequences; /* default: the rows are stateless, as below */
+  /* Default: TOMBOLA_BEAM for a search, and otherwise TOMBOLA_DRAW. A step with drafts, draft rows
+   * or score_tokens has to give them. */
+  const tombola_row_kind *kinds;
   /* A row reads logits_counts rows from logits_rows on, and as many masks from mask_rows on. By
    * default each row starts where the one before ended, and so do the masks if there are any. Draft
    * rows count among themselves. */
   const uint32_t *logits_rows;
-  /* Default: one more than its drafts to verify, and otherwise 1; but a beam row has to say. */
+  /* Default: one more than its drafts to verify, and otherwise 1. A search reads a row for each
+   * live beam, or its width if the step has that many for each; a step's only row reads them all.
+   */
   const uint32_t *logits_counts;
   const int32_t *mask_rows;           /* -1 is none */
   const int64_t *positions;           /* the position expected; -1, the default, is any */
@@ -458,7 +463,9 @@ typedef struct tombola_endings {
   size_t count;
 } tombola_endings;
 
-/* Where a step's results go: the caller's arrays. Leave NULL those that you do not need. */
+/* A step's results. The simple way is tombola_results_new: each step then sizes every host array,
+ * and sets the strides and the counts. To have results written to arrays of your own, start from
+ * TOMBOLA_RESULTS_INIT, set the strides, and leave NULL the arrays that you do not need. */
 typedef struct tombola_results {
   size_t size;
 
@@ -471,7 +478,8 @@ typedef struct tombola_results {
   uint32_t *token_counts;   /* 1 for a draw, a round's new tokens, a search's live beams */
   uint32_t *accepted;       /* how many of a round's tokens were drafts */
   /* For a row that ends a search, or reaches a trie's leaf. What these point to is the handle's,
-   * and lasts until its next step is run, submitted or waited for. */
+   * and lasts until its next step is run, submitted or waited for; but results from
+   * tombola_results_new have a copy, which lasts until they are filled again. */
   tombola_endings *endings;
 
   /* A slot for each token: row i's start at i * token_stride. A row fails if it could need
@@ -515,6 +523,15 @@ typedef struct tombola_results {
   /* How many excluded ids the trie lacks, which are ignored and so probably misspelt: for each row,
    * of a stateless row's state; and for each change, of an add's. */
   uint32_t *unknown_excluded, *change_unknown_excluded;
+
+  /* row_count + 1 entries, written if the step has scores: where each row's start, and their end.
+   */
+  size_t *score_starts;
+
+  /* Set in results from tombola_results_new: the step's counts, or 0 if it was refused before there
+   * was room for it. */
+  uint32_t row_count, change_count;
+  void *storage; /* private */
 } tombola_results;
 
 #define TOMBOLA_RESULTS_INIT TOMBOLA_SIZED(tombola_results)

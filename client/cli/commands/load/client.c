@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "client/cli/job/results.h"
 #include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/cuda/device/device.h"
@@ -12,11 +11,11 @@ tb_load_client tb_load_client_new(const tb_job *job, const tb_load_rows *rows, u
   tb_micro_batch *batches = TB_ZEROED(tb_micro_batch, count);
   for (uint32_t i = 0; i < count; i++) {
     batches[i].workload = tb_workload_new(job, rows, number * count + i);
-    batches[i].results = tb_workload_results_new(batches[i].workload);
+    batches[i].results = tb_must(tombola_results_new());
   }
   return (tb_load_client){.job = job,
                           .rows = rows,
-                          .expected = tb_workload_results_new(batches->workload),
+                          .expected = tb_must(tombola_results_new()),
                           .batches = batches,
                           .batch_count = count};
 }
@@ -32,9 +31,9 @@ static void disconnect(tb_load_client *client) {
 
 void tb_load_client_free(tb_load_client *client) {
   disconnect(client);
-  tb_results_free(&client->expected);
+  tombola_results_free(client->expected);
   for (uint32_t i = 0; i < client->batch_count; i++) {
-    tb_results_free(&client->batches[i].results);
+    tombola_results_free(client->batches[i].results);
     tb_workload_free(client->batches[i].workload);
   }
   free(client->batches);
@@ -101,6 +100,10 @@ static bool same_endings(tombola_endings got, tombola_endings expected) {
 
 static bool row_agrees(const tombola_results *got, const tombola_results *expected, uint32_t row,
                        tombola_error *error) {
+  if (expected->row_count != got->row_count || expected->token_stride != got->token_stride) {
+    tb_describe(error, "the results have another shape than the embedded engine's");
+    return false;
+  }
   const size_t first = (size_t)row * got->token_stride;
   bool same_origins = true;
   for (size_t slot = first; slot < first + got->token_stride; slot++) {
@@ -119,10 +122,10 @@ static bool row_agrees(const tombola_results *got, const tombola_results *expect
 
 /* A row that failed has been counted already. */
 static bool twin_agrees(tb_load_client *client, tb_micro_batch *batch) {
-  (void)tombola_run(client->twin, &batch->step, &client->expected, NULL);
+  (void)tombola_run(client->twin, &batch->step, client->expected, NULL);
   for (uint32_t row = 0; row < batch->step.row_count; row++)
-    if (!tb_is_failure(batch->results.statuses[row]) &&
-        !row_agrees(&batch->results, &client->expected, row, &batch->record.error))
+    if (!tb_is_failure(batch->results->statuses[row]) &&
+        !row_agrees(batch->results, client->expected, row, &batch->record.error))
       return false;
   return true;
 }
@@ -131,6 +134,7 @@ static bool twin_agrees(tb_load_client *client, tb_micro_batch *batch) {
 
 static bool only_rows_failed(const tombola_step *step, const tombola_results *results,
                              tombola_status status) {
+  if (results->row_count != step->row_count) return false;
   for (uint32_t i = 0; i < step->change_count; i++)
     if (results->change_statuses[i]) return false;
   return status != TOMBOLA_UNAVAILABLE && status != TOMBOLA_DEVICE_FAILED;
@@ -142,7 +146,7 @@ static tombola_status submit(tb_load_client *client, tb_micro_batch *batch) {
   tombola_step placed = batch->step;
   point_at_buffer(client, &placed.logits);
   point_at_buffer(client, &placed.draft_logits);
-  return tombola_submit(client->handle, &placed, &batch->results, &batch->record.error);
+  return tombola_submit(client->handle, &placed, batch->results, &batch->record.error);
 }
 
 void tb_load_client_send(tb_load_client *client, const tb_step_record *record) {
@@ -168,13 +172,13 @@ const tb_step_record *tb_load_client_receive(tb_load_client *client) {
       batch->refusal ? batch->refusal : tombola_wait(client->handle, &record->error);
   record->done_ns = tb_now_ns();
   if (status) record->cause = tombola_status_name(status);
-  if (batch->refusal || (status && !only_rows_failed(&batch->step, &batch->results, status))) {
+  if (batch->refusal || (status && !only_rows_failed(&batch->step, batch->results, status))) {
     client->in_doubt = true;
   } else if (client->twin && !twin_agrees(client, batch)) {
     record->cause = TB_WRONG_TOKEN;
     client->in_doubt = true;
   } else {
-    tb_workload_advance(batch->workload, &batch->results, record);
+    tb_workload_advance(batch->workload, batch->results, record);
   }
   if (client->in_doubt && !client->in_flight) disconnect(client);
   return record;

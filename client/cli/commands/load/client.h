@@ -10,7 +10,7 @@
 typedef struct tb_micro_batch {
   tb_workload *workload;
   tombola_step step;
-  tombola_results results;
+  tombola_results *results;
   tb_step_record record;
   tombola_status refusal; /* why the step could not be sent */
 } tb_micro_batch;
@@ -20,7 +20,7 @@ typedef struct tb_load_client {
   const tb_load_rows *rows;
   tombola *handle, *twin; /* NULL while it is not connected */
   void *buffer;           /* the handle's copy of the rows, if it needs one */
-  tombola_results expected;
+  tombola_results *expected;
   tb_micro_batch *batches; /* a ring */
   uint32_t batch_count, oldest, in_flight;
   bool in_doubt; /* a failure has left the sequences so; it disconnects once nothing is in flight */

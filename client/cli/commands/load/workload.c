@@ -1,5 +1,6 @@
 #include "client/cli/commands/load/workload.h"
 
+#include "client/sdk/round_steps.h"
 #include "core/base/error.h"
 #include "core/base/seeds.h"
 
@@ -21,15 +22,13 @@ struct tb_workload {
   uint64_t random;
   int32_t *prompts;
   seat *seats;
-  uint32_t window, drafted; /* of the round under way */
+  tb_round_steps rounds; /* which draft nothing but under --workload speculative */
+  bool is_mid_round;
+  tb_arena memory;
 
   /* The step's arrays. */
   tombola_change *changes;
   uint64_t *sequences;
-  tombola_row_kind *kinds;
-  uint32_t *logits_rows, *logits_counts;
-  tombola_drafts *drafts;
-  int32_t *draft_tokens;
   int64_t *first_token_waits;
 };
 
@@ -47,41 +46,21 @@ tb_workload *tb_workload_new(const tb_job *job, const tb_load_rows *rows, uint32
                         .seats = TB_ZEROED(seat, batch),
                         .changes = TB_ZEROED(tombola_change, 2 * batch),
                         .sequences = TB_ZEROED(uint64_t, batch),
-                        .kinds = TB_ZEROED(tombola_row_kind, batch),
-                        .logits_rows = TB_ZEROED(uint32_t, batch),
-                        .logits_counts = TB_ZEROED(uint32_t, batch),
-                        .drafts = TB_ZEROED(tombola_drafts, batch),
-                        .draft_tokens = TB_ZEROED(int32_t, batch * rows->targets),
                         .first_token_waits = TB_ZEROED(int64_t, batch)};
   for (size_t i = 0; i < prompt_tokens; i++)
     self->prompts[i] = (int32_t)(next_random(self) % job->file.vocab_size);
-  for (uint32_t i = 0; i < batch; i++) {
-    self->sequences[i] = number % options->in_flight * batch + i;
-    self->logits_rows[i] = i * rows->targets;
-  }
-  return self;
+  for (uint32_t i = 0; i < batch; i++) self->sequences[i] = number % options->in_flight * batch + i;
+  self->rounds.has_q = job->settings.rule != TOMBOLA_RULE_MATCH;
+  return tb_must(tb_round_steps_reserve(&self->rounds, self->batch, rows->drafts, &self->memory)
+                     ? self
+                     : NULL);
 }
 
 void tb_workload_free(tb_workload *self) {
-  void *const blocks[] = {self->prompts,           self->seats,  self->changes,
-                          self->sequences,         self->kinds,  self->logits_rows,
-                          self->logits_counts,     self->drafts, self->draft_tokens,
+  tb_arena_free(&self->memory);
+  void *const blocks[] = {self->prompts,           self->seats, self->changes, self->sequences,
                           self->first_token_waits, self};
   for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
-}
-
-tombola_results tb_workload_results_new(const tb_workload *self) {
-  const size_t batch = self->batch, slots = batch * self->rows->targets;
-  return (tombola_results){.size = sizeof(tombola_results),
-                           .statuses = TB_ZEROED(tombola_status, batch),
-                           .finishes = TB_ZEROED(tombola_finish, batch),
-                           .token_counts = TB_ZEROED(uint32_t, batch),
-                           .accepted = TB_ZEROED(uint32_t, batch),
-                           .endings = TB_ZEROED(tombola_endings, batch),
-                           .token_stride = self->rows->targets,
-                           .tokens = TB_ZEROED(int32_t, slots),
-                           .origins = TB_ZEROED(int32_t, slots),
-                           .change_statuses = TB_ZEROED(tombola_status, 2 * batch)};
 }
 
 /* ---- Planning ------------------------------------------------------------------------------ */
@@ -102,12 +81,19 @@ static tombola_state seat_new_sequence(tb_workload *self, seat *place, int64_t d
   return state;
 }
 
+static tombola_logits dense(const tb_workload *self, const uint8_t *data, uint32_t rows) {
+  const tb_logits_file *file = &self->job->file;
+  return (tombola_logits){data, file->logits.dtype, rows, file->vocab_size, TOMBOLA_HOST};
+}
+
 static void start_round(tb_workload *self, int64_t due_ns, tombola_step *step) {
-  self->window = (uint32_t)(next_random(self) % self->rows->windows);
+  const uint32_t window = (uint32_t)(next_random(self) % self->rows->windows);
+  const tb_load_rows *rows = self->rows;
+  self->rounds.target = dense(self, tb_target_rows(rows, window), rows->targets);
+  self->rounds.draft = dense(self, tb_draft_rows(rows, window), rows->drafts);
+  tb_round_steps_begin(&self->rounds, self->batch, rows->drafts);
   for (uint32_t i = 0; i < self->batch; i++) {
     seat *place = &self->seats[i];
-    self->drafts[i] =
-        (tombola_drafts){.tokens.ids = self->draft_tokens + (size_t)i * self->rows->targets};
     if (place->state == ENDED)
       self->changes[step->change_count++] =
           (tombola_change){.kind = TOMBOLA_DROP, .sequence = self->sequences[i]};
@@ -119,67 +105,21 @@ static void start_round(tb_workload *self, int64_t due_ns, tombola_step *step) {
   }
 }
 
-static void set_kinds(tb_workload *self, tombola_row_kind kind, tombola_step *step) {
-  for (uint32_t i = 0; i < self->batch; i++) self->kinds[i] = kind;
-  step->kinds = self->kinds;
-}
-
-static tombola_logits dense(const tb_workload *self, const uint8_t *data, uint32_t rows_each) {
-  return (tombola_logits){
-      .data = data, .dtype = self->job->file.logits.dtype, .rows = self->batch * rows_each};
-}
-
-static void plan_draft(tb_workload *self, tombola_step *step) {
-  const tb_load_rows *rows = self->rows;
-  set_kinds(self, TOMBOLA_DRAFT, step);
-  step->drafts = self->drafts;
-  step->logits = (tombola_logits){0};
-  step->draft_logits =
-      dense(self, tb_draft_rows(rows, self->window) + self->drafted * rows->row_bytes, 1);
-  step->draft_logits.stride = (size_t)rows->drafts * step->vocab_size;
-}
-
-static void plan_verification(tb_workload *self, tombola_step *step) {
-  set_kinds(self, TOMBOLA_VERIFY, step);
-  step->drafts = self->drafts;
-  step->logits_rows = self->logits_rows;
-  if (self->job->settings.rule == TOMBOLA_RULE_MATCH) return;
-  step->draft_logits = dense(self, tb_draft_rows(self->rows, self->window), self->rows->drafts);
-  for (uint32_t i = 0; i < self->batch; i++) {
-    self->drafts[i].has_q = true;
-    self->drafts[i].first_q_row = i * self->rows->drafts;
-  }
-}
-
-static void plan_beams(tb_workload *self, tombola_step *step) {
-  set_kinds(self, TOMBOLA_BEAM, step);
-  for (uint32_t i = 0; i < self->batch; i++) self->logits_counts[i] = self->rows->targets;
-  step->logits_counts = self->logits_counts;
-}
-
-static bool is_drafting(const tb_workload *self) { return self->drafted < self->rows->drafts; }
-
 tombola_step tb_workload_plan(tb_workload *self, int64_t due_ns) {
   tombola_step step = {.size = sizeof step,
                        .changes = self->changes,
                        .vocab_size = self->job->file.vocab_size,
                        .row_count = self->batch,
                        .sequences = self->sequences};
-  if (!self->drafted) start_round(self, due_ns, &step);
-  step.logits = dense(self, tb_target_rows(self->rows, self->window), self->rows->targets);
-  const tb_workload_kind kind = self->job->arguments->load.workload;
-  if (kind == TB_BEAM) plan_beams(self, &step);
-  if (kind == TB_SPECULATIVE) (is_drafting(self) ? plan_draft : plan_verification)(self, &step);
+  if (!self->is_mid_round) start_round(self, due_ns, &step);
+  step.logits = self->rounds.target;
+  step.logits.rows *= self->batch;
+  if (self->job->arguments->load.workload == TB_SPECULATIVE)
+    tb_round_steps_plan(&self->rounds, &step);
   return step;
 }
 
 /* ---- Taking in results --------------------------------------------------------------------- */
-
-static void take_draft(tb_workload *self, uint32_t row, const tombola_results *results) {
-  const size_t first = (size_t)row * results->token_stride;
-  if (!results->statuses[row])
-    self->draft_tokens[first + self->drafts[row].tokens.count++] = results->tokens[first];
-}
 
 static void take_tokens(tb_workload *self, uint32_t row, const tombola_results *results,
                         tb_step_record *record) {
@@ -188,7 +128,7 @@ static void take_tokens(tb_workload *self, uint32_t row, const tombola_results *
   const uint32_t live = results->token_counts[row];
   const uint64_t tokens = live ? live : results->endings[row].count;
   record->counts.tokens += tokens;
-  record->counts.drafted += self->drafts[row].tokens.count;
+  record->counts.drafted += self->rounds.drafts[row].tokens.count;
   record->counts.accepted += results->accepted[row];
   if (tokens && place->awaits_first_token) {
     self->first_token_waits[record->first_token_count++] = record->done_ns - place->added_ns;
@@ -202,18 +142,18 @@ static void take_tokens(tb_workload *self, uint32_t row, const tombola_results *
 void tb_workload_advance(tb_workload *self, const tombola_results *results,
                          tb_step_record *record) {
   record->first_token_waits = self->first_token_waits;
+  const bool has_drafted = tb_round_steps_are_drafting(&self->rounds);
+  if (has_drafted) (void)tb_round_steps_take_drafts(&self->rounds, results);
   for (uint32_t row = 0; row < self->batch; row++) {
     if (tb_is_failure(results->statuses[row]))
       self->seats[row].state = ENDED;
-    else if (is_drafting(self))
-      take_draft(self, row, results);
-    else
+    else if (!has_drafted)
       take_tokens(self, row, results, record);
   }
-  self->drafted = is_drafting(self) && !record->cause ? self->drafted + 1 : 0;
+  self->is_mid_round = has_drafted && !record->cause;
 }
 
 void tb_workload_restart(tb_workload *self) {
   for (uint32_t i = 0; i < self->batch; i++) self->seats[i].state = EMPTY;
-  self->drafted = 0;
+  self->is_mid_round = false;
 }

@@ -13,9 +13,6 @@ typedef struct tb_workload tb_workload;
 tb_workload *tb_workload_new(const tb_job *job, const tb_load_rows *rows, uint32_t number);
 void tb_workload_free(tb_workload *self);
 
-/* Room for any of its steps' results, for tb_results_free. */
-tombola_results tb_workload_results_new(const tb_workload *self);
-
 /* The next step. It points into the workload and its rows. */
 tombola_step tb_workload_plan(tb_workload *self, int64_t due_ns);
 

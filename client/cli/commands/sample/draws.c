@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 
 /* A batch is large enough to hide a round trip, and reads few enough logits to end in seconds. */
@@ -14,8 +13,7 @@ typedef struct token_counts {
   uint32_t batch;
   uint64_t seeds[BATCH_ROWS];
   uint32_t logits_rows[BATCH_ROWS]; /* all 0 */
-  tombola_results results;
-  uint64_t counts[]; /* by token */
+  uint64_t counts[];                /* by token */
 } token_counts;
 
 /* A row that fails, or has finished, does so with every seed. So the first result speaks for all,
@@ -32,10 +30,10 @@ static tb_exit count_row(const tb_job *job, uint32_t row, token_counts *work) {
   for (uint64_t left = job->arguments->draws; left; left -= step.row_count) {
     step.row_count = left < work->batch ? (uint32_t)left : work->batch;
     for (uint32_t i = 0; i < step.row_count; i++) work->seeds[i] = seed++;
-    TB_OR_EXIT(tb_job_run(job, &step, &work->results));
-    if (work->results.tokens[0] < 0) break;
+    TB_OR_EXIT(tb_job_run(job, &step));
+    if (job->results->tokens[0] < 0) break;
     for (uint32_t i = 0; i < step.row_count; i++) {
-      const uint32_t token = (uint32_t)work->results.tokens[i];
+      const uint32_t token = (uint32_t)job->results->tokens[i];
       if (token >= job->file.vocab_size) return TB_FAILED("row %" PRIu32 " changed in use", row);
       work->counts[token]++;
     }
@@ -60,8 +58,8 @@ static tb_exit count_rows(tb_job *job, token_counts *work) {
   for (uint32_t row = 0; row < job->file.logits.rows && !ferror(stdout); row++) {
     const tb_row_label place = {"row", row};
     TB_OR_EXIT(count_row(job, row, work));
-    if (work->results.tokens[0] < 0) {
-      tb_report_draw(job, place, &work->results, 0, NULL);
+    if (job->results->tokens[0] < 0) {
+      tb_report_draw(job, place, job->results, 0, NULL);
     } else if (job->arguments->json) {
       print_counts(job, place, work->counts);
     } else {
@@ -77,9 +75,7 @@ tb_exit tb_count_draws(tb_job *job) {
       tb_must(calloc(1, sizeof *work + job->file.vocab_size * sizeof *work->counts));
   const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
   work->batch = tb_job_batch(job, fitting < BATCH_ROWS ? fitting : BATCH_ROWS);
-  work->results = tb_job_results_new(job, work->batch);
   const tb_exit status = count_rows(job, work);
-  tb_results_free(&work->results);
   free(work);
   return status;
 }

@@ -1,23 +1,21 @@
 #include "client/cli/commands/sample/draws.h"
-#include "client/cli/job/results.h"
 #include "client/cli/print/report.h"
 
 /* A batch bounds the size of a message and of the results. With no server there is no message, so
  * however long the rows are, a batch can have as many as an engine's step does. */
 enum { BATCH_BYTES = 4 << 20, BATCH_ROWS = 1024, EMBEDDED_ROWS = 256 };
 
-static tb_exit sample_batch(tb_job *job, uint32_t first, uint32_t count,
-                            const tombola_results *results) {
+static tb_exit sample_batch(tb_job *job, uint32_t first, uint32_t count) {
   /* The engine adds each row's place in the step, so a row's index is its place in the file. */
   tombola_state state = tb_job_state(job, &job->settings);
   state.sample_index = first;
   tombola_step step = tb_job_step(job, first, count);
   step.states = &state;
   step.state_count = 1;
-  TB_OR_EXIT(tb_job_run(job, &step, results));
+  TB_OR_EXIT(tb_job_run(job, &step));
   for (uint32_t i = 0; i < count; i++) {
-    json_t *text = tb_json_token_text(job, results->tokens[i]);
-    tb_report_draw(job, (tb_row_label){"row", first + i}, results, i, text);
+    json_t *text = tb_json_token_text(job, job->results->tokens[i]);
+    tb_report_draw(job, (tb_row_label){"row", first + i}, job->results, i, text);
   }
   return ferror(stdout) ? TB_EXIT_FAILED : TB_EXIT_OK;
 }
@@ -28,15 +26,12 @@ static tb_exit sample(tb_job *job) {
   size_t fitting = 1 + BATCH_BYTES / tb_logits_file_row_bytes(&job->file);
   if (!job->options.address && fitting < EMBEDDED_ROWS) fitting = EMBEDDED_ROWS;
   const uint32_t batch = tb_job_batch(job, fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS);
-  tombola_results results = tb_job_results_new(job, batch);
-  tb_exit status = TB_EXIT_OK;
-  for (uint32_t left = job->file.logits.rows; left && !status;) {
+  for (uint32_t left = job->file.logits.rows; left;) {
     const uint32_t count = left < batch ? left : batch;
-    status = sample_batch(job, job->file.logits.rows - left, count, &results);
+    TB_OR_EXIT(sample_batch(job, job->file.logits.rows - left, count));
     left -= count;
   }
-  tb_results_free(&results);
-  return status ? status : tb_job_exit(job);
+  return tb_job_exit(job);
 }
 
 const tb_command tb_sample_command = {

@@ -31,52 +31,53 @@ static tombola_tokens tokens_of(const tombola_results *results, size_t row) {
 
 /* ---- One round ---- */
 
-static void print_json_round(const tb_rounds *rounds) {
-  const tb_job *job = rounds->job;
-  const tombola_results *results = &rounds->results;
+static void print_json_round(const tb_verification *self) {
+  const tb_job *job = self->job;
+  const tombola_results *results = self->job->results;
   const tombola_tokens tokens = tokens_of(results, 0);
-  json_t *line = tb_must(
-      json_pack("{s:o, s:i, s:o, s:o, s:s}", "tokens", tb_json_tokens(tokens), "accepted",
-                (int)*results->accepted, "draft_tokens", tb_json_tokens(rounds->drafts->tokens),
-                "path", tb_json_tokens((tombola_tokens){results->origins, *results->accepted}),
-                "rule", rule_name(job)));
+  json_t *line = tb_must(json_pack(
+      "{s:o, s:i, s:o, s:o, s:s}", "tokens", tb_json_tokens(tokens), "accepted",
+      (int)*results->accepted, "draft_tokens", tb_json_tokens(self->rounds.drafts->tokens), "path",
+      tb_json_tokens((tombola_tokens){results->origins, *results->accepted}), "rule",
+      rule_name(job)));
   json_t *texts = tb_must(json_array()), *logprobs = tb_must(json_array());
   for (uint32_t i = 0; i < tokens.count; i++) {
     json_t *text = tb_json_token_text(job, tokens.ids[i]), *entry = tb_must(json_object());
     tb_json_append(texts, text ? text : json_null());
-    if (results->logprobs) tb_json_add_logprobs(job, results, i, entry);
+    if (job->settings.logprobs >= 0) tb_json_add_logprobs(job, results, i, entry);
     tb_json_append(logprobs, entry);
   }
   if (job->arguments->tokenizer) tb_json_set(line, "texts", json_incref(texts));
-  if (results->logprobs) tb_json_set(line, "logprobs", json_incref(logprobs));
+  if (job->settings.logprobs >= 0) tb_json_set(line, "logprobs", json_incref(logprobs));
   json_decref(texts);
   json_decref(logprobs);
   tb_json_add_finish(results, 0, line);
   tb_json_print(job, line);
 }
 
-static void print_plain_round(const tb_rounds *rounds) {
-  const tombola_results *results = &rounds->results;
+static void print_plain_round(const tb_verification *self) {
+  const tombola_results *results = self->job->results;
   char text[LIST_BYTES];
-  printf("%s accepts %" PRIu32 " of the drafts [%s]", rule_name(rounds->job), *results->accepted,
-         spell(rounds->drafts->tokens, text));
+  printf("%s accepts %" PRIu32 " of the drafts [%s]", rule_name(self->job), *results->accepted,
+         spell(self->rounds.drafts->tokens, text));
   tb_report_finish(results, 0);
   /* Each token prints as a row of its own, which has not finished. */
   tombola_results slots = *results;
   slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_FINISH_RUNNING};
+  slots.statuses = (tombola_status[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_OK};
   slots.endings = (tombola_endings[TOMBOLA_MAX_DRAFTS + 1]){0};
   for (uint32_t i = 0; i < *results->token_counts; i++) {
     const int32_t origin = results->origins[i];
     const int32_t last = i ? results->origins[i - 1] : -1;
     const tb_row_label place = origin < 0 ? (tb_row_label){"target row", (uint32_t)(last + 1)}
                                           : (tb_row_label){"draft", (uint32_t)origin};
-    tb_report_draw(rounds->job, place, &slots, i, NULL);
+    tb_report_draw(self->job, place, &slots, i, NULL);
   }
 }
 
-tb_exit tb_print_round(tb_rounds *rounds) {
-  TB_OR_EXIT(tb_rounds_run(rounds, 0, 1));
-  (rounds->job->arguments->json ? print_json_round : print_plain_round)(rounds);
+tb_exit tb_print_round(tb_verification *self) {
+  TB_OR_EXIT(tb_verification_run(self, 0, 1));
+  (self->job->arguments->json ? print_json_round : print_plain_round)(self);
   return TB_EXIT_OK;
 }
 
@@ -87,19 +88,19 @@ typedef struct token_counts {
   uint64_t accepted, tokens;
 } token_counts;
 
-static tb_exit count_rounds(tb_rounds *rounds, token_counts *found) {
-  const uint64_t draws = rounds->job->arguments->draws;
-  for (uint64_t done = 0; done < draws; done += rounds->capacity) {
+static tb_exit count_rounds(tb_verification *self, token_counts *found) {
+  const uint64_t draws = self->job->arguments->draws;
+  for (uint64_t done = 0; done < draws; done += self->capacity) {
     const uint32_t count =
-        draws - done < rounds->capacity ? (uint32_t)(draws - done) : rounds->capacity;
-    TB_OR_EXIT(tb_rounds_run(rounds, done, count));
+        draws - done < self->capacity ? (uint32_t)(draws - done) : self->capacity;
+    TB_OR_EXIT(tb_verification_run(self, done, count));
     for (uint32_t row = 0; row < count; row++) {
       char key[LIST_BYTES];
       const json_t *before =
-          json_object_get(found->counts, spell(tokens_of(&rounds->results, row), key));
+          json_object_get(found->counts, spell(tokens_of(self->job->results, row), key));
       tb_json_set(found->counts, key, json_integer(json_integer_value(before) + 1));
-      found->accepted += rounds->results.accepted[row];
-      found->tokens += rounds->results.token_counts[row];
+      found->accepted += self->job->results->accepted[row];
+      found->tokens += self->job->results->token_counts[row];
     }
   }
   return TB_EXIT_OK;
@@ -139,10 +140,10 @@ static void print_outcomes(const tb_job *job, json_t *counts) {
   free(outcomes);
 }
 
-tb_exit tb_print_round_counts(tb_rounds *rounds) {
-  const tb_job *job = rounds->job;
+tb_exit tb_print_round_counts(tb_verification *self) {
+  const tb_job *job = self->job;
   token_counts found = {.counts = tb_must(json_object())};
-  const tb_exit status = count_rounds(rounds, &found);
+  const tb_exit status = count_rounds(self, &found);
   const double draws = (double)job->arguments->draws;
   const double accepted = (double)found.accepted / draws, tokens = (double)found.tokens / draws;
   if (!status && job->arguments->json) {

@@ -5,7 +5,7 @@
 #include "client/cli/commands/verify/rounds.h"
 
 /* Each runs its own rounds. */
-tb_exit tb_print_round(tb_rounds *rounds);
-tb_exit tb_print_round_counts(tb_rounds *rounds);
+tb_exit tb_print_round(tb_verification *self);
+tb_exit tb_print_round_counts(tb_verification *self);
 
 #endif

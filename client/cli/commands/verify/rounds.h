@@ -3,33 +3,25 @@
 #define TOMBOLA_CLIENT_CLI_COMMANDS_VERIFY_ROUNDS_H
 
 #include "client/cli/job/job.h"
-#include "core/base/arena.h"
+#include "client/sdk/round_steps.h"
 
-typedef struct tb_rounds {
-  tb_job *job;
-  const tb_logits_file *draft_file;
-  tombola_logits draft_logits; /* no rows if there is no drafter */
+typedef struct tb_verification {
+  tb_job *job; /* its results have a row for each seed of the last run */
+  tb_logits_file draft_file;
   uint32_t draft_vocab_size;
   uint32_t draft_count; /* drawn drafts are fewer if one of them ends the sequence */
 
-  /* Of the last run, with a row for each seed. */
-  uint32_t capacity;
-  tombola_drafts *drafts;
-  tombola_results results;
-
+  uint32_t capacity; /* the most seeds in a run */
+  tb_round_steps rounds;
   uint64_t *seeds;
-  tombola_row_kind *kinds;
-  uint32_t *logits_rows, *logits_counts;
-  int32_t *drawn; /* draft_count for each row */
   tb_arena memory;
-} tb_rounds;
+} tb_verification;
 
-/* Takes rounds whose first five fields are set, and makes room for up to `wanted` at once. */
-void tb_rounds_start(tb_rounds *rounds, uint64_t wanted);
-void tb_rounds_free(tb_rounds *rounds);
+/* Makes room for up to `wanted` seeds at once. The first four fields must be set. */
+void tb_verification_start(tb_verification *self, uint64_t wanted);
 
 /* Drafts, unless the drafts are given, and verifies, under the job's seed plus `first` and the
  * seeds after it. Reports the first round that fails. */
-tb_exit tb_rounds_run(tb_rounds *rounds, uint64_t first, uint32_t count);
+tb_exit tb_verification_run(tb_verification *self, uint64_t first, uint32_t count);
 
 #endif

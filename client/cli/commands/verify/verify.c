@@ -32,24 +32,23 @@ static tb_exit check_drafts(const tb_job *job) {
   return TB_EXIT_OK;
 }
 
-static tb_exit open_drafter(tb_rounds *rounds, tb_logits_file *file) {
+static tb_exit open_drafter(tb_verification *self) {
+  tb_logits_file *file = &rounds->draft_file;
   const tb_verify_options *given = &rounds->job->arguments->verify;
   tombola_error error;
   if (tb_logits_file_open(given->draft, given->draft_tensor, file, &error))
     return TB_FAILED("%s: %s", given->draft, error.message);
-  const uint32_t vocab_size = rounds->job->file.vocab_size;
+  const uint32_t vocab_size = self->job->file.vocab_size;
   if (file->vocab_size > vocab_size)
     tb_note("%s: the tokens past the target's %u are left out", given->draft, vocab_size);
-  rounds->draft_vocab_size = file->vocab_size < vocab_size ? file->vocab_size : vocab_size;
-  rounds->draft_logits = file->logits;
-  rounds->draft_logits.stride = file->vocab_size;
+  self->draft_vocab_size = file->vocab_size < vocab_size ? file->vocab_size : vocab_size;
   return TB_EXIT_OK;
 }
 
-static tb_exit count_drafts(tb_rounds *rounds) {
-  const tb_arguments *arguments = rounds->job->arguments;
+static tb_exit count_drafts(tb_verification *self) {
+  const tb_arguments *arguments = self->job->arguments;
   const tb_verify_options *given = &arguments->verify;
-  const uint32_t rows = rounds->job->file.logits.rows, draft_rows = rounds->draft_logits.rows;
+  const uint32_t rows = self->job->file.logits.rows, draft_rows = self->draft_file.logits.rows;
   const uint32_t count = given->tokens.is_given ? given->tokens.count : draft_rows;
   if (!given->draft && !given->tokens.is_given && rows > 1)
     return TB_MISUSED("no drafts given: give --draft, --draft-tokens or both");
@@ -63,29 +62,28 @@ static tb_exit count_drafts(tb_rounds *rounds) {
   if (given->draft && draft_rows != count && draft_rows != count + 1)
     return TB_MISUSED("%u drafts need as many draft rows, but %s has %u", count, given->draft,
                       draft_rows);
-  rounds->draft_count = count;
+  self->draft_count = count;
   return TB_EXIT_OK;
 }
 
-static tb_exit run(tb_rounds *rounds, tb_logits_file *draft_file) {
-  tb_job *job = rounds->job;
+static tb_exit run(tb_verification *self) {
+  tb_job *job = self->job;
   const uint64_t draws = job->arguments->draws;
   TB_OR_EXIT(choose_rule(job));
   TB_OR_EXIT(check_drafts(job));
-  if (job->arguments->verify.draft) TB_OR_EXIT(open_drafter(rounds, draft_file));
-  TB_OR_EXIT(count_drafts(rounds));
+  if (job->arguments->verify.draft) TB_OR_EXIT(open_drafter(self));
+  TB_OR_EXIT(count_drafts(self));
   tb_report_seed(job);
   if (draws) tb_drop_logprobs(job);
-  tb_rounds_start(rounds, draws ? draws : 1);
-  return (draws ? tb_print_round_counts : tb_print_round)(rounds);
+  tb_verification_start(self, draws ? draws : 1);
+  return (draws ? tb_print_round_counts : tb_print_round)(self);
 }
 
 static tb_exit verify(tb_job *job) {
-  tb_logits_file draft_file = {0};
-  tb_rounds rounds = {.job = job, .draft_file = &draft_file};
-  const tb_exit status = run(&rounds, &draft_file);
-  tb_rounds_free(&rounds);
-  tb_logits_file_close(&draft_file);
+  tb_verification self = {.job = job};
+  const tb_exit status = run(&self);
+  tb_arena_free(&self.memory);
+  tb_logits_file_close(&self.draft_file);
   return status;
 }
 
