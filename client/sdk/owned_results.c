@@ -18,8 +18,6 @@ static const struct array {
   tb_extent extent;
 } arrays[] = {TB_SLOT_RESULTS(SLOT_ARRAY) TB_ROW_RESULTS(ROW_ARRAY) TB_OTHER_RESULTS(ARRAY)};
 
-enum { ARRAY_COUNT = sizeof arrays / sizeof *arrays };
-
 void tb_owned_results_init(tb_owned_results *self) {
   self->results.size = sizeof self->results;
   self->results.storage = self;
@@ -44,14 +42,17 @@ void tombola_results_free(tombola_results *results) {
   free(self);
 }
 
-bool tb_owned_array(const tb_owned_results *self, const char *name, void **data, size_t *bytes) {
-  for (const struct array *array = arrays; array < arrays + ARRAY_COUNT; array++) {
-    if (strcmp(array->name, name) != 0) continue;
-    memcpy((void *)data, (const char *)&self->results + array->offset, sizeof *data);
-    *bytes = self->lengths[array->extent] * array->item_size;
-    return true;
-  }
-  return false;
+size_t tb_result_array_named(const char *name) {
+  size_t index = 0;
+  while (index < TB_RESULT_ARRAYS && strcmp(arrays[index].name, name) != 0) index++;
+  return index;
+}
+
+tb_array_bytes tb_owned_array_at(const tb_owned_results *self, size_t index) {
+  const struct array *array = &arrays[index];
+  tb_array_bytes bytes = {.size = self->lengths[array->extent] * array->item_size};
+  memcpy((void *)&bytes.data, (const char *)&self->results + array->offset, sizeof bytes.data);
+  return bytes;
 }
 
 /* ---- Strides ------------------------------------------------------------------------------- */
@@ -96,13 +97,13 @@ static bool grow(tb_owned_results *self, const size_t lengths[TB_EXTENTS]) {
     capacities[i] = lengths[i] > doubled ? lengths[i] : doubled;
     if (lengths[i] <= self->capacities[i]) capacities[i] = 0;
   }
-  void *moved[ARRAY_COUNT];
-  for (size_t i = 0; i < ARRAY_COUNT; i++) {
+  void *moved[TB_RESULT_ARRAYS];
+  for (size_t i = 0; i < TB_RESULT_ARRAYS; i++) {
     const size_t capacity = capacities[arrays[i].extent];
     moved[i] = capacity ? tb_arena_take(&self->arrays, capacity, arrays[i].item_size) : NULL;
     if (capacity && !moved[i]) return false;
   }
-  for (size_t i = 0; i < ARRAY_COUNT; i++)
+  for (size_t i = 0; i < TB_RESULT_ARRAYS; i++)
     if (moved[i])
       memcpy((char *)&self->results + arrays[i].offset, (const void *)&moved[i], sizeof *moved);
   for (size_t i = 0; i < TB_EXTENTS; i++)

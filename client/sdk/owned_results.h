@@ -44,7 +44,15 @@ void tb_owned_results_empty(tb_owned_results *self);
 tombola_status tb_check_strides(uint32_t rows, uint32_t token_stride, uint32_t top_stride,
                                 tombola_error *error);
 
-/* Finds an array by its name in tombola_results. False if there is no such array. */
-bool tb_owned_array(const tb_owned_results *self, const char *name, void **data, size_t *bytes);
+/* The number of the array that has this name in tombola_results; TB_RESULT_ARRAYS if none has. */
+size_t tb_result_array_named(const char *name);
+
+typedef struct tb_array_bytes {
+  void *data;
+  size_t size;
+} tb_array_bytes;
+
+/* What the last step filled of the array with this number. */
+tb_array_bytes tb_owned_array_at(const tb_owned_results *self, size_t index);
 
 #endif

@@ -38,6 +38,15 @@
   X(change_errors, TB_PER_CHANGE)              \
   X(change_unknown_excluded, TB_PER_CHANGE)
 
+/* Numbers the arrays, so as to count them. */
+#define TB_NUMBER_RESULT(array, other) TB_RESULT_##array,
+enum {
+  TB_SLOT_RESULTS(TB_NUMBER_RESULT)
+  TB_ROW_RESULTS(TB_NUMBER_RESULT)
+  TB_OTHER_RESULTS(TB_NUMBER_RESULT)
+  TB_RESULT_ARRAYS
+};
+
 // clang-format on
 
 /* What an array has one entry for. */

@@ -186,7 +186,8 @@ static tombola_status follow_row(tb_backup *backup, uint64_t id, tombola_row_kin
   if (row->status || (!appends && kind != TOMBOLA_BEAM)) return TOMBOLA_OK;
   if (!saved) return TOMBOLA_UNKNOWN_SEQUENCE;
   saved->is_finished_search = row->finish == TOMBOLA_FINISH_SEARCH_DONE;
-  if (saved->settings.beam_width) return TOMBOLA_OK; /* its tokens are beams, and no output */
+  if (saved->config.settings.beam_width)
+    return TOMBOLA_OK; /* its tokens are beams, and no output */
   for (uint32_t i = 0; i < row->token_count; i++)
     TB_TRY(append(saved, (tombola_tokens){&row->slots[i].token, 1}));
   return TOMBOLA_OK;

@@ -148,7 +148,7 @@ static void note_widths(tb_rows *rows, const tb_row *row) {
   if (row->kind == TOMBOLA_BEAM && settings->beam_width > (int32_t)rows->beam_width)
     rows->beam_width = (uint32_t)settings->beam_width;
   if (settings->logprobs <= (int32_t)rows->top_logprobs) return;
-  const uint32_t vocab_size = tb_vocab_size(&rows->planner.envelope);
+  const uint32_t vocab_size = rows->planner.vocab_size;
   const uint32_t wanted = (uint32_t)settings->logprobs;
   rows->top_logprobs = wanted < vocab_size ? wanted : vocab_size;
 }

@@ -27,6 +27,9 @@ OFFERED_OTHERWISE = {
     # A Settings starts from the defaults, and never changes.
     "tombola_settings_init",
     "tombola_settings_copy",
+    # A step has such results inside it.
+    "tombola_results_new",
+    "tombola_results_free",
 }
 
 
@@ -55,6 +58,7 @@ def test_every_field_of_a_step_and_its_results_is_offered():
     rest = (fields_of("tombola_step") | fields_of("tombola_results")) - offered
     inferred = {
         "scores_capacity",
+        "storage",
         "device_tokens64",
         "device_top_tokens64",
         "device_token_row_stride",

@@ -146,12 +146,16 @@ def test_a_compacted_row_gives_the_whole_rows_token_or_asks_for_it(sampler, embe
     with pytest.raises(tombola.NeedsWholeRowError, match="send the whole row"):
         sampler.step(sparse=sparse, vocab_size=11)
     ids, best, sums = sparse
-    assert set(sampler.step(sparse=tombola.Sparse(ids, best, sums), vocab_size=11).tokens) <= {
-        0,
-        1,
-        2,
-        3,
-    }
+    for rebuilt in (
+        tombola.Sparse(ids, best, sums),
+        tombola.Sparse(ids[:9].copy(), best[:9], sums[:9]),
+        tombola.Sparse([ids[3]], [best[3]]),
+        tombola.Sparse._make(sparse),
+    ):
+        with pytest.raises(tombola.NeedsWholeRowError):
+            sampler.step(sparse=rebuilt, vocab_size=11)
+    whole = tombola.Sparse(ids, best, sums, partial=False)
+    assert set(sampler.step(sparse=whole, vocab_size=11).tokens) <= {0, 1, 2, 3}
 
 
 def test_excluded_ids_that_the_trie_lacks_are_ignored_and_reported(sampler, shop):

@@ -75,8 +75,59 @@ def test_logprobs_and_top_entries(sampler, logits):
 
     sampler.apply(Add(1, Settings(logprobs=3)))
     assert sampler.step(logits[0], 1, top_stride=2).top_tokens.tolist() == [best[0, :2].tolist()]
-    with pytest.raises(ValueError, match="top_stride"):
-        _ = sampler.step(logits[0], 1).top_tokens
+    assert sampler.step(logits[0], 1).top_tokens.tolist() == [best[0, :3].tolist()]
+    assert sampler.submit(logits[1], 1).wait().top_tokens.tolist() == [best[1, :3].tolist()]
+    assert sampler.step(logits[:2]).top_tokens.shape == (2, 0)
+
+
+def test_results_keep_their_shape_when_a_row_has_less_to_give(sampler, logits):
+    settings = Settings(logprobs=5, top_k=2, logprobs_mode="processed", max_tokens=1)
+    first = sampler.step(logits[0], 1, changes=[Add(1, settings)])
+    assert (first.top_tokens.shape, first.top_counts.tolist()) == ((1, 5), [2])
+    assert sampler.step(logits[0], 1).top_tokens.tolist() == [[-1] * 5]
+    assert sampler.step(logits[0], states=Settings(logprobs=999)).top_tokens.shape == (1, 300)
+
+
+def test_a_large_array_outlives_its_results(sampler, logits):
+    rows = np.tile(logits, (16, 1))
+    scores = sampler.step(rows, kinds=Kind.SCORE_ALL).scores
+    sampler.step(-rows, kinds=Kind.SCORE_ALL)
+    assert scores == pytest.approx(log_softmax(rows).ravel(), abs=1e-4)
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_searches_and_draws_need_no_kinds_or_counts(sampler, embedded, logits, padded):
+    widths, lengths = [3, 0, 2], [2, 9, 4]
+    for row, (width, length) in enumerate(zip(widths, lengths, strict=True)):
+        settings = Settings(beam_width=width, max_tokens=length, seed=1)
+        sampler.apply(Add(row, settings))
+        embedded.apply(Add(10 + row, settings))
+    counts, ended = [1, 1, 1], []
+    for turn in range(4):
+        counts = [3, 1, 2] if padded else counts
+        rows = np.roll(logits, turn, 0)[: sum(counts)]
+        found = sampler.submit(rows, [0, 1, 2]).wait()
+        kinds = [Kind.BEAM, Kind.DRAW, Kind.BEAM]
+        told = embedded.step(rows, [10, 11, 12], kinds=kinds, logits_counts=counts, token_stride=3)
+        assert found.tokens.tolist() == told.tokens.tolist()
+        assert (found.origins.tolist(), found.endings) == (told.origins.tolist(), told.endings)
+        counts = found.token_counts.tolist()
+        ended += found.endings
+    assert ended == [0, 2]
+
+
+def test_logits_that_fit_no_layout_of_beams_move_nothing(sampler, logits):
+    sampler.apply(Add(1, Settings(beam_width=3)), Add(2))
+    with pytest.raises(ValueError, match=r"3 logits rows, but .* read 2.*logits_counts") as caught:
+        sampler.step(logits[:3], [1, 2])
+    assert list(caught.value.results.errors) == [0, 1]
+    assert sampler.step(logits[0], 1).tokens.shape == (1, 3)
+    assert sampler.step(logits[0], 1, positions=1).token_counts[0] == 3  # one row for all beams
+    with pytest.raises(ValueError, match="3 live beams, but the row has 2"):
+        sampler.step(logits[:2], 1)
+    sampler.apply(Drop(1), Add(1))
+    with pytest.raises(ValueError, match="3 rows of logits for 1 draws"):
+        sampler.step(logits[:3], 1)
 
 
 def test_peeks_and_scores_move_nothing(sampler, logits):
@@ -175,6 +226,7 @@ def test_steps_in_flight_can_be_waited_for_in_any_order(sampler, logits):
         ({"vocab_size": 301}, ValueError, "300 columns, for a vocabulary of 301"),
         ({"masks": np.ones((8, 300), bool)}, TypeError, "pack_masks"),
         ({"drafts": [[1]]}, ValueError, "need kinds"),
+        ({"draft_logits": np.zeros((8, 300))}, ValueError, "draft_logits .* need kinds"),
         ({"kinds": 5, "drafts": [[1]], "draft_parents": [[]]}, ValueError, "0 draft_parents"),
         ({"kinds": [77]}, ValueError, "77"),
         ({"sparse": tombola.Sparse([[1, 2]], [[0.0]])}, ValueError, "2 ids and 1 logits"),

@@ -36,6 +36,16 @@ c_test(
 )
 
 c_test(
+    name = "owned_results_test",
+    deps = MEMORY_DEPS,
+)
+
+c_test(
+    name = "constraint_test",
+    deps = DEPS + ["//tests/core/speculation:rounds"],
+)
+
+c_test(
     name = "in_flight_test",
     deps = DEPS,
 )

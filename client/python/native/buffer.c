@@ -1,5 +1,6 @@
 /* A Buffer object: memory from tombola_buffer_create, freed with its last reference. */
 #include "client/python/native/handle.h"
+#include "client/python/native/methods.h"
 
 typedef struct buffer_object {
   PyObject base;

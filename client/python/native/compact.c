@@ -1,6 +1,7 @@
 /* Handle.compact(step, count): the width, and bytearrays of ids, logits, counts, normalisers and
  * whether each row is partial. */
 #include "client/python/native/handle.h"
+#include "client/python/native/methods.h"
 
 PyObject *tb_compact_rows(PyObject *object, PyObject *arguments) {
   PyObject *argument, *given;

@@ -1,6 +1,6 @@
 /* The drafts that a step reads on the GPU, and the results that it writes there. Each is used in
  * place, so one of the wrong type or layout is refused and never converted. */
-#include "client/python/native/step.h"
+#include "client/python/native/step_parts.h"
 
 typedef enum element { TOKEN, INT32, FLOAT32 } element;
 
@@ -88,7 +88,7 @@ static bool is_columns(const tb_tensor *tensor, size_t rows, size_t width, size_
 }
 
 static bool lend(tb_python_step *self, const struct result *which, const tb_tensor *tensor) {
-  tombola_results *results = &self->results;
+  tombola_results *results = &self->owned.results;
   const size_t rows = self->step.row_count,
                width = results->token_stride ? results->token_stride : 1;
   const size_t counts[] = {
@@ -114,7 +114,7 @@ bool tb_read_device_results(tb_python_step *self, const tb_parts *parts) {
     const tb_tensor *tensor = tb_step_borrow(self, value, which->name);
     TB_NEED(tensor);
     if (which->length == TOPS && !has_top_stride)
-      self->results.top_stride = (uint32_t)tb_tensor_width(tensor);
+      self->owned.results.top_stride = (uint32_t)tb_tensor_width(tensor);
     has_top_stride |= which->length == TOPS;
     TB_NEED(lend(self, which, tensor));
   }

@@ -1,12 +1,11 @@
 #include "client/python/native/handle.h"
 
-#include "client/python/native/options.h"
-#include "client/python/native/trie.h"
+#include "client/python/native/results.h"
 #include "core/base/forks.h"
 
 /* ---- The lock ------------------------------------------------------------------------------ */
 
-static bool is_inherited(const tb_python_handle *self) {
+bool tb_is_inherited(const tb_python_handle *self) {
   return self->generation != tb_fork_generation();
 }
 
@@ -19,9 +18,9 @@ static bool lock(tb_python_handle *self) {
   return true;
 }
 
-static tb_python_handle *enter(PyObject *object, bool must_be_open) {
+tb_python_handle *tb_lock_handle(PyObject *object, bool must_be_open) {
   tb_python_handle *self = (tb_python_handle *)object;
-  TB_NEED(!is_inherited(self) ||
+  TB_NEED(!tb_is_inherited(self) ||
           TB_REFUSE("the sampler was opened before this process forked; open another"));
   if (!lock(self)) {
     /* Tombola's own exceptions can no longer be imported. */
@@ -49,7 +48,7 @@ void tb_leave(tb_python_handle **self) {
 /* An exception can leave a step under way at any point, and a KeyboardInterrupt even where no `try`
  * can catch it. So the next call ends such steps, rather than be refused for them. */
 
-static bool end_oldest(tb_python_handle *self) {
+bool tb_end_oldest(tb_python_handle *self) {
   TB_OWNED *oldest = PySequence_GetItem(self->in_flight, 0);
   TB_NEED(oldest && !PySequence_DelItem(self->in_flight, 0));
   tb_python_step *step = (tb_python_step *)oldest;
@@ -67,11 +66,11 @@ static bool end_dropped_steps(tb_python_handle *self) {
     TB_NEED(failed);
   }
   const bool is_full = PyList_Size(self->in_flight) == TOMBOLA_MAX_IN_FLIGHT;
-  return !is_full || !is_dropped(PyList_GetItem(self->in_flight, 0)) || end_oldest(self);
+  return !is_full || !is_dropped(PyList_GetItem(self->in_flight, 0)) || tb_end_oldest(self);
 }
 
 tb_python_handle *tb_enter_busy(PyObject *object) {
-  tb_python_handle *self = enter(object, true);
+  tb_python_handle *self = tb_lock_handle(object, true);
   if (!self || end_dropped_steps(self)) return self;
   tb_leave(&self);
   return NULL;
@@ -80,7 +79,7 @@ tb_python_handle *tb_enter_busy(PyObject *object) {
 tb_python_handle *tb_enter(PyObject *object) {
   tb_python_handle *self = tb_enter_busy(object);
   while (self && PyList_Size(self->in_flight))
-    if (!end_oldest(self)) {
+    if (!tb_end_oldest(self)) {
       tb_leave(&self);
       return NULL;
     }
@@ -88,6 +87,35 @@ tb_python_handle *tb_enter(PyObject *object) {
 }
 
 /* ---- Steps --------------------------------------------------------------------------------- */
+
+static bool adds_search(const tombola_change *change) {
+  return change->kind == TOMBOLA_ADD && change->state.settings &&
+         change->state.settings->beam_width;
+}
+
+/* Keeps `searches` up to date with a step's changes. */
+static bool follow_changes(PyObject *searches, const tombola_step *step) {
+  for (uint32_t i = 0; i < step->change_count; i++) {
+    const tombola_change *change = &step->changes[i];
+    const bool adds = adds_search(change);
+    if (!adds && (change->kind != TOMBOLA_DROP || !PySet_Size(searches))) continue;
+    TB_OWNED *id = PyLong_FromUnsignedLongLong(change->sequence);
+    TB_NEED(id && (adds ? PySet_Add(searches, id) : PySet_Discard(searches, id)) >= 0);
+  }
+  return true;
+}
+
+/* The SDK lets draws leave logits rows unread, but in Python that is nearly always a mistake. */
+static bool check_has_search(PyObject *searches, const tombola_step *step) {
+  for (uint32_t row = 0; row < step->row_count; row++) {
+    TB_OWNED *id = PyLong_FromUnsignedLongLong(step->sequences[row]);
+    const int found = id ? PySet_Contains(searches, id) : -1;
+    if (found) return found > 0;
+  }
+  for (uint32_t i = 0; i < step->change_count; i++)
+    if (adds_search(&step->changes[i])) return true;
+  return tb_refuse_logits_rows(step);
+}
 
 tb_python_step *tb_claim_step(const tb_python_handle *self, PyObject *object) {
   TB_NEED(Py_IS_TYPE(object, tb_step_type) || TB_WRONG_TYPE("step", "a Step", object));
@@ -99,83 +127,37 @@ tb_python_step *tb_claim_step(const tb_python_handle *self, PyObject *object) {
         device == TB_HOST || device == TB_UNNAMED_GPU || device == self->device ||
         TB_REFUSE("a tensor is on GPU %d, but the sampler's device is %d", device, self->device));
   }
+  TB_NEED((!step->needs_search || check_has_search(self->searches, &step->step)) &&
+          follow_changes(self->searches, &step->step));
   step->started = true;
   return step;
 }
 
 PyObject *tb_conclude_step(tb_python_step *step) {
   step->ended = true;
-  const bool kept = tb_keep_endings(step) && tb_warn_of_step(step);
+  const bool has_warned = tb_warn_of_step(step);
   tb_step_release(step);
-  return kept ? PyBool_FromLong(step->status) : NULL;
+  return has_warned ? PyBool_FromLong(step->status) : NULL;
 }
 
-static PyObject *run(PyObject *object, PyObject *argument) {
-  TB_ENTERED *self = tb_enter(object);
-  tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
-  TB_NEED(step);
-  TB_UNLOCKED(step->status = tombola_run(self->handle, &step->step, &step->results, &step->error));
-  return tb_conclude_step(step);
+PyObject *tb_next_digest(tb_python_handle *self, tb_python_step *step, tombola_digest digest) {
+  self->digest_bytes = digest.bytes;
+  if (digest.bytes) return PyByteArray_FromStringAndSize(digest.data, (Py_ssize_t)digest.bytes);
+  PyObject *failed = tb_conclude_step(step);
+  Py_CLEAR(self->sharded);
+  return failed;
 }
 
-/* The step is listed before the SDK has it, since listing can fail. */
-static PyObject *unlist_if_failed(PyObject *list, const tb_python_step *step) {
-  if (step->status) PySequence_DelItem(list, -1);
-  return tb_succeeded(step->status, &step->error) ? Py_NewRef(Py_None) : NULL;
+PyObject *tb_merge_digests(tb_python_handle *self, const void *digests, uint32_t count) {
+  tb_python_step *step = (tb_python_step *)self->sharded;
+  tombola_digest next = {0};
+  bool again;
+  TB_UNLOCKED(step->status =
+                  tombola_merge(self->handle, digests, count, &again, &next, &step->error));
+  return tb_next_digest(self, step, again ? next : (tombola_digest){0});
 }
 
-static PyObject *queue(PyObject *object, PyObject *argument, bool replayed) {
-  TB_ENTERED *self = tb_enter_busy(object);
-  tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
-  TB_NEED(step && !PyList_Append(self->in_flight, argument));
-  TB_UNLOCKED(step->status = (replayed ? tombola_prepare : tombola_submit)(
-                  self->handle, &step->step, &step->results, &step->error));
-  if (replayed) {
-    Py_XDECREF(self->refused);
-    self->refused = step->status ? Py_NewRef(argument) : NULL;
-  }
-  return unlist_if_failed(self->in_flight, step);
-}
-
-static PyObject *submit(PyObject *self, PyObject *step) { return queue(self, step, false); }
-
-static PyObject *prepare(PyObject *self, PyObject *step) { return queue(self, step, true); }
-
-static PyObject *capture(PyObject *object, PyObject *arguments) {
-  PyObject *argument, *given;
-  uint32_t capacity = 0;
-  TB_NEED(PyArg_ParseTuple(arguments, "OO", &argument, &given) &&
-          tb_read_number(given, "overlay_capacity", TB_U32, &capacity));
-  TB_ENTERED *self = tb_enter(object);
-  tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
-  TB_NEED(step && !PyList_Append(self->captured, argument));
-  TB_UNLOCKED(step->status = tombola_capture(self->handle, &step->step, &step->results, capacity,
-                                             &step->error));
-  return unlist_if_failed(self->captured, step);
-}
-
-/* The steps before this one end first, and keep their results for their own waits. Returns whether
- * it has failed, or None if ending it would block and `may_block` is false. */
-static PyObject *end_up_to(PyObject *object, PyObject *argument, bool may_block) {
-  TB_NEED(Py_IS_TYPE(argument, tb_step_type) || TB_WRONG_TYPE("step", "a Step", argument));
-  const tb_python_step *step = (tb_python_step *)argument;
-  TB_ENTERED *self = enter(object, false);
-  TB_NEED(self);
-  while (!step->ended) {
-    TB_NEED(!self->closed || TB_REFUSE("the sampler was closed with this step in flight"));
-    bool ready = may_block;
-    if (!ready) TB_CALL(tombola_poll, self->handle, &ready);
-    if (!ready) return Py_NewRef(Py_None);
-    TB_NEED(end_oldest(self));
-  }
-  return PyBool_FromLong(step->status);
-}
-
-static PyObject *wait_for(PyObject *self, PyObject *step) { return end_up_to(self, step, true); }
-
-static PyObject *poll_step(PyObject *self, PyObject *step) { return end_up_to(self, step, false); }
-
-/* ---- Opening and closing ------------------------------------------------------------------- */
+/* ---- Closing ------------------------------------------------------------------------------- */
 
 static void close_if_unused(tb_python_handle *self) {
   if (!self->closed || self->buffers) return;
@@ -185,7 +167,7 @@ static void close_if_unused(tb_python_handle *self) {
 }
 
 void tb_free_buffer(tb_python_handle *self, void *data) {
-  if (is_inherited(self) || !lock(self)) return;
+  if (tb_is_inherited(self) || !lock(self)) return;
   TB_UNLOCKED(tombola_buffer_free(self->handle, data));
   self->buffers--;
   close_if_unused(self);
@@ -198,7 +180,7 @@ static void release_steps(PyObject *list) {
 }
 
 /* A handle that stays open for its buffers cannot abandon its steps, and so waits for them. */
-static void shut(tb_python_handle *self) {
+void tb_shut(tb_python_handle *self) {
   if (self->closed) return;
   for (Py_ssize_t left = self->buffers ? PyList_Size(self->in_flight) : 0; left; left--)
     TB_UNLOCKED(tombola_wait(self->handle, NULL));
@@ -209,68 +191,3 @@ static void shut(tb_python_handle *self) {
   Py_CLEAR(self->refused);
   if (self->sharded) tb_step_release((tb_python_step *)self->sharded);
 }
-
-static PyObject *close_handle(PyObject *object, PyObject *Py_UNUSED(nothing)) {
-  if (is_inherited((tb_python_handle *)object)) return Py_NewRef(Py_None);
-  TB_ENTERED *self = enter(object, false);
-  TB_NEED(self);
-  shut(self);
-  return Py_NewRef(Py_None);
-}
-
-static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
-  TB_SCRATCH arena = {0};
-  tombola_options options = TOMBOLA_OPTIONS_INIT;
-  TB_NEED(PyArg_ParseTuple(arguments, ":Handle") && tb_read_options(&arena, keywords, &options));
-  TB_OWNED *object = PyType_GenericAlloc(type, 0);
-  TB_NEED(object);
-  tb_python_handle *self = (tb_python_handle *)object;
-  self->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-  self->device = options.device;
-  self->in_flight = PyList_New(0);
-  self->captured = PyList_New(0);
-  TB_NEED(self->in_flight && self->captured);
-  self->generation = tb_fork_generation();
-  TB_CALL(tombola_open, &options, &self->handle);
-  return Py_NewRef(object);
-}
-
-static void destroy(PyObject *object) {
-  tb_python_handle *self = (tb_python_handle *)object;
-  if (!is_inherited(self)) shut(self);
-  Py_XDECREF(self->in_flight);
-  Py_XDECREF(self->captured);
-  Py_XDECREF(self->sharded);
-  tb_free_object(object);
-}
-
-static PyObject *backend(PyObject *object, PyObject *Py_UNUSED(nothing)) {
-  TB_ENTERED *self = tb_enter_busy(object);
-  TB_NEED(self);
-  return tb_new_text(tombola_backend_name(tombola_backend_in_use(self->handle)));
-}
-
-static PyMethodDef methods[] = {{"run", run, METH_O, NULL},
-                                {"submit", submit, METH_O, NULL},
-                                {"wait", wait_for, METH_O, NULL},
-                                {"poll", poll_step, METH_O, NULL},
-                                {"reserve", tb_reserve, METH_VARARGS, NULL},
-                                {"capture", capture, METH_VARARGS, NULL},
-                                {"prepare", prepare, METH_O, NULL},
-                                {"compact", tb_compact_rows, METH_VARARGS, NULL},
-                                {"digest_slice", tb_digest_slice, METH_O, NULL},
-                                {"merge", tb_merge, METH_VARARGS, NULL},
-                                {"speculate", tb_speculate, METH_VARARGS, NULL},
-                                {"create_buffer", tb_create_buffer, METH_VARARGS, NULL},
-                                {"put_trie", tb_put_trie, METH_VARARGS, NULL},
-                                {"drop_trie", tb_drop_trie, METH_O, NULL},
-                                {"list_tries", tb_list_tries, METH_NOARGS, NULL},
-                                {"transition", tb_run_transition, METH_VARARGS, NULL},
-                                {"backend", backend, METH_NOARGS, NULL},
-                                {"close", close_handle, METH_NOARGS, NULL},
-                                {0}};
-static PyType_Slot slots[] = {
-    {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
-
-PyType_Spec tb_handle_spec = {"tombola._native.Handle", sizeof(tb_python_handle), 0,
-                              Py_TPFLAGS_DEFAULT, slots};

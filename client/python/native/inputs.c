@@ -1,5 +1,5 @@
 /* A step's logits, masks and draft distributions. */
-#include "client/python/native/step.h"
+#include "client/python/native/step_parts.h"
 
 static tombola_memory memory_of(const tb_tensor *tensor) {
   return tensor->device == TB_HOST ? TOMBOLA_HOST : TOMBOLA_DEVICE;

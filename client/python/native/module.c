@@ -1,5 +1,6 @@
 /* The module tombola._native; _native.pyi lists what it holds. */
-#include "client/python/native/handle.h"
+#include "client/python/native/methods.h"
+#include "client/python/native/results.h"
 #include "client/python/native/settings.h"
 #include "client/python/native/trie.h"
 
@@ -37,6 +38,7 @@ PyMODINIT_FUNC PyInit__native(void) {
   PyTypeObject *handle_type;
   TB_NEED(module && add_type(module, &tb_settings_spec, &tb_settings_type) &&
           add_type(module, &tb_step_spec, &tb_step_type) &&
+          add_type(module, &tb_view_spec, &tb_view_type) &&
           add_type(module, &tb_handle_spec, &handle_type) &&
           add_type(module, &tb_buffer_spec, &tb_buffer_type) &&
           add_type(module, &tb_trie_spec, &tb_trie_type));

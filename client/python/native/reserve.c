@@ -1,5 +1,6 @@
 /* Handle.reserve, which takes the fields of tombola_step_shape in their order. */
 #include "client/python/native/handle.h"
+#include "client/python/native/methods.h"
 
 PyObject *tb_reserve(PyObject *object, PyObject *arguments) {
   PyObject *rows, *vocab_size, *drafts, *top_logprobs, *overlay_capacity;

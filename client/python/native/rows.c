@@ -1,5 +1,5 @@
 /* A step's parallel arrays. */
-#include "client/python/native/step.h"
+#include "client/python/native/step_parts.h"
 
 /* The length of the first part that has an entry for each row; else a row for each of logits. */
 static size_t count_rows(const tombola_step *step, const tb_parts *parts) {
@@ -91,10 +91,9 @@ bool tb_read_rows(tb_python_step *self, const tb_parts *parts) {
   step->row_count = (uint32_t)count;
   /* Otherwise the logits of a whole prompt, [batch, length, vocabulary], would pass unnoticed. */
   const size_t given = (size_t)step->logits.rows + step->sparse_count;
-  if (!parts->kinds && !parts->drafts && !parts->device_drafts && !parts->logits_rows &&
-      given != count)
-    return TB_REFUSE("there are %zu rows of logits for %zu draws; logits_rows can choose", given,
-                     count);
+  self->needs_search = !parts->kinds && !parts->drafts && !parts->device_drafts &&
+                       !parts->logits_rows && given != count;
+  if (self->needs_search && (!parts->sequences || !count)) return tb_refuse_logits_rows(step);
   /* To the SDK, logits with a row_count of 0 are a row each, and not an empty batch. */
   if (!count && (parts->sequences || parts->logits_rows))
     step->logits.rows = step->sparse_count = step->draft_logits.rows = 0;

@@ -1,32 +1,17 @@
 /* Handle.digest_slice and Handle.merge. Each returns the next digest, or once the step has ended
  * whether it failed. */
 #include "client/python/native/handle.h"
-
-static PyObject *next_digest(tb_python_handle *self, tb_python_step *step, tombola_digest digest) {
-  self->digest_bytes = digest.bytes;
-  if (digest.bytes) return PyByteArray_FromStringAndSize(digest.data, (Py_ssize_t)digest.bytes);
-  PyObject *failed = tb_conclude_step(step);
-  Py_CLEAR(self->sharded);
-  return failed;
-}
+#include "client/python/native/methods.h"
 
 PyObject *tb_digest_slice(PyObject *object, PyObject *argument) {
   TB_ENTERED *self = tb_enter(object);
   tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
   TB_NEED(step);
   tombola_digest digest = {0};
-  TB_CALL(tombola_digest_slice, self->handle, &step->step, step->slice, &step->results, &digest);
+  TB_CALL(tombola_digest_slice, self->handle, &step->step, step->slice, &step->owned.results,
+          &digest);
   self->sharded = Py_NewRef(argument);
-  return next_digest(self, step, digest);
-}
-
-PyObject *tb_merge_digests(tb_python_handle *self, const void *digests, uint32_t count) {
-  tb_python_step *step = (tb_python_step *)self->sharded;
-  tombola_digest next = {0};
-  bool again;
-  TB_UNLOCKED(step->status =
-                  tombola_merge(self->handle, digests, count, &again, &next, &step->error));
-  return next_digest(self, step, again ? next : (tombola_digest){0});
+  return tb_next_digest(self, step, digest);
 }
 
 /* The digests come one after another in an array of any type. None abandons the step, if it is

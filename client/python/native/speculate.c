@@ -1,10 +1,13 @@
 /* Handle.speculate: the SDK's loop, with Python's functions as its callbacks. A Step brings the
  * sequence, as its one change, and the models' buffers, as its logits and draft logits. */
 #include "client/python/native/handle.h"
+#include "client/python/native/methods.h"
+#include "client/python/native/results.h"
 
 typedef struct callbacks {
   PyThreadState *thread; /* saved while the loop itself runs */
   PyObject *on_token;
+  PyObject *fill_mask, *advance, *roll_back; /* of the constraint, if there is one */
 } callbacks;
 
 typedef struct model {
@@ -75,6 +78,42 @@ static tombola_status on_token(void *context, const tombola_emitted *emitted,
   return resume(shared, succeeded, stop);
 }
 
+/* Python fills a copy, since an array over the loop's own mask could outlive the loop. */
+static bool call_fill_mask(PyObject *function, int32_t *mask, uint32_t words) {
+  TB_OWNED *copy = new_copy(mask, words);
+  TB_OWNED *answer = copy ? PyObject_CallFunctionObjArgs(function, copy, NULL) : NULL;
+  const size_t bytes = words * sizeof *mask;
+  TB_NEED(answer && ((size_t)PyByteArray_Size(copy) == bytes || TB_REFUSE("the mask was resized")));
+  memcpy(mask, PyByteArray_AsString(copy), bytes);
+  return true;
+}
+
+static tombola_status fill_mask(void *context, int32_t *mask, uint32_t words,
+                                tombola_error *error) {
+  (void)error;
+  callbacks *shared = context;
+  PyEval_RestoreThread(shared->thread);
+  return resume(shared, call_fill_mask(shared->fill_mask, mask, words), false);
+}
+
+static tombola_status call_with_number(callbacks *shared, PyObject *function, long number) {
+  PyEval_RestoreThread(shared->thread);
+  PyObject *answer = PyObject_CallFunction(function, "l", number);
+  const bool succeeded = answer;
+  Py_XDECREF(answer);
+  return resume(shared, succeeded, false);
+}
+
+static tombola_status advance(void *context, int32_t token, tombola_error *error) {
+  (void)error;
+  return call_with_number(context, ((callbacks *)context)->advance, token);
+}
+
+static tombola_status roll_back(void *context, uint32_t count, tombola_error *error) {
+  (void)error;
+  return call_with_number(context, ((callbacks *)context)->roll_back, count);
+}
+
 static bool describe_model(const tb_tensor *tensor, const tombola_logits *logits,
                            uint32_t vocab_size, size_t rows, model *context,
                            tombola_model *described) {
@@ -121,9 +160,12 @@ PyObject *tb_speculate(PyObject *object, PyObject *arguments) {
       .size = sizeof asked, .on_token = on_token, .on_token_context = &shared};
   PyObject *argument;
   int literal;
-  TB_NEED(PyArg_ParseTuple(arguments, "OOOOidp", &argument, &target.function, &drafter.function,
-                           &shared.on_token, &asked.max_drafts, &asked.draft_cost, &literal));
+  TB_NEED(PyArg_ParseTuple(arguments, "OOOOidp|OOO", &argument, &target.function, &drafter.function,
+                           &shared.on_token, &asked.max_drafts, &asked.draft_cost, &literal,
+                           &shared.fill_mask, &shared.advance, &shared.roll_back));
   asked.rule_is_literal = literal;
+  if (shared.roll_back)
+    asked.constraint = (tombola_constraint){fill_mask, advance, roll_back, &shared};
   TB_ENTERED *self = tb_enter(object);
   tb_python_step *step = self ? tb_claim_step(self, argument) : NULL;
   TB_NEED(step && describe(step, &target, &drafter, &asked));

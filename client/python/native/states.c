@@ -1,6 +1,6 @@
 /* A step's changes, and the states of its stateless rows. */
 #include "client/python/native/settings.h"
-#include "client/python/native/step.h"
+#include "client/python/native/step_parts.h"
 #include "core/engine/step.h"
 
 static bool read_settings(tb_python_step *self, PyObject *value, tombola_state *state) {
@@ -41,7 +41,6 @@ static bool read_state(tb_python_step *self, PyObject *value, last_state *last,
     state->excluded = last->state->excluded;
   else
     TB_NEED(tb_read_items(arena, PyTuple_GetItem(fields, EXCLUDED), "excluded", &state->excluded));
-  self->excludes |= state->excluded.count != 0;
   Py_XDECREF(*last->fields);
   *last->fields = Py_NewRef(fields);
   last->state = state;

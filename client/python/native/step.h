@@ -3,39 +3,20 @@
 #define TOMBOLA_CLIENT_PYTHON_NATIVE_STEP_H
 
 #include "client/python/native/values.h"
+#include "client/sdk/owned_results.h"
 
-/* The keyword arguments that make a step; tombola/steps.py describes them. */
-// clang-format off
-#define TB_PARTS(PART)                                                                             \
-  PART(logits) PART(sequences) PART(changes) PART(settings) PART(states) PART(seeds)               \
-  PART(vocab_size) PART(sparse) PART(masks) PART(cuda_stream)                                      \
-  PART(draft_logits) PART(draft_vocab_size) PART(draft_probabilities)                              \
-  PART(kinds) PART(logits_rows) PART(logits_counts) PART(mask_rows) PART(positions)                \
-  PART(score_tokens) PART(drafts) PART(draft_parents) PART(q_rows)                                 \
-  PART(device_drafts) PART(device_draft_counts) PART(draft_limits)                                 \
-  PART(token_stride) PART(top_stride) PART(endings)                                                \
-  PART(device_tokens) PART(device_statuses) PART(device_token_counts) PART(pad_token)              \
-  PART(device_logprobs) PART(device_ranks) PART(device_top_tokens) PART(device_top_logprobs)
-// clang-format on
-
-/* NULL for one that is absent or None. */
-typedef struct tb_parts {
-#define TB_PART_FIELD(name) PyObject *name;
-  TB_PARTS(TB_PART_FIELD)
-} tb_parts;
-
-/* Logits, draft logits, masks, two for device drafts and seven device results; and the arrays of
- * tombola_results. */
-enum { TB_MOST_TENSORS = 12, TB_RESULT_ARRAYS = 21 };
+/* Logits, draft logits, masks, two for device drafts and seven device results. */
+enum { TB_MOST_TENSORS = 12 };
 
 typedef struct tb_python_step {
   PyObject base;
   tombola_step step;
-  tombola_results results;
+  tb_owned_results owned;
+  bool has_slot_axis; /* whether its tokens are a matrix, whatever its sequences turn out to be */
   /* Step(begin, ...) is for tombola_digest_slice alone: its logits are the tokens from there on. */
   bool is_sharded;
   tombola_slice slice;
-  bool excludes; /* whether a state or a change excludes items */
+  bool needs_search; /* its logits are not one row for each draw, which only a search explains */
   int logits_axes;
   int64_t logits_batch; /* the first of three axes */
 
@@ -46,8 +27,7 @@ typedef struct tb_python_step {
   size_t tensor_count;
   tb_work_stream work;
 
-  PyObject *arrays[TB_RESULT_ARRAYS]; /* bytearrays, or NULL */
-  PyObject *endings;                  /* a list of tuples, or NULL for none */
+  PyObject *copies[TB_RESULT_ARRAYS]; /* bytearrays of the results that were asked for, or NULL */
   bool started, ended;
   tombola_status status;
   tombola_error error;
@@ -62,25 +42,7 @@ tb_tensor *tb_step_borrow(tb_python_step *self, PyObject *value, const char *nam
 /* Lets go of the inputs, once the SDK no longer reads them. */
 void tb_step_release(tb_python_step *self);
 
-/* The stages of reading the parts, in their order. */
-bool tb_read_inputs(tb_python_step *self, const tb_parts *parts);
-bool tb_read_rows(tb_python_step *self, const tb_parts *parts);
-bool tb_read_states(tb_python_step *self, const tb_parts *parts);
-bool tb_make_results(tb_python_step *self, const tb_parts *parts);
-
-/* The tensors that stay on the GPU. The first needs the row count, and the second the strides. */
-bool tb_read_device_drafts(tb_python_step *self, const tb_parts *parts);
-bool tb_read_device_results(tb_python_step *self, const tb_parts *parts);
-
-/* Copies the endings, which the handle's next call would take away. */
-bool tb_keep_endings(tb_python_step *self);
-
-/* These warn of excluded ids that a trie lacks, if there are any, since most calls return nothing
- * in which to look. They fail if warnings are errors. */
-bool tb_warn_of_unknown_excluded(uint32_t count);
-bool tb_warn_of_step(const tb_python_step *self);
-
-/* The bytearray of this name, which is empty if the step has no such results. */
-PyObject *tb_result_array(PyObject *self, PyObject *name);
+/* Raises the error of a step whose logits are not one row for each draw. Returns false. */
+bool tb_refuse_logits_rows(const tombola_step *step);
 
 #endif

@@ -34,7 +34,7 @@ from .sampler import DeviceBuffer, Options, Pending, Sampler, sample
 from .sequences import Add, Append, Change, Drop, Fork, State, Truncate, Update
 from .settings import SETTINGS, SettingInfo, Settings, SettingValues, parse_setting
 from .shards import Exchange
-from .speculation import Emitted, Forward, Model, Speculation
+from .speculation import Constraint, Emitted, Forward, Model, Speculation
 from .steps import Kind, Probabilities, Sparse, StepParts, pack_masks
 from .tries import NO_NODE, Transition, Trie, TrieInfo, TrieItem, TrieLevel, TrieListing
 
@@ -52,6 +52,7 @@ __all__ = [
     "BadFileError",
     "BadLogitsError",
     "Change",
+    "Constraint",
     "DeviceBuffer",
     "DeviceFailedError",
     "Drop",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from .errors import Error, InvalidArgumentError, Status, error_for
+from .errors import Error, Status, error_for
 
 _Item = TypeVar("_Item", bound=np.generic)
 _INT32, _UINT32, _UINT64, _FLOAT32 = (
@@ -42,8 +42,9 @@ class Ending(NamedTuple):
 class Results:
     """numpy arrays that are this step's alone, and last as long as they are referred to.
 
-    Those with a slot for each token are shaped [rows], or [rows, token_stride] if the step verifies
-    or was given a `token_stride`. An unused slot holds token -1, origin -1, logprob NaN and rank 0.
+    Those with a slot for each token are shaped [rows] in a step of draws. They are shaped
+    [rows, slots] if the step verifies drafts, has a beam search or was given a `token_stride`.
+    An unused slot holds token -1, origin -1, logprob NaN and rank 0.
     """
 
     __slots__ = ("_step",)
@@ -58,17 +59,15 @@ class Results:
 
     def _top(self, name: str, dtype: np.dtype[_Item]) -> NDArray[_Item]:
         rows, stride, top = self._step.shape()
-        if not top:
-            raise InvalidArgumentError(f"{name} needs room: give the step a top_stride")
         shape = (rows, stride, top) if stride else (rows, top)
         return np.frombuffer(self._step.array(name), dtype).reshape(shape)
 
     def _errors(self, statuses: NDArray[np.int32], name: str) -> dict[int, Error]:
-        messages, size = self._step.array(name), _native.ERROR_BYTES
+        messages, size = memoryview(self._step.array(name)), _native.ERROR_BYTES
         return {
             index: error_for(
                 statuses[index],
-                messages[index * size : (index + 1) * size]
+                bytes(messages[index * size : (index + 1) * size])
                 .split(b"\0")[0]
                 .decode(errors="replace"),
             )
@@ -118,7 +117,7 @@ class Results:
 
     @property
     def top_tokens(self) -> NDArray[np.int32]:
-        """Best first along one more axis, of top_stride, and padded with -1."""
+        """Best first along one more axis, as long as the largest `logprobs`; padded with -1."""
         return self._top("top_tokens", _INT32)
 
     @property
@@ -161,19 +160,15 @@ class Results:
         """A `Status` for each change."""
         return np.frombuffer(self._step.array("change_statuses"), _INT32)
 
-    def _counts(self, name: str, length: int) -> NDArray[np.uint32]:
-        counts = np.frombuffer(self._step.array(name), _UINT32)
-        return counts if counts.size else np.zeros(length, _UINT32)
-
     @property
     def unknown_excluded(self) -> NDArray[np.uint32]:
         """For each stateless row, how many excluded ids the trie lacks. The step also warns."""
-        return self._counts("unknown_excluded", len(self))
+        return np.frombuffer(self._step.array("unknown_excluded"), _UINT32)
 
     @property
     def change_unknown_excluded(self) -> NDArray[np.uint32]:
         """Likewise for each change."""
-        return self._counts("change_unknown_excluded", len(self.change_statuses))
+        return np.frombuffer(self._step.array("change_unknown_excluded"), _UINT32)
 
     @property
     def errors(self) -> dict[int, Error]:
@@ -198,8 +193,13 @@ class Results:
         """The score rows' logprobs, one row after another. A failed row's are NaN."""
         return np.frombuffer(self._step.array("scores"), _FLOAT32)
 
+    @property
+    def score_starts(self) -> NDArray[np.uintp]:
+        """Where each row's `scores` start, and the last row's end. Empty if there are none."""
+        return np.frombuffer(self._step.array("score_starts"), np.uintp)
+
     def scores_of(self, row: int) -> NDArray[np.float32]:
         """One row's part of `scores`."""
         row = range(len(self))[row]
-        starts = np.frombuffer(self._step.array("score_starts"), np.uintp)
+        starts = self.score_starts
         return self.scores[starts[row] : starts[row + 1]] if starts.size else self.scores

@@ -15,8 +15,8 @@ from .results import Results
 from .sequences import Add, Change, State
 from .settings import Settings
 from .shards import Digests, Exchange
-from .speculation import Emitted, Model, Proposer, Speculation, run_loop
-from .steps import Sparse, StepParts
+from .speculation import Constraint, Emitted, Model, Proposer, Speculation, run_loop
+from .steps import PartialIds, Sparse, StepParts
 from .tries import Transition, Trie, TrieInfo, TrieListing, follow_nodes
 
 _Path = str | os.PathLike[str] | None
@@ -156,6 +156,9 @@ class Sampler:
     ) -> Results:
         """Runs a step. With just these two arguments, each sequence draws from its row of logits.
 
+        A beam search takes a row for each of its live beams. The results have room for whatever the
+        rows' settings ask for.
+
         Each change and row succeeds or fails alone. The first failure is raised, with the step's
         `results` attached, unless `check` is off.
         """
@@ -244,9 +247,10 @@ class Sampler:
         best = np.frombuffer(logit_bytes, np.float32).reshape(-1, width)
         counts, sums = np.frombuffer(count_bytes, np.uint32), np.frombuffer(sum_bytes, np.float64)
         if (counts == width).all():
-            return Sparse(ids, best, sums, partial)
+            return Sparse(ids.view(PartialIds) if partial.any() else ids, best, sums, partial)
+        marked = [row.view(PartialIds) if cut else row for row, cut in zip(ids, partial, strict=True)]
         return Sparse(
-            [row[:length] for row, length in zip(ids, counts, strict=True)],
+            [row[:length] for row, length in zip(marked, counts, strict=True)],
             [row[:length] for row, length in zip(best, counts, strict=True)],
             sums,
             partial,
@@ -299,13 +303,15 @@ class Sampler:
         on_token: Callable[[Emitted], object] | None = None,
         max_drafts: int = 4,
         draft_cost: float = 0,
+        constraint: Constraint | None = None,
     ) -> Speculation:
         """Adds a sequence, decodes until it ends or `on_token` returns True, and drops it.
 
         With no `rule` set, a drafter that has logits is verified by `block`. Given `draft_cost`,
         a draft's cost as a fraction of a target call, each round drafts as many as should pay.
+        A `constraint`, such as a grammar, masks the drafter and the target alike.
         """
-        return run_loop(self._handle, sequence, target, drafter, on_token, max_drafts, draft_cost)
+        return run_loop(self._handle, sequence, target, drafter, on_token, max_drafts, draft_cost, constraint)
 
     def host_buffer(self, shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """An array that the "shm" and "cuda" transports share with the server, with no copy.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +38,40 @@ class Model(NamedTuple):
 
 #: A drafter with no logits: given the tokens so far and a count, up to that many that may follow.
 Proposer: TypeAlias = Callable[[NDArray[np.int32], int], Integers]
+
+
+class Constraint(Protocol):
+    """A grammar or any other rule on the output, positioned after the sequence's `output`.
+
+    The loop advances it over drafts to get their masks, and rolls back those that are refused. It
+    is advanced only over tokens that its mask allowed, and never asked for a mask after one of the
+    `stop_tokens`. When the loop returns, it is after exactly the tokens that were emitted.
+    """
+
+    def fill_mask(self, mask: NDArray[np.int32], /) -> None:
+        """Sets the bits of the tokens that may come next: token t is bit t % 32 of word t // 32.
+
+        The mask starts as zeros, and is filled in place.
+        """
+
+    def advance(self, token: int, /) -> object: ...
+
+    def roll_back(self, count: int, /) -> object:
+        """Takes back the last `count` tokens."""
+
+
+def _callbacks_of(constraint: Constraint | None) -> tuple[Callable[..., object], ...]:
+    if constraint is None:
+        return ()
+    fill: Callable[[NDArray[np.int32]], object] = constraint.fill_mask
+
+    def fill_mask(words: bytearray) -> None:
+        mask = np.frombuffer(words, np.int32)
+        answer = fill(mask)
+        if hasattr(answer, "shape") and not mask.any():
+            raise InvalidArgumentError("fill_mask returned an array; fill the one that it is given")
+
+    return fill_mask, constraint.advance, constraint.roll_back
 
 
 class Emitted(NamedTuple):
@@ -96,6 +130,7 @@ def run_loop(
     on_token: Callable[[Emitted], object] | None,
     max_drafts: int,
     draft_cost: float,
+    constraint: Constraint | None,
 ) -> Speculation:
     if not 1 <= max_drafts <= _native.MAX_DRAFTS:
         raise InvalidArgumentError(f"max_drafts must be from 1 to {_native.MAX_DRAFTS}")
@@ -128,7 +163,7 @@ def run_loop(
     )
     has_rule = sequence.settings is not None and "rule" in sequence.settings.as_dict()
     totals, (drafted_at, accepted_at, rate_at) = handle.speculate(
-        step, runner, helper or propose, emit, max_drafts, draft_cost, has_rule
+        step, runner, helper or propose, emit, max_drafts, draft_cost, has_rule, *_callbacks_of(constraint)
     )
     finish, rule, seed, rounds, drafted, accepted, _, rate, per_call = totals
     return Speculation(

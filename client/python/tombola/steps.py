@@ -31,30 +31,46 @@ class _SparseArrays(NamedTuple):
     log_normalizers: Tensor | Sequence[float] | None = None
 
 
+class PartialIds(np.ndarray[Any, np.dtype[np.int32]]):
+    """The ids of partial rows, from `compact`. The type survives slicing, copying and pickling."""
+
+
 class Sparse(_SparseArrays):
     """Rows that each draw as the dense row that is -inf wherever it lists nothing.
 
     A `partial` row instead lists the first tokens of a whole row, and gives that row's token or
-    fails with `NeedsWholeRowError`. The tuple holds the three arrays, and not this flag, so pass it
-    on when making one Sparse from another.
+    fails with `NeedsWholeRowError`. By default a row is partial if its ids are those of a partial
+    row from `compact`, or a slice of them. Pass `partial` on if you convert those arrays.
     """
 
-    #: One for all rows, or one for each.
-    partial: Tensor | Sequence[bool] | bool = False
+    _partial: Tensor | Sequence[bool] | bool | None = None
 
     def __new__(
         cls,
         ids: IntegerRows,
         logits: NumberRows,
         log_normalizers: Tensor | Sequence[float] | None = None,
-        partial: Tensor | Sequence[bool] | bool = False,
+        partial: Tensor | Sequence[bool] | bool | None = None,
     ) -> Self:
         rows = super().__new__(cls, ids, logits, log_normalizers)
-        rows.partial = partial
+        rows._partial = partial
         return rows
 
+    @property
+    def partial(self) -> Tensor | Sequence[bool] | bool:
+        """One for all rows, or one for each."""
+        if self._partial is not None:
+            return self._partial
+        if isinstance(self.ids, list | tuple):
+            return [isinstance(row, PartialIds) for row in self.ids]
+        return isinstance(self.ids, PartialIds)
+
+    @partial.setter
+    def partial(self, partial: Tensor | Sequence[bool] | bool) -> None:
+        self._partial = partial
+
     def _replace(self, **changes: Any) -> Self:
-        return type(self)(**{**self._asdict(), "partial": self.partial, **changes})
+        return type(self)(**{**self._asdict(), "partial": self._partial, **changes})
 
 
 class Probabilities(NamedTuple):
@@ -83,9 +99,11 @@ class StepParts(TypedDict, total=False):
     #: A cudaStream_t, in place of the tensors' current stream.
     cuda_stream: int | None
 
+    #: By default a search's row is `Kind.BEAM`, and any other `Kind.DRAW`.
     kinds: PerRow | None
     #: A row reads `logits_counts` rows from `logits_rows` on, and as many masks from `mask_rows` on
-    #: (-1 is none). By default each starts where the one before ended. A beam row gives its count.
+    #: (-1 is none). By default each starts where the one before ended, and a search reads a row
+    #: for each live beam.
     logits_rows: PerRow | None
     logits_counts: PerRow | None
     mask_rows: PerRow | None
@@ -110,10 +128,10 @@ class StepParts(TypedDict, total=False):
     settings: dict[str, Any] | None
     seeds: PerRow | None
 
-    #: The most tokens that a row may give. Rounds have enough by default; a search needs its width.
+    #: Fixes the slots of a row, and fails a row that could need more. By default there are enough.
     token_stride: int | None
-    #: The most top logprobs to return for a token. By default, the last axis of the device's top
-    #: entries, or else what stateless rows ask for.
+    #: Fixes the top logprobs of a token, and drops any more. By default it is the last axis of the
+    #: device's top entries, or else the largest `logprobs` setting of the rows.
     top_stride: int | None
     #: False leaves the results' `endings` empty, and so saves listing the items at a trie's leaves.
     endings: bool | None

@@ -20,7 +20,7 @@ static int most_drawn_first(const void *left, const void *right) {
   return a->token - b->token;
 }
 
-static tb_exit score(const tb_job *job, uint32_t row, float *logprobs) {
+static tb_exit score(const tb_job *job, uint32_t row) {
   tombola_settings settings = job->settings;
   settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
   const tombola_state state = tb_job_state(job, &settings);
@@ -29,10 +29,7 @@ static tb_exit score(const tb_job *job, uint32_t row, float *logprobs) {
   step.states = &state;
   step.state_count = 1;
   step.kinds = &kind;
-  tombola_results results = TOMBOLA_RESULTS_INIT;
-  results.scores = logprobs;
-  results.scores_capacity = job->file.vocab_size;
-  return tb_job_run(job, &step, &results);
+  return tb_job_run(job, &step);
 }
 
 static void print_shares(const bar *line, uint64_t draws) {
@@ -66,21 +63,18 @@ static void print_bars(const tb_job *job, const bar *bars, size_t count) {
 
 tb_exit tb_print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts) {
   const uint32_t vocab_size = job->file.vocab_size;
-  float *logprobs = tb_must(calloc(vocab_size, sizeof *logprobs));
+  TB_OR_EXIT(score(job, row));
+  const float *logprobs = job->results->scores;
   bar *bars = tb_must(calloc(vocab_size, sizeof *bars));
-  const tb_exit status = score(job, row, logprobs);
-  if (!status) {
-    size_t kept = 0;
-    for (uint32_t token = 0; token < vocab_size; token++) {
-      if (logprobs[token] == -INFINITY && !counts[token]) continue;
-      bars[kept++] = (bar){(int32_t)token, counts[token], exp((double)logprobs[token])};
-    }
-    qsort(bars, kept, sizeof *bars, most_drawn_first);
-    printf("%srow %" PRIu32 ": %" PRIu64 " draws from %zu possible token%s\n", row ? "\n" : "", row,
-           job->arguments->draws, kept, kept == 1 ? "" : "s");
-    print_bars(job, bars, kept);
+  size_t kept = 0;
+  for (uint32_t token = 0; token < vocab_size; token++) {
+    if (logprobs[token] == -INFINITY && !counts[token]) continue;
+    bars[kept++] = (bar){(int32_t)token, counts[token], exp((double)logprobs[token])};
   }
+  qsort(bars, kept, sizeof *bars, most_drawn_first);
+  printf("%srow %" PRIu32 ": %" PRIu64 " draws from %zu possible token%s\n", row ? "\n" : "", row,
+         job->arguments->draws, kept, kept == 1 ? "" : "s");
+  print_bars(job, bars, kept);
   free(bars);
-  free(logprobs);
-  return status;
+  return TB_EXIT_OK;
 }

@@ -33,8 +33,8 @@ static tb_exit check_drafts(const tb_job *job) {
 }
 
 static tb_exit open_drafter(tb_verification *self) {
-  tb_logits_file *file = &rounds->draft_file;
-  const tb_verify_options *given = &rounds->job->arguments->verify;
+  tb_logits_file *file = &self->draft_file;
+  const tb_verify_options *given = &self->job->arguments->verify;
   tombola_error error;
   if (tb_logits_file_open(given->draft, given->draft_tensor, file, &error))
     return TB_FAILED("%s: %s", given->draft, error.message);
