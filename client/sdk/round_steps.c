@@ -41,17 +41,22 @@ static uint32_t run_of(const tb_round_steps *self, uint32_t row) {
   return self->share_logits ? 0 : row;
 }
 
-/* The step has only the drafter's rows for this offset, so that a served one sends no others. */
+/* Rows with logits of their own get only those of this offset, so that a served step sends no
+ * others. Shared logits keep their numbers, which the message of a failure gives. */
 static void plan_drafting(tb_round_steps *self, tombola_step *step) {
   tombola_logits *logits = &step->draft_logits;
   *logits = self->draft;
-  logits->data =
-      (const char *)logits->data + self->offset * logits->stride * tb_dtype_bytes(logits->dtype);
-  logits->stride *= logits->rows;
-  logits->rows = run_of(self, self->row_count - 1) + 1;
+  if (self->share_logits) {
+    logits->rows = self->offset + 1;
+  } else {
+    logits->data =
+        (const char *)logits->data + self->offset * logits->stride * tb_dtype_bytes(logits->dtype);
+    logits->stride *= logits->rows;
+    logits->rows = self->row_count;
+  }
   for (uint32_t row = 0; row < self->row_count; row++) {
     self->kinds[row] = TOMBOLA_DRAFT;
-    self->logits_rows[row] = run_of(self, row);
+    self->logits_rows[row] = self->share_logits ? self->offset : row;
   }
 }
 
