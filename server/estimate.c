@@ -36,6 +36,18 @@ static uint64_t searched_by(const tombola_step *step, uint32_t row, const tb_seq
   return own->settings && own->settings->no_repeat_ngram ? tokens_of(own) : 0;
 }
 
+/* Unless the step says, a search reads up to its width. One that the step adds has only one beam.
+ */
+static uint64_t most_read_by(const tombola_step *step, uint32_t row,
+                             const tb_sequences *sequences) {
+  const tb_sequence *own =
+      step->sequences && !step->logits_counts ? find(sequences, step->sequences[row]) : NULL;
+  if (!own || !own->search) return tb_row_logits_count(step, row);
+  const uint64_t width = (uint64_t)own->config.settings.beam_width;
+  const uint64_t given = (uint64_t)step->logits.rows + step->sparse_count;
+  return width < given ? width : given;
+}
+
 tb_estimate tb_estimate_step(const tombola_step *step, size_t score_count,
                              const tb_sequences *sequences) {
   uint64_t reads = 0, time = FOR_EACH_PART + score_count * FOR_A_SCORE;
@@ -43,7 +55,7 @@ tb_estimate tb_estimate_step(const tombola_step *step, size_t score_count,
     time += FOR_EACH_PART + cost_of_change(&step->changes[i], sequences);
   for (uint32_t i = 0; i < step->state_count; i++) time += tokens_of(&step->states[i]);
   for (uint32_t row = 0; row < step->row_count; row++) {
-    uint64_t count = tb_row_logits_count(step, row);
+    uint64_t count = most_read_by(step, row, sequences);
     if (count > TOMBOLA_MAX_BEAM_WIDTH) count = TOMBOLA_MAX_BEAM_WIDTH; /* none reads more */
     reads += count;
     time += count * (FOR_EACH_PART + searched_by(step, row, sequences));

@@ -18,6 +18,8 @@ typedef struct worker {
   /* These ride along with the next step. */
   tombola_change changes[2 * BATCH];
   uint32_t change_count;
+
+  tombola_results *results; /* each step sizes and fills them */
 } worker;
 
 static void admit(worker *self) {
@@ -34,15 +36,15 @@ static void admit(worker *self) {
   }
 }
 
-static void retire(worker *self, const tombola_finish *finishes) {
+static void retire(worker *self) {
   uint32_t kept = 0;
   for (uint32_t row = 0; row < self->rows; row++) {
-    if (finishes[row]) {
+    if (self->results->finishes[row]) {
       self->changes[self->change_count++] =
           (tombola_change){.kind = TOMBOLA_DROP, .sequence = self->sequences[row]};
     } else {
       self->sequences[kept] = self->sequences[row];
-      self->tokens[kept++] = self->tokens[row];
+      self->tokens[kept++] = self->results->tokens[row];
     }
   }
   self->rows = kept;
@@ -60,29 +62,27 @@ static tombola_status advance(worker *self, tombola *handle, tombola_error *erro
   step.row_count = self->rows;
   step.sequences = self->sequences;
 
-  tombola_finish finishes[BATCH];
-  tombola_results results = TOMBOLA_RESULTS_INIT;
-  results.tokens = self->tokens;
-  results.finishes = finishes;
-  const tombola_status status = tombola_run(handle, &step, &results, error);
+  const tombola_status status = tombola_run(handle, &step, self->results, error);
   if (status) return status;
 
   for (uint32_t row = 0; row < step.row_count; row++) {
-    printf("request %d: token %d%s", (int)self->sequences[row], self->tokens[row],
+    printf("request %d: token %d%s", (int)self->sequences[row], self->results->tokens[row],
            row + 1 < step.row_count ? ", " : "\n");
   }
   self->change_count = 0;
-  retire(self, finishes);
+  retire(self);
   return TOMBOLA_OK;
 }
 
 int main(void) {
+  worker self = {.results = tombola_results_new()};
+  if (!self.results) return 1;
   tombola *handle;
   tombola_error error;
   tombola_status status = tombola_open(NULL, &handle, &error);
-  worker self = {0};
   for (admit(&self); !status && self.rows; admit(&self)) status = advance(&self, handle, &error);
   if (status) fprintf(stderr, "%s\n", error.message);
   tombola_close(handle);
+  tombola_results_free(self.results);
   return status != TOMBOLA_OK;
 }

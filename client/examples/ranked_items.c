@@ -19,7 +19,8 @@ static tombola_status put_catalog(tombola *handle, tombola_error *error) {
   return status;
 }
 
-static tombola_status search(tombola *handle, tombola_endings *endings, tombola_error *error) {
+static tombola_status search(tombola *handle, const tombola_results *results,
+                             tombola_error *error) {
   tombola_settings settings = tombola_default_settings();
   settings.beam_width = WIDTH;
   const tombola_change add = {
@@ -29,40 +30,37 @@ static tombola_status search(tombola *handle, tombola_endings *endings, tombola_
   tombola_status status = tombola_apply(handle, &add, error);
 
   float logits[WIDTH][VOCAB_SIZE];
-  uint32_t beams = 1;
-  int32_t tokens[WIDTH] = {0}, parents[WIDTH];
   tombola_step step = TOMBOLA_STEP_INIT;
   step.vocab_size = VOCAB_SIZE;
+  step.logits = (tombola_logits){.data = logits, .dtype = TOMBOLA_F32, .rows = 1};
   step.row_count = 1;
   step.sequences = &add.sequence;
-  step.kinds = &(const tombola_row_kind){TOMBOLA_BEAM};
-  step.logits_counts = &step.logits.rows;
-  tombola_results results = TOMBOLA_RESULTS_INIT;
-  results.token_counts = &beams;
-  results.token_stride = WIDTH;
-  results.tokens = tokens;
-  results.origins = parents;
-  results.endings = endings;
 
-  while (!status && beams) {
-    for (uint32_t beam = 0; beam < beams; beam++) toy_forward(tokens[beam], logits[beam]);
-    step.logits = (tombola_logits){.data = logits, .dtype = TOMBOLA_F32, .rows = beams};
-    status = tombola_run(handle, &step, &results, error);
-    /* A real model would now give beam i the cache of beam parents[i]. */
+  /* Each step has a row of logits for each live beam, of which there is one at first. */
+  toy_forward(0, logits[0]);
+  while (!status && step.logits.rows) {
+    status = tombola_run(handle, &step, results, error);
+    step.logits.rows = status ? 0 : results->token_counts[0];
+    /* A real model would now give beam i the cache of beam results->origins[i]. */
+    for (uint32_t beam = 0; beam < step.logits.rows; beam++)
+      toy_forward(results->tokens[beam], logits[beam]);
   }
   return status;
 }
 
 int main(void) {
+  tombola_results *results = tombola_results_new();
+  if (!results) return 1;
   tombola *handle;
   tombola_error error;
-  tombola_endings endings = {0};
   const int failed = tombola_open(NULL, &handle, &error) || put_catalog(handle, &error) ||
-                     search(handle, &endings, &error);
+                     search(handle, results, &error);
   if (failed) fprintf(stderr, "%s\n", error.message);
+  const tombola_endings endings = failed ? (tombola_endings){0} : results->endings[0];
   for (size_t i = 0; i < endings.count; i++)
     for (size_t item = 0; item < endings.items[i].items.count; item++)
       printf("%.2f %s\n", endings.items[i].score, endings.items[i].items.ids[item]);
   tombola_close(handle);
+  tombola_results_free(results);
   return failed;
 }

@@ -1,7 +1,17 @@
 /* Tombola: logits in, tokens out. The same logits, settings and seed give the same tokens on any
  * hardware, in any batch, embedded or served.
  *
- * Link libtombola to draw in this process, or libtombola_grpc, which can also use a server.
+ * Link libtombola to draw in this process, or libtombola_grpc, which can also use a server. This
+ * header goes from the simplest use to the most specialised, and most programs need only the first
+ * four sections:
+ *
+ *   Handles       open and close the sampler
+ *   One token     tombola_sample draws from one row of logits, and keeps nothing
+ *   One sequence  tombola_apply adds a sequence, and tombola_next draws its tokens
+ *   Batches       tombola_run runs a step: draws, drafts and beam searches of many sequences
+ *
+ * The rest is for engines: steps in flight, shared buffers, tries, CUDA graphs, compact rows and
+ * shards. <tombola/speculate.h> has a whole loop of speculative decoding.
  *
  *   tombola *handle;
  *   tombola_error error;
@@ -120,28 +130,36 @@ TOMBOLA_API tombola_status tombola_next(tombola *handle, uint64_t sequence, cons
 
 /* ---- Batches ------------------------------------------------------------------------------- */
 
-/* Results that the library sizes for each step that fills them, and that serve any number of steps
- * in turn, with any call that takes results:
+/* A step needs only its logits and the sequences that they are for. The library knows which of
+ * those are beam searches, and makes room for whatever their settings ask for:
  *
  *   tombola_results *results = tombola_results_new();
- *   status = tombola_run(handle, &step, results, &error);
- *   ... results->tokens[row * results->token_stride] ...
+ *   tombola_step step = TOMBOLA_STEP_INIT;
+ *   step.vocab_size = vocab_size;
+ *   step.logits = (tombola_logits){.data = logits, .dtype = TOMBOLA_F32, .rows = count};
+ *   step.row_count = count;
+ *   step.sequences = ids;
+ *   if (!tombola_run(handle, &step, results, &error))
+ *     for (uint32_t row = 0; row < count; row++) emit(ids[row], results->tokens[row]);
  *   tombola_results_free(results);
+ */
+
+/* Makes results that the library sizes for each step; NULL if memory runs out. Any call that takes
+ * results takes these, and they serve any number of steps in turn, but only one in flight.
  *
  * Read the arrays' pointers and the strides anew after each step. token_stride fits the longest
  * round or the widest search, and is 1 for draws. top_stride fits the rows' `logprobs` settings,
- * and an unused top entry holds -1 and -inf. Each step in flight needs results of its own. You may
- * set the device arrays, and then also the strides that they have.
+ * and an unused top entry holds -1 and -inf. You may set the device arrays, and then also set the
+ * strides that they have.
  *
  * Room for a search's beams and for top entries is made after the step has run. If that fails, the
- * call returns OUT_OF_MEMORY or LIMIT_EXCEEDED, and the results hold what fits.
- * Returns NULL if memory runs out. */
+ * call returns OUT_OF_MEMORY or LIMIT_EXCEEDED, and the results hold what fits. */
 TOMBOLA_API tombola_results *tombola_results_new(void);
 
 /* Accepts NULL. No step in flight may still fill them. */
 TOMBOLA_API void tombola_results_free(tombola_results *results);
 
-/* Runs a step and fills `results`, which may be NULL.
+/* Runs a step and fills `results`: those of tombola_results_new, your own arrays, or NULL.
  *
  * Each change and each row succeeds or fails alone, and one that fails moves nothing. The call
  * returns the first such failure, so that none goes unseen; the status arrays tell the rest. A step

@@ -33,9 +33,7 @@ def search(model: Any, prompt: list[int], trie: tombola.Trie, width: int) -> lis
         sampler.apply(tombola.Add(1, settings, prompt, trie="catalog"))
         while True:
             logits = model(inputs, past_key_values=cache, logits_to_keep=1).logits
-            step = sampler.step(
-                logits, 1, kinds=tombola.Kind.BEAM, logits_counts=len(logits), token_stride=width
-            )
+            step = sampler.step(logits, 1)
             if step.finishes[0]:
                 return step.endings[0]
             live = step.token_counts[0]

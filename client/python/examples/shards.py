@@ -49,12 +49,11 @@ def decode(rank: int) -> None:
                 begin=rank * width,
                 vocab_size=vocab_size,
                 all_gather=all_gather,
-                top_stride=3,
             )
             tokens.append(int(sharded.tokens[0]))
 
             # Only to check: what that spares a worker.
-            whole = sampler.step(all_gather(logits), 2, vocab_size=vocab_size, top_stride=3)
+            whole = sampler.step(all_gather(logits), 2, vocab_size=vocab_size)
             agreed += all(
                 getattr(sharded, name).tobytes() == getattr(whole, name).tobytes()
                 for name in ("tokens", "logprobs", "ranks", "top_tokens", "top_logprobs")

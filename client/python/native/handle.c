@@ -89,8 +89,9 @@ tb_python_handle *tb_enter(PyObject *object) {
 /* ---- Steps --------------------------------------------------------------------------------- */
 
 static bool adds_search(const tombola_change *change) {
-  return change->kind == TOMBOLA_ADD && change->state.settings &&
-         change->state.settings->beam_width;
+  const tombola_settings *settings = change->state.settings;
+  return change->kind == TOMBOLA_ADD && settings &&
+         (settings->beam_width || settings->beam_widths.count);
 }
 
 /* Keeps `searches` up to date with a step's changes. */
