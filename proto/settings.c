@@ -62,7 +62,14 @@ static bool phrases_to_wire(const tombola_phrases *phrases, Tombola__V1__PhraseL
   return list->items;
 }
 
+static bool stages_to_wire(const tombola_stages *stages, Tombola__V1__StageList *list) {
+  list->n_items = stages->count;
+  list->items = (Tombola__V1__Stage *)stages->items;
+  return true;
+}
+
 static bool list_to_wire(tb_setting_type type, const void *value, void *list, tb_arena *arena) {
+  if (type == TB_SETTING_STAGES) return stages_to_wire(value, list);
   if (type == TB_SETTING_RANGES) return ranges_to_wire(value, list, arena);
   if (type == TB_SETTING_BIASES) return biases_to_wire(value, list, arena);
   if (type == TB_SETTING_PHRASES) return phrases_to_wire(value, list, arena);
@@ -130,7 +137,15 @@ static bool phrases_from_wire(const Tombola__V1__PhraseList *list, tombola_phras
   return phrases->items;
 }
 
+static bool stages_from_wire(const Tombola__V1__StageList *list, tombola_stages *stages) {
+  static const tombola_stage none[1];
+  *stages =
+      (tombola_stages){list->n_items ? (const tombola_stage *)list->items : none, list->n_items};
+  return true;
+}
+
 static bool list_from_wire(tb_setting_type type, const void *list, void *value, tb_arena *arena) {
+  if (type == TB_SETTING_STAGES) return stages_from_wire(list, value);
   if (type == TB_SETTING_RANGES) return ranges_from_wire(list, value, arena);
   if (type == TB_SETTING_BIASES) return biases_from_wire(list, value, arena);
   if (type == TB_SETTING_PHRASES) return phrases_from_wire(list, value, arena);

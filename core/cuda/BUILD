@@ -29,5 +29,6 @@ c_library(
         "//core/cuda/device",
         "//core/cuda/kernel",
         "//core/draw",
+        "//core/settings",
     ],
 )

@@ -93,7 +93,7 @@ void tb_pack_reports(tb_packet *packet, const tb_task *task, const tb_device_res
     packed->slot = pack_slot(packet, &task->reports[task->report_count - 1], device->top_stride);
   if (has_own_basis(task->reports)) {
     packed->raw = pack_second_view(packet, task->reports->basis, false);
-    packed->raw_temperature = packed->temperature == 0 ? 1 : packed->temperature;
+    packed->raw_temperature = packed->temperature;
     packed->has_normalizer = false;
     return;
   }

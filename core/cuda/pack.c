@@ -27,7 +27,9 @@ static void ask_for_shortcuts(const packer *to, const tb_task *task, tb_cuda_tas
   tb_cuda_view *view = &packed->view;
   tb_cuda_arena *scratch = &to->packet->scratch;
   const bool keeps_many = !packed->top_k || packed->top_k > TB_CUDA_SHORTLIST;
-  const bool sums = task->report_count || (keeps_many && (packed->top_p < 1 || task->draft >= 0));
+  const tb_chain *chain = &task->plan->params->chain;
+  const bool weighs = packed->top_p < 1 || !tb_is_outlined(chain) || task->draft >= 0;
+  const bool sums = task->report_count || (keeps_many && weighs);
   if (sums && view->window_count > TB_CUDA_THREADS / 2) to->launch->grid.has_helpers = true;
   if (!keeps_many || (!view->window_count && view->listed_count <= TB_CUDA_SHORTLIST)) return;
 
@@ -38,9 +40,10 @@ static void ask_for_shortcuts(const packer *to, const tb_task *task, tb_cuda_tas
   float *bounds = tb_cuda_take(scratch, count * sizeof *bounds).device;
   view->noise_bounds = bounds ? bounds + 1 : NULL;
 
-  const bool shares_whole_row =
-      !packed->top_k && (packed->min_p_last || packed->log_min_p == -INFINITY);
-  if (packed->top_p == 1 || packed->needs_cut || !shares_whole_row || packed->cut_rate == 0) return;
+  const bool shares_whole_row = !packed->top_k && chain->outline.before.gap == -INFINITY;
+  if (packed->top_p == 1 || !tb_is_outlined(chain) || packed->needs_cut || !shares_whole_row ||
+      packed->top_p_rate == 0)
+    return;
   view->estimates = tb_cuda_take(scratch, tb_tile_count(view) * sizeof *view->estimates).device;
   view->is_plain = false;
 }
@@ -48,10 +51,12 @@ static void ask_for_shortcuts(const packer *to, const tb_task *task, tb_cuda_tas
 static void choose_route(const tb_task *task, tb_cuda_task *packed) {
   const uint32_t top_k = packed->shortlist_count = packed->top_k;
   packed->route = TB_ROUTE_LONG;
-  if (!top_k && packed->log_min_p == -INFINITY && (packed->top_p == 1 || packed->view.estimates))
+  const tb_chain *chain = &task->plan->params->chain;
+  if (!tb_is_outlined(chain) || chain->outline.after.count) return;
+  if (!top_k && packed->gap == -INFINITY && (packed->top_p == 1 || packed->view.estimates))
     packed->route = packed->top_p == 1 ? TB_ROUTE_UNTRUNCATED : TB_ROUTE_TOP_P;
   if (!packed->draws || packed->needs_cut || !top_k || top_k > TB_CUDA_MOST_LEAN_K ||
-      (packed->cut_rate == 0 && top_k > 1))
+      (packed->top_p_rate == 0 && top_k > 1))
     return;
   packed->route = TB_ROUTE_TOP_K;
 
@@ -80,6 +85,26 @@ static tombola_status status_if_empty(const tb_job *job, const tb_row_plan *plan
   return plan->may_be_empty || job->beam_top_k ? TOMBOLA_OK : TOMBOLA_NOTHING_LEFT;
 }
 
+static void pack_chain(const tb_row_plan *plan, tb_cuda_task *packed) {
+  const tb_chain *chain = &plan->params->chain;
+  const tb_outline *outline = &chain->outline;
+  packed->is_greedy = chain->temperature == 0;
+  packed->temperature = packed->is_greedy ? 1 : chain->temperature;
+  packed->drops_head = chain->drops_head;
+  packed->stage_count = chain->count;
+  packed->last_top_p = chain->last_top_p;
+  for (uint32_t i = 0; i < chain->count; i++) packed->stages[i] = chain->stages[i];
+
+  const float temperature = packed->top_p_temperature = outline->top_p_temperature;
+  const bool has_rate = temperature > 0x1p-60F && temperature < 0x1p60F;
+  packed->top_p_rate = has_rate ? tb_scale_of(0, temperature).rate : 0;
+  packed->top_p = outline->top_p;
+  const uint32_t count = outline->before.count;
+  packed->top_k = count < plan->columns || count == 1 ? count : 0;
+  packed->gap_follows_top_p = outline->after.gap > -INFINITY;
+  packed->gap = packed->gap_follows_top_p ? outline->after.gap : outline->before.gap;
+}
+
 /* What the tasks of a job have in common. */
 typedef struct family {
   const tb_job *job;
@@ -89,7 +114,6 @@ typedef struct family {
 
 static void pack_task(packer *to, const family *of, uint32_t index) {
   const tb_task task = tb_task_at(of->job, index);
-  const tb_sampling_params *params = task.plan->params;
   tb_cuda_grid *grid = &to->launch->grid;
   /* It is written in place, unless this try is only counting. */
   tb_cuda_task spare, *packed = take_next(&to->task, sizeof *packed).host;
@@ -100,17 +124,9 @@ static void pack_task(packer *to, const family *of, uint32_t index) {
   packed->row = of->job->row;
   packed->index = index;
   packed->noise = task.plan->noise;
-  packed->log_min_p = params->log_min_p;
-  packed->top_p = params->top_p;
-  packed->temperature = params->temperature;
-  packed->cut_temperature = params->cut_temperature;
-  const bool has_rate = params->cut_temperature > 0x1p-60F && params->cut_temperature < 0x1p60F;
-  packed->cut_rate = has_rate ? tb_scale_of(0, params->cut_temperature).rate : 0;
-  packed->top_k = params->top_k < task.plan->columns ? params->top_k : 0;
-  if (params->temperature == 0) packed->top_k = 1;
+  pack_chain(task.plan, packed);
   packed->draft = task.draft;
   packed->has_device_drafts = of->job->device_drafts;
-  packed->min_p_last = params->min_p_last;
   packed->draws = task.draw && task.draft < 0;
   packed->needs_cut = task.draft >= 0;
   packed->if_empty = (uint8_t)status_if_empty(of->job, task.plan);

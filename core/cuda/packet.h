@@ -161,15 +161,19 @@ typedef struct __attribute__((aligned(16))) tb_cuda_task {
   uint32_t index; /* in its job */
 
   tb_noise_key noise;
-  double log_min_p, top_p;
-  float temperature, cut_temperature;
-  float cut_rate;           /* log2(e) / cut_temperature, or 0 if that would need scaling */
-  uint32_t top_k;           /* 1 if it is greedy */
+  float temperature; /* of the draw; a stage that works one out leaves it in the block's copy */
+  /* The chain's outline, for the short routes. */
+  float top_p_temperature;
+  float top_p_rate; /* log2(e) / top_p_temperature, or 0 if that would need scaling */
+  uint32_t top_k;   /* of the cuts before top-p */
+  double top_p, gap;
   uint32_t shortlist_count; /* on a route by top-k: the tokens that the draw or the report needs */
   int32_t draft;            /* the token that it judges under `token` or `block`, or -1 */
   uint8_t route;
   bool has_device_drafts;
-  bool min_p_last;
+  bool gap_follows_top_p;
+  bool is_greedy, drops_head;
+  uint8_t stage_count, last_top_p;
   bool draws;
   bool needs_cut;   /* the processed distribution is measured, so its exact end matters */
   uint8_t if_empty; /* its status if the row has nothing left */
@@ -182,6 +186,8 @@ typedef struct __attribute__((aligned(16))) tb_cuda_task {
   double log_normalizer;   /* of a sparse row, if it has one */
   float raw_temperature;
   bool has_normalizer;
+
+  tb_stage stages[TB_MOST_STAGES]; /* for the long route */
 } tb_cuda_task;
 
 /* ---- Jobs ---- */
@@ -193,6 +199,7 @@ typedef struct __attribute__((aligned(16))) tb_cuda_result {
   /* Of a task that judges a draft: the draft's chance, and the distribution's keys and mass. */
   double probability;
   uint64_t kept_low, kept_high, mass;
+  float temperature;
 } tb_cuda_result;
 
 /* As in tb_device_drafts. */

@@ -6,6 +6,7 @@
 #include "core/base/float_mode.h"
 #include "core/base/seeds.h"
 #include "core/cpu/backend.h"
+#include "core/settings/chain.h"
 
 /* Several tiles, and a last chunk that is not whole. */
 enum { COLUMNS = 4203, ROWS = 4 };
@@ -16,14 +17,14 @@ enum { ANSWERS = 2 * ROWS + 1, DRAFTER = 2, TARGET = 3 };
 static const struct {
   tombola_dtype dtype;
   float temperature;
-  uint32_t top_k;
-  double top_p, log_min_p;
+  int32_t top_k;
+  double top_p, min_p;
   tombola_logprobs_mode mode;
 } cases[ROWS] = {
-    {TOMBOLA_F32, 0, 0, 1, -INFINITY, TOMBOLA_LOGPROBS_RAW},
-    {TOMBOLA_BF16, 0.8F, 50, 0.9, -INFINITY, TOMBOLA_LOGPROBS_PROCESSED},
-    {TOMBOLA_F16, 1.3F, 0, 0.7, -INFINITY, TOMBOLA_LOGPROBS_RAW},
-    {TOMBOLA_F32, 0.6F, 0, 1, -3, TOMBOLA_LOGPROBS_PROCESSED},
+    {TOMBOLA_F32, 0, 0, 1, 0, TOMBOLA_LOGPROBS_RAW},
+    {TOMBOLA_BF16, 0.8F, 50, 0.9, 0, TOMBOLA_LOGPROBS_PROCESSED},
+    {TOMBOLA_F16, 1.3F, 0, 0.7, 0, TOMBOLA_LOGPROBS_RAW},
+    {TOMBOLA_F32, 0.6F, 0, 1, 0.05, TOMBOLA_LOGPROBS_PROCESSED},
 };
 
 typedef struct answer {
@@ -54,14 +55,14 @@ static void set_trial(trial *of) {
   of->no_overlay.count = 0;
   for (uint32_t row = 0; row < ROWS; row++) {
     const float spread = cases[row].dtype == TOMBOLA_F16 ? 1 : 0x1p14F;
-    const float temperature = cases[row].temperature * spread;
-    of->params[row] = (tb_sampling_params){.penalties = {1.3F, 0.1F, 0.2F},
-                                           .temperature = temperature,
-                                           .cut_temperature = temperature,
-                                           .log_min_p = cases[row].log_min_p,
-                                           .top_k = cases[row].top_k,
-                                           .top_p = cases[row].top_p,
-                                           .raw_temperature = spread};
+    tombola_settings settings = tombola_default_settings();
+    settings.temperature = cases[row].temperature * spread;
+    settings.top_k = cases[row].top_k;
+    settings.top_p = cases[row].top_p;
+    settings.min_p = cases[row].min_p;
+    of->params[row] =
+        (tb_sampling_params){.penalties = {1.3F, 0.1F, 0.2F}, .raw_temperature = spread};
+    (void)tb_chain_compile(&settings, &of->params[row].chain, NULL);
     of->plans[row] =
         (tb_row_plan){.vocab_size = COLUMNS,
                       .input = {TB_DENSE, cases[row].dtype, .dense.logits = of->halves},

@@ -28,7 +28,7 @@ TB_INLINE double tb_probability(float weight, uint64_t mass) { return weight / (
  * i drafts with offset i. */
 TB_INLINE double tb_acceptance_uniform(tb_noise_key round, uint32_t offset) {
   round.purpose = TB_PURPOSE(TB_ACCEPTING, offset);
-  return (double)(tb_uniform_bits(&round) >> 11) * 0x1p-53;
+  return tb_uniform_of(&round);
 }
 
 TB_INLINE bool tb_token_accepts(double p, double q, double uniform, double threshold) {

@@ -4,6 +4,7 @@
 #ifndef TOMBOLA_CORE_DRAW_ARITHMETIC_H
 #define TOMBOLA_CORE_DRAW_ARITHMETIC_H
 
+#include "core/draw/moments.h"
 #include "core/draw/noise.h"
 #include "core/draw/scalar.h"
 
@@ -102,6 +103,18 @@ TB_INLINE lanes_f32 tb_weight(lanes_f32 logit, const tb_scale *scale) {
 TB_INLINE lanes_f32 tb_residual(lanes_f32 target_weight, lanes_f32 draft_weight,
                                 const tb_residual_scale *scale) {
   return lanes_max(target_weight * scale->target - draft_weight * scale->draft, lanes_of(0));
+}
+
+/* A token's term of tb_entropy_sums.depths, to be rounded as its weight is. The weight is in range.
+ */
+TB_INLINE lanes_f32 tb_entropy_term(lanes_f32 weight, lanes_f32 gap, const tb_scale *scale) {
+  return weight * (gap * (scale->rate * (-1.0F / TB_ENTROPY_DIVISOR)));
+}
+
+/* A kept logit's depth, rounded to whole steps of a tb_depth_scale. Its square, as f32, is its term
+ * of the other sum. */
+TB_INLINE lanes_f32 tb_depth(lanes_f32 logit, const tb_scale *scale) {
+  return (0x1.8p23F - tb_gap(logit, scale)) - 0x1.8p23F;
 }
 
 TB_INLINE lanes_f32 tb_saturate(lanes_f32 value) {

@@ -3,6 +3,7 @@
 #ifndef TOMBOLA_CORE_DRAW_JOB_H
 #define TOMBOLA_CORE_DRAW_JOB_H
 
+#include "core/draw/chain.h"
 #include "core/draw/input.h"
 #include "core/draw/noise.h"
 #include "core/draw/scalar.h"
@@ -14,13 +15,8 @@ typedef struct tb_sampling_params {
   tombola_ranges banned;  /* ascending, apart and not empty; they may pass the vocabulary's end */
   tombola_tokens allowed; /* ascending and distinct; off when ids is NULL */
   tb_penalties penalties;
-  float temperature;     /* 0 if only the first token stays, whichever setting says so */
-  float cut_temperature; /* at which min-p and top-p judge; 0 just when `temperature` is */
-  double log_min_p;      /* -inf is off */
-  uint32_t top_k;        /* 0 is off */
-  double top_p;          /* 1 is off */
-  bool min_p_last;       /* top-p's total is the mass that top-k alone leaves */
   float raw_temperature; /* of the raw distribution: 1, except in a search */
+  tb_chain chain;
 } tb_sampling_params;
 
 enum { TB_OVERLAY_PADDING = 16, TB_MOST_RECENT = 32 };

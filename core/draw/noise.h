@@ -21,6 +21,8 @@ typedef struct tb_noise_key {
 /* Under the `token` and `block` rules, each use of noise at each offset in a round has its own. */
 enum { TB_DRAFTING = 1, TB_ACCEPTING = 2, TB_LAST_DRAW = 3 };
 #define TB_PURPOSE(use, offset) ((uint32_t)(offset) << 2 | (use))
+/* No use is 0, so a round never has this purpose. */
+enum { TB_COIN = TB_PURPOSE(0, 1) };
 
 /* Independent streams of words under one key. */
 typedef enum tb_noise_stream {
@@ -82,6 +84,20 @@ TB_INLINE uint32_t tb_noise_word(const tb_noise_key *key, tb_noise_stream stream
 TB_INLINE uint64_t tb_uniform_bits(const tb_noise_key *key) {
   return (uint64_t)tb_noise_word(key, TB_STREAM_UNIFORM, 0) << 32 |
          tb_noise_word(key, TB_STREAM_UNIFORM, 16);
+}
+
+/* From 0 up to, but not including, 1. */
+TB_INLINE double tb_uniform_of(const tb_noise_key *key) {
+  return (double)(tb_uniform_bits(key) >> 11) * 0x1p-53;
+}
+
+/* A stage's coin. It depends only on the seed, the sample index and the token's own position, so it
+ * is the same in a plain draw, in a draft and in any round that reaches that position. Given the
+ * coins, the target is a fixed distribution, and so every rule of verification stays exact. */
+TB_INLINE double tb_position_uniform(const tb_noise_key *key) {
+  const tb_noise_key own = {key->seed, key->sample_index, key->position + (key->purpose >> 2),
+                            TB_COIN};
+  return tb_uniform_of(&own);
 }
 
 #endif

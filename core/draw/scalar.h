@@ -32,6 +32,26 @@ TB_INLINE double tb_log(double value) {
   return exponent * TB_LN_2 + ratio * series;
 }
 
+/* For an exponent from -1022 to 1023. */
+TB_INLINE double tb_power_of_two(int exponent) {
+  const uint64_t bits = (uint64_t)(exponent + 1023) << 52;
+  double power;
+  memcpy(&power, &bits, sizeof power);
+  return power;
+}
+
+/* A base from 0 to 1 to a power of at least 0, by the series of exp. 0 to the power 0 is 1. */
+TB_INLINE double tb_power(double base, double exponent) {
+  if (exponent == 0 || base >= 1) return 1;
+  const double logarithm = base > 0 ? exponent * tb_log(base) : -INFINITY;
+  if (logarithm < -700) return 0;
+  const int twos = (int)(logarithm * TB_LOG2_E - 0.5);
+  const double rest = logarithm - twos * TB_LN_2;
+  double series = 1;
+  TB_UNROLLED for (int term = 12; term > 0; term--) series = series * rest * (1.0 / term) + 1;
+  return series * tb_power_of_two(twos);
+}
+
 /* The next f32 above a finite one. */
 TB_INLINE float tb_next_up(float value) {
   value += 0.0F; /* -0 becomes +0 */
@@ -49,10 +69,29 @@ TB_INLINE float tb_round_up(double value) {
   return nearest < value ? tb_next_up(nearest) : nearest;
 }
 
-/* The lowest logit that min-p keeps. */
-TB_INLINE float tb_min_p_limit(float max, float temperature, double log_min_p) {
-  return tb_round_up(max + temperature * log_min_p);
+/* An integer that orders as the value does, and is never 0. */
+TB_INLINE uint32_t tb_ordered(float value) {
+  value += 0.0F; /* -0 becomes +0 */
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits ^ ((uint32_t)((int32_t)bits >> 31) | 1U << 31);
 }
+
+TB_INLINE float tb_from_ordered(uint32_t bits) {
+  bits ^= ~(uint32_t)((int32_t)bits >> 31) | 1U << 31;
+  float value;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+/* A temperature stays positive and finite as f32. */
+TB_INLINE float tb_as_temperature(double temperature) {
+  if (!(temperature > 0x1p-149)) return 0x1p-149F;
+  return temperature < FLT_MAX ? (float)temperature : FLT_MAX;
+}
+
+/* The logarithm of a mass, where the largest logit's counts for 1. */
+TB_INLINE double tb_log_mass(uint64_t mass) { return tb_log((double)mass / TB_UNIT_MASS); }
 
 /* Top-p keeps a token while the mass ahead of it is below this. */
 TB_INLINE uint64_t tb_nucleus_mass(uint64_t total, double top_p) {
@@ -113,7 +152,7 @@ typedef struct tb_normalizer {
 } tb_normalizer;
 
 TB_INLINE tb_normalizer tb_normalizer_of(float max, float temperature, uint64_t mass) {
-  const tb_normalizer normalizer = {max, 1.0 / temperature, tb_log((double)mass / TB_UNIT_MASS)};
+  const tb_normalizer normalizer = {max, 1.0 / temperature, tb_log_mass(mass)};
   return normalizer;
 }
 

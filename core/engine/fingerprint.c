@@ -13,6 +13,16 @@ static uint64_t mix_in_tokens(uint64_t hash, tombola_tokens tokens) {
   return mix_in(hash, tokens.ids, tokens.count * sizeof *tokens.ids);
 }
 
+static uint64_t hash_chain(const tb_chain *chain) {
+  uint64_t hash = 0;
+  for (const tb_stage *stage = chain->stages; stage < chain->stages + chain->count; stage++) {
+    const double fields[] = {stage->kind, stage->value, stage->extras[0], stage->extras[1],
+                             stage->min_keep};
+    hash = mix_in(hash, fields, sizeof fields);
+  }
+  return hash;
+}
+
 static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tb_history *history = &row->sequence->history;
@@ -24,20 +34,13 @@ static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
                               row->outcome->position,
                               history->length,
                               history->length ? (uint32_t)history->tokens[history->length - 1] : 0,
-                              params->top_k,
-                              params->min_p_last,
                               params->allowed.ids != NULL,
                               (uint32_t)settings->min_tokens,
                               settings->ignore_stop_tokens,
                               (uint32_t)settings->max_tokens};
-  const double reals[] = {params->temperature,
-                          params->cut_temperature,
-                          params->log_min_p,
-                          params->top_p,
-                          params->penalties.repetition,
-                          params->penalties.frequency,
-                          params->penalties.presence};
-  return mix_in(mix_in(0, numbers, sizeof numbers), reals, sizeof reals);
+  const double reals[] = {params->chain.temperature, params->penalties.repetition,
+                          params->penalties.frequency, params->penalties.presence};
+  return mix_in(mix_in(hash_chain(&params->chain), numbers, sizeof numbers), reals, sizeof reals);
 }
 
 static uint64_t hash_state(const tb_row *row, const tb_row_plan *plan) {

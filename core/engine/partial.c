@@ -124,7 +124,7 @@ static double mass_of(float logit, const tb_scale *scale) { return rintf(tb_weig
 /* Bounds on the total that top-p takes its share of. */
 static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const tb_scale *scale) {
   const tb_row_plan *row = &plan->row;
-  const tb_sampling_params *params = row->params;
+  const tb_outline *outline = &row->params->chain.outline;
   const double each_left_out = mass_of(plan->best_left_out.logit, scale) + 1;
   mass_range total = {0, (row->vocab_size - row->columns) * each_left_out};
   for (uint32_t i = 0; i < ranked->count; i++) {
@@ -133,7 +133,7 @@ static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const 
     if (i < ranked->certain) total.least += mass;
   }
   total = (mass_range){total.least * (1 - MASS_SLACK), total.most * (1 + MASS_SLACK)};
-  if (!row->input.sparse.log_normalizer || params->cut_temperature != 1 || forbids_any(row) ||
+  if (!row->input.sparse.log_normalizer || outline->top_p_temperature != 1 || forbids_any(row) ||
       row->overlay->count || row->delta)
     return total;
 
@@ -143,8 +143,8 @@ static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const 
       (float)fmax(fmin(ranked->logits[0] - *row->input.sparse.log_normalizer, 0), -40);
   const double whole = TB_UNIT_MASS * TB_UNIT_MASS / tb_weight(logprob, &plain);
   const double slack = MASS_SLACK + fabs(*row->input.sparse.log_normalizer) * FLT_EPSILON;
-  const bool cuts_first = (params->top_k && params->top_k < row->vocab_size) ||
-                          (params->log_min_p > -INFINITY && !params->min_p_last);
+  const bool cuts_first = (outline->before.count && outline->before.count < row->vocab_size) ||
+                          outline->before.gap > -INFINITY;
   return (mass_range){cuts_first ? total.least : fmax(total.least, whole * (1 - slack)),
                       fmin(total.most, whole * (1 + slack))};
 }
@@ -162,14 +162,14 @@ static uint32_t nucleus_size(const ranking *ranked, const tb_scale *scale, doubl
 }
 
 /* How many tokens the whole row keeps, if that is the same for any total; otherwise 0. `most` is
- * what min-p keeps, or one more than are certain. */
+ * what the cuts after top-p keep, or one more than are certain. */
 static uint32_t proven_nucleus_size(const tb_plan *plan, const ranking *ranked, uint32_t most) {
-  const tb_sampling_params *params = plan->row.params;
-  const tb_scale scale = tb_scale_of(ranked->logits[0], params->cut_temperature);
+  const tb_outline *outline = &plan->row.params->chain.outline;
+  const tb_scale scale = tb_scale_of(ranked->logits[0], outline->top_p_temperature);
   const mass_range total = bound_total(plan, ranked, &scale);
   if (total.least > total.most) return 0; /* The log-normaliser is not this list's. */
-  const uint32_t size = nucleus_size(ranked, &scale, params->top_p, total.most, most);
-  const bool is_settled = size == nucleus_size(ranked, &scale, params->top_p, total.least, most);
+  const uint32_t size = nucleus_size(ranked, &scale, outline->top_p, total.most, most);
+  const bool is_settled = size == nucleus_size(ranked, &scale, outline->top_p, total.least, most);
   return is_settled && size <= ranked->certain ? size : 0;
 }
 
@@ -177,28 +177,34 @@ static uint32_t proven_nucleus_size(const tb_plan *plan, const ranking *ranked, 
 static bool keep_first(tb_row_plan *plan, uint32_t count, tb_arena *arena) {
   tb_sampling_params *params = tb_arena_copy(arena, plan->params, 1, sizeof *params);
   if (!params) return false;
-  plan->params = tb_without_truncation(params);
-  params->top_k = count;
-  if (count == 1) params->cut_temperature = params->temperature = 0;
+  tb_chain_replace_top_p(&params->chain, count);
+  plan->params = params;
   return true;
+}
+
+static float lowest_kept(tb_cuts cuts, const ranking *ranked) {
+  return tb_round_up(ranked->logits[0] + cuts.gap);
+}
+
+/* Whether some cuts keep only tokens that are certain. Then the list serves any later stage. */
+static bool ends_within_list(tb_cuts cuts, const tb_plan *plan, const ranking *ranked) {
+  return (cuts.count && cuts.count <= ranked->certain) ||
+         plan->best_left_out.logit < lowest_kept(cuts, ranked);
 }
 
 static tombola_status prove_kept_set(tb_plan *plan, const ranking *ranked, tb_arena *arena,
                                      tombola_error *error) {
-  const tb_sampling_params *params = plan->row.params;
+  const tb_outline *outline = &plan->row.params->chain.outline;
   if (!ranked->certain)
     return tb_ask_for_whole_row(plan, "a token that it left out may be the first", error);
-  if (params->temperature == 0 || (params->top_k && params->top_k <= ranked->certain))
-    return TOMBOLA_OK;
-  const float lowest =
-      tb_min_p_limit(ranked->logits[0], params->cut_temperature, params->log_min_p);
-  const bool min_p_drops_the_rest = plan->best_left_out.logit < lowest;
-  if (min_p_drops_the_rest && !params->min_p_last) return TOMBOLA_OK;
+  if (ends_within_list(outline->before, plan, ranked)) return TOMBOLA_OK;
 
+  const float lowest = lowest_kept(outline->after, ranked);
   uint32_t most = 1;
-  while (most < ranked->certain && ranked->logits[most] >= lowest) most++;
-  const uint32_t size =
-      params->top_p < 1 ? proven_nucleus_size(plan, ranked, most + !min_p_drops_the_rest) : 0;
+  while (most < ranked->certain && most != outline->after.count && ranked->logits[most] >= lowest)
+    most++;
+  most += !ends_within_list(outline->after, plan, ranked);
+  const uint32_t size = outline->top_p < 1 ? proven_nucleus_size(plan, ranked, most) : 0;
   if (!size)
     return tb_ask_for_whole_row(plan, "does not show which tokens these settings keep", error);
   return keep_first(&plan->row, size, arena) ? TOMBOLA_OK : TB_NO_MEMORY(error);

@@ -1,8 +1,9 @@
 /* A partial row lists the first tokens of a whole row, and has to give that row's result or fail.
  *
- * Every truncation keeps a prefix of the rank order, and a token's noise depends only on its id. So
- * if the list proves which prefix the whole row keeps, and holds all of it, a back end can draw
- * from the list as from any sparse row. The proof is made here, on the host, as the row is planned.
+ * Most chains start by keeping a prefix of the rank order, and a token's noise depends only on its
+ * id. So if the list proves which prefix the whole row keeps, and holds all of it, a back end can
+ * run the chain on the list as on any sparse row. The proof is made here, on the host, as the row
+ * is planned.
  */
 #ifndef TOMBOLA_CORE_ENGINE_PARTIAL_H
 #define TOMBOLA_CORE_ENGINE_PARTIAL_H

@@ -184,7 +184,7 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
   start_plan(row, branch, draft_row, true, plan);
   TB_TRY(tb_read_draft_row(&planner->envelope, draft_row, planner->arena, &plan->row, error));
   if (tb_is_sparse(&plan->row)) return TOMBOLA_OK; /* probabilities are q as they stand */
-  plan->row.params = &config->draft_params;
+  plan->row.params = config->has_draft_params ? &config->draft_params : &config->params;
   if (config->settings.draft_unconstrained) return TOMBOLA_OK;
   TB_TRY(constrain(row, branch, offset, &plan->row, error));
   if (plan->row.columns < plan->row.vocab_size &&

@@ -4,6 +4,7 @@
 
 #include "core/engine/fingerprint.h"
 #include "core/engine/row.h"
+#include "core/settings/chain.h"
 
 /* Every row plan that the engine makes is the first member of one of these. */
 typedef struct tb_plan {
@@ -37,12 +38,7 @@ tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *f
 
 /* These change the rules, and return them. Greedy rules get a temperature of 1. */
 static inline tb_sampling_params *tb_without_truncation(tb_sampling_params *params) {
-  params->cut_temperature = params->temperature =
-      params->temperature != 0 ? params->temperature : 1;
-  params->log_min_p = -INFINITY;
-  params->top_k = 0;
-  params->top_p = 1;
-  params->min_p_last = false;
+  tb_chain_remove_truncation(&params->chain);
   return params;
 }
 

@@ -150,10 +150,15 @@ static float largest(tb_token_logits listing) {
   return max;
 }
 
-static tb_mark min_p_mark(const merger *now) {
-  const tb_sampling_params *params = now->params;
-  return (tb_mark){tb_min_p_limit(now->self->max, params->cut_temperature, params->log_min_p),
-                   INT32_MAX};
+/* It is behind the logits from the row's largest plus `gap` up. */
+static tb_mark mark_at_gap(const merger *now, double gap) {
+  return (tb_mark){tb_round_up(now->self->max + gap), INT32_MAX};
+}
+
+/* Where the chain's cuts by logit end, on either side of its top-p. */
+static tb_mark last_mark(const merger *now) {
+  const tb_outline *outline = &now->params->chain.outline;
+  return mark_at_gap(now, fmax(outline->before.gap, outline->after.gap));
 }
 
 /* The row has its token. */
@@ -165,12 +170,12 @@ static void ask_for_logprobs(const merger *now) {
   const int32_t token = self->emission.slot.token;
   uint32_t own = 0;
   while (self->candidates.tokens[own] != token) own++;
-  self->marks[0] = self->raw ? behind_all : min_p_mark(now);
+  self->marks[0] = self->raw ? behind_all : last_mark(now);
   self->marks[1] =
       (tb_mark){(self->raw ? self->candidates.given : self->candidates.logits)[own], token};
   self->mark_count = 2;
   self->operands.max = self->raw ? largest(self->top) : self->max;
-  self->operands.temperature = self->raw ? 1 : now->params->temperature;
+  self->operands.temperature = self->raw ? 1 : now->params->chain.temperature;
 }
 
 static void choose(const merger *now, int32_t token) {
@@ -188,12 +193,12 @@ static void ask_about_nucleus(const merger *now) {
     return;
   }
   self->phase = TB_NUCLEUS;
-  self->marks[0] = now->params->min_p_last ? behind_all : min_p_mark(now);
+  self->marks[0] = mark_at_gap(now, now->params->chain.outline.before.gap);
   self->mark_count = left->count < TB_FRONTIER_SIZE ? left->count : TB_FRONTIER_SIZE;
   for (uint32_t i = 1; i < self->mark_count; i++)
     self->marks[i] = (tb_mark){left->logits[i - 1], left->tokens[i - 1]};
   self->operands.max = self->max;
-  self->operands.temperature = now->params->cut_temperature;
+  self->operands.temperature = now->params->chain.outline.top_p_temperature;
 }
 
 static tombola_status merge_candidates(const merger *now) {
@@ -202,9 +207,10 @@ static tombola_status merge_candidates(const merger *now) {
   TB_TRY(gather(now, &may_have_more));
   if (may_have_more) return TOMBOLA_OK;
   self->max = largest(self->candidates);
-  if (self->by_frontier && now->params->top_p != 1) {
-    TB_TRY(relist(now, TB_FRONTIER, self->candidates, self->candidates.count, min_p_mark(now),
-                  &self->frontier));
+  if (self->asks_about_nucleus) {
+    tb_token_logits kept = self->candidates;
+    if (!self->by_frontier) TB_TRY(relist(now, TB_TOP, kept, self->list_size, behind_all, &kept));
+    TB_TRY(relist(now, TB_FRONTIER, kept, kept.count, last_mark(now), &self->frontier));
     ask_about_nucleus(now);
     return TOMBOLA_OK;
   }
@@ -227,7 +233,7 @@ static uint64_t mass_ahead_of(const merger *now, uint32_t mark) {
 
 static void merge_nucleus(const merger *now) {
   tb_token_logits *left = &now->self->frontier;
-  const uint64_t nucleus = tb_nucleus_mass(mass_ahead_of(now, 0), now->params->top_p);
+  const uint64_t nucleus = tb_nucleus_mass(mass_ahead_of(now, 0), now->params->chain.outline.top_p);
   for (uint32_t mark = 1; mark < now->self->mark_count; mark++) {
     if (mass_ahead_of(now, mark) < nucleus) {
       choose(now, *left->tokens);

@@ -5,17 +5,35 @@
 
 static uint32_t least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 
+/* 0 if the cuts keep any number of the vocabulary's tokens. */
+static uint32_t most_kept(tb_cuts cuts, uint32_t vocab_size) {
+  return cuts.count < vocab_size || cuts.count == 1 ? cuts.count : 0;
+}
+
+static tombola_status check_stages(const tb_chain *chain, tombola_error *error) {
+  for (const tb_stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
+    if (!(stage->traits & TB_SHARDS_HONOUR))
+      return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                     "shards cannot honour %s%s unless top_k comes before it in the chain",
+                     tb_stage_culprit(stage), stage->min_keep > 1 ? " with min_keep" : "");
+  return TOMBOLA_OK;
+}
+
 static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombola_error *error) {
   const tb_config *config = &row->sequence->config;
+  const tb_outline *outline = &config->params.chain.outline;
   const uint32_t vocab_size = row->planner->vocab_size;
-  const uint32_t top_k = config->params.temperature == 0 ? 1 : config->params.top_k;
+  const uint32_t first_k = most_kept(outline->before, vocab_size);
+  const uint32_t top_k = first_k ? first_k : most_kept(outline->after, vocab_size);
+  if (!first_k) TB_TRY(check_stages(&config->params.chain, error));
   const bool reports = config->settings.logprobs >= 0;
-  self->by_frontier = config->params.temperature != 0 && (!top_k || top_k >= vocab_size);
+  self->by_frontier = !top_k;
+  self->asks_about_nucleus = !first_k && outline->top_p != 1;
   self->raw = reports && config->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
-  if (reports && !self->raw && self->by_frontier && config->params.top_p != 1)
+  if (reports && !self->raw && self->asks_about_nucleus)
     return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
-                   "shards cannot give processed logprobs under top_p without top_k; set top_k, or "
-                   "logprobs_mode to raw");
+                   "shards cannot give processed logprobs under top_p without top_k before it; set "
+                   "top_k, or logprobs_mode to raw");
   self->list_size = self->by_frontier ? TB_FRONTIER_SIZE : top_k;
   if (self->raw || (reports && self->by_frontier))
     self->top_size = least((uint32_t)config->settings.logprobs, vocab_size);

@@ -46,7 +46,7 @@ typedef struct tb_shard_state {
 
   /* Fixed by the settings. */
   tb_fingerprint fingerprint;
-  bool by_frontier, raw;
+  bool by_frontier, asks_about_nucleus, raw;
   uint32_t list_size, top_size;
   size_t bytes; /* a multiple of 8 */
 

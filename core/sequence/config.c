@@ -4,15 +4,12 @@
 
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
+#include "core/settings/chain.h"
 #include "core/settings/check.h"
 #include "core/settings/search.h"
 
-const tb_sampling_params tb_neutral_params = {.penalties = {1, 0, 0},
-                                              .temperature = 1,
-                                              .cut_temperature = 1,
-                                              .log_min_p = -INFINITY,
-                                              .top_p = 1,
-                                              .raw_temperature = 1};
+const tb_sampling_params tb_neutral_params = {
+    .penalties = {1, 0, 0}, .raw_temperature = 1, .chain = TB_EMPTY_CHAIN};
 const tb_overlay tb_no_overlay = {0};
 
 /* A list that is empty but present stays so. */
@@ -140,33 +137,21 @@ uint64_t tb_new_version(void) {
   return atomic_fetch_add_explicit(&last, 1, memory_order_relaxed) + 1;
 }
 
-/* A positive temperature stays positive and finite as f32. */
-static float as_f32(double temperature) {
-  if (temperature < FLT_TRUE_MIN) return FLT_TRUE_MIN;
-  return temperature < FLT_MAX ? (float)temperature : FLT_MAX;
-}
-
-static void set_truncation(tb_sampling_params *params, tombola_order order, double temperature,
-                           double min_p, int32_t top_k, double top_p) {
-  params->temperature = temperature == 0 || top_k == 1 || top_p == 0 ? 0 : as_f32(temperature);
-  params->log_min_p = min_p > 0 ? tb_log(min_p) : -INFINITY;
-  params->top_k = top_k > 0 ? (uint32_t)top_k : 0;
-  params->top_p = top_p;
-  const bool random = params->temperature != 0;
-  params->cut_temperature = random && order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : params->temperature;
-  params->min_p_last = random && order != TOMBOLA_ORDER_VLLM && min_p > 0 && top_p < 1;
-}
-
 static double either(double own, double targets) { return own < 0 ? targets : own; }
 
-static void set_draft_params(tb_config *config) {
-  const tombola_settings *settings = &config->settings;
-  config->draft_params = settings->draft_unconstrained ? tb_neutral_params : config->params;
-  set_truncation(&config->draft_params, settings->order,
-                 either(settings->draft_temperature, settings->temperature),
-                 either(settings->draft_min_p, settings->min_p),
-                 (int32_t)either(settings->draft_top_k, settings->top_k),
-                 either(settings->draft_top_p, settings->top_p));
+/* The drafter's chain is the target's, but for the draft_ settings. */
+static tombola_status compile_draft_chain(const tombola_settings *settings, tb_chain *chain,
+                                          tombola_error *error) {
+  tombola_settings own = *settings;
+  own.temperature = either(settings->draft_temperature, settings->temperature);
+  if (settings->draft_temperature >= 0) own.dynatemp_range = 0;
+  own.min_p = either(settings->draft_min_p, settings->min_p);
+  own.top_k = (int32_t)either(settings->draft_top_k, settings->top_k);
+  own.top_p = either(settings->draft_top_p, settings->top_p);
+  own.beam_width = 0;
+  tombola_error cause;
+  if (!tb_chain_compile(&own, chain, &cause)) return TOMBOLA_OK;
+  return TB_INVALID(error, "draft_%.200s", cause.message);
 }
 
 static size_t longest_lead(tombola_phrases phrases, size_t least) {
@@ -184,7 +169,7 @@ static void set_search_params(tb_config *config) {
     return;
   }
   config->params.penalties.repetition = 1;
-  const float temperature = config->params.raw_temperature = config->params.temperature;
+  const float temperature = config->params.raw_temperature = config->params.chain.temperature;
   tombola_bias *biases = (tombola_bias *)config->settings.logit_bias.items;
   for (size_t i = 0; i < config->settings.logit_bias.count; i++)
     if (biases[i].bias != -INFINITY)
@@ -192,14 +177,18 @@ static void set_search_params(tb_config *config) {
 }
 
 /* The rules already have their lists. */
-static void set_params(tb_config *config) {
+static tombola_status set_params(tb_config *config, tombola_error *error) {
   const tombola_settings *settings = &config->settings;
   config->params.penalties =
       (tb_penalties){(float)settings->repetition_penalty, (float)settings->frequency_penalty,
                      (float)settings->presence_penalty};
-  set_truncation(&config->params, settings->order, settings->temperature, settings->min_p,
-                 settings->top_k, settings->top_p);
-  set_draft_params(config);
+  TB_TRY(tb_chain_compile(settings, &config->params.chain, error));
+  config->has_draft_params = settings->draft_unconstrained || settings->draft_temperature >= 0 ||
+                             settings->draft_min_p >= 0 || settings->draft_top_k >= 0 ||
+                             settings->draft_top_p >= 0;
+  if (!config->has_draft_params) return TOMBOLA_OK;
+  config->draft_params = settings->draft_unconstrained ? tb_neutral_params : config->params;
+  return compile_draft_chain(settings, &config->draft_params.chain, error);
 }
 
 tombola_status tb_config_set(tb_config *config, const tombola_settings *settings,
@@ -220,8 +209,8 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   params->allowed = config->settings.allowed_tokens;
   if (params->allowed.ids || params->banned.count) params->version = tb_new_version();
   config->look_back = longest_lead(settings->stop_sequences, longest_lead(settings->bad_words, 0));
-  set_params(config);
   config->settings.beam_width = tb_widest_beam(settings);
+  TB_TRY(set_params(config, error));
   if (config->settings.beam_width) set_search_params(config);
   if (!config->lists.blocks) return TOMBOLA_OK;
   config->holders = tb_arena_copy(&config->lists, &(size_t){1}, 1, sizeof(size_t));
@@ -240,8 +229,7 @@ tombola_status tb_config_set_scalars(tb_config *config, const tombola_settings *
   merged.storage = NULL;
   tb_take_lists(&merged, &config->settings);
   config->settings = merged;
-  set_params(config);
-  return TOMBOLA_OK;
+  return set_params(config, error);
 }
 
 void tb_config_free(tb_config *config) {

@@ -10,6 +10,7 @@
 typedef struct tb_config {
   tombola_settings settings; /* logit_bias is in the order of its tokens */
   tb_sampling_params params, draft_params;
+  bool has_draft_params; /* Without them, the drafter has the target's. */
   /* The numbers of phrases, sorted by the token that they are matched from: a stop sequence's last,
    * and a bad word's last but one. A bad word of one token is a ban. */
   tb_pairs stop_sequences, bad_words;

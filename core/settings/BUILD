@@ -8,6 +8,7 @@ c_library(
     deps = [
         "//core:types",
         "//core/base",
+        "//core/draw",
     ],
     alwayslink = True,
 )

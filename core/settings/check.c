@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/id_order.h"
 #include "core/settings/search.h"
+#include "core/settings/chain.h"
 
 static tombola_status check_pointer(const char *name, const void *items, size_t count,
                                     tombola_error *error) {
@@ -46,6 +47,11 @@ tombola_status tb_tokens_check(const char *name, tombola_tokens tokens, uint32_t
 static tombola_status check_item(const tb_setting *which, tb_list list, size_t index,
                                  uint32_t vocab_size, uint32_t *id_limit, tombola_error *error) {
   const char *name = which->info.name;
+  if (which->type == TB_SETTING_STAGES) {
+    const uint32_t stage = ((const uint32_t *)list.items)[index];
+    return stage < TB_STAGE_COUNT ? TOMBOLA_OK
+                                  : TB_INVALID(error, "%s: %d is no stage", name, (int32_t)stage);
+  }
   if (which->type == TB_SETTING_RANGES) {
     const tombola_range range = ((const tombola_range *)list.items)[index];
     if (range.begin <= range.end) return TOMBOLA_OK;
@@ -92,12 +98,8 @@ inline tombola_status tb_setting_check(const tombola_settings *settings, const t
   return TB_INVALID(error, "%s must be %s, not %.10g", which->info.name, which->range, value);
 }
 
-/* The first setting that a search cannot honour. */
+/* The first setting that a search cannot honour, apart from the stages of the chain. */
 static const char *not_for_searches(const tombola_settings *settings) {
-  if (settings->temperature == 0) return "a temperature of 0";
-  if (settings->min_p != 0) return "min_p";
-  if (settings->top_k > 0) return "top_k";
-  if (settings->top_p != 1) return "top_p";
   if (settings->logprobs >= 0) return "logprobs";
   if (settings->ignore_stop_tokens) return "ignore_stop_tokens";
   if (settings->frequency_penalty != 0) return "frequency_penalty";

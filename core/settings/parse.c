@@ -9,6 +9,7 @@
 
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
+#include "core/settings/chain.h"
 #include "core/settings/check.h"
 #include "core/settings/storage.h"
 
@@ -118,6 +119,8 @@ static bool read_item(reader *in, const tb_setting *which, void *item, int32_t *
   switch (which->type) {
     case TB_SETTING_TOKENS:
       return read_integer(in, item);
+    case TB_SETTING_STAGES:
+      return read_choice(in, TB_STAGE_WORDS, item);
     case TB_SETTING_RANGES:
       return read_integer(in, &range->begin) && accept(in, ':') && read_integer(in, &range->end);
     case TB_SETTING_BIASES:
@@ -142,6 +145,13 @@ static bool read_list(reader *in, const tb_setting *which, char *items, size_t r
   return true;
 }
 
+/* What the syntax alone does not say. */
+static const char *hint_for(const tb_setting *which) {
+#define LISTED(constant, name, ...) " " #name
+  if (which->type == TB_SETTING_STAGES) return "; the stages are" TB_STAGES(LISTED);
+  return which->type == TB_SETTING_SEED ? " from 0 to 2^64 - 1, or -1 for none" : "";
+}
+
 __attribute__((noinline)) static tombola_status set(tombola_settings *settings,
                                                     const tb_setting *which, reader in,
                                                     tombola_error *error) {
@@ -160,8 +170,7 @@ __attribute__((noinline)) static tombola_status set(tombola_settings *settings,
       read && at_end(&in)
           ? tb_setting_check(&changed, which, TOMBOLA_MAX_VOCAB_SIZE, &id_limit, error)
           : TB_INVALID(error, "%s: cannot read '%.80s' as %s%s", which->info.name, text,
-                       which->info.syntax,
-                       which->type == TB_SETTING_SEED ? " from 0 to 2^64 - 1, or -1 for none" : "");
+                       which->info.syntax, hint_for(which));
   if (status) {
     free(list);
     return status;

@@ -31,7 +31,7 @@
   INTEGER(top_k, 0, -1, INT32_MAX, "-1 or more", "Keeps the first K tokens; 0 and -1 are off")     \
   NUMBER(top_p, 1, 0, 1, "from 0 to 1",                                                            \
          "Keeps the first tokens that together have this probability; 1 is off")                   \
-  OTHER(order, CHOICE, "vllm|transformers|llama_cpp", TOMBOLA_ORDER_VLLM, "vllm", 2,               \
+  OTHER(order, CHOICE, "vllm|transformers|llama_cpp|sglang", TOMBOLA_ORDER_VLLM, "vllm", 3,        \
         "Whose order temperature and truncation follow")                                           \
   OTHER(seed, SEED, "INTEGER", TOMBOLA_RANDOM_SEED, NULL, 0,                                       \
         "From 0 to 2^64 - 1; given none, or -1, one is picked and reported")                       \
@@ -76,7 +76,24 @@
   INTEGER(beam_prefix_length, 1, 1, INT32_MAX, "1 or more",                                        \
           "The number of tokens in the prefix of beam_prefix_cap")                                 \
   OTHER(beam_sampling, FLAG, "true|false", false, "false", 1,                                      \
-        "A search gives a seeded sample of distinct sequences, and not the best")
+        "A search gives a seeded sample of distinct sequences, and not the best")                  \
+  LIST(chain, STAGES, "STAGE,STAGE,...", "The stages in the order that they run; overrides order") \
+  NUMBER(top_n_sigma, 0, 0, FLT_MAX, "finite and at least 0",                                      \
+         "Keeps logits within this many standard deviations of the first; 0 is off")               \
+  NUMBER(typical_p, 1, 0, 1, "from 0 to 1",                                                        \
+         "Keeps this much of the tokens whose surprise is nearest the entropy; 1 is off")          \
+  NUMBER(epsilon_cutoff, 0, 0, 1, "from 0 to 1", "Drops probabilities below this; 0 is off")       \
+  NUMBER(eta_cutoff, 0, 0, 1, "from 0 to 1",                                                       \
+         "Drops probabilities below min(eta, sqrt(eta) * exp(-entropy)); 0 is off")                \
+  NUMBER(xtc_probability, 0, 0, 1, "from 0 to 1",                                                  \
+         "The chance of dropping all but the last token that reaches xtc_threshold; 0 is off")     \
+  NUMBER(xtc_threshold, 0.1, 0, 1, "from 0 to 1", "The probability from which XTC drops tokens")   \
+  NUMBER(dynatemp_range, 0, 0, FLT_MAX, "finite and at least 0",                                   \
+         "The entropy moves the temperature by up to this much either way; 0 is off")              \
+  NUMBER(dynatemp_exponent, 1, 0, FLT_MAX, "finite and at least 0",                                \
+         "The power of the normalised entropy that dynatemp_range follows")                        \
+  INTEGER(min_keep, 0, 0, INT32_MAX, "0 or more",                                                  \
+          "Min-p, top-p, typical-p and XTC leave at least this many tokens")
 
 #define ENTRY(field, type, syntax, default_text, lowest, highest, range, help)                     \
   {{#field, syntax, default_text, help}, TB_SETTING_##type, offsetof(tombola_settings, field),     \

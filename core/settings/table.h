@@ -18,6 +18,7 @@ typedef enum tb_setting_type {
   TB_SETTING_CHOICE,  /* an enum, numbered as the words of the syntax "a|b" */
   TB_SETTING_SEED,    /* uint64_t, with seed_is_literal */
   TB_SETTING_TOKENS,  /* tombola_tokens */
+  TB_SETTING_STAGES,  /* tombola_stages */
   TB_SETTING_RANGES,  /* tombola_ranges */
   TB_SETTING_BIASES,  /* tombola_biases */
   TB_SETTING_PHRASES  /* tombola_phrases */
@@ -39,7 +40,7 @@ static inline const void *tb_setting_in(const tombola_settings *settings, const 
   return (const char *)settings + which->offset;
 }
 
-/* The layout that the four types of list share. */
+/* The layout that all types of list share. */
 typedef struct tb_list {
   const void *items;
   size_t count;
@@ -64,7 +65,7 @@ static inline void tb_take_lists(tombola_settings *settings, const tombola_setti
 }
 
 static inline size_t tb_list_item_size(const tb_setting *which) {
-  if (which->type == TB_SETTING_TOKENS) return sizeof(int32_t);
+  if (which->type == TB_SETTING_TOKENS || which->type == TB_SETTING_STAGES) return sizeof(int32_t);
   if (which->type == TB_SETTING_RANGES) return sizeof(tombola_range);
   return which->type == TB_SETTING_BIASES ? sizeof(tombola_bias) : sizeof(tombola_tokens);
 }

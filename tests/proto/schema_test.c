@@ -1,6 +1,7 @@
 /* The .proto files agree with the settings table and with the C enums. */
 #include <ctype.h>
 
+#include "core/settings/chain.h"
 #include "core/settings/table.h"
 #include "proto/request.h"
 #include "proto/settings.h"
@@ -18,6 +19,8 @@ static const struct {
     [TB_SETTING_CHOICE] = {PROTOBUF_C_TYPE_ENUM, NULL, NULL},
     [TB_SETTING_SEED] = {PROTOBUF_C_TYPE_UINT64, NULL, "18446744073709551615"},
     [TB_SETTING_TOKENS] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__token_list__descriptor, "3,1,9"},
+    [TB_SETTING_STAGES] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__stage_list__descriptor,
+                           "top_p,xtc"},
     [TB_SETTING_RANGES] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__range_list__descriptor,
                            "0:2,5:9"},
     [TB_SETTING_BIASES] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__bias_list__descriptor,
@@ -73,6 +76,7 @@ static void enums_are_numbered_as_in_c(void **state) {
   for (const char *name; strcmp(name = tombola_finish_name(count), "unknown") != 0; count++)
     assert_value_named(&tombola__v1__finish__descriptor, count, name, strlen(name));
   assert_int_equal(tombola__v1__finish__descriptor.n_values, count);
+  assert_choices(&tombola__v1__stage__descriptor, TB_STAGE_WORDS);
 #define SAME(prefix, name) \
   assert_int_equal(TOMBOLA__V1__##prefix##__##prefix##_##name, TOMBOLA_##name)
   SAME(DTYPE, F32);
@@ -116,7 +120,7 @@ static void assert_same_list(tb_setting_type type, tb_list got, tb_list sent) {
   assert_int_equal(!got.items, !sent.items);
   if (!sent.items || !got.items || !sent.count) return;
   if (type != TB_SETTING_PHRASES) {
-    assert_memory_equal(got.items, sent.items, sent.count * (type == TB_SETTING_TOKENS ? 4 : 8));
+    assert_memory_equal(got.items, sent.items, sent.count * (type <= TB_SETTING_STAGES ? 4 : 8));
     return;
   }
   const tombola_tokens *left = got.items, *right = sent.items;

@@ -1,5 +1,7 @@
 #include "client/python/native/settings.h"
 
+#include "core/settings/chain.h"
+
 /* Never changes, so a step needs only a reference to it. */
 typedef struct settings_object {
   PyObject base;
@@ -57,8 +59,31 @@ static bool pair_up(tb_arena *arena, tb_table table, const char *name, tb_list *
   return true;
 }
 
+/* From a list of names, or one text with commas. The core reads the names. */
+static bool read_stages(tb_arena *arena, PyObject *value, const char *name, tb_list *list) {
+  TB_NEED(PyUnicode_Check(value) || tb_check_ordered(value, name));
+  TB_OWNED *comma = PyUnicode_FromString(",");
+  TB_NEED(comma);
+  TB_OWNED *joined = PyUnicode_Check(value) ? Py_NewRef(value) : PyUnicode_Join(comma, value);
+  if (!joined) {
+    PyErr_Clear();
+    return TB_WRONG_TYPE(name, "the names of stages", value);
+  }
+  const char *text = NULL;
+  tombola_settings read = tombola_default_settings();
+  tombola_error error;
+  TB_NEED(tb_read_text(arena, joined, name, &text) &&
+          tb_succeeded(tombola_settings_set(&read, name, text, &error), &error));
+  const size_t count = read.chain.count;
+  tombola_stage *stages = tb_take(arena, count, sizeof *stages);
+  if (stages) *list = (tb_list){memcpy(stages, read.chain.items, count * sizeof *stages), count};
+  tombola_settings_free(&read);
+  return stages;
+}
+
 static bool read_list(tb_arena *arena, PyObject *value, const tb_setting *which, tb_list *list) {
   const char *name = which->info.name;
+  if (which->type == TB_SETTING_STAGES) return read_stages(arena, value, name, list);
   if (which->type == TB_SETTING_TOKENS) return tb_read_list(arena, value, name, TB_I32, list);
   if (which->type == TB_SETTING_BIASES) return read_biases(arena, value, name, list);
   tb_table table = {0};
@@ -180,6 +205,8 @@ bool tb_set_settings(tb_arena *arena, PyObject *values, tombola_settings *rows, 
 /* ---- To Python ----------------------------------------------------------------------------- */
 
 static PyObject *new_item(const tb_setting *which, const void *item) {
+  if (which->type == TB_SETTING_STAGES)
+    return PyUnicode_FromString(tb_stage_name(*(const tombola_stage *)item));
   if (which->type == TB_SETTING_TOKENS) return PyLong_FromLong(*(const int32_t *)item);
   if (which->type == TB_SETTING_PHRASES) return tb_new_tokens(*(const tombola_tokens *)item);
   const tombola_range *range = item;

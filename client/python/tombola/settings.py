@@ -36,7 +36,7 @@ class SettingValues(TypedDict, total=False):
     min_p: float | None
     top_k: int | None
     top_p: float | None
-    order: Literal["vllm", "transformers", "llama_cpp"] | None
+    order: Literal["vllm", "transformers", "llama_cpp", "sglang"] | None
     seed: int | None
     logprobs: int | None
     logprobs_mode: Literal["raw", "processed"] | None
@@ -61,6 +61,16 @@ class SettingValues(TypedDict, total=False):
     beam_prefix_cap: int | None
     beam_prefix_length: int | None
     beam_sampling: bool | None
+    chain: str | Sequence[str] | None
+    top_n_sigma: float | None
+    typical_p: float | None
+    epsilon_cutoff: float | None
+    eta_cutoff: float | None
+    xtc_probability: float | None
+    xtc_threshold: float | None
+    dynatemp_range: float | None
+    dynatemp_exponent: float | None
+    min_keep: int | None
 
 
 class Settings(_native.Settings):

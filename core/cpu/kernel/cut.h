@@ -1,4 +1,4 @@
-/* Every truncation keeps a prefix of the rank order, so one boundary describes any mix of them. */
+/* A cut is the end of a prefix of a view's rank order. One cut describes any mix of truncations. */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_CUT_H
 #define TOMBOLA_CORE_CPU_KERNEL_CUT_H
 

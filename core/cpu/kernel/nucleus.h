@@ -125,10 +125,10 @@ static verdict judge_roughly(survey *known, cut ahead, workspace *work) {
   return found;
 }
 
-static bool is_in_nucleus(survey *known, const tb_candidate *winner, workspace *work) {
+static bool is_in_nucleus(survey *known, float logit, uint32_t column, workspace *work) {
   const distribution *of = known->of;
-  if (winner->logit == of->row->max && winner->index == first_column(of->row)) return true;
-  const cut ahead = cut_ahead_of(winner->logit, winner->index);
+  if (logit == of->row->max && column == first_column(of->row)) return true;
+  const cut ahead = cut_ahead_of(logit, column);
   const verdict rough = of->row->groups > EXACT_GROUPS ? judge_roughly(known, ahead, work) : UNSURE;
   if (rough != UNSURE) return rough == INSIDE;
   if (!known->nucleus_mass)
@@ -136,16 +136,19 @@ static bool is_in_nucleus(survey *known, const tb_candidate *winner, workspace *
   return mass_under(of, ahead, work) < known->nucleus_mass;
 }
 
-/* Races the columns of `drawn` that lie in the nucleus of `judged`, which has the same view. A
- * winner outside the nucleus shows that all of it ranks ahead, and the same clocks race again
- * there. That takes 1 + log(1 / top_p) races on average. */
+/* Draws from the columns of `drawn` that lie in the nucleus of `judged`, which has them all. A
+ * winner outside the nucleus shows that all of it ranks ahead, and the same noise decides again
+ * there. That takes 1 + log(1 / top_p) draws on average. */
 static uint32_t gumbel_max_in_nucleus(const distribution *drawn, const distribution *judged,
                                       double top_p, const tb_noise_key *key, workspace *work) {
   survey known = {.of = judged, .top_p = top_p};
   for (cut remaining = drawn->kept;;) {
     const tb_candidate winner = gumbel_max(drawn, remaining, key, work);
-    if (winner.index == TB_ABSENT || top_p == 1 || is_in_nucleus(&known, &winner, work))
-      return winner.index;
+    if (winner.index >= drawn->row->columns) return TB_ABSENT;
+    const uint32_t column = drawn->row == judged->row
+                                ? winner.index
+                                : column_of(judged->row, token_at(drawn->row, winner.index));
+    if (is_in_nucleus(&known, winner.logit, column, work)) return winner.index;
     remaining = cut_ahead_of(winner.logit, winner.index);
   }
 }

@@ -6,18 +6,26 @@
 #include "core/cpu/kernel/nucleus.h"
 #include "core/cpu/kernel/slice.h"
 
+/* The winner's column in `drawn`, which is what the chain leaves if its last_top_p is skipped. */
+static uint32_t winning_column(row_state *state, const distribution *drawn) {
+  const tb_chain *chain = &state->plan->params->chain;
+  const tb_noise_key *key = &state->plan->noise;
+  if (chain->temperature == 0) return (uint32_t)drawn->kept.column;
+  if (chain->last_top_p == chain->count)
+    return gumbel_max(drawn, drawn->kept, key, state->work).index;
+  const distribution judged =
+      distribution_at(state->before_top_p.kept, state->before_top_p.temperature);
+  return gumbel_max_in_nucleus(drawn, &judged, chain->stages[chain->last_top_p].value, key,
+                               state->work);
+}
+
 static tombola_status draw(row_state *state, int32_t *token) {
-  if (!truncate_row(state)) return TOMBOLA_OUT_OF_MEMORY;
-  const tb_row_plan *plan = state->plan;
-  const distribution *of = &state->truncated;
-  uint32_t column = (uint32_t)of->kept.column;
-  if (plan->params->temperature != 0) {
-    const distribution drawn = drawn_from(state, of->kept);
-    column = gumbel_max_in_nucleus(&drawn, of, plan->params->top_p, &plan->noise, state->work);
-  }
+  const distribution drawn = rest_of_chain(state, state->plan->params->chain.last_top_p + 1U);
+  if (state->work->exhausted) return TOMBOLA_OUT_OF_MEMORY;
+  const uint32_t column = winning_column(state, &drawn);
   /* No column is found only if the logits were rewritten during the step. */
-  if (column >= of->row->columns) return TOMBOLA_NOTHING_LEFT;
-  *token = token_at(of->row, column);
+  if (column >= drawn.row->columns) return TOMBOLA_NOTHING_LEFT;
+  *token = token_at(drawn.row, column);
   return TOMBOLA_OK;
 }
 
@@ -59,14 +67,6 @@ static void measure_all(const measured *by, const tb_operation *operation) {
   }
 }
 
-/* Smaller for a higher logit, and the same for -0 and +0. */
-static uint32_t descending_key(float logit) {
-  logit += 0.0F;
-  uint32_t bits;
-  memcpy(&bits, &logit, sizeof bits);
-  return bits >> 31 ? bits : INT32_MAX - bits;
-}
-
 /* Gathers the first k columns that a cut keeps, and lists their places among the gathered in rank
  * order. NULL if memory runs out. */
 static const tb_pair *rank_first(const view *row, cut kept, uint32_t k, workspace *work,
@@ -77,7 +77,7 @@ static const tb_pair *rank_first(const view *row, cut kept, uint32_t k, workspac
   *count = copy_kept(work, gathered, kept, work->gathered, work->gathered_columns);
   tb_pair *order = TB_ARENA_NEW(work->arena, tb_pair, (size_t)2 * *count);
   if (!order) return NULL;
-  for (uint32_t i = 0; i < *count; i++) order[i] = (tb_pair){descending_key(work->gathered[i]), i};
+  for (uint32_t i = 0; i < *count; i++) order[i] = (tb_pair){~tb_ordered(work->gathered[i]), i};
   tb_sort_pairs(order, *count);
   if (*count > k) *count = k;
   return order;

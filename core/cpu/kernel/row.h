@@ -3,7 +3,7 @@
 #define TOMBOLA_CORE_CPU_KERNEL_ROW_H
 
 #include "core/base/error.h"
-#include "core/cpu/kernel/select.h"
+#include "core/cpu/kernel/chain.h"
 #include "core/cpu/kernel/shape.h"
 
 typedef struct measured {
@@ -13,12 +13,13 @@ typedef struct measured {
 } measured;
 
 typedef struct row_state {
-  view shaped, shortlist, raw;
+  view shaped, raw;
   const tb_row_plan *plan;
   const char *const *blocks; /* as in a view */
   workspace *work;
-  distribution truncated; /* what top-p judges by; its row is NULL until it is made */
-  measured modes[2];      /* by tombola_logprobs_mode */
+  /* The chain as far as its last_top_p. Its row is NULL until that has run. */
+  tb_chain_state before_top_p;
+  measured modes[2]; /* by tombola_logprobs_mode */
 } row_state;
 
 /* Copies only the blocks that straddle two pieces. NULL if memory runs out. */
@@ -65,7 +66,7 @@ static tombola_status start_row(row_state *state, const tb_row_plan *plan, tb_jo
     state->blocks = (is_scattered ? find_blocks : find_slice_blocks)(plan, work->arena);
     if (!state->blocks) return TOMBOLA_OUT_OF_MEMORY;
   }
-  state->truncated.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
+  state->before_top_p.kept.row = state->modes[0].of.row = state->modes[1].of.row = NULL;
   state->modes[0].mass = state->modes[1].mass = 0;
   take_for_groups(work, plan->columns / GROUP + 1);
   return TOMBOLA_OK;
@@ -77,84 +78,28 @@ static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job
   return open_shaped(plan, state->blocks, &state->shaped, work, &job->culprit);
 }
 
-/* Makes the few gathered columns that a cut keeps a row of their own. */
-static bool open_shortlist(row_state *state, uint32_t gathered, cut kept) {
-  workspace *work = state->work;
-  float *logits = take(work, gathered), *group_max = take(work, gathered / GROUP);
-  uint32_t *ids = take(work, gathered);
-  if (work->exhausted) return false;
-  const uint32_t count = copy_kept(work, gathered, kept, logits, ids);
-  for (uint32_t i = 0; state->shaped.ids && i < count; i++)
-    ids[i] = (uint32_t)state->shaped.ids[ids[i]];
-  view_start(&state->shortlist, logits, NULL, TOMBOLA_F32, count, (const int32_t *)ids, group_max);
-  scan(&state->shortlist);
-  return true;
+/* Runs the chain as far as its last_top_p, once. */
+static tb_chain_state before_top_p(row_state *state) {
+  tb_chain_state *now = &state->before_top_p;
+  if (now->kept.row) return *now;
+  const tb_chain *chain = &state->plan->params->chain;
+  const tb_chain_state whole = {{&state->shaped, cut_at_least(-FLT_MAX), state->work}, 1};
+  *now = run_stages(whole, state->plan, 0, chain->last_top_p);
+  if (chain->temperature != 0) now->kept = shortened(now->kept);
+  return *now;
 }
 
-/* Applies top-k to a cut. If few columns stay, *gathered include them; otherwise it is 0. */
-static bool gather_if_few(row_state *state, cut *kept, uint32_t *gathered) {
-  const tb_sampling_params *params = state->plan->params;
-  const view *row = &state->shaped;
-  workspace *work = state->work;
-  const bool counts = params->top_k && params->top_k < row->columns;
-  *gathered = 0;
-  if (!counts && kept->logit == -FLT_MAX) return true;
-  if (!take_for_selection(work, state->plan->columns)) return false;
-  if (counts) {
-    *kept = cut_to_count(row, *kept, params->top_k, work, gathered);
-    if (params->top_k <= SHORTLIST) return true;
-  } else {
-    const uint32_t groups = list_groups(row, *kept, work->group_list);
-    if (groups <= SHORTLIST / 4) *gathered = gather(row, *kept, groups, UINT32_MAX, work);
-  }
-  if (*gathered > SHORTLIST) *gathered = 0;
-  return true;
-}
-
-static float min_p_limit(const row_state *state) {
-  const tb_sampling_params *params = state->plan->params;
-  return tb_min_p_limit(state->shaped.max, params->cut_temperature, params->log_min_p);
-}
-
-static bool truncate_row(row_state *state) {
-  if (state->truncated.row) return true;
-  const tb_sampling_params *params = state->plan->params;
-  const view *row = &state->shaped;
-  if (params->temperature == 0) {
-    state->truncated = distribution_of(row, (cut){row->max, (int32_t)first_column(row)}, 1);
-    return true;
-  }
-  cut kept = cut_at_least(params->min_p_last ? -FLT_MAX : min_p_limit(state));
-  uint32_t gathered;
-  if (!gather_if_few(state, &kept, &gathered)) return false;
-  if (gathered) {
-    if (!open_shortlist(state, gathered, kept)) return false;
-    row = &state->shortlist;
-    kept = cut_at_least(-FLT_MAX);
-  }
-  state->truncated = distribution_of(row, kept, params->cut_temperature);
-  return true;
-}
-
-/* Applies what follows top-p to a cut of the truncated row. */
-static distribution drawn_from(const row_state *state, cut kept) {
-  const tb_sampling_params *params = state->plan->params;
-  distribution of = state->truncated;
-  of.kept = params->min_p_last ? cut_raised(kept, min_p_limit(state)) : kept;
-  if (params->temperature == params->cut_temperature) return of;
-  return distribution_of(of.row, of.kept, params->temperature);
+/* What is left once the chain has gone on from stage `next`. */
+static distribution rest_of_chain(row_state *state, uint32_t next) {
+  const uint32_t count = state->plan->params->chain.count;
+  tb_chain_state now = before_top_p(state);
+  if (next < count) now = run_stages(now, state->plan, next, count);
+  return distribution_at(now.kept, now.temperature);
 }
 
 static bool make_processed(row_state *state, distribution *of) {
-  if (!truncate_row(state)) return false;
-  const tb_sampling_params *params = state->plan->params;
-  cut kept = state->truncated.kept;
-  if (params->top_p != 1 && params->temperature != 0) {
-    if (!take_for_selection(state->work, state->plan->columns)) return false;
-    kept = cut_to_nucleus(&state->truncated, params->top_p, state->work);
-  }
-  *of = drawn_from(state, kept);
-  return true;
+  *of = rest_of_chain(state, state->plan->params->chain.last_top_p);
+  return !state->work->exhausted;
 }
 
 static bool make_raw(row_state *state, distribution *of) {

@@ -77,7 +77,7 @@ INLINE winner winner_of_shortlist(uint32_t count, uint64_t low) {
     if (score > best) best_slot = slot;
     best = fmaxf(best, score);
   }
-  const float lead = from_ordered(warp_max(ordered(best)));
+  const float lead = tb_from_ordered(warp_max(tb_ordered(best)));
   const uint32_t leaders =
       warp_add(best == lead ? best_slot + (second == lead ? 2 : 1) * 0x10000 : 0);
   if (RARELY(leaders >= 2 * 0x10000)) return {winner_by_exact_scores(count, low), lead};

@@ -65,7 +65,7 @@ COLLECTIVE INLINE float guess_bar(const ranking &of) {
   const float temperature = shared.task.temperature, floor = logit_of(of.kept.low);
   float best = -INFINITY;
   for_share(row, noise_ceiling_of(row), [&](uint32_t, float max, float noise) {
-    best = fmaxf(best, max >= floor ? fmaf(temperature, noise, max) : -INFINITY);
+    best = fmaxf(best, max >= floor ? fmaf(temperature, noise, fminf(max, of.max())) : -INFINITY);
   });
   return fmaxf(fminf(spread_of(best).likely_floor, FLT_MAX), fmaf(temperature, -3, of.max()));
 }

@@ -56,7 +56,8 @@ INLINE void total_piece(uint32_t owner, uint32_t piece) {
   uint64_t *const totals = span_totals_of(owner);
   if (shared.sum.kind == SUM_OF_MASSES) return total_masses(first, limit, totals);
   if (shared.sum.kind == SUM_OF_ONES) return total_ones(first, limit, totals);
-  total_residuals(first, limit, totals);
+  if (shared.sum.kind == SUM_OF_RESIDUALS) return total_residuals(first, limit, totals);
+  total_moments(first, limit, totals);
 }
 
 /* Asks for help with the sum in shared memory, of which this block will do the last `kept` pieces

@@ -148,7 +148,8 @@ COLLECTIVE INLINE void run_task(const tb_cuda_grid &grid) {
   clear_shortlist();
   const spread maxima = spread_of(share_max);
   const interval whole = whole_row(OWN_ROW, maxima.max).kept;
-  if (IS_GENERAL && !threadIdx.x) shared.result = {0, 0, 0, whole.low, whole.high, 0};
+  if (IS_GENERAL && !threadIdx.x)
+    shared.result = {0, 0, 0, whole.low, whole.high, 0, task.temperature};
   const uint32_t route = fabsf(maxima.max) < INFINITY ? task.route : uint8_t{TB_ROUTE_LONG};
   if (route >= TB_ROUTE_TOP_K) {
     const bool has_logprobs = IS_GENERAL && route == TB_ROUTE_TOP_K_LOGPROBS;

@@ -9,21 +9,11 @@
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
 
-/* An integer that orders as the value does, and is never 0. */
-INLINE uint32_t ordered(float value) {
-  const uint32_t bits = lanes_to_bits(value + 0.0F); /* -0 becomes +0 */
-  return bits ^ ((uint32_t)((int32_t)bits >> 31) | 1U << 31);
-}
-
-INLINE float from_ordered(uint32_t bits) {
-  return lanes_from_bits(bits ^ (~(uint32_t)((int32_t)bits >> 31) | 1U << 31));
-}
-
 INLINE uint64_t key_of(float logit, uint32_t token) {
-  return (uint64_t)ordered(logit) << 32 | ~token;
+  return (uint64_t)tb_ordered(logit) << 32 | ~token;
 }
 
-INLINE float logit_of(uint64_t key) { return from_ordered((uint32_t)(key >> 32)); }
+INLINE float logit_of(uint64_t key) { return tb_from_ordered((uint32_t)(key >> 32)); }
 INLINE uint32_t token_of(uint64_t key) { return ~(uint32_t)key; }
 
 /* The bounds of the keys that have this logit. */
@@ -32,7 +22,7 @@ INLINE uint64_t highest_key(float logit) { return key_of(logit, 0); }
 
 /* The lowest logit with which `token`, or any later one, has a key of at least `low`. */
 INLINE float floor_from(uint64_t low, int32_t token) {
-  return from_ordered((uint32_t)(low >> 32) + (token > 0 && (uint32_t)token > token_of(low)));
+  return tb_from_ordered((uint32_t)(low >> 32) + (token > 0 && (uint32_t)token > token_of(low)));
 }
 
 /* Both ends belong to it. */

@@ -1,11 +1,15 @@
-/* The short way to a token, for a row with a short top-k, or a greedy one. It is what sample.cuh
- * does with such a row, with the stages overlapped, since a small batch takes as long as one row's
- * chain of instructions does. One selection finds the best tokens; some warps sort and weigh them
- * while others find their noise; and one warp applies top-p and draws. */
+/* The short way to a token, for a row with a short top-k, or a greedy one. It is what the chain's
+ * outline says of such a row, with the stages overlapped, since a small batch takes as long as one
+ * row's chain of instructions does. One selection finds the best tokens; some warps sort and weigh
+ * them while others find their noise; and one warp applies top-p and draws. */
 #ifndef TOMBOLA_CORE_CUDA_KERNEL_LEAN_CUH
 #define TOMBOLA_CORE_CUDA_KERNEL_LEAN_CUH
 
 #include "core/cuda/kernel/report.cuh"
+
+COLLECTIVE OUTLINED float lowest_within_gap(float max) {
+  return broadcast(!threadIdx.x, [&] { return tb_round_up(max + shared.task.gap); });
+}
 
 /* The task's row has been surveyed, its maximum is finite, and the shortlist has been cleared.
  * Returns false if the row needs the long way, as when too many tokens tie. Otherwise the first
@@ -13,7 +17,7 @@
 COLLECTIVE INLINE bool draw_from_top_k(float share_max, const spread &maxima, uint64_t &winner) {
   const tb_cuda_task &task = shared.task;
   const uint32_t top_k = task.top_k, wanted = task.shortlist_count;
-  const float min_p_floor = RARELY(has_min_p()) ? min_p_limit(maxima.max) : -FLT_MAX;
+  const float min_p_floor = RARELY(task.gap > -INFINITY) ? lowest_within_gap(maxima.max) : -FLT_MAX;
   const float floor =
       fmaxf(wanted == 1 ? maxima.max : floor_of_best(share_max, maxima, wanted), -FLT_MAX);
   visit_above(
@@ -25,8 +29,8 @@ COLLECTIVE INLINE bool draw_from_top_k(float share_max, const spread &maxima, ui
   uint64_t *const sorted = shared.rows[OWN_ROW].held_keys;
   rank_shortlist(count, [&](uint64_t key, uint32_t rank) {
     /* If min-p comes first, what it drops has no share in top-p's total. */
-    const tb_scale scale = {1, -maxima.max, task.cut_rate};
-    const bool has_mass = task.min_p_last || logit_of(key) >= min_p_floor;
+    const tb_scale scale = {1, -maxima.max, task.top_p_rate};
+    const bool has_mass = task.gap_follows_top_p || logit_of(key) >= min_p_floor;
     sorted[rank] = key;
     shared.weights[rank] =
         mass_of(select_without_branch(has_mass, tb_weight(logit_of(key), &scale), 0));

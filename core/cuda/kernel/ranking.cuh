@@ -81,10 +81,10 @@ struct spread {
 };
 
 COLLECTIVE INLINE spread spread_of(float value) {
-  const uint32_t none = ordered(-INFINITY),
-                 of_warp = from_each_warp(warp_max(ordered(value)), none);
+  const uint32_t none = tb_ordered(-INFINITY),
+                 of_warp = from_each_warp(warp_max(tb_ordered(value)), none);
   const uint32_t max = warp_max(of_warp), lowest = ~warp_max(~(of_warp == none ? max : of_warp));
-  return {from_ordered(max), from_ordered(lowest)};
+  return {tb_from_ordered(max), tb_from_ordered(lowest)};
 }
 
 /* Starts a row's state. Returns the maximum of this thread's share. */
@@ -100,7 +100,7 @@ INLINE float survey(row_index which) {
 }
 
 COLLECTIVE OUTLINED ranking ranking_of(row_index which) {
-  return whole_row(which, from_ordered(block_max(ordered(survey(which)))));
+  return whole_row(which, tb_from_ordered(block_max(tb_ordered(survey(which)))));
 }
 
 /* ---- Going through the tokens ---- */

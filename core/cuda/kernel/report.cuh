@@ -11,7 +11,7 @@ INLINE ranking processed() { return {OWN_ROW, {shared.result.kept_low, shared.re
 COLLECTIVE OUTLINED void find_normalizer(ranking of, bool is_raw, uint64_t mass) {
   const tb_cuda_task &task = shared.task;
   const bool is_given = is_raw && task.has_normalizer;
-  const float temperature = is_raw ? task.raw_temperature : temperature_of(task);
+  const float temperature = is_raw ? task.raw_temperature : task.temperature;
   if (!is_given && (is_raw || !mass)) {
     set_temperature(of.which, of.max(), temperature);
     mass = total_mass(of);
@@ -151,7 +151,9 @@ COLLECTIVE OUTLINED void sum_ahead(ranking of) {
 COLLECTIVE OUTLINED void report(int32_t token) {
   const tb_cuda_task &task = shared.task;
   const tb_cuda_operation &operation = shared.operations[0];
-  const float raw_max = task.raw ? ranking_of(SECOND_ROW).max() : processed().max();
+  const float raw_max = task.raw || task.drops_head
+                            ? ranking_of(task.raw ? SECOND_ROW : OWN_ROW).max()
+                            : processed().max();
   bool has_normalizer = false, is_raw = false;
   ROLLED for (uint32_t i = 0; i < task.operation_count; i++) {
     copy_words(shared.operations, in_global(task.operations) + i);

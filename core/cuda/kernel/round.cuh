@@ -14,7 +14,7 @@ COLLECTIVE INLINE void judge_draft() {
   /* Another warp looks the draft up meanwhile. */
   const uint32_t draft = (uint32_t)shared.task.draft;
   const float logit = threadIdx.x == WARP ? logit_at(OWN_ROW, draft) : 0;
-  if (!threadIdx.x) write_temperature(OWN_ROW, of.max(), temperature_of(shared.task));
+  if (!threadIdx.x) write_temperature(OWN_ROW, of.max(), shared.result.temperature);
   __syncthreads();
   const uint64_t mass = total_inline(of, BY_MASS);
   if (threadIdx.x == WARP) {
@@ -109,11 +109,11 @@ COLLECTIVE INLINE void load_position(uint32_t position, double weight) {
   copy_words(&shared.result, results, threadIdx.x - 6 * WARP);
   if (const uint32_t side = threadIdx.x - 8 * WARP; side < 2) {
     interval kept = {results[side * apart].kept_low, results[side * apart].kept_high};
-    const float temperature = temperature_of(target[side * apart]);
+    const float temperature = results[side * apart].temperature;
     write_temperature((row_index)side, logit_of(kept.high), temperature);
     /* A target's weight that has no mass leaves no residual; a proposal's may still change one. */
     if (!side) kept.low = larger(kept.low, lowest_key(shared.rows[OWN_ROW].mass_floor));
-    shared.sum.summands[side] = {kept, shared.rows[side].scale, false};
+    shared.sum.summands[side] = {kept, shared.rows[side].scale, target[side * apart].drops_head};
   }
   if (threadIdx.x == 9 * WARP) {
     shared.sum.residual_scale = tb_residual_scale_of(weight, results->mass, results[apart].mass);
@@ -122,6 +122,7 @@ COLLECTIVE INLINE void load_position(uint32_t position, double weight) {
   }
   __syncthreads();
   survey(OWN_ROW);
+  if (!threadIdx.x) shared.task.temperature = shared.result.temperature;
   __syncthreads();
 }
 
@@ -171,7 +172,7 @@ COLLECTIVE OUTLINED tb_cuda_outcome verify_by_rejection() {
       continue;
     int32_t token;
     if (RARELY(!mass)) {
-      const uint64_t key = shared.task.top_k == 1 ? processed().kept.low : gumbel_max(processed());
+      const uint64_t key = shared.task.is_greedy ? processed().kept.low : gumbel_max(processed());
       token = token_in(shared.task.view, key);
     } else {
       token = draw_residual(mass);

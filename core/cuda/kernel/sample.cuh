@@ -1,27 +1,10 @@
-/* Truncates the row of the task in shared memory as its settings say, and draws from what is left.
- * Each stage is one of the cuts of ranking.cuh and select.cuh. */
+/* The long route: runs the chain on the row of the task in shared memory, and draws from what is
+ * left. */
 #ifndef TOMBOLA_CORE_CUDA_KERNEL_SAMPLE_CUH
 #define TOMBOLA_CORE_CUDA_KERNEL_SAMPLE_CUH
 
+#include "core/cuda/kernel/chain.cuh"
 #include "core/cuda/kernel/gumbel.cuh"
-#include "core/cuda/kernel/select.cuh"
-
-/* Greedy keeps one token, whose distribution is the same at any temperature. */
-INLINE float temperature_of(const tb_cuda_task &task) {
-  return task.temperature == 0 ? 1 : task.temperature;
-}
-
-INLINE bool has_min_p() { return shared.task.log_min_p > -INFINITY && shared.task.top_k != 1; }
-
-COLLECTIVE OUTLINED float min_p_limit(float max) {
-  return broadcast(!threadIdx.x, [&] {
-    return tb_min_p_limit(max, shared.task.cut_temperature, shared.task.log_min_p);
-  });
-}
-
-COLLECTIVE INLINE ranking cut_by_min_p(const ranking &of) {
-  return RARELY(has_min_p()) ? cut_at_logit(of, min_p_limit(of.max())) : of;
-}
 
 /* ---- Top-p without finding where it ends ---- */
 
@@ -31,7 +14,7 @@ COLLECTIVE INLINE ranking cut_by_min_p(const ranking &of) {
  * integers 2e-6 of the total. The range allows 2^-14, which is 6e-5. */
 COLLECTIVE INLINE mass_range estimate_total(const ranking &of) {
   const view &row = of.row();
-  const tb_scale scale = {1, -of.max(), shared.task.cut_rate};
+  const tb_scale scale = {1, -of.max(), shared.task.top_p_rate};
   uint64_t sum = 0;
   const uint32_t tiles = row.window_count / (TILE / WINDOW);
   ROLLED for (uint32_t i = threadIdx.x; i < tiles + row.listed_count; i += THREADS) {
@@ -59,12 +42,12 @@ COLLECTIVE INLINE bool is_in_nucleus(const ranking &whole, uint64_t key) {
 
 /* Draws first, and then asks whether the winner is in the nucleus. If it is not, nor is any token
  * behind it, so the same noise decides again among the tokens ahead of it. Top-p takes its share of
- * `whole_kept`, of which min-p leaves the tokens from `low` up. */
+ * `whole_kept`, of which the later stages leave the tokens from `low` up. */
 COLLECTIVE INLINE uint64_t gumbel_max_in_nucleus(const interval &whole_kept, uint64_t low) {
   const ranking whole = {OWN_ROW, whole_kept};
   const bool has_top_p = shared.task.top_p < 1;
   if (has_top_p) {
-    if (!from_last()) write_temperature(OWN_ROW, whole.max(), shared.task.cut_temperature);
+    if (!from_last()) write_temperature(OWN_ROW, whole.max(), shared.task.top_p_temperature);
     const mass_range total =
         whole.row().estimates ? estimate_total(whole) : mass_range{0, (uint64_t)1 << 63};
     if (!threadIdx.x) shared.total = total;
@@ -91,40 +74,37 @@ struct sampled {
   int32_t status, token;
 };
 
-/* The stages that come before top-p, and those from it on. */
-COLLECTIVE OUTLINED ranking cut_before_top_p(ranking of) {
-  if (!shared.task.min_p_last) of = cut_by_min_p(of);
-  return shared.task.top_k ? cut_to_count(of, shared.task.top_k) : of;
-}
-
-COLLECTIVE OUTLINED ranking cut_by_top_p(ranking of) {
-  set_temperature(OWN_ROW, of.max(), shared.task.cut_temperature);
-  return cut_to_mass(of, shared.task.top_p);
-}
-
 /* The bad token that is reported is the first. */
 COLLECTIVE OUTLINED sampled refuse(ranking of) {
   if (of.kept.is_empty()) return {shared.task.if_empty, -1};
   return {TOMBOLA_BAD_LOGITS, token_in(of.row(), cut_to_count(of, 1).kept.low)};
 }
 
-/* Draws, if the task does, from its own row, which has been surveyed. Leaves the end of the
- * processed distribution in shared.result, if the task needs that. */
+/* Draws, if the task does, from its own row, which has been surveyed. Leaves the processed
+ * distribution in shared.result, if the task needs that. */
 COLLECTIVE OUTLINED sampled sample(float max) {
-  const tb_cuda_task &task = shared.task;
-  ranking of = whole_row(OWN_ROW, max);
-  if (RARELY(!(fabsf(max) < INFINITY))) return refuse(of);
-  if (task.top_k || (has_min_p() && !task.min_p_last)) of = cut_before_top_p(of);
-  const bool has_top_p = task.top_p < 1 && task.top_k != 1;
-  const bool draws_first = has_top_p && !task.needs_cut && !of.is_held();
-  const uint64_t whole_low = of.kept.low;
-  if (has_top_p && !draws_first) of = cut_by_top_p(of);
-  if (task.min_p_last) of = cut_by_min_p(of);
-  if (!threadIdx.x) shared.result.kept_low = of.kept.low;
+  tb_cuda_task &task = shared.task;
+  if (RARELY(!(fabsf(max) < INFINITY))) return refuse(whole_row(OWN_ROW, max));
+  tb_chain_state now = run_stages({whole_row(OWN_ROW, max), 1}, 0, task.last_top_p);
+  const uint64_t whole_low = now.kept.kept.low;
+  const bool has_top_p = task.last_top_p < task.stage_count;
+  const bool draws_first = has_top_p && !task.needs_cut && !now.kept.is_held();
+  if (draws_first && !threadIdx.x) {
+    task.top_p = task.stages[task.last_top_p].value;
+    task.top_p_temperature = now.temperature;
+  }
+  if (has_top_p) now = run_stages(now, task.last_top_p + draws_first, task.stage_count);
+  const interval kept = now.kept.kept;
+  if (!threadIdx.x) {
+    shared.result.kept_low = kept.low;
+    shared.result.kept_high = kept.high;
+    shared.result.temperature = task.temperature = now.temperature;
+  }
+  __syncthreads();
   if (!task.draws) return {TOMBOLA_OK, task.draft};
-  const uint64_t winner = task.top_k == 1 ? of.kept.low
-                          : draws_first ? draw_before_top_p({whole_low, of.kept.high}, of.kept.low)
-                                        : gumbel_max(of);
+  const uint64_t winner = task.is_greedy ? kept.low
+                          : draws_first  ? draw_before_top_p({whole_low, kept.high}, kept.low)
+                                         : gumbel_max(now.kept);
   return {TOMBOLA_OK, token_in(task.view, winner)};
 }
 

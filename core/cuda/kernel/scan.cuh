@@ -88,7 +88,7 @@ constexpr float ESTIMATE_UNIT = 0x1p21F;
 
 template <tombola_dtype DTYPE>
 INLINE tb_cuda_estimate estimate_tile(const chunk loaded[LOADS], float own_max, float rate) {
-  const float max = larger(from_ordered(warp_max(ordered(own_max))), -FLT_MAX);
+  const float max = larger(tb_from_ordered(warp_max(tb_ordered(own_max))), -FLT_MAX);
   float sum = 0;
   TB_UNROLLED for (uint32_t i = 0; i < LOADS; i++) {
     float logits[CHUNK];
@@ -128,7 +128,7 @@ INLINE void scan_tiles(const view &row, row_index which, slice own) {
     const float max = fminf(window_max<DTYPE>(loaded), INFINITY); /* NaN becomes +inf */
     if (lane() % 2) maxima[window] = max;
     if (KIND == WITH_ESTIMATES || (KIND == ANY && RARELY(row.estimates))) {
-      const tb_cuda_estimate estimate = estimate_tile<DTYPE>(loaded, max, shared.task.cut_rate);
+      const tb_cuda_estimate estimate = estimate_tile<DTYPE>(loaded, max, shared.task.top_p_rate);
       if (!lane()) in_global(row.estimates)[tile] = estimate;
     }
     if (KIND == ANY && RARELY(max == INFINITY && row.is_raw && lane() % 2))

@@ -62,6 +62,11 @@ INLINE void add_to_bin(const bin_run &run) {
   if (high) atomicAdd(&to.weight_high, high);
 }
 
+INLINE uint64_t own_bin_weight() {
+  const bin &own = shared.bins[threadIdx.x];
+  return (uint64_t)own.weight_high << 32 | own.weight_low;
+}
+
 /* Splits a search in a bin for each thread, and returns the bin that has the cut: one of no tokens
  * if they all weigh too little. Each turn settles 9 of a key's 64 bits. */
 COLLECTIVE OUTLINED search narrow(row_index which, search last, weighing by) {
@@ -83,14 +88,13 @@ COLLECTIVE OUTLINED search narrow(row_index which, search last, weighing by) {
   });
   add_to_bin(run);
   __syncthreads();
-  const bin own = shared.bins[threadIdx.x];
-  const uint64_t weight = (uint64_t)own.weight_high << 32 | own.weight_low;
+  const uint64_t weight = own_bin_weight();
   const uint64_t target = last.target - block_running_sum(weight).before;
   if (!__syncthreads_or(target - 1 < weight)) return {};
   return broadcast(target - 1 < weight, [&] {
     const uint64_t high = within.high - ((uint64_t)threadIdx.x << shift);
     const uint64_t length = smaller(((uint64_t)1 << shift) - 1, high - within.low);
-    return search{{high - length, high}, target, own.count};
+    return search{{high - length, high}, target, shared.bins[threadIdx.x].count};
   });
 }
 

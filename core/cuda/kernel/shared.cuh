@@ -40,7 +40,15 @@ struct summand {
   bool has_higher; /* the row may have logits above those kept, or bad ones */
 };
 
-enum sum_kind : uint32_t { SUM_OF_ONES, SUM_OF_MASSES, SUM_OF_RESIDUALS };
+enum sum_kind : uint32_t {
+  SUM_OF_ONES,
+  SUM_OF_MASSES,
+  SUM_OF_RESIDUALS,
+  SUM_OF_ENTROPY_TERMS,
+  SUM_OF_DEPTHS,
+  SUM_OF_SQUARED_DEPTHS,
+  LOWEST_LOGIT /* no sum, but shared out as one */
+};
 
 /* A sum over a row. Only a residual has a second summand, which is the second row's. */
 struct row_sum {

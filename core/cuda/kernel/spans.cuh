@@ -75,13 +75,13 @@ INLINE kept_run run_of(const reader &from, const chunk &loaded, int32_t first, c
 /* Writes the totals of the spans from `first` up to `limit`, for the sum in shared memory.
  * `add_terms` is given a chunk, its first token and a mass_sum, to which it adds a term for each
  * position. */
-template <class AddTerms>
+template <class Total = mass_sum, class AddTerms>
 INLINE void for_spans(uint32_t first, uint32_t limit, uint64_t *totals, AddTerms add_terms) {
   const view &row = view_of(shared.sum.which);
   const reader from = reader_of(row);
   const int32_t origin = row.origin;
   ROLLED for (uint32_t span = first + warp(); span < limit; span += WARPS) {
-    mass_sum total = {};
+    Total total = {};
     uint32_t index = span * (SPAN / CHUNK) + lane();
     ROLLED for (uint32_t turn = 0; turn < 2; turn++, index += WARP) {
       add_terms(from, load_chunk(from, index), (int32_t)(index * CHUNK) + origin, total);
@@ -109,6 +109,44 @@ OUTLINED void total_ones(uint32_t first, uint32_t limit, uint64_t *totals) {
             [&](const reader &from, const chunk &loaded, int32_t token, mass_sum &total) {
               const kept_run run = run_of(from, loaded, token, of);
               TB_UNROLLED for (uint32_t i = 0; i < CHUNK; i++) total.add(run.if_kept(i, 1));
+            });
+}
+
+/* ---- Moments ---- */
+
+/* An entropy term is that of a token within the range of tb_weight_in_range. */
+INLINE float moment_term(sum_kind kind, float logit, const tb_scale &scale) {
+  if (kind == SUM_OF_ENTROPY_TERMS)
+    return tb_entropy_term(tb_weight_in_range(logit, &scale), tb_gap(logit, &scale), &scale);
+  const float depth = tb_depth(logit, &scale);
+  return kind == SUM_OF_DEPTHS ? depth : depth * depth;
+}
+
+/* Its total is greater the lower the logit, and 0 for none. */
+struct lowest_logit {
+  uint32_t inverted;
+  __device__ uint64_t across_warp() const { return warp_max(inverted); }
+};
+
+OUTLINED void total_moments(uint32_t first, uint32_t limit, uint64_t *totals) {
+  const summand of = shared.sum.summands[0];
+  const sum_kind kind = shared.sum.kind;
+  if (kind == LOWEST_LOGIT)
+    return for_spans<lowest_logit>(
+        first, limit, totals,
+        [&](const reader &from, const chunk &loaded, int32_t token, lowest_logit &total) {
+          const kept_run run = run_of(from, loaded, token, of);
+          TB_UNROLLED for (uint32_t i = 0; i < CHUNK; i++) {
+            if (run.logits[i] >= run.floor)
+              total.inverted = larger(total.inverted, ~tb_ordered(run.logits[i]));
+          }
+        });
+  for_spans(first, limit, totals,
+            [&](const reader &from, const chunk &loaded, int32_t token, mass_sum &total) {
+              const kept_run run = run_of(from, loaded, token, of);
+              TB_UNROLLED for (uint32_t i = 0; i < CHUNK; i++) {
+                total.add(run.if_kept(i, moment_term(kind, run.logits[i], of.scale)));
+              }
             });
 }
 

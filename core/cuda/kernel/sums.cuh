@@ -39,12 +39,12 @@ COLLECTIVE INLINE uint64_t total_of_few(const ranking &of, weighing by) {
 }
 
 /* Makes a ranking's sum the one in shared memory. */
-COLLECTIVE INLINE void set_sum(const ranking &of, weighing by) {
+COLLECTIVE INLINE void set_sum(const ranking &of, sum_kind kind) {
   const row_state &state = of.state();
   const bool has_higher =
       __syncthreads_or(highest_key(state.share_maxima[threadIdx.x]) > of.kept.high);
   if (!threadIdx.x) {
-    shared.sum.kind = by == BY_MASS ? SUM_OF_MASSES : SUM_OF_ONES;
+    shared.sum.kind = kind;
     shared.sum.which = of.which;
     shared.sum.summands[0] = {of.kept, state.scale, has_higher || of.row().is_raw};
   }
@@ -60,7 +60,7 @@ COLLECTIVE INLINE uint64_t total_of_spans(weighing by) {
 }
 
 COLLECTIVE OUTLINED uint64_t total_of_many(ranking of, weighing by) {
-  set_sum(of, by);
+  set_sum(of, by == BY_MASS ? SUM_OF_MASSES : SUM_OF_ONES);
   post_sum(1);
   complete_sum(1);
   return total_of_spans(by);

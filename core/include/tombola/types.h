@@ -105,11 +105,31 @@ typedef enum tombola_logprobs_mode {
   TOMBOLA_LOGPROBS_PROCESSED = 1 /* of the distribution drawn from */
 } tombola_logprobs_mode;
 
-/* Whose order temperature and truncation follow; top-k always comes before top-p. */
+/* A stage of the sampler chain. Each is turned on by the setting of its name, and XTC by
+ * xtc_probability. */
+typedef enum tombola_stage {
+  TOMBOLA_STAGE_TEMPERATURE = 0,
+  TOMBOLA_STAGE_TOP_N_SIGMA = 1,
+  TOMBOLA_STAGE_MIN_P = 2,
+  TOMBOLA_STAGE_TOP_K = 3,
+  TOMBOLA_STAGE_TOP_P = 4,
+  TOMBOLA_STAGE_TYPICAL_P = 5,
+  TOMBOLA_STAGE_EPSILON_CUTOFF = 6,
+  TOMBOLA_STAGE_ETA_CUTOFF = 7,
+  TOMBOLA_STAGE_XTC = 8
+} tombola_stage;
+
+typedef struct tombola_stages {
+  const tombola_stage *items; /* each at most once */
+  size_t count;
+} tombola_stages;
+
+/* The engine whose order the stages follow. docs/settings.md lists each chain whole. */
 typedef enum tombola_order {
   TOMBOLA_ORDER_VLLM = 0,         /* temperature, min-p, top-k, top-p */
   TOMBOLA_ORDER_TRANSFORMERS = 1, /* temperature, top-k, top-p, min-p */
-  TOMBOLA_ORDER_LLAMA_CPP = 2     /* top-k, top-p, min-p, temperature */
+  TOMBOLA_ORDER_LLAMA_CPP = 2,    /* top-k, top-p, min-p, temperature */
+  TOMBOLA_ORDER_SGLANG = 3        /* temperature, top-p, top-k, min-p */
 } tombola_order;
 
 /* How drafts are verified; docs/speculation.md compares them. */
@@ -200,6 +220,17 @@ typedef struct tombola_settings {
   bool ignore_stop_tokens; /* they end nothing, but min_tokens still forbids them */
 
   void *storage; /* private: the lists that tombola_settings_set made */
+
+  /* More of step 5. Each stage sees the probabilities of what the earlier ones left. */
+  tombola_stages chain;  /* the stages in order, in place of `order`; off when items is NULL */
+  double top_n_sigma;    /* keeps logits within n standard deviations of the first; 0 is off */
+  double typical_p;      /* keeps this much of the most typical tokens; 1 is off */
+  double epsilon_cutoff; /* drops probabilities below it; 0 is off */
+  double eta_cutoff;     /* likewise, with a cutoff that falls as the entropy rises */
+  double xtc_probability, xtc_threshold; /* the chance of dropping all likely tokens but the last */
+  double dynatemp_range,
+      dynatemp_exponent; /* how far the entropy moves the temperature; 0 is off */
+  int32_t min_keep;      /* min-p, top-p, typical-p and XTC leave at least this many tokens */
 } tombola_settings;
 
 /* Writes the defaults. `size` is the caller's sizeof(tombola_settings), and no more is written. */
