@@ -19,4 +19,10 @@ tombola_status tb_tokens_check(const char *name, tombola_tokens tokens, uint32_t
 /* As tb_settings_check, for settings whose lists have passed it. */
 tombola_status tb_settings_check_scalars(const tombola_settings *settings, tombola_error *error);
 
+/* NULL if there is none of this name, and then the error suggests the one that may be meant. */
+const tb_setting *tb_find_setting(const char *name, tombola_error *error);
+
+/* Our name for a setting that is misspelt, or has another engine's name; otherwise NULL. */
+const char *tb_setting_meant_by(const char *name);
+
 #endif

@@ -184,9 +184,8 @@ tombola_status tombola_settings_set(tombola_settings *settings, const char *name
                                     tombola_error *error) {
   if (!settings || !name || !value) return TB_INVALID(error, "settings, name or value is NULL");
   TB_TRY(tb_settings_check_readable(settings, error));
-  const tb_setting *which = tb_settings, *end = tb_settings + tb_setting_count;
-  while (which < end && strcmp(which->info.name, name) != 0) which++;
-  if (which == end) return TB_INVALID(error, "there is no setting '%.80s'", name);
+  const tb_setting *which = tb_find_setting(name, error);
+  if (!which) return TOMBOLA_INVALID_ARGUMENT;
 
   const reader in = {value, newlocale(LC_ALL_MASK, "C", (locale_t)0)};
   if (!in.locale) return TB_NO_MEMORY(error);

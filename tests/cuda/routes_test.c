@@ -203,10 +203,10 @@ static void more_tasks_than_blocks_agree(const tb_fixture *fixture) {
     run_batch(fixture, trial % 3, 17001, rows[trial % 3], with_logprobs);
 }
 
-/* A block chooses among 6,144 windows of 64 tokens at once. */
+/* A block chooses among 5,120 windows of 64 tokens at once. */
 static void more_windows_than_a_batch_agree(const tb_fixture *fixture) {
   for (uint32_t trial = 0; trial < tb_trials(4); trial++) {
-    const uint32_t vocab_size = 6144 * 64 + 40000 + tb_below(fixture->random, 1000);
+    const uint32_t vocab_size = 5120 * 64 + 40000 + tb_below(fixture->random, 1000);
     run_batch(fixture, trial, vocab_size, 1, trial % 3 ? truncated : with_logprobs);
   }
 }

@@ -55,6 +55,9 @@ tombola_masks tb_random_masks(const tb_id_source *source);
 void tb_random_bans(const tb_id_source *source, tombola_settings *settings);
 void tb_random_adjustments(const tb_id_source *source, tombola_settings *settings);
 void tb_random_truncation(tb_random *random, uint32_t vocab_size, tombola_settings *settings);
+/* The stages besides temperature, min-p, top-k and top-p, and an order for them all. */
+void tb_random_stages(tb_random *random, tombola_settings *settings);
+void tb_turn_off_random_stages(tombola_settings *settings);
 void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *settings);
 void tb_random_stops(const tb_id_source *source, tombola_settings *settings);
 

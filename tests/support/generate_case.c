@@ -57,9 +57,9 @@ static void aim_at_winner(tb_random *random, tb_test_case *test_case, tb_test_ar
       tb_reference_ranking(tb_reference_logits(test_case, scratch), test_case->vocab_size, scratch);
   if (!ranking.count) return;
   settings->top_p = 1;
-  ranking = tb_reference_truncate(ranking, settings);
+  ranking = tb_reference_truncate(ranking, test_case);
   const uint32_t place = tb_reference_gumbel_max(ranking, test_case);
-  const float temperature = tb_reference_cut_temperature(settings);
+  const float temperature = settings->order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : ranking.temperature;
   const double gap = (double)ranking.entries[place].logit - ranking.entries[0].logit;
   const uint32_t which = tb_below(random, 5);
   if (which == 0)

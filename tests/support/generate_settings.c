@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "tests/support/generate.h"
+#include "tests/support/reference.h"
 
 static int32_t random_token(const tb_id_source *source, uint32_t odds_of_any) {
   tb_random *random = source->random;
@@ -134,11 +135,59 @@ static double random_fraction(tb_random *random) {
                  0.9, 0.95, 0.999, 1 - 1e-9, 1 - 0x1p-53, 1);
 }
 
+/* Settings only point to their chain, so the orders are made once and kept. */
+static tombola_stages random_chain(tb_random *random) {
+  enum { ORDERS = 512, MOST_STAGES = 16 };
+  static _Thread_local tombola_stage orders[ORDERS][MOST_STAGES];
+  const uint32_t number = tb_below(random, ORDERS);
+  tombola_stage *order = orders[number];
+  if (order[0] == order[1]) {
+    tb_random own = {number};
+    for (uint32_t i = 0; i < tb_reference_stage_count; i++) {
+      const uint32_t other = tb_below(&own, i + 1);
+      order[i] = order[other];
+      order[other] = (tombola_stage)i;
+    }
+  }
+  return (tombola_stages){order, tb_reference_stage_count};
+}
+
+static double random_cutoff(tb_random *random) {
+  return tb_one_in(random, 3) ? random_fraction(random) : pow(10, -5 * tb_uniform(random));
+}
+
+void tb_random_stages(tb_random *random, tombola_settings *settings) {
+  if (tb_one_in(random, 5))
+    settings->top_n_sigma = TB_PICK(random, double, 1e-9, 0.3, 1, 1, 2, 3.5, 8, FLT_MAX);
+  if (tb_one_in(random, 4)) settings->typical_p = random_fraction(random);
+  if (tb_one_in(random, 6)) settings->epsilon_cutoff = random_cutoff(random);
+  if (tb_one_in(random, 6)) settings->eta_cutoff = random_cutoff(random);
+  if (tb_one_in(random, 4)) {
+    settings->xtc_probability = TB_PICK(random, double, 0.5, 1, 1);
+    settings->xtc_threshold = random_cutoff(random);
+  }
+  if (tb_one_in(random, 5)) {
+    settings->dynatemp_range = TB_PICK(random, double, 1e-60, 0.2, 0.5, 0.5, 3, FLT_MAX);
+    settings->dynatemp_exponent = TB_PICK(random, double, 0, 0.5, 1, 1, 2, 300, FLT_MAX);
+  }
+  if (tb_one_in(random, 4))
+    settings->min_keep = TB_PICK(random, int32_t, 1, 2, 3, 10, 600, INT32_MAX);
+  if (tb_one_in(random, 2)) settings->chain = random_chain(random);
+}
+
+void tb_turn_off_random_stages(tombola_settings *settings) {
+  settings->top_n_sigma = settings->epsilon_cutoff = settings->eta_cutoff = 0;
+  settings->xtc_probability = settings->dynatemp_range = 0;
+  settings->typical_p = 1;
+  settings->min_keep = 0;
+}
+
 void tb_random_truncation(tb_random *random, uint32_t vocab_size, tombola_settings *settings) {
   if (tb_one_in(random, 4)) settings->min_p = random_fraction(random);
   if (tb_one_in(random, 3)) settings->top_k = random_count(random, vocab_size);
   if (tb_one_in(random, 2)) settings->top_p = random_fraction(random);
-  if (tb_one_in(random, 3)) settings->order = (tombola_order)tb_below(random, 3);
+  if (tb_one_in(random, 3)) settings->order = (tombola_order)tb_below(random, 4);
+  if (tb_one_in(random, 2)) tb_random_stages(random, settings);
 }
 
 void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *settings) {

@@ -124,7 +124,7 @@ float *tb_reference_logits(const tb_test_case *test_case, tb_test_arena *arena) 
   return logits;
 }
 
-/* ---- Rank, truncate, draw ---- */
+/* ---- Rank and draw ---- */
 
 static int in_rank_order(const void *first, const void *second) {
   const tb_ranked_token *a = first, *b = second;
@@ -133,63 +133,11 @@ static int in_rank_order(const void *first, const void *second) {
 }
 
 tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_test_arena *arena) {
-  tb_ranking ranking = {TB_NEW(arena, tb_ranked_token, vocab_size), 0};
+  tb_ranking ranking = {TB_NEW(arena, tb_ranked_token, vocab_size), 0, 1};
   for (uint32_t token = 0; token < vocab_size; token++)
     if (isfinite(logits[token]))
       ranking.entries[ranking.count++] = (tb_ranked_token){logits[token], (int32_t)token};
   qsort(ranking.entries, ranking.count, sizeof *ranking.entries, in_rank_order);
-  return ranking;
-}
-
-/* Greedy keeps one token, whose distribution is the same at any temperature. */
-float tb_reference_temperature(const tombola_settings *settings) {
-  if (settings->temperature == 0) return 1;
-  return (float)fmin(fmax(settings->temperature, FLT_TRUE_MIN), FLT_MAX);
-}
-
-static uint64_t mass_of(float logit, const tb_scale *scale) {
-  return (uint64_t)llrintf(tb_weight(logit, scale));
-}
-
-uint64_t tb_reference_mass(tb_ranking ranking, uint32_t count, float temperature) {
-  const tb_scale scale = tb_scale_of(ranking.entries[0].logit, temperature);
-  uint64_t mass = 0;
-  for (uint32_t place = 0; place < count; place++)
-    mass += mass_of(ranking.entries[place].logit, &scale);
-  return mass;
-}
-
-static uint32_t nucleus_size(tb_ranking ranking, float temperature, double top_p) {
-  const tb_scale scale = tb_scale_of(ranking.entries[0].logit, temperature);
-  const uint64_t limit =
-      tb_nucleus_mass(tb_reference_mass(ranking, ranking.count, temperature), top_p);
-  uint32_t size = 1;
-  for (uint64_t ahead = 0; size < ranking.count; size++) {
-    ahead += mass_of(ranking.entries[size - 1].logit, &scale);
-    if (ahead >= limit) break;
-  }
-  return size;
-}
-
-float tb_reference_cut_temperature(const tombola_settings *settings) {
-  return settings->order == TOMBOLA_ORDER_LLAMA_CPP ? 1 : tb_reference_temperature(settings);
-}
-
-static void apply_min_p(tb_ranking *ranking, float temperature, double min_p) {
-  if (min_p == 0) return;
-  const double lowest = ranking->entries[0].logit + temperature * tb_log(min_p);
-  while (ranking->count > 1 && ranking->entries[ranking->count - 1].logit < lowest)
-    ranking->count--;
-}
-
-tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings) {
-  const float temperature = tb_reference_cut_temperature(settings);
-  if (settings->temperature == 0) ranking.count = 1;
-  if (settings->order == TOMBOLA_ORDER_VLLM) apply_min_p(&ranking, temperature, settings->min_p);
-  if (settings->top_k > 0 && (uint32_t)settings->top_k < ranking.count)
-    ranking.count = (uint32_t)settings->top_k;
-  if (settings->top_p < 1) ranking.count = nucleus_size(ranking, temperature, settings->top_p);
-  if (settings->order != TOMBOLA_ORDER_VLLM) apply_min_p(&ranking, temperature, settings->min_p);
   return ranking;
 }
 
@@ -208,7 +156,7 @@ float tb_reference_log_noise(const tb_test_case *test_case, int32_t token) {
 }
 
 uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_case) {
-  const float temperature = tb_reference_temperature(&test_case->settings);
+  const float temperature = ranking.temperature;
   uint32_t winner = 0;
   tb_score best = {-INFINITY, 0};
   for (uint32_t place = 0; place < ranking.count; place++) {
@@ -228,7 +176,7 @@ uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_ca
 static tb_normalizer normalizer_of(tb_ranking ranking, const tb_test_case *test_case) {
   const bool raw = test_case->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
   if (raw && test_case->sparse) return (tb_normalizer){0, 1, test_case->sparse->log_normalizer};
-  const float temperature = raw ? 1 : tb_reference_temperature(&test_case->settings);
+  const float temperature = ranking.temperature;
   return tb_normalizer_of(ranking.entries[0].logit, temperature,
                           tb_reference_mass(ranking, ranking.count, temperature));
 }
@@ -283,7 +231,7 @@ static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
   }
   tb_ranking ranking = tb_reference_ranking(logits, test_case->vocab_size, arena);
   if (!ranking.count) return TOMBOLA_NOTHING_LEFT;
-  ranking = tb_reference_truncate(ranking, settings);
+  ranking = tb_reference_truncate(ranking, test_case);
   if (test_case->kind == TOMBOLA_DRAW || test_case->kind == TOMBOLA_PEEK) {
     answer->token = test_case->emitted
                         ? *test_case->emitted

@@ -4,6 +4,7 @@
 #ifndef TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 #define TOMBOLA_TESTS_SUPPORT_REFERENCE_H
 
+#include "core/draw/moments.h"
 #include "core/draw/noise.h"
 #include "tests/support/test_case.h"
 
@@ -25,16 +26,18 @@ typedef struct tb_ranked_token {
 typedef struct tb_ranking {
   tb_ranked_token *entries;
   uint32_t count;
+  float temperature; /* so far */
 } tb_ranking;
 
 /* Each token's logit once forbidden (-inf), biased and penalised. */
 float *tb_reference_logits(const tb_test_case *test_case, tb_test_arena *arena);
 tb_ranking tb_reference_ranking(const float *logits, uint32_t vocab_size, tb_test_arena *arena);
 float tb_reference_temperature(const tombola_settings *settings);
-/* The one at which min-p and top-p judge. */
-float tb_reference_cut_temperature(const tombola_settings *settings);
-/* What min-p, top-k and top-p leave. */
-tb_ranking tb_reference_truncate(tb_ranking ranking, const tombola_settings *settings);
+/* What the chain leaves, and the temperature of the draw. */
+tb_ranking tb_reference_truncate(tb_ranking ranking, const tb_test_case *test_case);
+extern const uint32_t tb_reference_stage_count;
+bool tb_reference_xtc_fires(const tb_test_case *test_case);
+tb_entropy_sums tb_reference_entropy_sums(tb_ranking ranking, float temperature);
 /* The mass of the first `count` entries. */
 uint64_t tb_reference_mass(tb_ranking ranking, uint32_t count, float temperature);
 tb_noise_key tb_reference_noise(const tb_test_case *test_case);

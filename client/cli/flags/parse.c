@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "client/cli/flags/flags.h"
+#include "core/settings/check.h"
 
 static const char *operand_of(const tb_command *command) {
   return command->draw ? "logits file" : command->operand;
@@ -20,10 +21,16 @@ static tb_exit take_path(const tb_command *command, tb_arguments *arguments, con
 
 static tb_exit refuse_flag(const tb_command *command, const tb_flag *flags, const char *word) {
   const int length = (int)strcspn(word, "=");
+  char name[64];
+  (void)snprintf(name, sizeof name, "%.*s", length, word);
+  const char *setting = tb_setting_meant_by(name + strspn(name, "-"));
   const tb_flag *meant = NULL;
   size_t matches = 0;
   for (const tb_flag *flag = flags; word[1] == '-' && flag->help; flag++)
     if (!strncmp(flag->name, word + 2, (size_t)length - 2) && !matches++) meant = flag;
+  for (const tb_flag *flag = flags; setting && flag->help; flag++)
+    if (tb_setting_meant_by(flag->name) == setting)
+      return TB_MISUSED("unknown flag '%s'; did you mean --%s?", name, flag->name);
   if (matches != 1)
     return TB_MISUSED("unknown flag '%.*s'; see 'tombola %s --help'", length, word, command->name);
   return TB_MISUSED("unknown flag '%.*s'; if you mean --%s, write it in full", length, word,

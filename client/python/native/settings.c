@@ -1,6 +1,7 @@
 #include "client/python/native/settings.h"
 
 #include "core/settings/chain.h"
+#include "core/settings/check.h"
 
 /* Never changes, so a step needs only a reference to it. */
 typedef struct settings_object {
@@ -19,10 +20,10 @@ const tombola_settings *tb_settings_of(PyObject *object) {
 static const tb_setting *find(PyObject *name) {
   const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
   TB_NEED(text);
-  for (size_t i = 0; i < tb_setting_count; i++)
-    if (!strcmp(tb_settings[i].info.name, text)) return &tb_settings[i];
-  tb_raise(TOMBOLA_INVALID_ARGUMENT, "there is no setting %R", name);
-  return NULL;
+  tombola_error error;
+  const tb_setting *which = tb_find_setting(text, &error);
+  if (!which) tb_succeeded(TOMBOLA_INVALID_ARGUMENT, &error);
+  return which;
 }
 
 /* ---- From Python --------------------------------------------------------------------------- */

@@ -9,7 +9,7 @@
 constexpr uint32_t THREADS = TB_CUDA_THREADS, WARP = 32, WARPS = THREADS / WARP;
 constexpr uint32_t CHUNK = TB_CUDA_CHUNK, WINDOW = TB_CUDA_WINDOW, SPAN = TB_CUDA_SPAN,
                    TILE = TB_CUDA_TILE, SHORTLIST = TB_CUDA_SHORTLIST;
-constexpr uint32_t WINDOW_BATCH = 6144; /* windows that can be chosen for reading at once */
+constexpr uint32_t WINDOW_BATCH = 5120; /* windows that can be chosen for reading at once */
 
 /* A block works on the row of its task, and at times on a second: the same row as it was given, or
  * a drafter's. */

@@ -29,6 +29,7 @@ static void check_scores(const float *scores, const float *logits, uint32_t voca
 static bool check_row(const tb_fixture *fixture, tb_test_case test_case,
                       tombola_logprobs_mode mode) {
   test_case.kind = TOMBOLA_SCORE_ALL;
+  test_case.settings.dynatemp_range = 0; /* The bound is for a known temperature. */
   test_case.settings.logprobs_mode = mode;
   const tb_answer answer = tb_run_case(fixture->handle, &test_case, fixture->arena);
   if (answer.status) return false;

@@ -105,7 +105,7 @@ static tb_test_case random_case(const tb_fixture *fixture, const float *logits,
   settings->top_k = TB_PICK(random, int32_t, 0, 0, 2, 7, 30);
   settings->top_p = TB_PICK(random, double, 1, 0.31, 0.77, 0.953);
   settings->min_p = TB_PICK(random, double, 0, 0, 0.02, 0.4);
-  settings->order = (tombola_order)tb_below(random, 3);
+  settings->order = (tombola_order)tb_below(random, 4);
   settings->logprobs = 3;
   settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
   return test_case;
@@ -128,14 +128,15 @@ static void add_history(const tb_fixture *fixture, tb_test_case *test_case) {
 static bool must_be_enough(const tb_test_case *test_case, uint32_t count, tb_test_arena *arena) {
   const tombola_settings *settings = &test_case->settings;
   const tb_ranking all = tb_reference_ranking(test_case->logits, test_case->vocab_size, arena);
-  const uint32_t kept = tb_reference_truncate(all, settings).count;
-  if (settings->temperature == 0 || (settings->top_k && (uint32_t)settings->top_k <= count))
+  const uint32_t kept = tb_reference_truncate(all, test_case).count;
+  const bool counts_first = settings->order != TOMBOLA_ORDER_SGLANG || settings->top_p == 1;
+  if (settings->temperature == 0 || (counts_first && settings->top_k && (uint32_t)settings->top_k <= count))
     return true;
   if (settings->top_p == 1) return kept < count;
   if (settings->temperature != 1 || settings->top_k || settings->min_p != 0) return false;
-  tombola_settings lower = *settings, higher = *settings;
-  lower.top_p -= 1e-4;
-  higher.top_p += 1e-4;
+  tb_test_case lower = *test_case, higher = *test_case;
+  lower.settings.top_p -= 1e-4;
+  higher.settings.top_p += 1e-4;
   return kept <= count &&
          tb_reference_truncate(all, &lower).count == tb_reference_truncate(all, &higher).count;
 }
@@ -147,6 +148,7 @@ static void random_draws_are_the_whole_rows_or_ask_for_it(const tb_fixture *fixt
     const uint32_t count = 1 + tb_below(fixture->random, vocab_size - 1);
     tb_test_case test_case = random_case(fixture, random_rows(fixture, vocab_size), vocab_size);
     if (turn % 2) add_history(fixture, &test_case);
+    if (turn % 4 == 1) tb_random_stages(fixture->random, &test_case.settings);
     const tb_answer whole = tb_reference(&test_case, fixture->arena),
                     found = ask_best(fixture, test_case, count);
     const bool asks = found.status == TOMBOLA_NEEDS_WHOLE_ROW;

@@ -113,7 +113,18 @@ static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_
   if (test_case.sparse) test_case.dense.rows = 0;
   test_case.sparse = NULL;
   test_case.kind = TOMBOLA_DRAW;
-  if (settings->top_p < 1 && (settings->top_k <= 0 || (uint32_t)settings->top_k >= vocab_size))
+  const bool has_top_k = settings->top_k > 0 && (uint32_t)settings->top_k < vocab_size;
+  if (has_top_k && settings->chain.items && tb_one_in(random, 2)) {
+    /* Every stage is honoured after a top-k. */
+    tombola_stage *stages = TB_NEW(arena, tombola_stage, settings->chain.count), *next = stages;
+    *next++ = TOMBOLA_STAGE_TOP_K;
+    for (size_t i = 0; i < settings->chain.count; i++)
+      if (settings->chain.items[i] != TOMBOLA_STAGE_TOP_K) *next++ = settings->chain.items[i];
+    settings->chain.items = stages;
+    return test_case;
+  }
+  tb_turn_off_random_stages(settings);
+  if (settings->top_p < 1 && (!has_top_k || settings->chain.items || settings->order == TOMBOLA_ORDER_SGLANG))
     settings->logprobs_mode = TOMBOLA_LOGPROBS_RAW;
   return test_case;
 }
@@ -252,6 +263,14 @@ static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
   const tombola_step processed = tb_step_of(&test_case, 1, fixture->arena);
   tb_assert_refused(run(&ranks, &processed), TOMBOLA_UNSUPPORTED, &ranks.error,
                     "processed logprobs");
+  static const char *const refused[][2] = {{"top_n_sigma", "1"}, {"typical_p", "0.5"}, {"epsilon_cutoff", "0.1"}, {"eta_cutoff", "0.1"}, {"xtc_probability", "1"}, {"dynatemp_range", "1"}, {"min_keep", "2"}};
+  test_case.settings.logprobs = -1;
+  for (size_t i = 0; i < TB_COUNT(refused); i++) {
+    tb_test_case own = test_case;
+    tb_assert_ok(tombola_settings_set(&own.settings, refused[i][0], refused[i][1], NULL));
+    const tombola_step needs_top_k = tb_step_of(&own, 1, fixture->arena);
+    tb_assert_refused(run(&ranks, &needs_top_k), TOMBOLA_UNSUPPORTED, &ranks.error, refused[i][0]);
+  }
   close_world(&ranks);
 }
 

@@ -145,7 +145,17 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"beam_margin", "-0.5", "inf", "nan"},
       {"beam_prefix_cap", "-1", "4097"},
       {"beam_prefix_length", "0"},
-      {"beam_sampling", "yes"}};
+      {"beam_sampling", "yes"},
+{"chain", "top_p,", "top-p", "topk", "top_pp", "1", "top_k;top_p"},
+{"top_n_sigma", "-1", "nan", "inf"},
+{"typical_p", "-0.1", "1.1", "nan"},
+{"epsilon_cutoff", "-0.1", "1.1", "nan"},
+{"eta_cutoff", "-0.1", "1.1", "nan"},
+{"xtc_probability", "-0.1", "1.1", "nan"},
+{"xtc_threshold", "-0.1", "1.1", "nan"},
+{"dynatemp_range", "-0.1", "inf", "nan"},
+{"dynatemp_exponent", "-1", "inf", "nan"},
+{"min_keep", "-1", "1.5"}};
   assert_int_equal(TB_COUNT(cases), tb_setting_count);
   tombola_settings settings = tombola_default_settings();
   tombola_error error;
@@ -186,7 +196,7 @@ static void the_check_sees_what_no_single_value_shows(const tb_fixture *fixture)
 static void any_text_is_taken_or_refused_by_name(const tb_fixture *fixture) {
   tombola_settings settings = tombola_default_settings();
   int taken = 0;
-  for (int i = 0; i < 50000; i++) {
+  for (int i = 0; i < 100000; i++) {
     const char *name = tombola_setting_at(tb_below(fixture->random, tb_setting_count))->name;
     const uint32_t length = tb_up_to(fixture->random, 16) - 1;
     char *text = TB_NEW(fixture->arena, char, length + 1);

@@ -29,7 +29,7 @@ static double chance_of_next(const tombola_settings *settings, tombola_tokens ou
   test_case.settings = *settings;
   test_case.output = output;
   const tb_ranking kept = tb_reference_truncate(
-      tb_reference_ranking(tb_reference_logits(&test_case, arena), VOCAB, arena), settings);
+      tb_reference_ranking(tb_reference_logits(&test_case, arena), VOCAB, arena), &test_case);
   double own = 0, total = 0;
   for (const tb_ranked_token *entry = kept.entries; entry < kept.entries + kept.count; entry++) {
     const double weight = exp(entry->logit / settings->temperature);

@@ -64,8 +64,8 @@ static bool weigh(progress *self, const tb_test_case *test_case, weighed *found)
   if (drawn.status) return fail_with(self, drawn.status, &drawn.error);
   const tb_ranking kept = tb_reference_truncate(
       tb_reference_ranking(tb_reference_logits(test_case, arena), test_case->vocab_size, arena),
-      &test_case->settings);
-  const float temperature = tb_reference_temperature(&test_case->settings);
+      test_case);
+  const float temperature = kept.temperature;
   const tb_scale scale = tb_scale_of(kept.entries[0].logit, temperature);
   *found = (weighed){TB_NEW(arena, float, test_case->vocab_size),
                      tb_reference_mass(kept, kept.count, temperature)};

@@ -127,6 +127,7 @@ bool tb_draft_case(const tb_stand *at, uint32_t offset, uint32_t draft_row, tb_t
   read_dense(&step->draft_logits, draft_row * tb_draft_stride(step), tb_draft_vocab_size(step),
              logits);
   settings->temperature = either(given.draft_temperature, given.temperature);
+  if (given.draft_temperature >= 0) settings->dynatemp_range = 0;
   settings->min_p = either(given.draft_min_p, given.min_p);
   settings->top_k = (int32_t)either(given.draft_top_k, given.top_k);
   settings->top_p = either(given.draft_top_p, given.top_p);

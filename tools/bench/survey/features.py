@@ -173,6 +173,14 @@ FEATURES: dict[str, Callable[[Size], Script]] = {
     "Temperature": lambda s: draws(s.rows, temperature=0.8),
     "Top-k 10,000": lambda s: draws(s.rows, top_k=s.entries),
     "Top-p, flat f16 rows": lambda s: draws(inputs.flat(s.vocab).astype(np.float16), top_p=0.9),
+    "Top-n-sigma": lambda s: draws(s.rows, top_n_sigma=1.0),
+    "Typical-p, with min-keep": lambda s: draws(s.rows, typical_p=0.9, min_keep=2),
+    "Epsilon and eta cutoffs": lambda s: draws(s.rows, epsilon_cutoff=3e-4, eta_cutoff=6e-4),
+    "XTC": lambda s: draws(s.rows, xtc_probability=1.0, xtc_threshold=0.05),
+    "Dynamic temperature": lambda s: draws(s.rows, dynatemp_range=0.5, dynatemp_exponent=2.0),
+    "Top-p before top-k, by a chain": lambda s: draws(
+        s.rows, chain="top_p,top_k", top_p=0.9, top_k=50
+    ),
     "Min-p, top-k and top-p in llama.cpp's order": lambda s: draws(
         s.rows, min_p=0.05, top_k=40, top_p=0.95, temperature=0.8, order="llama_cpp"
     ),
