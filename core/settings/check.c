@@ -4,8 +4,8 @@
 
 #include "core/base/error.h"
 #include "core/base/id_order.h"
-#include "core/settings/search.h"
 #include "core/settings/chain.h"
+#include "core/settings/search.h"
 
 static tombola_status check_pointer(const char *name, const void *items, size_t count,
                                     tombola_error *error) {

@@ -145,8 +145,13 @@ void tb_print_case(const tb_test_case *test_case) {
   printf("  temperature %.9g, min_p %.17g, top_k %d, top_p %.17g, logprobs %d, mode %d\n",
          settings->temperature, settings->min_p, settings->top_k, settings->top_p,
          settings->logprobs, (int)settings->logprobs_mode);
-  printf("  order %d, %zu stages; sigma %g, typical %.17g, epsilon %g, eta %g, XTC %g at %g, "
-         "range %g to the %g, min_keep %d\n", (int)settings->order, settings->chain.count, settings->top_n_sigma, settings->typical_p, settings->epsilon_cutoff, settings->eta_cutoff, settings->xtc_probability, settings->xtc_threshold, settings->dynatemp_range, settings->dynatemp_exponent, settings->min_keep);
+  printf(
+      "  order %d, %zu stages; sigma %g, typical %.17g, epsilon %g, eta %g, XTC %g at %g, "
+      "range %g to the %g, min_keep %d\n",
+      (int)settings->order, settings->chain.count, settings->top_n_sigma, settings->typical_p,
+      settings->epsilon_cutoff, settings->eta_cutoff, settings->xtc_probability,
+      settings->xtc_threshold, settings->dynatemp_range, settings->dynatemp_exponent,
+      settings->min_keep);
   printf("  penalties %g %g %g over %d; %zu biases, %zu + %zu bans, %zu allowed, n-gram %d\n",
          settings->repetition_penalty, settings->frequency_penalty, settings->presence_penalty,
          settings->penalty_window, settings->logit_bias.count, settings->banned_tokens.count,

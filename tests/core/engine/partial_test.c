@@ -130,7 +130,8 @@ static bool must_be_enough(const tb_test_case *test_case, uint32_t count, tb_tes
   const tb_ranking all = tb_reference_ranking(test_case->logits, test_case->vocab_size, arena);
   const uint32_t kept = tb_reference_truncate(all, test_case).count;
   const bool counts_first = settings->order != TOMBOLA_ORDER_SGLANG || settings->top_p == 1;
-  if (settings->temperature == 0 || (counts_first && settings->top_k && (uint32_t)settings->top_k <= count))
+  if (settings->temperature == 0 ||
+      (counts_first && settings->top_k && (uint32_t)settings->top_k <= count))
     return true;
   if (settings->top_p == 1) return kept < count;
   if (settings->temperature != 1 || settings->top_k || settings->min_p != 0) return false;

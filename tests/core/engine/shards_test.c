@@ -124,7 +124,8 @@ static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_
     return test_case;
   }
   tb_turn_off_random_stages(settings);
-  if (settings->top_p < 1 && (!has_top_k || settings->chain.items || settings->order == TOMBOLA_ORDER_SGLANG))
+  if (settings->top_p < 1 &&
+      (!has_top_k || settings->chain.items || settings->order == TOMBOLA_ORDER_SGLANG))
     settings->logprobs_mode = TOMBOLA_LOGPROBS_RAW;
   return test_case;
 }
@@ -263,7 +264,10 @@ static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
   const tombola_step processed = tb_step_of(&test_case, 1, fixture->arena);
   tb_assert_refused(run(&ranks, &processed), TOMBOLA_UNSUPPORTED, &ranks.error,
                     "processed logprobs");
-  static const char *const refused[][2] = {{"top_n_sigma", "1"}, {"typical_p", "0.5"}, {"epsilon_cutoff", "0.1"}, {"eta_cutoff", "0.1"}, {"xtc_probability", "1"}, {"dynatemp_range", "1"}, {"min_keep", "2"}};
+  static const char *const refused[][2] = {{"top_n_sigma", "1"},      {"typical_p", "0.5"},
+                                           {"epsilon_cutoff", "0.1"}, {"eta_cutoff", "0.1"},
+                                           {"xtc_probability", "1"},  {"dynatemp_range", "1"},
+                                           {"min_keep", "2"}};
   test_case.settings.logprobs = -1;
   for (size_t i = 0; i < TB_COUNT(refused); i++) {
     tb_test_case own = test_case;

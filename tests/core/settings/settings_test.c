@@ -146,16 +146,16 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"beam_prefix_cap", "-1", "4097"},
       {"beam_prefix_length", "0"},
       {"beam_sampling", "yes"},
-{"chain", "top_p,", "top-p", "topk", "top_pp", "1", "top_k;top_p"},
-{"top_n_sigma", "-1", "nan", "inf"},
-{"typical_p", "-0.1", "1.1", "nan"},
-{"epsilon_cutoff", "-0.1", "1.1", "nan"},
-{"eta_cutoff", "-0.1", "1.1", "nan"},
-{"xtc_probability", "-0.1", "1.1", "nan"},
-{"xtc_threshold", "-0.1", "1.1", "nan"},
-{"dynatemp_range", "-0.1", "inf", "nan"},
-{"dynatemp_exponent", "-1", "inf", "nan"},
-{"min_keep", "-1", "1.5"}};
+      {"chain", "top_p,", "top-p", "topk", "top_pp", "1", "top_k;top_p"},
+      {"top_n_sigma", "-1", "nan", "inf"},
+      {"typical_p", "-0.1", "1.1", "nan"},
+      {"epsilon_cutoff", "-0.1", "1.1", "nan"},
+      {"eta_cutoff", "-0.1", "1.1", "nan"},
+      {"xtc_probability", "-0.1", "1.1", "nan"},
+      {"xtc_threshold", "-0.1", "1.1", "nan"},
+      {"dynatemp_range", "-0.1", "inf", "nan"},
+      {"dynatemp_exponent", "-1", "inf", "nan"},
+      {"min_keep", "-1", "1.5"}};
   assert_int_equal(TB_COUNT(cases), tb_setting_count);
   tombola_settings settings = tombola_default_settings();
   tombola_error error;

@@ -126,8 +126,17 @@ bool tb_draft_case(const tb_stand *at, uint32_t offset, uint32_t draft_row, tb_t
     return read_probabilities(&step->draft_probabilities[draft_row - dense], logits, cause);
   read_dense(&step->draft_logits, draft_row * tb_draft_stride(step), tb_draft_vocab_size(step),
              logits);
+  settings->chain = given.chain;
+  settings->top_n_sigma = given.top_n_sigma;
+  settings->typical_p = given.typical_p;
+  settings->epsilon_cutoff = given.epsilon_cutoff;
+  settings->eta_cutoff = given.eta_cutoff;
+  settings->xtc_probability = given.xtc_probability;
+  settings->xtc_threshold = given.xtc_threshold;
+  settings->dynatemp_exponent = given.dynatemp_exponent;
+  settings->min_keep = given.min_keep;
   settings->temperature = either(given.draft_temperature, given.temperature);
-  if (given.draft_temperature >= 0) settings->dynatemp_range = 0;
+  settings->dynatemp_range = given.draft_temperature >= 0 ? 0 : given.dynatemp_range;
   settings->min_p = either(given.draft_min_p, given.min_p);
   settings->top_k = (int32_t)either(given.draft_top_k, given.top_k);
   settings->top_p = either(given.draft_top_p, given.top_p);
