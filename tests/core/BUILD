@@ -23,6 +23,7 @@ DEPS = [
         "conformance_test",
         "cpu/scan_test",
         "draw/arithmetic_test",
+        "draw/chain_test",
         "draw/distribution_test",
         "draw/logprobs_test",
         "draw/noise_test",

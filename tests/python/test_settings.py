@@ -73,7 +73,9 @@ def test_arrays_and_their_scalars_serve_and_are_copied():
 @pytest.mark.parametrize(
     ("values", "kind", "cause"),
     [
-        ({"typical_p": 0.9}, ValueError, "there is no setting 'typical_p'"),
+        ({"temp": 0.9}, ValueError, "there is no setting 'temp'; did you mean temperature"),
+        ({"chain": ["top_k", "topp"]}, ValueError, "the stages are temperature top_n_sigma"),
+        ({"chain": [3]}, TypeError, "chain must be the names of stages"),
         ({"top_p": 1.5}, ValueError, "top_p must be from 0 to 1, not 1.5"),
         ({"temperature": math.nan}, ValueError, "temperature must be"),
         ({"top_k": 2**32 + 5}, ValueError, "top_k must be .* not 4294967301"),

@@ -13,6 +13,7 @@ from beams import beams, huge_beams
 from chart import chart
 from replicas import replicas
 from soak import soak
+from stages import stages
 from survey.ranking import survey
 from tables import against, line, table
 from timing import ROOT, Case, time_case, time_served
@@ -207,7 +208,7 @@ def transports(timings: list[dict[str, str | float]]) -> None:
 PARTS: dict[str, Callable[..., None]] = {
     part.__name__: part
     for part in (
-        *(survey, draws, variants, worst, served, speculation, tries, huge_trie, beams),
+        *(survey, draws, stages, variants, worst, served, speculation, tries, huge_trie, beams),
         *(huge_beams, replicas, soak, shards),
     )
 }

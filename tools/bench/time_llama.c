@@ -12,6 +12,29 @@ typedef struct timer {
   llama_token_data *tokens;
 } timer;
 
+static void add_stages(struct llama_sampler *chain, const tombola_settings *settings) {
+  const size_t min_keep = (size_t)settings->min_keep;
+  if (settings->top_n_sigma > 0)
+    llama_sampler_chain_add(chain, llama_sampler_init_top_n_sigma((float)settings->top_n_sigma));
+  if (settings->top_k > 0)
+    llama_sampler_chain_add(chain, llama_sampler_init_top_k(settings->top_k));
+  if (settings->typical_p < 1)
+    llama_sampler_chain_add(chain,
+                            llama_sampler_init_typical((float)settings->typical_p, min_keep));
+  if (settings->top_p < 1)
+    llama_sampler_chain_add(chain, llama_sampler_init_top_p((float)settings->top_p, min_keep));
+  if (settings->min_p > 0)
+    llama_sampler_chain_add(chain, llama_sampler_init_min_p((float)settings->min_p, min_keep));
+  if (settings->xtc_probability > 0)
+    llama_sampler_chain_add(chain,
+                            llama_sampler_init_xtc((float)settings->xtc_probability,
+                                                   (float)settings->xtc_threshold, min_keep, 1));
+  if (settings->dynatemp_range > 0 || (settings->temperature != 0 && settings->temperature != 1))
+    llama_sampler_chain_add(chain, llama_sampler_init_temp_ext((float)settings->temperature,
+                                                               (float)settings->dynatemp_range,
+                                                               (float)settings->dynatemp_exponent));
+}
+
 static struct llama_sampler *make_chain(const tb_bench_workload *workload) {
   const tombola_settings *settings = &workload->settings;
   struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
@@ -19,14 +42,7 @@ static struct llama_sampler *make_chain(const tb_bench_workload *workload) {
     llama_sampler_chain_add(
         chain, llama_sampler_init_penalties((int32_t)workload->prompt.count,
                                             (float)settings->repetition_penalty, 0, 0));
-  if (settings->top_k > 0)
-    llama_sampler_chain_add(chain, llama_sampler_init_top_k(settings->top_k));
-  if (settings->top_p < 1)
-    llama_sampler_chain_add(chain, llama_sampler_init_top_p((float)settings->top_p, 1));
-  if (settings->min_p > 0)
-    llama_sampler_chain_add(chain, llama_sampler_init_min_p((float)settings->min_p, 1));
-  if (settings->temperature != 0 && settings->temperature != 1)
-    llama_sampler_chain_add(chain, llama_sampler_init_temp((float)settings->temperature));
+  add_stages(chain, settings);
   llama_sampler_chain_add(
       chain, settings->temperature == 0 ? llama_sampler_init_greedy() : llama_sampler_init_dist(1));
   for (size_t i = 0; i < workload->prompt.count; i++)

@@ -58,6 +58,7 @@ typedef struct tb_arguments {
   double timeout_s;
 
   uint64_t draws, shards; /* 0 if not given */
+  bool explain;
   double duration_s;
   tb_load_options load;
   tb_verify_options verify;

@@ -56,6 +56,8 @@ static const tb_need file = {"a logits file", has_file};
 static const tb_flag own_flags[] = {
     {"draws", "N", "Draw each row N times, with seeds S, S+1, ..., and count the tokens",
      TB_FLAG_COUNT(draws, 1, INT64_MAX), FOR(DRAWS)},
+    {"explain", NULL, "Show how many tokens, and how much mass, each stage leaves", SWITCH(explain),
+     FOR(DRAWS)},
     {"shards", "N", "Split each row among N shards, which exchange digests",
      TB_FLAG_COUNT(shards, 1, TB_MAX_SHARDS), FOR(SHARDS)},
     {"duration", "SECONDS", "How long to measure, over all rows", .fallback = "1",

@@ -20,8 +20,8 @@ static int32_t number_of(tombola_tokens output) {
   return number;
 }
 
-static double chance_of_next(const tombola_settings *settings, tombola_tokens output, int32_t token,
-                             tb_test_arena *arena) {
+static double chance_given_coin(const tombola_settings *settings, tombola_tokens output,
+                                int32_t token, tb_test_arena *arena) {
   if (tb_reference_finish(settings, output)) return token < 0;
   float logits[VOCAB];
   tb_toy_logits(&target, output, logits);
@@ -37,6 +37,17 @@ static double chance_of_next(const tombola_settings *settings, tombola_tokens ou
     if (entry->token == token) own = weight;
   }
   return own / total;
+}
+
+/* XTC's coin is flipped afresh at each position. */
+static double chance_of_next(const tombola_settings *settings, tombola_tokens output, int32_t token,
+                             tb_test_arena *arena) {
+  tombola_settings heads = *settings, tails = *settings;
+  heads.xtc_probability = 1;
+  tails.xtc_probability = 0;
+  const double chance = settings->xtc_probability;
+  return (1 - chance) * chance_given_coin(&tails, output, token, arena) +
+         (chance > 0 ? chance * chance_given_coin(&heads, output, token, arena) : 0);
 }
 
 static const double *enumerate(const tombola_settings *settings, tb_test_arena *arena) {
@@ -105,6 +116,13 @@ static void outputs_follow_the_truncated_target(const tb_fixture *fixture) {
   settings.temperature = 1.5;
   settings.top_p = 0.8;
   settings.draft_top_k = 2;
+  check_every_rule_and_drafter(fixture, settings);
+}
+
+static void outputs_follow_the_target_under_xtc(const tb_fixture *fixture) {
+  tombola_settings settings = tombola_default_settings();
+  settings.xtc_probability = 0.4;
+  settings.xtc_threshold = 0.25;
   check_every_rule_and_drafter(fixture, settings);
 }
 
@@ -178,6 +196,7 @@ int main(void) {
   static const tb_test tests[] = {
       TB_TEST(outputs_follow_the_target),
       TB_TEST(outputs_follow_the_truncated_target),
+      TB_TEST(outputs_follow_the_target_under_xtc),
       TB_TEST(outputs_follow_the_target_under_penalties_and_stops),
       TB_TEST(noise_that_returns_in_a_later_round_would_show),
       TB_TEST(an_extra_token_from_the_last_drafts_row_would_show),

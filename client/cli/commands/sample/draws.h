@@ -1,4 +1,4 @@
-/* sample --draws: many draws from each row, counted. */
+/* What sample shows beside its tokens: many draws counted, and what each stage leaves. */
 #ifndef TOMBOLA_CLIENT_CLI_COMMANDS_SAMPLE_DRAWS_H
 #define TOMBOLA_CLIENT_CLI_COMMANDS_SAMPLE_DRAWS_H
 
@@ -8,5 +8,11 @@ tb_exit tb_count_draws(tb_job *job);
 
 /* For people: the tokens drawn most often, beside their probabilities. `counts` is by token. */
 tb_exit tb_print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts);
+
+/* Leaves the processed logprobs of all a row's tokens in the job's results. */
+tb_exit tb_score_all_tokens(const tb_job *job, uint32_t row, uint32_t sample_index,
+                            tombola_settings settings);
+
+tb_exit tb_explain_row(const tb_job *job, uint32_t row);
 
 #endif

@@ -1,3 +1,4 @@
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -20,10 +21,11 @@ static int most_drawn_first(const void *left, const void *right) {
   return a->token - b->token;
 }
 
-static tb_exit score(const tb_job *job, uint32_t row) {
-  tombola_settings settings = job->settings;
+tb_exit tb_score_all_tokens(const tb_job *job, uint32_t row, uint32_t sample_index,
+                            tombola_settings settings) {
   settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-  const tombola_state state = tb_job_state(job, &settings);
+  tombola_state state = tb_job_state(job, &settings);
+  state.sample_index = sample_index;
   const tombola_row_kind kind = TOMBOLA_SCORE_ALL;
   tombola_step step = tb_job_step(job, row, 1);
   step.states = &state;
@@ -61,20 +63,37 @@ static void print_bars(const tb_job *job, const bar *bars, size_t count) {
   putchar('\n');
 }
 
-tb_exit tb_print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts) {
-  const uint32_t vocab_size = job->file.vocab_size;
-  TB_OR_EXIT(score(job, row));
-  const float *logprobs = job->results->scores;
-  bar *bars = tb_must(calloc(vocab_size, sizeof *bars));
-  size_t kept = 0;
-  for (uint32_t token = 0; token < vocab_size; token++) {
-    if (logprobs[token] == -INFINITY && !counts[token]) continue;
-    bars[kept++] = (bar){(int32_t)token, counts[token], exp((double)logprobs[token])};
+/* XTC's coin differs between seeds, so a token's chance is a mix of its chances on both sides. */
+static tb_exit add_chances(const tb_job *job, uint32_t row, bool drops, bar *bars) {
+  tombola_settings settings = job->settings;
+  const double share = drops ? settings.xtc_probability : 1 - settings.xtc_probability;
+  if (share == 0) return TB_EXIT_OK;
+  settings.xtc_probability = drops;
+  TB_OR_EXIT(tb_score_all_tokens(job, row, 0, settings));
+  for (uint32_t token = 0; token < job->file.vocab_size; token++) {
+    if (job->results->scores[token] == -INFINITY) continue;
+    bars[token].expected += fmax(share * exp((double)job->results->scores[token]), DBL_MIN);
   }
+  return TB_EXIT_OK;
+}
+
+static tb_exit print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts, bar *bars) {
+  TB_OR_EXIT(add_chances(job, row, false, bars));
+  TB_OR_EXIT(add_chances(job, row, true, bars));
+  size_t kept = 0;
+  for (uint32_t token = 0; token < job->file.vocab_size; token++)
+    if (bars[token].expected > 0 || counts[token])
+      bars[kept++] = (bar){(int32_t)token, counts[token], bars[token].expected};
   qsort(bars, kept, sizeof *bars, most_drawn_first);
   printf("%srow %" PRIu32 ": %" PRIu64 " draws from %zu possible token%s\n", row ? "\n" : "", row,
          job->arguments->draws, kept, kept == 1 ? "" : "s");
   print_bars(job, bars, kept);
-  free(bars);
   return TB_EXIT_OK;
+}
+
+tb_exit tb_print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts) {
+  bar *bars = tb_must(calloc(job->file.vocab_size, sizeof *bars));
+  const tb_exit status = print_histogram(job, row, counts, bars);
+  free(bars);
+  return status;
 }

@@ -21,13 +21,17 @@ static tb_exit sample_batch(tb_job *job, uint32_t first, uint32_t count) {
 }
 
 static tb_exit sample(tb_job *job) {
+  const bool explains = job->arguments->explain;
+  if (explains && (job->arguments->json || job->arguments->draws))
+    return TB_MISUSED("--explain is for people, and for one draw; leave out --json and --draws");
   tb_report_seed(job);
   if (job->arguments->draws) return tb_count_draws(job);
   size_t fitting = 1 + BATCH_BYTES / tb_logits_file_row_bytes(&job->file);
   if (!job->options.address && fitting < EMBEDDED_ROWS) fitting = EMBEDDED_ROWS;
   const uint32_t batch = tb_job_batch(job, fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS);
   for (uint32_t left = job->file.logits.rows; left;) {
-    const uint32_t count = left < batch ? left : batch;
+    const uint32_t count = explains ? 1 : left < batch ? left : batch;
+    if (explains) TB_OR_EXIT(tb_explain_row(job, job->file.logits.rows - left));
     TB_OR_EXIT(sample_batch(job, job->file.logits.rows - left, count));
     left -= count;
   }
