@@ -38,25 +38,26 @@ enum {
 
 struct tb_arguments;
 struct tb_flag;
-struct tb_job;
+struct tb_setup;
 struct tb_logits_file;
 
 typedef struct tb_command {
   const char *name;
   const char *summary;
   /* A command that draws from a logits file is given that file, its settings and a handle. */
-  tb_exit (*draw)(struct tb_job *job);
+  tb_exit (*draw)(struct tb_setup *setup);
   const char *description;
   unsigned takes;
   const struct tb_flag *flags; /* that no other command has; the last has no `help` */
-  /* Makes the file optional, by standing in for it. */
+  /* If this is set the file is optional, and this makes up logits when none is given. */
   void (*invent_logits)(const struct tb_arguments *arguments, struct tb_logits_file *file);
-  /* Another is given its flags, and its operand as their `path` if it has one. */
+  /* A command that does not draw is given its parsed arguments, with any operand as `path`. */
   tb_exit (*act)(const struct tb_arguments *arguments);
   const char *operand;
-  /* Or it is given its arguments as they are, from its own name on. */
+  /* A command with its own parser is given its words, from its own name on. */
   tb_exit (*run)(int argc, char **argv);
-  /* Or its next word picks one of these, whose names have both words. The last is NULL. */
+  /* A group of commands has these, which its next word picks among. Their names have both words,
+   * and the last entry is NULL. */
   const struct tb_command *const *subcommands;
 } tb_command;
 

@@ -1,11 +1,11 @@
 /* The `tombola` program. Each command is a tb_command, in commands/. This file finds the one that
  * the first words name, has flags/ parse the rest, and runs it. A command that draws is first given
- * its logits file, settings and handle, opened and checked by job/. */
+ * its logits file, settings and handle, opened and checked by setup/. */
 #include <stdio.h>
 #include <string.h>
 
 #include "client/cli/flags/flags.h"
-#include "client/cli/job/job.h"
+#include "client/cli/setup/setup.h"
 #include "core/engine/version.h"
 #include "proto/tuning.h"
 
@@ -28,10 +28,10 @@ static tb_exit run(const tb_command *command, int argc, char **argv) {
   } else if (!status && command->act) {
     status = command->act(&arguments);
   } else if (!status) {
-    tb_job job;
-    status = tb_job_open(command, &arguments, &job);
-    if (!status) status = command->draw(&job);
-    tb_job_close(&job);
+    tb_setup setup;
+    status = tb_setup_open(command, &arguments, &setup);
+    if (!status) status = command->draw(&setup);
+    tb_setup_close(&setup);
   }
   tb_arguments_free(&arguments);
   return status;

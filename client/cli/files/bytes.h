@@ -30,7 +30,8 @@ void tb_bytes_close(tb_bytes *bytes);
 
 bool tb_bytes_start_with(const tb_bytes *bytes, const char *prefix);
 
-/* What to do with a file that only stands for its content, or NULL for any other. */
+/* Advice for a compressed file or a Git LFS pointer, which must be unpacked first; NULL for any
+ * other. */
 const char *tb_unwrapping_advice(const tb_bytes *bytes);
 
 #endif

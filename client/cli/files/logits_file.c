@@ -37,9 +37,8 @@ static const char *advice_for(const tb_bytes *bytes) {
 static tombola_status find_tensor(const tb_bytes *bytes, const char *name, tb_file_tensor *tensor,
                                   tombola_error *error) {
   if (tb_is_safetensors(bytes)) return tb_safetensors_read(bytes, name, tensor, error);
-  if (!tb_is_npy(bytes)) {
+  if (!tb_is_npy(bytes))
     return TB_INVALID(error, "not a .npy or .safetensors file: %s", advice_for(bytes));
-  }
   if (name) return TB_INVALID(error, "a .npy file has no named tensors; leave out --tensor");
   return tb_npy_read(bytes, tensor, error);
 }
@@ -47,10 +46,9 @@ static tombola_status find_tensor(const tb_bytes *bytes, const char *name, tb_fi
 static tombola_status refuse_shape(const tb_file_tensor *tensor, const char *why,
                                    tombola_error *error) {
   char shape[TB_MAX_AXES * sizeof ", 18446744073709551615"] = "";
-  for (size_t axis = 0, used = 0; axis < tensor->axis_count; axis++) {
+  for (size_t axis = 0, used = 0; axis < tensor->axis_count; axis++)
     used += (size_t)snprintf(shape + used, sizeof shape - used, "%s%" PRIu64, axis ? ", " : "",
                              tensor->shape[axis]);
-  }
   return TB_INVALID(error, "the shape [%s] %s", shape, why);
 }
 
@@ -71,11 +69,10 @@ static tombola_status take_shape(const tb_file_tensor *tensor, tb_logits_file *f
   if (rows > 1 && vocab_size == 1)
     return refuse_shape(tensor, "has one logit a row; put the vocabulary on the last axis", error);
   if (rows > UINT32_MAX) return refuse_shape(tensor, "has more than 2^32 - 1 rows", error);
-  if (vocab_size > TOMBOLA_MAX_VOCAB_SIZE) {
+  if (vocab_size > TOMBOLA_MAX_VOCAB_SIZE)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
                    "a vocabulary of %" PRIu64 " is past the limit of %d", vocab_size,
                    TOMBOLA_MAX_VOCAB_SIZE);
-  }
   file->logits.rows = (uint32_t)rows;
   file->vocab_size = (uint32_t)vocab_size;
   return TOMBOLA_OK;
@@ -136,10 +133,9 @@ static tombola_status convert(const tb_file_tensor *tensor, tb_logits_file *file
 static tombola_status load(const char *tensor_name, tb_logits_file *file, tombola_error *error) {
   tb_file_tensor tensor;
   TB_TRY(find_tensor(&file->storage, tensor_name, &tensor, error));
-  if (tensor.element == TB_ELEMENT_OTHER) {
+  if (tensor.element == TB_ELEMENT_OTHER)
     return TB_INVALID(error, "the array holds %s; logits are f32, f16, bf16 or f64",
                       tensor.element_name);
-  }
   TB_TRY(take_shape(&tensor, file, error));
   TB_TRY(check_size(&tensor, file, error));
   file->logits.dtype = elements[tensor.element].dtype;

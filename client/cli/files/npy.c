@@ -88,9 +88,8 @@ static bool take_element(cursor *text, tb_file_tensor *tensor) {
   for (tb_file_element element = TB_ELEMENT_F16; element <= TB_ELEMENT_F64; element++) {
     if (!strcmp(code, codes[element])) tensor->element = element;
   }
-  if ((*code == 'i' || *code == 'u') && code[1] && strchr("1248", code[1]) && !code[2]) {
+  if ((*code == 'i' || *code == 'u') && code[1] && strchr("1248", code[1]) && !code[2])
     tensor->integer_size = (uint32_t)(code[1] - '0');
-  }
   tensor->is_signed = *code == 'i';
   name_element(code, tensor);
   return true;
@@ -108,15 +107,13 @@ static tombola_status parse_header(cursor text, tb_file_tensor *tensor, tombola_
   if (!take(&text, "{")) return TB_INVALID(error, "the .npy header is not a dict");
   while (!take(&text, "}")) {
     char key[WORD_SIZE];
-    if (!take_string(&text, key) || !take(&text, ":")) {
+    if (!take_string(&text, key) || !take(&text, ":"))
       return TB_INVALID(error, "the .npy header is malformed");
-    }
     size_t field = 0;
     while (field < FIELD_COUNT && strcmp(key, fields[field].key) != 0) field++;
     if (field == FIELD_COUNT) return TB_INVALID(error, "the .npy header has a stray key '%s'", key);
-    if (!fields[field].take_value(&text, tensor)) {
+    if (!fields[field].take_value(&text, tensor))
       return TB_INVALID(error, "the .npy header's '%s' is not %s", key, fields[field].expected);
-    }
     seen[field] = true;
     take(&text, ",");
   }

@@ -17,10 +17,9 @@ bool tb_is_safetensors(const tb_bytes *file) {
 static void list_names(json_t *header, char *list, size_t size) {
   size_t used = 0;
   for (void *at = json_object_iter(header); at && used < size;
-       at = json_object_iter_next(header, at)) {
+       at = json_object_iter_next(header, at))
     used += (size_t)snprintf(list + used, size - used, "%s%s", used ? ", " : "",
                              json_object_iter_key(at));
-  }
   if (used >= size) memcpy(list + size - sizeof "...", "...", sizeof "...");
 }
 
@@ -70,14 +69,12 @@ static tombola_status describe(json_t *entry, tb_file_tensor *tensor, tombola_er
                      "data_offsets", &begin, &end)) {
     return TB_INVALID(error, "the tensor's header entry is malformed: %s", why.text);
   }
-  if (!set_shape(shape, tensor)) {
+  if (!set_shape(shape, tensor))
     return TB_INVALID(error, "the tensor's shape is not a list of up to %d sizes", TB_MAX_AXES);
-  }
   if (begin < 0 || end < begin) return TB_INVALID(error, "the tensor's data_offsets are no range");
-  if ((uint64_t)end > tensor->size) {
+  if ((uint64_t)end > tensor->size)
     return TB_INVALID(error, "the file is truncated: the tensor ends %zu bytes past its end",
                       (size_t)end - tensor->size);
-  }
   set_element(dtype, tensor);
   tensor->data += begin;
   tensor->size = (size_t)(end - begin);
@@ -87,9 +84,8 @@ static tombola_status describe(json_t *entry, tb_file_tensor *tensor, tombola_er
 tombola_status tb_safetensors_read(const tb_bytes *file, const char *name, tb_file_tensor *tensor,
                                    tombola_error *error) {
   const size_t length = tb_little_endian(file->data, HEADER_AT);
-  if (length > file->size - HEADER_AT) {
+  if (length > file->size - HEADER_AT)
     return TB_INVALID(error, "the file is truncated: it ends inside its .safetensors header");
-  }
   json_error_t why;
   json_t *header = json_loadb((const char *)file->data + HEADER_AT, length,
                               JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/cli/job/ranks.h"
+#include "client/cli/setup/shards.h"
 
 enum { MAX_THREADS = 1024, MAX_DEVICE = 1023, MAX_DURATION_S = 3600 };
 

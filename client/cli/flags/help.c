@@ -38,11 +38,10 @@ void tb_print_help(const tb_command *command, const tb_flag *flags) {
   const char *operand = command->draw ? "FILE" : command->operand;
   if (operand) printf(command->invent_logits ? "[%s] " : "%s ", operand);
   printf("[FLAGS]\n\n%s\n", command->description);
-  if (command->draw) {
+  if (command->draw)
     puts(
         "FILE is a .npy or .safetensors file of logits, [vocab] or [rows, vocab]; - is standard "
         "input.");
-  }
   puts("\nFlags:");
   for (const tb_flag *flag = flags; flag->help; flag++) {
     if (flag->setting == tombola_setting_at(0)) puts("\nSettings, in the order that they apply:");

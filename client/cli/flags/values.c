@@ -70,9 +70,8 @@ tb_exit tb_take_items(tb_arguments *arguments, tb_flag *flag, const char *value,
   char *copy = tb_must(strdup(value)), *rest = NULL;
   tb_exit status = TB_EXIT_OK;
   for (const char *item = strtok_r(copy, separators, &rest); item && !status;
-       item = strtok_r(NULL, separators, &rest)) {
+       item = strtok_r(NULL, separators, &rest))
     status = take_item(arguments, flag, item);
-  }
   free(copy);
   return status;
 }

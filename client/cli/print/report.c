@@ -5,19 +5,18 @@
 
 #include "core/base/error.h"
 
-void tb_report_seed(const tb_job *job) {
-  if (job->seed_was_picked && !job->arguments->json) {
-    tb_note("picked a seed; --seed %" PRIu64 " repeats this run", job->settings.seed);
-  }
+void tb_report_seed(const tb_setup *setup) {
+  if (setup->seed_was_picked && !setup->arguments->json)
+    tb_note("picked a seed; --seed %" PRIu64 " repeats this run", setup->settings.seed);
 }
 
-void tb_drop_logprobs(tb_job *job) {
-  if (job->settings.logprobs >= 0) tb_note("--logprobs has no effect with --draws");
-  job->settings.logprobs = -1;
+void tb_drop_logprobs(tb_setup *setup) {
+  if (setup->settings.logprobs >= 0) tb_note("--logprobs has no effect with --draws");
+  setup->settings.logprobs = -1;
 }
 
-json_t *tb_json_token_text(const tb_job *job, int32_t token) {
-  const tb_span bytes = tb_token_bytes(&job->tokenizer, token);
+json_t *tb_json_token_text(const tb_setup *setup, int32_t token) {
+  const tb_span bytes = tb_token_bytes(&setup->tokenizer, token);
   return bytes.data ? tb_json_text(&(tb_text_stream){0}, bytes, true) : NULL;
 }
 
@@ -55,20 +54,21 @@ json_t *tb_json_line(tb_row_label place) {
   return tb_must(json_pack("{sI}", place.unit, (json_int_t)place.number));
 }
 
-void tb_json_print(const tb_job *job, json_t *line) {
-  if (job->seed_was_picked) tb_json_set(line, "seed", json_integer((json_int_t)job->settings.seed));
+void tb_json_print(const tb_setup *setup, json_t *line) {
+  if (setup->seed_was_picked)
+    tb_json_set(line, "seed", json_integer((json_int_t)setup->settings.seed));
   tb_json_write(line);
 }
 
-void tb_report_failure(tb_job *job, tb_row_label place, const tombola_error *error) {
-  job->any_row_failed = true;
-  if (!job->arguments->json) {
+void tb_report_failure(tb_setup *setup, tb_row_label place, const tombola_error *error) {
+  setup->any_row_failed = true;
+  if (!setup->arguments->json) {
     tb_note("%s %" PRIu32 ": %s", place.unit, place.number, error->message);
     return;
   }
   json_t *line = tb_json_line(place);
   tb_json_set(line, "error", tb_json_string(error->message));
-  tb_json_print(job, line);
+  tb_json_print(setup, line);
 }
 
 /* JSON has no infinity or NaN, which a file that is rewritten in use could give. */
@@ -76,7 +76,7 @@ static json_t *json_logprob(float logprob) {
   return isfinite(logprob) ? json_real(logprob) : json_null();
 }
 
-void tb_json_add_logprobs(const tb_job *job, const tombola_results *results, uint32_t index,
+void tb_json_add_logprobs(const tb_setup *setup, const tombola_results *results, uint32_t index,
                           json_t *line) {
   tb_json_set(line, "logprob", json_logprob(results->logprobs[index]));
   tb_json_set(line, "rank", json_integer(results->ranks[index]));
@@ -84,57 +84,57 @@ void tb_json_add_logprobs(const tb_job *job, const tombola_results *results, uin
   for (uint32_t i = 0; i < results->top_counts[index]; i++) {
     const size_t at = (size_t)index * results->top_stride + i;
     const int32_t token = results->top_tokens[at];
-    json_t *entry =
-        json_pack("{s:i, s:o, s:o*}", "token", token, "logprob",
-                  json_logprob(results->top_logprobs[at]), "text", tb_json_token_text(job, token));
+    json_t *entry = json_pack("{s:i, s:o, s:o*}", "token", token, "logprob",
+                              json_logprob(results->top_logprobs[at]), "text",
+                              tb_json_token_text(setup, token));
     tb_json_append(top, entry);
   }
   tb_json_set(line, "top_logprobs", top);
 }
 
-static void print_json_draw(const tb_job *job, tb_row_label place, const tombola_results *results,
-                            uint32_t index, json_t *text) {
+static void print_json_draw(const tb_setup *setup, tb_row_label place,
+                            const tombola_results *results, uint32_t index, json_t *text) {
   json_t *line = tb_json_line(place);
   const int32_t token = results->tokens[index];
   if (token >= 0) tb_json_set(line, "token", json_integer(token));
   if (text) tb_json_set(line, "text", text);
-  if (token >= 0 && job->settings.logprobs >= 0) tb_json_add_logprobs(job, results, index, line);
+  if (token >= 0 && setup->settings.logprobs >= 0)
+    tb_json_add_logprobs(setup, results, index, line);
   tb_json_add_finish(results, index, line);
-  tb_json_print(job, line);
+  tb_json_print(setup, line);
 }
 
-void tb_report_quoted(const tb_job *job, int32_t token) {
-  const tb_span bytes = tb_token_bytes(&job->tokenizer, token);
+void tb_report_quoted(const tb_setup *setup, int32_t token) {
+  const tb_span bytes = tb_token_bytes(&setup->tokenizer, token);
   if (bytes.data) print_quoted(bytes);
 }
 
-static void print_plain_draw(const tb_job *job, tb_row_label place, const tombola_results *results,
-                             uint32_t index) {
+static void print_plain_draw(const tb_setup *setup, tb_row_label place,
+                             const tombola_results *results, uint32_t index) {
   const int32_t token = results->tokens[index];
-  const bool has_logprobs = token >= 0 && job->settings.logprobs >= 0;
+  const bool has_logprobs = token >= 0 && setup->settings.logprobs >= 0;
   printf("%s %" PRIu32 ": ", place.unit, place.number);
   printf(token < 0 ? "no token" : "token %" PRId32, token);
-  tb_report_quoted(job, token);
-  if (has_logprobs) {
+  tb_report_quoted(setup, token);
+  if (has_logprobs)
     printf(", logprob %.4f, rank %" PRIu32, results->logprobs[index], results->ranks[index]);
-  }
   tb_report_finish(results, index);
   for (uint32_t i = 0; has_logprobs && i < results->top_counts[index]; i++) {
     const size_t at = (size_t)index * results->top_stride + i;
     printf("  %9.4f %7" PRId32, results->top_logprobs[at], results->top_tokens[at]);
-    tb_report_quoted(job, results->top_tokens[at]);
+    tb_report_quoted(setup, results->top_tokens[at]);
     putchar('\n');
   }
 }
 
-void tb_report_draw(tb_job *job, tb_row_label place, const tombola_results *results, uint32_t index,
-                    json_t *text) {
+void tb_report_draw(tb_setup *setup, tb_row_label place, const tombola_results *results,
+                    uint32_t index, json_t *text) {
   if (tb_is_failure(results->statuses[index])) {
-    tb_report_failure(job, place, &results->errors[index]);
-  } else if (job->arguments->json) {
-    print_json_draw(job, place, results, index, json_incref(text));
+    tb_report_failure(setup, place, &results->errors[index]);
+  } else if (setup->arguments->json) {
+    print_json_draw(setup, place, results, index, json_incref(text));
   } else {
-    print_plain_draw(job, place, results, index);
+    print_plain_draw(setup, place, results, index);
   }
   json_decref(text);
 }

@@ -2,14 +2,14 @@
 #ifndef TOMBOLA_CLIENT_CLI_PRINT_REPORT_H
 #define TOMBOLA_CLIENT_CLI_PRINT_REPORT_H
 
-#include "client/cli/job/job.h"
 #include "client/cli/print/json.h"
+#include "client/cli/setup/setup.h"
 
 /* Tells people the seed, if it was picked for them. JSON lines carry it themselves. */
-void tb_report_seed(const tb_job *job);
+void tb_report_seed(const tb_setup *setup);
 
 /* For --draws: turns logprobs off, with a note if they were asked for. */
-void tb_drop_logprobs(tb_job *job);
+void tb_drop_logprobs(tb_setup *setup);
 
 /* Which row of the file a result belongs to, and what the command calls it: "row" or "step". */
 typedef struct tb_row_label {
@@ -17,18 +17,18 @@ typedef struct tb_row_label {
   uint32_t number;
 } tb_row_label;
 
-void tb_report_failure(tb_job *job, tb_row_label place, const tombola_error *error);
+void tb_report_failure(tb_setup *setup, tb_row_label place, const tombola_error *error);
 
 /* Prints entry `index` of the results. `text`, which may be NULL and is consumed, is what JSON
  * gives as the token's text. */
-void tb_report_draw(tb_job *job, tb_row_label place, const tombola_results *results, uint32_t index,
-                    json_t *text);
+void tb_report_draw(tb_setup *setup, tb_row_label place, const tombola_results *results,
+                    uint32_t index, json_t *text);
 
 /* Prints a space and the token's text in quotes, if the tokenizer has it. */
-void tb_report_quoted(const tb_job *job, int32_t token);
+void tb_report_quoted(const tb_setup *setup, int32_t token);
 
 /* A token's text on its own; NULL if the tokenizer lacks it. */
-json_t *tb_json_token_text(const tb_job *job, int32_t token);
+json_t *tb_json_token_text(const tb_setup *setup, int32_t token);
 
 /* The items at the leaf that entry `index` of the results has reached, if it has. */
 tombola_items tb_items_reached(const tombola_results *results, uint32_t index);
@@ -41,9 +41,9 @@ void tb_json_add_finish(const tombola_results *results, uint32_t index, json_t *
 /* Starts a row's JSON line. */
 json_t *tb_json_line(tb_row_label place);
 /* Sets the logprob, rank and top entries of slot `index`. */
-void tb_json_add_logprobs(const tb_job *job, const tombola_results *results, uint32_t index,
+void tb_json_add_logprobs(const tb_setup *setup, const tombola_results *results, uint32_t index,
                           json_t *line);
 /* Adds the seed if it was picked, then prints the line and consumes it. */
-void tb_json_print(const tb_job *job, json_t *line);
+void tb_json_print(const tb_setup *setup, json_t *line);
 
 #endif

@@ -22,9 +22,8 @@ static size_t literal(tb_span piece, char *bytes) {
 /* Bytes that print as Latin-1 stand for themselves. The other 68 (0 to 0x20, 0x7F to 0xA0, and
  * 0xAD) take the code points from 0x100 on, in order. -1 for a character outside that alphabet. */
 static int byte_of(uint32_t code) {
-  if ((code > 0x20 && code < 0x7F) || (code > 0xA0 && code <= 0xFF && code != 0xAD)) {
+  if ((code > 0x20 && code < 0x7F) || (code > 0xA0 && code <= 0xFF && code != 0xAD))
     return (int)code;
-  }
   if (code < 0x100 || code > 0x143) return -1;
   const int rank = (int)code - 0x100;
   if (rank <= 0x20) return rank;

@@ -47,9 +47,8 @@ static bool could_be_an_object(const tb_bytes *start) {
 static tombola_status parse(tb_bytes *file, json_t **root, tombola_error *error) {
   tb_span whole;
   TB_TRY(tb_text_of(file, &whole, error));
-  if (!starts_an_object(whole)) {
+  if (!starts_an_object(whole))
     return TB_INVALID(error, "not a tokenizer.json or vocab.json: it is no JSON object");
-  }
   char *text = strndup(whole.data, whole.size);
   if (!text) return TB_NO_MEMORY(error);
   hide_nuls(text, whole.size);
@@ -78,7 +77,8 @@ static bool has_step(const json_t *stage, const char *steps, const char *type) {
   return is_of_type(stage, type);
 }
 
-/* Either kind of vocabulary may hold a few entries that look like the other's, so count. */
+/* Guesses how a bare vocabulary is spelt. Either kind may hold a few entries that look like the
+ * other's, so the majority decides. */
 static tb_spelling spelling_of_entries(json_t *vocab) {
   if (!json_is_object(vocab)) return TB_SPELLING_SENTENCEPIECE;
   long lead = 0;
@@ -93,12 +93,10 @@ static tb_spelling spelling_of_entries(json_t *vocab) {
 static tb_spelling spelling_of_pipeline(const json_t *root, const json_t *model) {
   const json_t *decoder = json_object_get(root, "decoder");
   if (has_step(decoder, "decoders", "ByteLevel") ||
-      has_step(json_object_get(root, "pre_tokenizer"), "pretokenizers", "ByteLevel")) {
+      has_step(json_object_get(root, "pre_tokenizer"), "pretokenizers", "ByteLevel"))
     return TB_SPELLING_BYTE_LEVEL;
-  }
-  if (is_of_type(decoder, "WordPiece") || is_of_type(model, "WordPiece")) {
+  if (is_of_type(decoder, "WordPiece") || is_of_type(model, "WordPiece"))
     return TB_SPELLING_WORDPIECE;
-  }
   if (json_is_object(decoder)) return TB_SPELLING_SENTENCEPIECE;
   return spelling_of_entries(json_object_get(model, "vocab"));
 }
@@ -106,10 +104,9 @@ static tb_spelling spelling_of_pipeline(const json_t *root, const json_t *model)
 static tombola_status put(tb_tokenizer *tokenizer, size_t id, tb_span piece, tb_spelling spelling,
                           tombola_error *error) {
   if (!piece.data) return TB_INVALID(error, "token %zu has no text", id);
-  if (tokenizer->names && json_object_setn_new(tokenizer->names, piece.data, piece.size,
-                                               json_integer((json_int_t)id))) {
+  if (tokenizer->names &&
+      json_object_setn_new(tokenizer->names, piece.data, piece.size, json_integer((json_int_t)id)))
     return TB_NO_MEMORY(error);
-  }
   if (!TB_RESERVE(tokenizer->tokens, tokenizer->capacity, id + 1)) return TB_NO_MEMORY(error);
   while (tokenizer->count <= id) tokenizer->tokens[tokenizer->count++] = (tb_span){0};
   char *bytes = TB_ARENA_NEW(&tokenizer->storage, char, piece.size + 1);
@@ -121,11 +118,10 @@ static tombola_status put(tb_tokenizer *tokenizer, size_t id, tb_span piece, tb_
 static tombola_status put_numbered(tb_tokenizer *tokenizer, const json_t *id, tb_span piece,
                                    tb_spelling spelling, tombola_error *error) {
   const double value = json_is_number(id) ? json_number_value(id) : -1;
-  if (value < 0 || value >= TOMBOLA_MAX_VOCAB_SIZE || value != (double)(size_t)value) {
+  if (value < 0 || value >= TOMBOLA_MAX_VOCAB_SIZE || value != (double)(size_t)value)
     return TB_INVALID(error,
                       "not a tokenizer.json or vocab.json: \"%.60s\" has no token id from 0 to %d",
                       piece.data ? piece.data : "", TOMBOLA_MAX_VOCAB_SIZE - 1);
-  }
   return put(tokenizer, (size_t)value, piece, spelling, error);
 }
 

@@ -36,9 +36,8 @@ void tb_text_end(tb_text_stream *stream, tb_text_style style, FILE *out) {
   if (style == TB_TEXT_VALID) {
     if (stream->held_count) fputs("\uFFFD", out);
   } else {
-    for (size_t i = 0; i < stream->held_count; i++) {
+    for (size_t i = 0; i < stream->held_count; i++)
       fprintf(out, "\\x%02x", (uint8_t)stream->held[i]);
-    }
   }
   stream->held_count = 0;
 }

@@ -6,14 +6,15 @@
 #include "core/base/error.h"
 #include "core/cuda/device/device.h"
 
-tb_load_client tb_load_client_new(const tb_job *job, const tb_load_rows *rows, uint32_t number) {
-  const uint32_t count = (uint32_t)job->arguments->load.in_flight;
+tb_load_client tb_load_client_new(const tb_setup *setup, const tb_load_rows *rows,
+                                  uint32_t number) {
+  const uint32_t count = (uint32_t)setup->arguments->load.in_flight;
   tb_micro_batch *batches = TB_ZEROED(tb_micro_batch, count);
   for (uint32_t i = 0; i < count; i++) {
-    batches[i].workload = tb_workload_new(job, rows, number * count + i);
+    batches[i].workload = tb_workload_new(setup, rows, number * count + i);
     batches[i].results = tb_must(tombola_results_new());
   }
-  return (tb_load_client){.job = job,
+  return (tb_load_client){.setup = setup,
                           .rows = rows,
                           .expected = tb_must(tombola_results_new()),
                           .batches = batches,
@@ -39,26 +40,26 @@ void tb_load_client_free(tb_load_client *client) {
   free(client->batches);
 }
 
-static tombola_memory memory_of(const tb_job *job) {
-  const bool on_gpu = job->options.transport == TOMBOLA_TRANSPORT_CUDA ||
-                      job->options.backend == TOMBOLA_BACKEND_CUDA;
+static tombola_memory memory_of(const tb_setup *setup) {
+  const bool on_gpu = setup->options.transport == TOMBOLA_TRANSPORT_CUDA ||
+                      setup->options.backend == TOMBOLA_BACKEND_CUDA;
   return on_gpu ? TOMBOLA_DEVICE : TOMBOLA_HOST;
 }
 
-bool tb_needs_buffers(const tb_job *job) {
-  return job->options.transport != TOMBOLA_TRANSPORT_INLINE || memory_of(job) == TOMBOLA_DEVICE;
+bool tb_needs_buffers(const tb_setup *setup) {
+  return setup->options.transport != TOMBOLA_TRANSPORT_INLINE || memory_of(setup) == TOMBOLA_DEVICE;
 }
 
 static tombola_status fill_buffer(tb_load_client *client, tombola_error *error) {
   const tb_load_rows *rows = client->rows;
-  const tombola_memory memory = memory_of(client->job);
+  const tombola_memory memory = memory_of(client->setup);
   TB_TRY(tombola_buffer_create(client->handle, memory, rows->size, &client->buffer, error));
   if (memory == TOMBOLA_HOST) {
     memcpy(client->buffer, rows->data, rows->size);
     return TOMBOLA_OK;
   }
   tb_device device;
-  TB_TRY(tb_device_open(client->job->options.device, &device, error));
+  TB_TRY(tb_device_open(client->setup->options.device, &device, error));
   TB_TRY(tb_device_copy(&device, client->buffer, rows->data, rows->size, NULL, error));
   return tb_cuda_stream_wait(&device, NULL, error);
 }
@@ -66,17 +67,17 @@ static tombola_status fill_buffer(tb_load_client *client, tombola_error *error) 
 static void point_at_buffer(const tb_load_client *client, tombola_logits *logits) {
   if (!client->buffer || !logits->data) return;
   logits->data = (uint8_t *)client->buffer + ((const uint8_t *)logits->data - client->rows->data);
-  logits->memory = memory_of(client->job);
+  logits->memory = memory_of(client->setup);
 }
 
 static tombola_status open_handles(tb_load_client *client, tombola_error *error) {
   static const tombola_options one_thread = {.size = sizeof one_thread, .threads = 1};
-  TB_TRY(tombola_open(&client->job->options, &client->handle, error));
-  TB_TRY(tb_constraint_share(&client->job->constraint, client->handle, error));
-  if (tb_needs_buffers(client->job)) TB_TRY(fill_buffer(client, error));
-  if (!client->job->arguments->load.check) return TOMBOLA_OK;
+  TB_TRY(tombola_open(&client->setup->options, &client->handle, error));
+  TB_TRY(tb_constraint_share(&client->setup->constraint, client->handle, error));
+  if (tb_needs_buffers(client->setup)) TB_TRY(fill_buffer(client, error));
+  if (!client->setup->arguments->load.check) return TOMBOLA_OK;
   TB_TRY(tombola_open(&one_thread, &client->twin, error));
-  return tb_constraint_share(&client->job->constraint, client->twin, error);
+  return tb_constraint_share(&client->setup->constraint, client->twin, error);
 }
 
 tombola_status tb_load_client_connect(tb_load_client *client, tombola_error *error) {
@@ -120,7 +121,7 @@ static bool row_agrees(const tombola_results *got, const tombola_results *expect
   return false;
 }
 
-/* A row that failed has been counted already. */
+/* Skips the rows that failed, which are already counted as errors. */
 static bool twin_agrees(tb_load_client *client, tb_micro_batch *batch) {
   (void)tombola_run(client->twin, &batch->step, client->expected, NULL);
   for (uint32_t row = 0; row < batch->step.row_count; row++)

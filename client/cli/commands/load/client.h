@@ -1,6 +1,6 @@
-/* One stream of the load: a handle, and for --check an embedded twin. It has a workload for each
- * step in flight, as a pipelined worker has micro-batches, so no step waits for another's tokens.
- */
+/* One stream of the load: a handle and, for --check, an embedded one that repeats its steps. It has
+ * a workload for each step in flight, as a pipelined worker has micro-batches, so that no step
+ * waits for another's tokens. */
 #ifndef TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_CLIENT_H
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_CLIENT_H
 
@@ -16,20 +16,20 @@ typedef struct tb_micro_batch {
 } tb_micro_batch;
 
 typedef struct tb_load_client {
-  const tb_job *job;
+  const tb_setup *setup;
   const tb_load_rows *rows;
   tombola *handle, *twin; /* NULL while it is not connected */
   void *buffer;           /* the handle's copy of the rows, if it needs one */
   tombola_results *expected;
   tb_micro_batch *batches; /* a ring */
   uint32_t batch_count, oldest, in_flight;
-  bool in_doubt; /* a failure has left the sequences so; it disconnects once nothing is in flight */
+  bool in_doubt; /* after a failure its sequences' state is unknown, so it will reconnect */
 } tb_load_client;
 
 /* Whether each client keeps the rows in a buffer of its handle, as a worker would its logits. */
-bool tb_needs_buffers(const tb_job *job);
+bool tb_needs_buffers(const tb_setup *setup);
 
-tb_load_client tb_load_client_new(const tb_job *job, const tb_load_rows *rows, uint32_t number);
+tb_load_client tb_load_client_new(const tb_setup *setup, const tb_load_rows *rows, uint32_t number);
 void tb_load_client_free(tb_load_client *client);
 
 tombola_status tb_load_client_connect(tb_load_client *client, tombola_error *error);

@@ -5,7 +5,8 @@
 #include "core/base/error.h"
 #include "core/base/pool.h"
 
-/* Waking from a sleep takes some of this on any machine. */
+/* Waking from a sleep can take this long on any machine, so a shorter delay is not held against the
+ * generator. */
 enum { USUAL_WAKING_NS = 250000 };
 
 static size_t find_cause(const tb_figures *figures, const char *name) {

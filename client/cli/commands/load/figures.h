@@ -3,7 +3,7 @@
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_FIGURES_H
 
 #include "client/cli/commands/load/latencies.h"
-#include "client/cli/job/job.h"
+#include "client/cli/setup/setup.h"
 
 #define TB_WRONG_TOKEN "wrong_token"
 

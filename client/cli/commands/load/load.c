@@ -14,15 +14,16 @@
 
 enum { USUAL_BEAM_WIDTH = 4, MOST_LEVELS = 32 };
 
-static tb_exit settle_request(tb_job *job) {
-  const tb_load_options *options = &job->arguments->load;
-  tombola_settings *settings = &job->settings;
+static tb_exit settle_request(tb_setup *setup) {
+  const tb_load_options *options = &setup->arguments->load;
+  tombola_settings *settings = &setup->settings;
   if (options->concurrency.count > 1 && options->rate.count > 1)
     return TB_MISUSED("sweep --concurrency or --rate, not both");
   if (options->workload != TB_SPECULATIVE)
-    TB_OR_EXIT(tb_refuse_settings(job->arguments, TB_TAKES_DRAFTS, "needs --workload speculative"));
+    TB_OR_EXIT(
+        tb_refuse_settings(setup->arguments, TB_TAKES_DRAFTS, "needs --workload speculative"));
   if (options->workload != TB_BEAM)
-    TB_OR_EXIT(tb_refuse_settings(job->arguments, TB_TAKES_SEARCH, "needs --workload beam"));
+    TB_OR_EXIT(tb_refuse_settings(setup->arguments, TB_TAKES_SEARCH, "needs --workload beam"));
   if (options->workload != TB_BEAM && tb_widest_beam(settings))
     return TB_MISUSED("--beam-width needs --workload beam");
   if (options->workload == TB_BEAM && !tb_widest_beam(settings))
@@ -54,37 +55,37 @@ static tb_exit judge(const tb_load_options *options, const tb_figures *figures) 
 static tb_exit cannot_write(const char *path) { return TB_FAILED("%s: %s", path, strerror(errno)); }
 
 /* Adds to *done each level that has figures. One that breaks a limit does not end the sweep. */
-static tb_exit sweep(const tb_job *job, tb_figures *levels, size_t *done) {
-  const tb_load_options *options = &job->arguments->load;
+static tb_exit sweep(const tb_setup *setup, tb_figures *levels, size_t *done) {
+  const tb_load_options *options = &setup->arguments->load;
   const size_t count = options->rate.count > 1 ? options->rate.count : options->concurrency.count;
   tb_exit verdict = TB_EXIT_OK;
   for (size_t i = 0; i < count && !(i && levels[i - 1].interrupted); i++) {
     levels[i].level = (tb_level){level_of(&options->concurrency, i), level_of(&options->rate, i)};
-    TB_OR_EXIT(tb_load_run(job, &levels[i]));
+    TB_OR_EXIT(tb_load_run(setup, &levels[i]));
     ++*done;
-    tb_print_figures(job, &levels[i], i, count);
+    tb_print_figures(setup, &levels[i], i, count);
     if (judge(options, &levels[i])) verdict = TB_EXIT_FAILED;
   }
   return verdict;
 }
 
-static tb_exit load(tb_job *job) {
-  TB_OR_EXIT(settle_request(job));
+static tb_exit load(tb_setup *setup) {
+  TB_OR_EXIT(settle_request(setup));
   /* Opened first, so that a bad path costs no sweep. */
-  const char *svg_path = job->arguments->load.svg_path;
+  const char *svg_path = setup->arguments->load.svg_path;
   FILE *svg = svg_path ? fopen(svg_path, "we") : NULL;
   if (svg_path && !svg) return cannot_write(svg_path);
-  /* The job's own handle would be one stream more than was asked for, but it holds any trie. */
-  if (!job->constraint.trie) {
-    tombola_close(job->handle);
-    job->handle = NULL;
+  /* The setup's own handle would be one stream more than was asked for, but it holds any trie. */
+  if (!setup->constraint.trie) {
+    tombola_close(setup->handle);
+    setup->handle = NULL;
   }
-  tb_report_seed(job);
+  tb_report_seed(setup);
   tb_catch_interruptions();
 
   tb_figures *levels = TB_ZEROED(tb_figures, MOST_LEVELS);
   size_t done = 0;
-  tb_exit status = sweep(job, levels, &done);
+  tb_exit status = sweep(setup, levels, &done);
   if (svg && done) tb_draw_chart(levels, done, svg);
   if (svg && fclose(svg)) status = cannot_write(svg_path);
   fflush(stdout); /* which an end by signal would not do */

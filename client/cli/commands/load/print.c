@@ -80,8 +80,8 @@ static json_t *json_causes(const tb_figures *figures) {
   return causes;
 }
 
-static void print_json(const tb_job *job, const tb_figures *figures, bool generator_limits) {
-  const tb_load_options *options = &job->arguments->load;
+static void print_json(const tb_setup *setup, const tb_figures *figures, bool generator_limits) {
+  const tb_load_options *options = &setup->arguments->load;
   const tb_load_counts *counts = &figures->counts;
   const struct {
     const char *key;
@@ -92,7 +92,7 @@ static void print_json(const tb_job *job, const tb_figures *figures, bool genera
       {"rate", figures->level.rate ? json_count(figures->level.rate) : json_null()},
       {"in_flight", json_count(options->in_flight)},
       {"batch", json_count(options->batch)},
-      {"vocab_size", json_count(job->file.vocab_size)},
+      {"vocab_size", json_count(setup->file.vocab_size)},
       {"seconds", json_real(figures->seconds)},
       {"interrupted", json_boolean(figures->interrupted)},
       {"checked", json_boolean(options->check)},
@@ -114,16 +114,16 @@ static void print_json(const tb_job *job, const tb_figures *figures, bool genera
   json_t *line = tb_must(json_object());
   for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
     tb_json_set(line, fields[i].key, fields[i].value);
-  tb_json_print(job, line);
+  tb_json_print(setup, line);
 }
 
 /* ---- For people ---------------------------------------------------------------------------- */
 
-static void print_heading(const tb_job *job) {
-  const tb_load_options *options = &job->arguments->load;
+static void print_heading(const tb_setup *setup) {
+  const tb_load_options *options = &setup->arguments->load;
   printf("%s workload, batch %" PRIu64 ", vocabulary %" PRIu32 ", %s%s\n",
-         workload_names[options->workload], options->batch, job->file.vocab_size,
-         job->options.address ? "served" : "embedded", options->check ? ", checked" : "");
+         workload_names[options->workload], options->batch, setup->file.vocab_size,
+         setup->options.address ? "served" : "embedded", options->check ? ", checked" : "");
 }
 
 static void print_times(const char *name, const tb_latencies *times) {
@@ -177,14 +177,15 @@ static void print_row(const tb_figures *figures, bool is_first) {
          figures->errors, figures->interrupted ? " interrupted" : "");
 }
 
-void tb_print_figures(const tb_job *job, const tb_figures *figures, size_t index, size_t count) {
+void tb_print_figures(const tb_setup *setup, const tb_figures *figures, size_t index,
+                      size_t count) {
   tombola_error how;
   /* Embedded, the generator's CPUs are the ones under test. */
-  const bool generator_limits = job->options.address && tb_generator_limits(figures, &how);
-  if (job->arguments->json) {
-    print_json(job, figures, generator_limits);
+  const bool generator_limits = setup->options.address && tb_generator_limits(figures, &how);
+  if (setup->arguments->json) {
+    print_json(setup, figures, generator_limits);
   } else {
-    if (!index) print_heading(job);
+    if (!index) print_heading(setup);
     if (count > 1) print_row(figures, !index);
     if (count == 1) print_everything(figures);
   }

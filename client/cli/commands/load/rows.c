@@ -54,42 +54,42 @@ static bool drafter_agrees(size_t draft, uint64_t percent) {
 }
 
 /* A drafter that disagrees has the target's logits, moved on by a token. */
-static void fill_place(const tb_job *job, const tb_load_rows *rows, size_t place) {
+static void fill_place(const tb_setup *setup, const tb_load_rows *rows, size_t place) {
   const size_t bytes = rows->row_bytes;
   for (size_t i = 0; i < rows->targets; i++) {
-    const uint32_t source = (uint32_t)((place * rows->targets + i) % job->file.logits.rows);
-    const uint8_t *row = tb_logits_file_rows(&job->file, source, 1).data;
+    const uint32_t source = (uint32_t)((place * rows->targets + i) % setup->file.logits.rows);
+    const uint8_t *row = tb_logits_file_rows(&setup->file, source, 1).data;
     memcpy(tb_target_rows(rows, place) + i * bytes, row, bytes);
     if (i >= rows->drafts) continue;
     const bool agrees =
-        drafter_agrees(place * rows->drafts + i, job->arguments->load.agreement_percent);
-    const size_t shift = agrees ? 0 : bytes / job->file.vocab_size;
+        drafter_agrees(place * rows->drafts + i, setup->arguments->load.agreement_percent);
+    const size_t shift = agrees ? 0 : bytes / setup->file.vocab_size;
     uint8_t *draft = tb_draft_rows(rows, place) + i * bytes;
     memcpy(draft + shift, row, bytes - shift);
     memcpy(draft, row + bytes - shift, shift);
   }
 }
 
-tb_exit tb_load_rows_make(const tb_job *job, uint32_t copies, tb_load_rows *rows) {
-  const tb_load_options *options = &job->arguments->load;
-  *rows = (tb_load_rows){.row_bytes = tb_logits_file_row_bytes(&job->file)};
+tb_exit tb_load_rows_make(const tb_setup *setup, uint32_t copies, tb_load_rows *rows) {
+  const tb_load_options *options = &setup->arguments->load;
+  *rows = (tb_load_rows){.row_bytes = tb_logits_file_row_bytes(&setup->file)};
   if (options->workload == TB_SPECULATIVE) rows->drafts = (uint32_t)options->drafts;
   rows->targets =
-      options->workload == TB_BEAM ? (uint32_t)tb_widest_beam(&job->settings) : rows->drafts + 1;
+      options->workload == TB_BEAM ? (uint32_t)tb_widest_beam(&setup->settings) : rows->drafts + 1;
   const size_t place_bytes = (rows->targets + rows->drafts) * rows->row_bytes;
   if (options->batch * place_bytes > MOST_STEP_BYTES)
     return TB_MISUSED("a step would hold %zu MiB of logits, and the limit is %d; lower --batch",
                       (size_t)options->batch * place_bytes >> 20, MOST_STEP_BYTES >> 20);
 
-  const size_t to_cover_file = (job->file.logits.rows - 1) / rows->targets + 1;
+  const size_t to_cover_file = (setup->file.logits.rows - 1) / rows->targets + 1;
   const size_t wanted = to_cover_file > FEWEST_WINDOWS ? to_cover_file : FEWEST_WINDOWS;
   const size_t affordable = 1 + MOST_SPARE_BYTES / copies / place_bytes;
   rows->windows = (uint32_t)(wanted < affordable ? wanted : affordable);
   rows->places = (uint32_t)options->batch + rows->windows - 1;
   rows->size = rows->places * place_bytes;
   rows->data = tb_must(malloc(rows->size));
-  for (size_t place = 0; place < rows->places; place++) fill_place(job, rows, place);
-  return tb_check_unchanged(&job->file, job->arguments->path);
+  for (size_t place = 0; place < rows->places; place++) fill_place(setup, rows, place);
+  return tb_check_unchanged(&setup->file, setup->arguments->path);
 }
 
 void tb_load_rows_free(tb_load_rows *rows) { free(rows->data); }

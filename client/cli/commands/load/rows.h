@@ -2,7 +2,7 @@
 #ifndef TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_ROWS_H
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_ROWS_H
 
-#include "client/cli/job/job.h"
+#include "client/cli/setup/setup.h"
 
 /* A run of places, each with the rows that one sequence reads in a step or a round. A step sends a
  * window of --batch places. */
@@ -17,7 +17,7 @@ typedef struct tb_load_rows {
 void tb_invent_logits(const tb_arguments *arguments, tb_logits_file *file);
 
 /* There are fewer windows when there will be many `copies` of the data. */
-tb_exit tb_load_rows_make(const tb_job *job, uint32_t copies, tb_load_rows *rows);
+tb_exit tb_load_rows_make(const tb_setup *setup, uint32_t copies, tb_load_rows *rows);
 void tb_load_rows_free(tb_load_rows *rows);
 
 static inline uint8_t *tb_target_rows(const tb_load_rows *rows, size_t place) {

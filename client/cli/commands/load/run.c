@@ -17,7 +17,7 @@
 enum { SECOND = 1000000000, GLANCE_NS = 20000000, RECONNECT_PAUSE_NS = 100000000 };
 /* How often a stream looks for an answer while its next step is not yet due. */
 enum { POLL_NS = 20000 };
-/* A stream's unsent steps are recorded in at most this many lots. */
+/* A stream's unsent steps are recorded in at most this many groups, each with one latency. */
 enum { MOST_LOTS = 1000 };
 
 typedef struct stream {
@@ -29,7 +29,7 @@ typedef struct stream {
 } stream;
 
 typedef struct load_run {
-  const tb_job *job;
+  const tb_setup *setup;
   tb_level level;
   tb_load_rows rows;
   stream *streams;
@@ -78,14 +78,15 @@ static void sleep_until(int64_t time_ns) {
     continue;
 }
 
-/* In an open loop the streams take turns, whatever the server does. */
+/* When a step of an open loop is due. The streams take turns at a fixed rate, whatever the server
+ * does. */
 static int64_t due_time(const stream *self, uint64_t step) {
   const tb_level level = self->run->level;
   const double turn = (double)step * level.streams + self->number;
   return self->run->start_ns + (int64_t)(turn * SECOND / (double)level.rate);
 }
 
-/* False if no more are wanted. */
+/* Adds a step to the figures, unless `record` is NULL. False once the run is over. */
 static bool hand_in(stream *self, const tb_step_record *record) {
   load_run *run = self->run;
   pthread_mutex_lock(&run->lock);
@@ -146,7 +147,8 @@ static void *drive(void *context) {
   return NULL;
 }
 
-/* Leaving these out would hide a stall that lasts to the end. */
+/* Counts the steps that were due but never answered. Leaving them out would hide a stall that lasts
+ * to the end of the run. */
 static void count_unsent(const stream *self, int64_t end_ns, tb_figures *figures) {
   const tb_level level = self->run->level;
   const double turns = (double)(end_ns - self->run->start_ns) / SECOND * (double)level.rate;
@@ -166,7 +168,7 @@ static tb_exit open_streams(load_run *run) {
   while (run->opened < run->level.streams && !interruption) {
     const uint32_t number = run->opened++;
     stream *next = &run->streams[number];
-    *next = (stream){run, tb_load_client_new(run->job, &run->rows, number), .number = number};
+    *next = (stream){run, tb_load_client_new(run->setup, &run->rows, number), .number = number};
     tombola_error error;
     if (tb_load_client_connect(&next->client, &error))
       return TB_FAILED("stream %u of %u: %s", number + 1, run->level.streams, error.message);
@@ -175,7 +177,7 @@ static tb_exit open_streams(load_run *run) {
 }
 
 static tb_exit start_streams(load_run *run, tb_figures *figures) {
-  const tb_load_options *options = &run->job->arguments->load;
+  const tb_load_options *options = &run->setup->arguments->load;
   pthread_mutex_lock(&run->lock);
   while (run->started < run->opened && !pthread_create(&run->streams[run->started].thread, NULL,
                                                        drive, &run->streams[run->started]))
@@ -206,7 +208,7 @@ static void describe_progress(const load_run *run, int64_t now_ns, char *line, s
   }
   (void)snprintf(line, size,
                  "%.0f of %g s: %" PRIu64 " steps, %.0f tokens/s, p99 %.0f us, %" PRIu64 " errors",
-                 seconds, run->job->arguments->load.duration_s, figures->steps,
+                 seconds, run->setup->arguments->load.duration_s, figures->steps,
                  (double)figures->counts.tokens / seconds, tb_percentile_us(&figures->latency, 99),
                  figures->errors);
 }
@@ -214,7 +216,7 @@ static void describe_progress(const load_run *run, int64_t now_ns, char *line, s
 /* Returns once the streams have ended, or on an interruption. */
 static void watch(load_run *run, tb_figures *figures) {
   const bool on_terminal = isatty(STDERR_FILENO);
-  const bool reports = on_terminal || run->job->arguments->load.progress;
+  const bool reports = on_terminal || run->setup->arguments->load.progress;
   double cpu_before = cpu_seconds();
   int64_t report_ns = run->start_ns;
   for (bool running = true; running && !interruption;) {
@@ -259,13 +261,14 @@ static void free_run(load_run *run) {
   free(run);
 }
 
-tb_exit tb_load_run(const tb_job *job, tb_figures *figures) {
+tb_exit tb_load_run(const tb_setup *setup, tb_figures *figures) {
   load_run *run = TB_ZEROED(load_run, 1);
-  *run = (load_run){
-      .job = job, .level = figures->level, .streams = TB_ZEROED(stream, figures->level.streams)};
+  *run = (load_run){.setup = setup,
+                    .level = figures->level,
+                    .streams = TB_ZEROED(stream, figures->level.streams)};
   pthread_mutex_init(&run->lock, NULL);
   tb_exit status =
-      tb_load_rows_make(job, tb_needs_buffers(job) ? run->level.streams : 1, &run->rows);
+      tb_load_rows_make(setup, tb_needs_buffers(setup) ? run->level.streams : 1, &run->rows);
   if (!status) status = open_streams(run);
   if (!status) status = start_streams(run, figures);
   if (!status) {

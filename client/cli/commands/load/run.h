@@ -10,7 +10,7 @@ void tb_catch_interruptions(void);
 void tb_heed_interruption(void);
 
 /* Fills in new figures. If they say that it was interrupted, streams may still be waiting for the
- * server and using the job, so the caller may free nothing, and must heed the interruption. */
-tb_exit tb_load_run(const tb_job *job, tb_figures *figures);
+ * server and using the setup, so the caller may free nothing, and must heed the interruption. */
+tb_exit tb_load_run(const tb_setup *setup, tb_figures *figures);
 
 #endif

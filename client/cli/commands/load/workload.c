@@ -7,7 +7,7 @@
 /* Prompts start at this many offsets in one run of random tokens. */
 enum { PROMPT_OFFSETS = 256 };
 
-/* Seat i holds sequences[i]. */
+/* One place in the batch. Slot i holds sequences[i]. */
 typedef struct seat {
   enum { EMPTY, RUNNING, ENDED } state;
   tombola_settings settings;
@@ -16,7 +16,7 @@ typedef struct seat {
 } seat;
 
 struct tb_workload {
-  const tb_job *job;
+  const tb_setup *setup;
   const tb_load_rows *rows;
   uint32_t batch;
   uint64_t random;
@@ -34,23 +34,23 @@ struct tb_workload {
 
 static uint64_t next_random(tb_workload *self) { return tb_next_mixed(&self->random); }
 
-tb_workload *tb_workload_new(const tb_job *job, const tb_load_rows *rows, uint32_t number) {
-  const tb_load_options *options = &job->arguments->load;
+tb_workload *tb_workload_new(const tb_setup *setup, const tb_load_rows *rows, uint32_t number) {
+  const tb_load_options *options = &setup->arguments->load;
   const size_t batch = options->batch, prompt_tokens = options->prompt_length + PROMPT_OFFSETS;
   tb_workload *self = TB_ZEROED(tb_workload, 1);
-  *self = (tb_workload){.job = job,
+  *self = (tb_workload){.setup = setup,
                         .rows = rows,
                         .batch = (uint32_t)batch,
-                        .random = tb_mix(tb_mix(job->settings.seed) + number),
+                        .random = tb_mix(tb_mix(setup->settings.seed) + number),
                         .prompts = TB_ZEROED(int32_t, prompt_tokens),
                         .seats = TB_ZEROED(seat, batch),
                         .changes = TB_ZEROED(tombola_change, 2 * batch),
                         .sequences = TB_ZEROED(uint64_t, batch),
                         .first_token_waits = TB_ZEROED(int64_t, batch)};
   for (size_t i = 0; i < prompt_tokens; i++)
-    self->prompts[i] = (int32_t)(next_random(self) % job->file.vocab_size);
+    self->prompts[i] = (int32_t)(next_random(self) % setup->file.vocab_size);
   for (uint32_t i = 0; i < batch; i++) self->sequences[i] = number % options->in_flight * batch + i;
-  self->rounds.has_q = job->settings.rule != TOMBOLA_RULE_MATCH;
+  self->rounds.has_q = setup->settings.rule != TOMBOLA_RULE_MATCH;
   return tb_must(tb_round_steps_reserve(&self->rounds, self->batch, rows->drafts, &self->memory)
                      ? self
                      : NULL);
@@ -66,15 +66,15 @@ void tb_workload_free(tb_workload *self) {
 /* ---- Planning ------------------------------------------------------------------------------ */
 
 static tombola_state seat_new_sequence(tb_workload *self, seat *place, int64_t due_ns) {
-  const tb_load_options *options = &self->job->arguments->load;
-  *place = (seat){RUNNING, self->job->settings, .awaits_first_token = true, .added_ns = due_ns};
+  const tb_load_options *options = &self->setup->arguments->load;
+  *place = (seat){RUNNING, self->setup->settings, .awaits_first_token = true, .added_ns = due_ns};
   tombola_settings *settings = &place->settings;
   settings->seed = next_random(self) >> 1;
   if (settings->max_tokens < 0) {
     const int32_t length = (int32_t)(1 + next_random(self) % (2 * options->length - 1));
     settings->max_tokens = length > settings->min_tokens ? length : settings->min_tokens;
   }
-  tombola_state state = tb_job_state(self->job, settings);
+  tombola_state state = tb_setup_state(self->setup, settings);
   if (!state.prompt.count)
     state.prompt = (tombola_tokens){self->prompts + next_random(self) % PROMPT_OFFSETS,
                                     options->prompt_length};
@@ -82,7 +82,7 @@ static tombola_state seat_new_sequence(tb_workload *self, seat *place, int64_t d
 }
 
 static tombola_logits dense(const tb_workload *self, const uint8_t *data, uint32_t rows) {
-  const tb_logits_file *file = &self->job->file;
+  const tb_logits_file *file = &self->setup->file;
   return (tombola_logits){data, file->logits.dtype, rows, file->vocab_size, TOMBOLA_HOST};
 }
 
@@ -108,13 +108,13 @@ static void start_round(tb_workload *self, int64_t due_ns, tombola_step *step) {
 tombola_step tb_workload_plan(tb_workload *self, int64_t due_ns) {
   tombola_step step = {.size = sizeof step,
                        .changes = self->changes,
-                       .vocab_size = self->job->file.vocab_size,
+                       .vocab_size = self->setup->file.vocab_size,
                        .row_count = self->batch,
                        .sequences = self->sequences};
   if (!self->is_mid_round) start_round(self, due_ns, &step);
   step.logits = self->rounds.target;
   step.logits.rows *= self->batch;
-  if (self->job->arguments->load.workload == TB_SPECULATIVE)
+  if (self->setup->arguments->load.workload == TB_SPECULATIVE)
     tb_round_steps_plan(&self->rounds, &step);
   return step;
 }

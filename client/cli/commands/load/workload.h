@@ -1,5 +1,5 @@
-/* What one inference worker would send: a full batch, in which a new sequence takes the seat of
- * each that ends. A speculative round is a step for each draft token, and then one to verify. */
+/* What one inference worker would send: a full batch, in which a new sequence replaces each that
+ * ends. A speculative round is a step for each draft token, and then one to verify. */
 #ifndef TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_WORKLOAD_H
 #define TOMBOLA_CLIENT_CLI_COMMANDS_LOAD_WORKLOAD_H
 
@@ -8,9 +8,9 @@
 
 typedef struct tb_workload tb_workload;
 
-/* Each `number` has sequences of its own, which follow from the job's seed. Their ids differ among
- * any --in-flight numbers in a row, so those workloads can share a handle. */
-tb_workload *tb_workload_new(const tb_job *job, const tb_load_rows *rows, uint32_t number);
+/* Each `number` has sequences of its own, which follow from the setup's seed. Their ids differ
+ * among any --in-flight numbers in a row, so those workloads can share a handle. */
+tb_workload *tb_workload_new(const tb_setup *setup, const tb_load_rows *rows, uint32_t number);
 void tb_workload_free(tb_workload *self);
 
 /* The next step. It points into the workload and its rows. */

@@ -21,17 +21,17 @@ static int most_drawn_first(const void *left, const void *right) {
   return a->token - b->token;
 }
 
-tb_exit tb_score_all_tokens(const tb_job *job, uint32_t row, uint32_t sample_index,
+tb_exit tb_score_all_tokens(const tb_setup *setup, uint32_t row, uint32_t sample_index,
                             tombola_settings settings) {
   settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-  tombola_state state = tb_job_state(job, &settings);
+  tombola_state state = tb_setup_state(setup, &settings);
   state.sample_index = sample_index;
   const tombola_row_kind kind = TOMBOLA_SCORE_ALL;
-  tombola_step step = tb_job_step(job, row, 1);
+  tombola_step step = tb_setup_step(setup, row, 1);
   step.states = &state;
   step.state_count = 1;
   step.kinds = &kind;
-  return tb_job_run(job, &step);
+  return tb_setup_run(setup, &step);
 }
 
 static void print_shares(const bar *line, uint64_t draws) {
@@ -39,17 +39,17 @@ static void print_shares(const bar *line, uint64_t draws) {
          100 * line->expected);
 }
 
-static void print_bars(const tb_job *job, const bar *bars, size_t count) {
-  const uint64_t draws = job->arguments->draws;
+static void print_bars(const tb_setup *setup, const bar *bars, size_t count) {
+  const uint64_t draws = setup->arguments->draws;
   printf("%9s %10s %8s %8s\n", "token", "count", "drawn", "expected");
   for (size_t i = 0; i < count && i < MOST_LINES; i++) {
     printf("%9" PRId32, bars[i].token);
     print_shares(&bars[i], draws);
     const long length = lround(BAR_WIDTH * (double)bars[i].count / (double)bars[0].count);
-    const long width = job->arguments->tokenizer ? BAR_WIDTH : length;
+    const long width = setup->arguments->tokenizer ? BAR_WIDTH : length;
     fputs("  ", stdout);
     for (long column = 0; column < width; column++) putchar(column < length ? '#' : ' ');
-    tb_report_quoted(job, bars[i].token);
+    tb_report_quoted(setup, bars[i].token);
     putchar('\n');
   }
   if (count <= MOST_LINES) return;
@@ -64,36 +64,37 @@ static void print_bars(const tb_job *job, const bar *bars, size_t count) {
 }
 
 /* XTC's coin differs between seeds, so a token's chance is a mix of its chances on both sides. */
-static tb_exit add_chances(const tb_job *job, uint32_t row, bool drops, bar *bars) {
-  tombola_settings settings = job->settings;
+static tb_exit add_chances(const tb_setup *setup, uint32_t row, bool drops, bar *bars) {
+  tombola_settings settings = setup->settings;
   const double share = drops ? settings.xtc_probability : 1 - settings.xtc_probability;
   if (share == 0) return TB_EXIT_OK;
   settings.xtc_probability = drops;
-  TB_OR_EXIT(tb_score_all_tokens(job, row, 0, settings));
-  for (uint32_t token = 0; token < job->file.vocab_size; token++) {
-    if (job->results->scores[token] == -INFINITY) continue;
-    bars[token].expected += fmax(share * exp((double)job->results->scores[token]), DBL_MIN);
+  TB_OR_EXIT(tb_score_all_tokens(setup, row, 0, settings));
+  for (uint32_t token = 0; token < setup->file.vocab_size; token++) {
+    if (setup->results->scores[token] == -INFINITY) continue;
+    bars[token].expected += fmax(share * exp((double)setup->results->scores[token]), DBL_MIN);
   }
   return TB_EXIT_OK;
 }
 
-static tb_exit print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts, bar *bars) {
-  TB_OR_EXIT(add_chances(job, row, false, bars));
-  TB_OR_EXIT(add_chances(job, row, true, bars));
+static tb_exit print_histogram(const tb_setup *setup, uint32_t row, const uint64_t *counts,
+                               bar *bars) {
+  TB_OR_EXIT(add_chances(setup, row, false, bars));
+  TB_OR_EXIT(add_chances(setup, row, true, bars));
   size_t kept = 0;
-  for (uint32_t token = 0; token < job->file.vocab_size; token++)
+  for (uint32_t token = 0; token < setup->file.vocab_size; token++)
     if (bars[token].expected > 0 || counts[token])
       bars[kept++] = (bar){(int32_t)token, counts[token], bars[token].expected};
   qsort(bars, kept, sizeof *bars, most_drawn_first);
   printf("%srow %" PRIu32 ": %" PRIu64 " draws from %zu possible token%s\n", row ? "\n" : "", row,
-         job->arguments->draws, kept, kept == 1 ? "" : "s");
-  print_bars(job, bars, kept);
+         setup->arguments->draws, kept, kept == 1 ? "" : "s");
+  print_bars(setup, bars, kept);
   return TB_EXIT_OK;
 }
 
-tb_exit tb_print_histogram(const tb_job *job, uint32_t row, const uint64_t *counts) {
-  bar *bars = tb_must(calloc(job->file.vocab_size, sizeof *bars));
-  const tb_exit status = print_histogram(job, row, counts, bars);
+tb_exit tb_print_histogram(const tb_setup *setup, uint32_t row, const uint64_t *counts) {
+  bar *bars = tb_must(calloc(setup->file.vocab_size, sizeof *bars));
+  const tb_exit status = print_histogram(setup, row, counts, bars);
   free(bars);
   return status;
 }

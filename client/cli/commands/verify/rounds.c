@@ -7,16 +7,16 @@
 enum { BATCH_SLOTS = 1 << 14, BATCH_LOGITS = 1 << 28 };
 
 void tb_verification_start(tb_verification *self, uint64_t wanted) {
-  const tb_job *job = self->job;
-  const uint32_t fitting = BATCH_LOGITS / job->file.vocab_size;
+  const tb_setup *setup = self->setup;
+  const uint32_t fitting = BATCH_LOGITS / setup->file.vocab_size;
   const uint32_t rows =
       1 + (fitting < BATCH_SLOTS ? fitting : BATCH_SLOTS) / (self->draft_count + 1);
   self->capacity = rows < wanted ? rows : (uint32_t)wanted;
-  self->rounds = (tb_round_steps){.target = job->file.logits,
+  self->rounds = (tb_round_steps){.target = setup->file.logits,
                                   .draft = self->draft_file.logits,
                                   .share_logits = true,
-                                  .has_q = job->settings.rule != TOMBOLA_RULE_MATCH};
-  self->rounds.target.stride = job->file.vocab_size;
+                                  .has_q = setup->settings.rule != TOMBOLA_RULE_MATCH};
+  self->rounds.target.stride = setup->file.vocab_size;
   self->rounds.draft.stride = self->draft_file.vocab_size;
   const bool has_room =
       tb_round_steps_reserve(&self->rounds, self->capacity, self->draft_count, &self->memory);
@@ -25,37 +25,37 @@ void tb_verification_start(tb_verification *self, uint64_t wanted) {
 
 /* Runs the round's next step. */
 static tb_exit run_step(tb_verification *self, uint64_t first) {
-  tb_job *job = self->job;
-  const tombola_state state = tb_job_state(job, &job->settings);
+  tb_setup *setup = self->setup;
+  const tombola_state state = tb_setup_state(setup, &setup->settings);
   tombola_step step = {.size = sizeof step,
-                       .vocab_size = job->file.vocab_size,
+                       .vocab_size = setup->file.vocab_size,
                        .draft_vocab_size = self->draft_vocab_size,
                        .states = &state,
                        .state_count = 1,
                        .seeds = self->seeds};
   tb_round_steps_plan(&self->rounds, &step);
   tombola_error error;
-  const tombola_status status = tombola_run(job->handle, &step, job->results, &error);
-  TB_OR_EXIT(tb_check_unchanged(&job->file, job->arguments->path));
-  TB_OR_EXIT(tb_check_unchanged(&self->draft_file, job->arguments->verify.draft));
+  const tombola_status status = tombola_run(setup->handle, &step, setup->results, &error);
+  TB_OR_EXIT(tb_check_unchanged(&setup->file, setup->arguments->path));
+  TB_OR_EXIT(tb_check_unchanged(&self->draft_file, setup->arguments->verify.draft));
   /* The arguments have been checked, so an invalid one is a draft with q = 0, or a bad tree. */
   if (status && !tb_is_row_failure(status) && status != TOMBOLA_INVALID_ARGUMENT)
     return TB_FAILED("%s", error.message);
   uint32_t row = 0;
   if (tb_round_steps_are_drafting(&self->rounds))
-    row = tb_round_steps_take_drafts(&self->rounds, job->results);
+    row = tb_round_steps_take_drafts(&self->rounds, setup->results);
   else
-    while (row < step.row_count && !tb_is_failure(job->results->statuses[row])) row++;
+    while (row < step.row_count && !tb_is_failure(setup->results->statuses[row])) row++;
   if (row == step.row_count) return TB_EXIT_OK;
-  tb_report_failure(job, (tb_row_label){"round", (uint32_t)first + row},
-                    &job->results->errors[row]);
+  tb_report_failure(setup, (tb_row_label){"round", (uint32_t)first + row},
+                    &setup->results->errors[row]);
   return TB_EXIT_FAILED;
 }
 
 tb_exit tb_verification_run(tb_verification *self, uint64_t first, uint32_t count) {
-  const tb_verify_options *given = &self->job->arguments->verify;
+  const tb_verify_options *given = &self->setup->arguments->verify;
   for (size_t row = 0; row < count; row++)
-    self->seeds[row] = self->job->settings.seed + first + row;
+    self->seeds[row] = self->setup->settings.seed + first + row;
   tb_round_steps_begin(&self->rounds, count, self->draft_count);
   if (given->tokens.is_given)
     tb_round_steps_propose(&self->rounds,

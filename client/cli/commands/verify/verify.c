@@ -4,10 +4,10 @@
 #include "client/cli/print/report.h"
 #include "core/settings/check.h"
 
-static tb_exit choose_rule(tb_job *job) {
-  const tb_verify_options *given = &job->arguments->verify;
-  tombola_settings *settings = &job->settings;
-  if (given->draft && !tb_flag_named(job->arguments, "rule")->is_used)
+static tb_exit choose_rule(tb_setup *setup) {
+  const tb_verify_options *given = &setup->arguments->verify;
+  tombola_settings *settings = &setup->settings;
+  if (given->draft && !tb_flag_named(setup->arguments, "rule")->is_used)
     settings->rule = TOMBOLA_RULE_BLOCK;
   const bool matches = settings->rule == TOMBOLA_RULE_MATCH;
   if (!matches && !given->draft && given->tokens.count)
@@ -18,27 +18,27 @@ static tb_exit choose_rule(tb_job *job) {
   return TB_EXIT_OK;
 }
 
-static tb_exit check_drafts(const tb_job *job) {
-  const tb_numbers *tokens = &job->arguments->verify.tokens;
-  const tb_numbers *parents = &job->arguments->verify.parents;
+static tb_exit check_drafts(const tb_setup *setup) {
+  const tb_numbers *tokens = &setup->arguments->verify.tokens;
+  const tb_numbers *parents = &setup->arguments->verify.parents;
   if (parents->is_given && (!tokens->is_given || parents->count != tokens->count))
     return TB_MISUSED("--draft-parents needs one entry for each of --draft-tokens");
   tombola_error error;
   uint32_t id_limit = 0, count = 0;
   while (count < tokens->count && tokens->items[count] != -1) count++;
   if (tb_tokens_check("--draft-tokens", (tombola_tokens){tokens->items, count},
-                      job->file.vocab_size, &id_limit, &error))
+                      setup->file.vocab_size, &id_limit, &error))
     return TB_MISUSED("%s", error.message);
   return TB_EXIT_OK;
 }
 
 static tb_exit open_drafter(tb_verification *self) {
   tb_logits_file *file = &self->draft_file;
-  const tb_verify_options *given = &self->job->arguments->verify;
+  const tb_verify_options *given = &self->setup->arguments->verify;
   tombola_error error;
   if (tb_logits_file_open(given->draft, given->draft_tensor, file, &error))
     return TB_FAILED("%s: %s", given->draft, error.message);
-  const uint32_t vocab_size = self->job->file.vocab_size;
+  const uint32_t vocab_size = self->setup->file.vocab_size;
   if (file->vocab_size > vocab_size)
     tb_note("%s: the tokens past the target's %u are left out", given->draft, vocab_size);
   self->draft_vocab_size = file->vocab_size < vocab_size ? file->vocab_size : vocab_size;
@@ -46,9 +46,9 @@ static tb_exit open_drafter(tb_verification *self) {
 }
 
 static tb_exit count_drafts(tb_verification *self) {
-  const tb_arguments *arguments = self->job->arguments;
+  const tb_arguments *arguments = self->setup->arguments;
   const tb_verify_options *given = &arguments->verify;
-  const uint32_t rows = self->job->file.logits.rows, draft_rows = self->draft_file.logits.rows;
+  const uint32_t rows = self->setup->file.logits.rows, draft_rows = self->draft_file.logits.rows;
   const uint32_t count = given->tokens.is_given ? given->tokens.count : draft_rows;
   if (!given->draft && !given->tokens.is_given && rows > 1)
     return TB_MISUSED("no drafts given: give --draft, --draft-tokens or both");
@@ -67,20 +67,20 @@ static tb_exit count_drafts(tb_verification *self) {
 }
 
 static tb_exit run(tb_verification *self) {
-  tb_job *job = self->job;
-  const uint64_t draws = job->arguments->draws;
-  TB_OR_EXIT(choose_rule(job));
-  TB_OR_EXIT(check_drafts(job));
-  if (job->arguments->verify.draft) TB_OR_EXIT(open_drafter(self));
+  tb_setup *setup = self->setup;
+  const uint64_t draws = setup->arguments->draws;
+  TB_OR_EXIT(choose_rule(setup));
+  TB_OR_EXIT(check_drafts(setup));
+  if (setup->arguments->verify.draft) TB_OR_EXIT(open_drafter(self));
   TB_OR_EXIT(count_drafts(self));
-  tb_report_seed(job);
-  if (draws) tb_drop_logprobs(job);
+  tb_report_seed(setup);
+  if (draws) tb_drop_logprobs(setup);
   tb_verification_start(self, draws ? draws : 1);
   return (draws ? tb_print_round_counts : tb_print_round)(self);
 }
 
-static tb_exit verify(tb_job *job) {
-  tb_verification self = {.job = job};
+static tb_exit verify(tb_setup *setup) {
+  tb_verification self = {.setup = setup};
   const tb_exit status = run(&self);
   tb_arena_free(&self.memory);
   tb_logits_file_close(&self.draft_file);

@@ -1,7 +1,7 @@
 /* A private server belongs to a supervisor: a child in a session of its own, out of reach of
  * signals to this process's group. It waits for the end of a pipe, the lifeline, which only this
  * process holds open. So it cleans up even after SIGKILL, which no handler here could do. */
-#include "client/cli/job/tombolad.h"
+#include "client/cli/setup/tombolad.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,9 +28,8 @@ static int server_output = -1;
 static tb_exit exec_tombolad(char **argv) {
   static const char name[] = "tombolad";
   static char path[PATH_MAX + sizeof name];
-  if (!realpath("/proc/self/exe", path)) {
+  if (!realpath("/proc/self/exe", path))
     return TB_FAILED("cannot find this program's folder, where tombolad is: %s", strerror(errno));
-  }
   memcpy(strrchr(path, '/') + 1, name, sizeof name);
   argv[0] = path;
   execv(path, argv);
@@ -73,9 +72,8 @@ static tb_exit supervise(const tombola_options *options, int lifeline_end) {
   sigprocmask(SIG_SETMASK, &all, &before);
   char folder[MAX_PARENT_LENGTH + sizeof "/tombola-XXXXXX"], address[ADDRESS_SIZE];
   (void)snprintf(folder, sizeof folder, "%s/tombola-XXXXXX", socket_parent());
-  if (!mkdtemp(folder)) {
+  if (!mkdtemp(folder))
     return TB_FAILED("cannot make a folder in %s: %s", socket_parent(), strerror(errno));
-  }
   (void)snprintf(address, sizeof address, "unix:%s/socket", folder);
   const pid_t self = getpid(), server = fork();
   if (server == 0) {
@@ -106,8 +104,8 @@ void tb_tombolad_stop(void) {
   close(server_output);
 }
 
-/* The supervisor would clean up anyway; this has it done by the time that our parent sees us end.
- */
+/* The supervisor would clean up anyway. Waiting for it here means that the server and its socket
+ * are gone by the time that our parent sees us end. */
 static void stop_and_end(int number) {
   tb_tombolad_stop();
   signal(number, SIG_DFL);
@@ -138,18 +136,16 @@ static tb_exit await_address(const char **address) {
     line[size] = '\0';
     break;
   }
-  if (strncmp(line, greeting, strlen(greeting)) != 0) {
+  if (strncmp(line, greeting, strlen(greeting)) != 0)
     return TB_FAILED("tombolad said '%s' in place of its address", line);
-  }
   *address = line + strlen(greeting);
   return TB_EXIT_OK;
 }
 
 tb_exit tb_tombolad_start(tombola_options *options) {
   int life[2], output[2];
-  if (pipe2(life, O_CLOEXEC) || pipe2(output, O_CLOEXEC)) {
+  if (pipe2(life, O_CLOEXEC) || pipe2(output, O_CLOEXEC))
     return TB_FAILED("cannot make a pipe: %s", strerror(errno));
-  }
   supervisor = fork();
   if (supervisor < 0) return TB_FAILED("cannot start a process: %s", strerror(errno));
   if (supervisor == 0) {

@@ -1,4 +1,4 @@
-#include "client/cli/job/constraint.h"
+#include "client/cli/setup/constraint.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Runs the tombolad that lies beside this program, for `serve` and for --spawn-server. */
-#ifndef TOMBOLA_CLIENT_CLI_JOB_TOMBOLAD_H
-#define TOMBOLA_CLIENT_CLI_JOB_TOMBOLAD_H
+#ifndef TOMBOLA_CLIENT_CLI_SETUP_TOMBOLAD_H
+#define TOMBOLA_CLIENT_CLI_SETUP_TOMBOLAD_H
 
 #include "client/cli/command.h"
 #include "tombola/tombola.h"

@@ -1,6 +1,6 @@
 /* --trie and its exclusions: the catalog that a command's sequences follow. */
-#ifndef TOMBOLA_CLIENT_CLI_JOB_CONSTRAINT_H
-#define TOMBOLA_CLIENT_CLI_JOB_CONSTRAINT_H
+#ifndef TOMBOLA_CLIENT_CLI_SETUP_CONSTRAINT_H
+#define TOMBOLA_CLIENT_CLI_SETUP_CONSTRAINT_H
 
 #include "client/cli/flags/arguments.h"
 
