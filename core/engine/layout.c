@@ -21,7 +21,8 @@ static uint32_t beams_of(const tb_sequence *search, tb_beam_layout layout) {
 /* No search has more live beams than its width, so at most one layout has the step's total, unless
  * the two are the same. An unknown sequence counts as one row. It may be a search that was lost
  * with its server, and then the total tells that the rows after it would be misread. */
-static void decide(tb_layout *layout, const tb_sequences *sequences, const tombola_step *step) {
+static void decide(tb_step_layout *layout, const tb_sequences *sequences,
+                   const tombola_step *step) {
   uint64_t full_rows = 0, others = 0;
   bool has_unknown = false;
   for (uint32_t row = 0; row < step->row_count; row++) {
@@ -46,7 +47,7 @@ static void decide(tb_layout *layout, const tb_sequences *sequences, const tombo
     layout->beams = TB_LAYOUT_MISFIT;
 }
 
-void tb_infer_beam_row(tb_layout *layout, const tb_sequences *sequences, tb_row *row) {
+void tb_infer_beam_row(tb_step_layout *layout, const tb_sequences *sequences, tb_row *row) {
   const tombola_step *step = row->planner->envelope.step;
   if (!may_be_beam_row(step, row->index)) return;
   if (row->sequence) row->kind = TOMBOLA_BEAM;
@@ -60,7 +61,7 @@ void tb_infer_beam_row(tb_layout *layout, const tb_sequences *sequences, tb_row 
   if (row->sequence) row->logits_count = beams_of(row->sequence, layout->beams);
 }
 
-tombola_status tb_describe_misfit(const tb_layout *layout, const tombola_step *step,
+tombola_status tb_describe_misfit(const tb_step_layout *layout, const tombola_step *step,
                                   tombola_error *error) {
   return TB_INVALID(error,
                     "the step has %" PRIu64

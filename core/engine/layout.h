@@ -17,17 +17,18 @@ typedef enum tb_beam_layout {
 } tb_beam_layout;
 
 /* The walk over a step's rows. It starts zeroed. */
-typedef struct tb_layout {
+typedef struct tb_step_layout {
   uint64_t logits, drafts, masks; /* where the next row's start by default */
   tb_beam_layout beams;
   uint64_t live_rows; /* how many logits rows the step would have under TB_LAYOUT_LIVE_BEAMS */
-} tb_layout;
+} tb_step_layout;
 
 /* For tb_place_row: sets the kind and the count of a row whose sequence is a search, or unknown. */
-void tb_infer_beam_row(tb_layout *layout, const tb_sequences *sequences, tb_row *row);
+void tb_infer_beam_row(tb_step_layout *layout, const tb_sequences *sequences, tb_row *row);
 
 /* Completes the next row, which has its sequence if that was found. */
-static inline void tb_place_row(tb_layout *layout, const tb_sequences *sequences, tb_row *row) {
+static inline void tb_place_row(tb_step_layout *layout, const tb_sequences *sequences,
+                                tb_row *row) {
   const tombola_step *step = row->planner->envelope.step;
   const uint32_t index = row->index;
   row->logits_count = tb_row_logits_count(step, index);
@@ -42,7 +43,7 @@ static inline void tb_place_row(tb_layout *layout, const tb_sequences *sequences
 }
 
 /* Why a row fails under TB_LAYOUT_MISFIT. */
-tombola_status tb_describe_misfit(const tb_layout *layout, const tombola_step *step,
+tombola_status tb_describe_misfit(const tb_step_layout *layout, const tombola_step *step,
                                   tombola_error *error);
 
 #endif

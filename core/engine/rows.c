@@ -106,7 +106,7 @@ static tombola_status check_kind(const tb_row *row, tombola_error *error) {
   return TOMBOLA_OK;
 }
 
-static tombola_status plan_row(tb_account *account, const tb_layout *layout, tb_row *row,
+static tombola_status plan_row(tb_account *account, const tb_step_layout *layout, tb_row *row,
                                tombola_error *error) {
   const tombola_step *step = row->planner->envelope.step;
   tb_sequence *sequence = row->sequence;
@@ -156,7 +156,7 @@ static void note_widths(tb_rows *rows, const tb_row *row) {
 void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
                   const tb_temporary_sequences *temporaries) {
   const tombola_step *step = rows->batch.step;
-  tb_layout layout = {0};
+  tb_step_layout layout = {0};
   rows->beam_width = rows->top_logprobs = 0;
   for (uint32_t index = 0; index < step->row_count; index++) {
     tb_row *row = &rows->planned[rows->batch.job_count];

@@ -584,14 +584,14 @@ typedef struct tombola_step_shape {
 
 /* ---- Shards -------------------------------------------------------------------------------- */
 
-/* The tokens whose logits one rank holds: from `begin` up to but not including `end`. */
+/* The tokens whose logits one shard holds: from `begin` up to but not including `end`. */
 typedef struct tombola_slice {
   uint32_t begin, end;
 } tombola_slice;
 
-/* What a rank sends to all the others. The bytes are the handle's, in host memory, and last until
- * its next call. Their number depends only on the rows' settings, so it is the same on every rank
- * and in every round of a step. */
+/* What a shard sends to all the others. The bytes are the handle's, in host memory, and last until
+ * its next call. Their number depends only on the rows' settings, so it is the same on every shard
+ * and in every exchange of a step. */
 typedef struct tombola_digest {
   const void *data;
   size_t bytes;

@@ -23,8 +23,8 @@ tb_load_client tb_load_client_new(const tb_setup *setup, const tb_load_rows *row
 
 static void disconnect(tb_load_client *client) {
   tombola_close(client->handle);
-  tombola_close(client->twin);
-  client->handle = client->twin = NULL;
+  tombola_close(client->checker);
+  client->handle = client->checker = NULL;
   client->in_doubt = false;
   for (uint32_t i = 0; i < client->batch_count; i++)
     tb_workload_restart(client->batches[i].workload);
@@ -76,8 +76,8 @@ static tombola_status open_handles(tb_load_client *client, tombola_error *error)
   TB_TRY(tb_constraint_share(&client->setup->constraint, client->handle, error));
   if (tb_needs_buffers(client->setup)) TB_TRY(fill_buffer(client, error));
   if (!client->setup->arguments->load.check) return TOMBOLA_OK;
-  TB_TRY(tombola_open(&one_thread, &client->twin, error));
-  return tb_constraint_share(&client->setup->constraint, client->twin, error);
+  TB_TRY(tombola_open(&one_thread, &client->checker, error));
+  return tb_constraint_share(&client->setup->constraint, client->checker, error);
 }
 
 tombola_status tb_load_client_connect(tb_load_client *client, tombola_error *error) {
@@ -122,8 +122,8 @@ static bool row_agrees(const tombola_results *got, const tombola_results *expect
 }
 
 /* Skips the rows that failed, which are already counted as errors. */
-static bool twin_agrees(tb_load_client *client, tb_micro_batch *batch) {
-  (void)tombola_run(client->twin, &batch->step, client->expected, NULL);
+static bool checker_agrees(tb_load_client *client, tb_micro_batch *batch) {
+  (void)tombola_run(client->checker, &batch->step, client->expected, NULL);
   for (uint32_t row = 0; row < batch->step.row_count; row++)
     if (!tb_is_failure(batch->results->statuses[row]) &&
         !row_agrees(batch->results, client->expected, row, &batch->record.error))
@@ -175,7 +175,7 @@ const tb_step_record *tb_load_client_receive(tb_load_client *client) {
   if (status) record->cause = tombola_status_name(status);
   if (batch->refusal || (status && !only_rows_failed(&batch->step, batch->results, status))) {
     client->in_doubt = true;
-  } else if (client->twin && !twin_agrees(client, batch)) {
+  } else if (client->checker && !checker_agrees(client, batch)) {
     record->cause = TB_WRONG_TOKEN;
     client->in_doubt = true;
   } else {

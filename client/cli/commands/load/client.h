@@ -18,8 +18,8 @@ typedef struct tb_micro_batch {
 typedef struct tb_load_client {
   const tb_setup *setup;
   const tb_load_rows *rows;
-  tombola *handle, *twin; /* NULL while it is not connected */
-  void *buffer;           /* the handle's copy of the rows, if it needs one */
+  tombola *handle, *checker; /* NULL while it is not connected */
+  void *buffer;              /* the handle's copy of the rows, if it needs one */
   tombola_results *expected;
   tb_micro_batch *batches; /* a ring */
   uint32_t batch_count, oldest, in_flight;

@@ -54,17 +54,17 @@ static bool drafter_agrees(size_t draft, uint64_t percent) {
 }
 
 /* A drafter that disagrees has the target's logits, moved on by a token. */
-static void fill_place(const tb_setup *setup, const tb_load_rows *rows, size_t place) {
+static void fill_group(const tb_setup *setup, const tb_load_rows *rows, size_t group) {
   const size_t bytes = rows->row_bytes;
   for (size_t i = 0; i < rows->targets; i++) {
-    const uint32_t source = (uint32_t)((place * rows->targets + i) % setup->file.logits.rows);
+    const uint32_t source = (uint32_t)((group * rows->targets + i) % setup->file.logits.rows);
     const uint8_t *row = tb_logits_file_rows(&setup->file, source, 1).data;
-    memcpy(tb_target_rows(rows, place) + i * bytes, row, bytes);
+    memcpy(tb_target_rows(rows, group) + i * bytes, row, bytes);
     if (i >= rows->drafts) continue;
     const bool agrees =
-        drafter_agrees(place * rows->drafts + i, setup->arguments->load.agreement_percent);
+        drafter_agrees(group * rows->drafts + i, setup->arguments->load.agreement_percent);
     const size_t shift = agrees ? 0 : bytes / setup->file.vocab_size;
-    uint8_t *draft = tb_draft_rows(rows, place) + i * bytes;
+    uint8_t *draft = tb_draft_rows(rows, group) + i * bytes;
     memcpy(draft + shift, row, bytes - shift);
     memcpy(draft, row + bytes - shift, shift);
   }
@@ -76,19 +76,19 @@ tb_exit tb_load_rows_make(const tb_setup *setup, uint32_t copies, tb_load_rows *
   if (options->workload == TB_SPECULATIVE) rows->drafts = (uint32_t)options->drafts;
   rows->targets =
       options->workload == TB_BEAM ? (uint32_t)tb_widest_beam(&setup->settings) : rows->drafts + 1;
-  const size_t place_bytes = (rows->targets + rows->drafts) * rows->row_bytes;
-  if (options->batch * place_bytes > MOST_STEP_BYTES)
+  const size_t group_bytes = (rows->targets + rows->drafts) * rows->row_bytes;
+  if (options->batch * group_bytes > MOST_STEP_BYTES)
     return TB_MISUSED("a step would hold %zu MiB of logits, and the limit is %d; lower --batch",
-                      (size_t)options->batch * place_bytes >> 20, MOST_STEP_BYTES >> 20);
+                      (size_t)options->batch * group_bytes >> 20, MOST_STEP_BYTES >> 20);
 
   const size_t to_cover_file = (setup->file.logits.rows - 1) / rows->targets + 1;
   const size_t wanted = to_cover_file > FEWEST_WINDOWS ? to_cover_file : FEWEST_WINDOWS;
-  const size_t affordable = 1 + MOST_SPARE_BYTES / copies / place_bytes;
+  const size_t affordable = 1 + MOST_SPARE_BYTES / copies / group_bytes;
   rows->windows = (uint32_t)(wanted < affordable ? wanted : affordable);
-  rows->places = (uint32_t)options->batch + rows->windows - 1;
-  rows->size = rows->places * place_bytes;
+  rows->groups = (uint32_t)options->batch + rows->windows - 1;
+  rows->size = rows->groups * group_bytes;
   rows->data = tb_must(malloc(rows->size));
-  for (size_t place = 0; place < rows->places; place++) fill_place(setup, rows, place);
+  for (size_t group = 0; group < rows->groups; group++) fill_group(setup, rows, group);
   return tb_check_unchanged(&setup->file, setup->arguments->path);
 }
 

@@ -14,11 +14,11 @@
 #include "client/cli/commands/load/client.h"
 #include "core/base/clock.h"
 
-enum { SECOND = 1000000000, GLANCE_NS = 20000000, RECONNECT_PAUSE_NS = 100000000 };
+enum { SECOND = 1000000000, WATCH_NS = 20000000, RECONNECT_PAUSE_NS = 100000000 };
 /* How often a stream looks for an answer while its next step is not yet due. */
 enum { POLL_NS = 20000 };
 /* A stream's unsent steps are recorded in at most this many groups, each with one latency. */
-enum { MOST_LOTS = 1000 };
+enum { MOST_GROUPS = 1000 };
 
 typedef struct stream {
   struct load_run *run;
@@ -87,7 +87,7 @@ static int64_t due_time(const stream *self, uint64_t step) {
 }
 
 /* Adds a step to the figures, unless `record` is NULL. False once the run is over. */
-static bool hand_in(stream *self, const tb_step_record *record) {
+static bool record_step(stream *self, const tb_step_record *record) {
   load_run *run = self->run;
   pthread_mutex_lock(&run->lock);
   const bool wanted = run->figures;
@@ -123,7 +123,7 @@ static void take_steps(stream *self) {
     if (is_over && !client->in_flight) return;
     if (is_over || !tb_load_client_can_send(client) || is_answered_by(client, due_ns)) {
       const tb_step_record *record = tb_load_client_receive(client);
-      if (!hand_in(self, record)) return;
+      if (!record_step(self, record)) return;
       free_ns = record->done_ns + (client->handle ? 0 : RECONNECT_PAUSE_NS);
       sleep_until(free_ns);
       continue;
@@ -140,7 +140,7 @@ static void take_steps(stream *self) {
 static void *drive(void *context) {
   stream *self = context;
   prctl(PR_SET_TIMERSLACK, 1UL); /* or each sleep would end 50 us late */
-  if (hand_in(self, NULL)) take_steps(self);
+  if (record_step(self, NULL)) take_steps(self);
   pthread_mutex_lock(&self->run->lock);
   self->run->running--;
   pthread_mutex_unlock(&self->run->lock);
@@ -154,9 +154,9 @@ static void count_unsent(const stream *self, int64_t end_ns, tb_figures *figures
   const double turns = (double)(end_ns - self->run->start_ns) / SECOND * (double)level.rate;
   const uint64_t due = (uint64_t)fmax(ceil((turns - self->number) / level.streams), 0);
   if (due <= self->answered) return;
-  const uint64_t lot = (due - self->answered - 1) / MOST_LOTS + 1;
-  for (uint64_t step = self->answered; step < due; step += lot) {
-    const uint64_t count = lot < due - step ? lot : due - step;
+  const uint64_t group = (due - self->answered - 1) / MOST_GROUPS + 1;
+  for (uint64_t step = self->answered; step < due; step += group) {
+    const uint64_t count = group < due - step ? group : due - step;
     const int64_t waited_ns = end_ns - due_time(self, step + count - 1);
     if (waited_ns > 0) tb_figures_add_unsent(figures, waited_ns, count);
   }
@@ -220,9 +220,9 @@ static void watch(load_run *run, tb_figures *figures) {
   double cpu_before = cpu_seconds();
   int64_t report_ns = run->start_ns;
   for (bool running = true; running && !interruption;) {
-    const int64_t glance_ns = tb_now_ns() + GLANCE_NS;
-    const bool warming = glance_ns - GLANCE_NS < run->measure_ns;
-    sleep_until(warming && glance_ns > run->measure_ns ? run->measure_ns : glance_ns);
+    const int64_t wake_ns = tb_now_ns() + WATCH_NS;
+    const bool warming = wake_ns - WATCH_NS < run->measure_ns;
+    sleep_until(warming && wake_ns > run->measure_ns ? run->measure_ns : wake_ns);
     if (warming) cpu_before = cpu_seconds();
     char line[128] = "";
     const int64_t now_ns = tb_now_ns();

@@ -8,12 +8,12 @@
 enum { PROMPT_OFFSETS = 256 };
 
 /* One place in the batch. Slot i holds sequences[i]. */
-typedef struct seat {
+typedef struct batch_slot {
   enum { EMPTY, RUNNING, ENDED } state;
   tombola_settings settings;
   bool awaits_first_token;
   int64_t added_ns;
-} seat;
+} batch_slot;
 
 struct tb_workload {
   const tb_setup *setup;
@@ -21,7 +21,7 @@ struct tb_workload {
   uint32_t batch;
   uint64_t random;
   int32_t *prompts;
-  seat *seats;
+  batch_slot *slots;
   tb_round_steps rounds; /* which draft nothing but under --workload speculative */
   bool is_mid_round;
   tb_arena memory;
@@ -43,7 +43,7 @@ tb_workload *tb_workload_new(const tb_setup *setup, const tb_load_rows *rows, ui
                         .batch = (uint32_t)batch,
                         .random = tb_mix(tb_mix(setup->settings.seed) + number),
                         .prompts = TB_ZEROED(int32_t, prompt_tokens),
-                        .seats = TB_ZEROED(seat, batch),
+                        .slots = TB_ZEROED(batch_slot, batch),
                         .changes = TB_ZEROED(tombola_change, 2 * batch),
                         .sequences = TB_ZEROED(uint64_t, batch),
                         .first_token_waits = TB_ZEROED(int64_t, batch)};
@@ -58,17 +58,18 @@ tb_workload *tb_workload_new(const tb_setup *setup, const tb_load_rows *rows, ui
 
 void tb_workload_free(tb_workload *self) {
   tb_arena_free(&self->memory);
-  void *const blocks[] = {self->prompts,           self->seats, self->changes, self->sequences,
+  void *const blocks[] = {self->prompts,           self->slots, self->changes, self->sequences,
                           self->first_token_waits, self};
   for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
 }
 
 /* ---- Planning ------------------------------------------------------------------------------ */
 
-static tombola_state seat_new_sequence(tb_workload *self, seat *place, int64_t due_ns) {
+static tombola_state start_sequence(tb_workload *self, batch_slot *slot, int64_t due_ns) {
   const tb_load_options *options = &self->setup->arguments->load;
-  *place = (seat){RUNNING, self->setup->settings, .awaits_first_token = true, .added_ns = due_ns};
-  tombola_settings *settings = &place->settings;
+  *slot =
+      (batch_slot){RUNNING, self->setup->settings, .awaits_first_token = true, .added_ns = due_ns};
+  tombola_settings *settings = &slot->settings;
   settings->seed = next_random(self) >> 1;
   if (settings->max_tokens < 0) {
     const int32_t length = (int32_t)(1 + next_random(self) % (2 * options->length - 1));
@@ -93,15 +94,15 @@ static void start_round(tb_workload *self, int64_t due_ns, tombola_step *step) {
   self->rounds.draft = dense(self, tb_draft_rows(rows, window), rows->drafts);
   tb_round_steps_begin(&self->rounds, self->batch, rows->drafts);
   for (uint32_t i = 0; i < self->batch; i++) {
-    seat *place = &self->seats[i];
-    if (place->state == ENDED)
+    batch_slot *slot = &self->slots[i];
+    if (slot->state == ENDED)
       self->changes[step->change_count++] =
           (tombola_change){.kind = TOMBOLA_DROP, .sequence = self->sequences[i]};
-    if (place->state != RUNNING)
+    if (slot->state != RUNNING)
       self->changes[step->change_count++] =
           (tombola_change){.kind = TOMBOLA_ADD,
                            .sequence = self->sequences[i],
-                           .state = seat_new_sequence(self, place, due_ns)};
+                           .state = start_sequence(self, slot, due_ns)};
   }
 }
 
@@ -123,19 +124,19 @@ tombola_step tb_workload_plan(tb_workload *self, int64_t due_ns) {
 
 static void take_tokens(tb_workload *self, uint32_t row, const tombola_results *results,
                         tb_step_record *record) {
-  seat *place = &self->seats[row];
+  batch_slot *slot = &self->slots[row];
   /* A search's last step gives its endings in place of live beams. */
   const uint32_t live = results->token_counts[row];
   const uint64_t tokens = live ? live : results->endings[row].count;
   record->counts.tokens += tokens;
   record->counts.drafted += self->rounds.drafts[row].tokens.count;
   record->counts.accepted += results->accepted[row];
-  if (tokens && place->awaits_first_token) {
-    self->first_token_waits[record->first_token_count++] = record->done_ns - place->added_ns;
-    place->awaits_first_token = false;
+  if (tokens && slot->awaits_first_token) {
+    self->first_token_waits[record->first_token_count++] = record->done_ns - slot->added_ns;
+    slot->awaits_first_token = false;
   }
   if (!results->finishes[row]) return;
-  place->state = ENDED;
+  slot->state = ENDED;
   record->counts.sequences++;
 }
 
@@ -146,7 +147,7 @@ void tb_workload_advance(tb_workload *self, const tombola_results *results,
   if (has_drafted) (void)tb_round_steps_take_drafts(&self->rounds, results);
   for (uint32_t row = 0; row < self->batch; row++) {
     if (tb_is_failure(results->statuses[row]))
-      self->seats[row].state = ENDED;
+      self->slots[row].state = ENDED;
     else if (!has_drafted)
       take_tokens(self, row, results, record);
   }
@@ -154,6 +155,6 @@ void tb_workload_advance(tb_workload *self, const tombola_results *results,
 }
 
 void tb_workload_restart(tb_workload *self) {
-  for (uint32_t i = 0; i < self->batch; i++) self->seats[i].state = EMPTY;
+  for (uint32_t i = 0; i < self->batch; i++) self->slots[i].state = EMPTY;
   self->is_mid_round = false;
 }
