@@ -1,6 +1,7 @@
 /* A row that takes one step of a beam search. */
 #include "core/base/error.h"
 #include "core/engine/partial.h"
+#include "core/engine/plan.h"
 #include "core/sequence/beam_selection.h"
 
 typedef struct beam_step {

@@ -7,6 +7,7 @@
 #include "core/draw/lanes_scalar.h"
 #include "core/engine/allowed.h"
 #include "core/sequence/overlay.h"
+#include "core/settings/chain.h"
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
 
@@ -93,7 +94,8 @@ static tombola_status rank_listed(const tb_planner *planner, const tb_plan *plan
                                   tombola_error *error) {
   tb_row_plan untruncated = plan->row;
   tb_sampling_params params = *plan->row.params;
-  untruncated.params = tb_without_truncation(&params);
+  tb_chain_remove_truncation(&params.chain);
+  untruncated.params = &params;
   tb_operation top = {.kind = TB_TOP,
                       .row = &untruncated,
                       .mode = TOMBOLA_LOGPROBS_PROCESSED,

@@ -8,7 +8,7 @@
 #ifndef TOMBOLA_CORE_ENGINE_PARTIAL_H
 #define TOMBOLA_CORE_ENGINE_PARTIAL_H
 
-#include "core/engine/plan.h"
+#include "core/engine/row.h"
 
 /* Whether a logits row that the step has is partial. */
 static inline bool tb_is_partial(const tombola_step *step, uint64_t index) {

@@ -6,18 +6,6 @@
 #include "core/engine/row.h"
 #include "core/settings/chain.h"
 
-/* Every row plan that the engine makes is the first member of one of these. */
-typedef struct tb_plan {
-  tb_row_plan row;
-  uint64_t input; /* the logits row or draft row that it reads */
-  bool is_draft;
-  /* Of a partial row that left out a token which is allowed: no such token ranks ahead of this,
-   * once it is biased and penalised. */
-  bool is_partial;
-  tb_mark best_left_out;
-  const char *cause; /* of its refusal, if it has one */
-} tb_plan;
-
 /* Room for `count` plans, within the step's limit. */
 tombola_status tb_take_plans(tb_planner *planner, uint32_t count, tb_plan **plans,
                              tombola_error *error);
@@ -36,7 +24,7 @@ tombola_status tb_plan_proposal(const tb_row *row, const tb_branch *branch, uint
 tombola_status tb_plan_slice(const tb_row *row, tb_plan *plan, tb_fingerprint *fingerprint,
                              tombola_error *error);
 
-/* These change the rules, and return them. Greedy rules get a temperature of 1. */
+/* These change the parameters, and return them. Greedy ones get a temperature of 1. */
 static inline tb_sampling_params *tb_without_truncation(tb_sampling_params *params) {
   tb_chain_remove_truncation(&params->chain);
   return params;

@@ -37,6 +37,18 @@ typedef struct tb_row {
   void *own; /* the handler's own state for this row */
 } tb_row;
 
+/* Every row plan that the engine makes is the first member of one of these. */
+typedef struct tb_plan {
+  tb_row_plan row;
+  uint64_t input; /* the logits row or draft row that it reads */
+  bool is_draft;
+  /* Of a partial row that left out a token which is allowed: no such token ranks ahead of this,
+   * once it is biased and penalised. */
+  bool is_partial;
+  tb_mark best_left_out;
+  const char *cause; /* of its refusal, if it has one */
+} tb_plan;
+
 /* What one kind of row does. `plan` and `conclude` allocate from the planner's arena, and do not
  * move the sequence. */
 typedef struct tb_row_handler {

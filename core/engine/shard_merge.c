@@ -1,5 +1,5 @@
-/* A sharded row's common side: what follows from all the ranks' digests. Their tokens make a sparse
- * row, which the host's back end draws from as it would from any other. */
+/* A sharded row's common side: what follows from all the shards' digests. Their tokens make a
+ * sparse row, which the host's back end draws from as it would from any other. */
 #include "core/base/error.h"
 #include "core/engine/inputs.h"
 #include "core/engine/rows.h"
@@ -12,32 +12,33 @@ typedef struct merger {
   tb_arena *arena;
   char *digests;
   size_t stride;
-  uint32_t ranks;
+  uint32_t shards;
   tb_backend *host;
   tombola_error *error;
 } merger;
 
-static tb_row_digest *digest_of(const merger *now, uint32_t rank) {
-  return (tb_row_digest *)(now->digests + rank * now->stride);
+static tb_row_digest *digest_of(const merger *now, uint32_t shard) {
+  return (tb_row_digest *)(now->digests + shard * now->stride);
 }
 
-static tb_digest_parts parts_of(const merger *now, uint32_t rank) {
-  return tb_digest_parts_of(now->self, digest_of(now, rank));
+static tb_digest_parts parts_of(const merger *now, uint32_t shard) {
+  return tb_digest_parts_of(now->self, digest_of(now, shard));
 }
 
 /* Bad logits are reported as the whole row would report them: by their lowest token. */
 static tombola_status check_digests(const merger *now) {
   const tb_row_digest *failed = NULL;
   uint32_t mask = 0;
-  for (uint32_t rank = 0; rank < now->ranks; rank++) {
-    const tb_row_digest *digest = digest_of(now, rank);
+  for (uint32_t shard = 0; shard < now->shards; shard++) {
+    const tb_row_digest *digest = digest_of(now, shard);
     if (!mask) mask = digest->fingerprint.mask;
     if (digest->fingerprint.state != digest_of(now, 0)->fingerprint.state ||
         (digest->fingerprint.mask && digest->fingerprint.mask != mask) ||
         digest->count > now->self->list_size || digest->top_count > now->self->top_size)
-      return TB_INVALID(now->error,
-                        "the ranks differ in this row's seed, history, settings or mask; give each "
-                        "the same, with a seed");
+      return TB_INVALID(
+          now->error,
+          "the shards differ in this row's seed, history, settings or mask; give each "
+          "the same, with a seed");
     if (digest->status && (!failed || digest->culprit < failed->culprit)) failed = digest;
   }
   if (!failed) return TOMBOLA_OK;
@@ -46,10 +47,10 @@ static tombola_status check_digests(const merger *now) {
                       .culprit = failed->culprit};
   if (job.status == TOMBOLA_BAD_LOGITS) return tb_describe_job(&job, now->error);
   if (job.status == TOMBOLA_INVALID_ARGUMENT)
-    return TB_INVALID(now->error, "a rank has no logits row for this row");
+    return TB_INVALID(now->error, "a shard has no logits row for this row");
   const bool known = job.status == TOMBOLA_OUT_OF_MEMORY || job.status == TOMBOLA_DEVICE_FAILED;
   return TB_FAIL(now->error, known ? job.status : TOMBOLA_INVALID_ARGUMENT,
-                 "a rank could not read its slice: %s", tombola_status_name(job.status));
+                 "a shard could not read its slice: %s", tombola_status_name(job.status));
 }
 
 static void append(tb_token_logits *to, tb_token_logits from) {
@@ -77,24 +78,24 @@ static bool is_finite(tb_token_logits listing) {
   return finite;
 }
 
-/* Adds the candidates to those of earlier rounds. Every round repeats the top lists. */
+/* Adds the candidates to those of earlier exchanges. Every exchange repeats the top lists. */
 static tombola_status gather(const merger *now, bool *may_have_more) {
   tb_shard_state *self = now->self;
   const tb_token_logits earlier = self->candidates;
   size_t candidates = earlier.count, top = 0;
-  for (uint32_t rank = 0; rank < now->ranks; rank++) {
-    candidates += digest_of(now, rank)->count;
-    top += digest_of(now, rank)->top_count;
-    *may_have_more |= self->by_frontier && digest_of(now, rank)->count == self->list_size;
+  for (uint32_t shard = 0; shard < now->shards; shard++) {
+    candidates += digest_of(now, shard)->count;
+    top += digest_of(now, shard)->top_count;
+    *may_have_more |= self->by_frontier && digest_of(now, shard)->count == self->list_size;
   }
   if (candidates > self->slice.row.vocab_size || top > self->slice.row.vocab_size)
     return TB_INVALID(now->error, "the digests list more tokens than there are");
   TB_TRY(new_listing(now, candidates, self->raw, &self->candidates));
   TB_TRY(new_listing(now, top, false, &self->top));
   append(&self->candidates, earlier);
-  for (uint32_t rank = 0; rank < now->ranks; rank++) {
-    append(&self->candidates, parts_of(now, rank).candidates);
-    append(&self->top, parts_of(now, rank).top);
+  for (uint32_t shard = 0; shard < now->shards; shard++) {
+    append(&self->candidates, parts_of(now, shard).candidates);
+    append(&self->top, parts_of(now, shard).top);
   }
   if (is_finite(self->candidates) && is_finite(self->top)) return TOMBOLA_OK;
   return TB_INVALID(now->error, "a digest is damaged: it lists a logit that is not finite");
@@ -227,7 +228,7 @@ static tombola_status merge_candidates(const merger *now) {
 
 static uint64_t mass_ahead_of(const merger *now, uint32_t mark) {
   uint64_t mass = 0;
-  for (uint32_t rank = 0; rank < now->ranks; rank++) mass += parts_of(now, rank).masses[mark];
+  for (uint32_t shard = 0; shard < now->shards; shard++) mass += parts_of(now, shard).masses[mark];
   return mass;
 }
 
@@ -251,7 +252,8 @@ static tombola_status merge_logprobs(const merger *now) {
       tb_normalizer_of(self->operands.max, self->operands.temperature, mass_ahead_of(now, 0));
   slot->logprob = tb_logprob(self->marks[1].logit, &normalizer);
   slot->rank = 1;
-  for (uint32_t rank = 0; rank < now->ranks; rank++) slot->rank += parts_of(now, rank).counts[1];
+  for (uint32_t shard = 0; shard < now->shards; shard++)
+    slot->rank += parts_of(now, shard).counts[1];
   self->phase = TB_SETTLED;
   if (!now->row->sequence->config.settings.logprobs) return TOMBOLA_OK;
   tb_token_logits best;

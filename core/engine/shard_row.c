@@ -124,7 +124,7 @@ tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest) {
 void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) {
   tb_shard_state *self = row->own;
   *digest = (tb_row_digest){self->fingerprint, (int32_t)job->status, job->culprit, 0, 0};
-  /* Had the row failed on this rank alone, its digest would be shorter than the others'. */
+  /* Had the row failed on this shard alone, its digest would be shorter than the others'. */
   const tb_envelope *envelope = &row->planner->envelope;
   if (row->planner->slice.begin < row->planner->slice.end &&
       row->first_logits >= envelope->step->logits.rows)
@@ -133,7 +133,7 @@ void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest) 
   digest->count = self->operations[0].count;
   digest->top_count = self->top_size ? self->operations[1].count : 0;
   if (!digest->count) return;
-  /* Where its frontier goes on, if another round asks for more. */
+  /* Where its frontier goes on, if another exchange asks for more. */
   const tb_token_logits listed = tb_digest_parts_of(self, digest).candidates;
   self->marks[0] = (tb_mark){listed.logits[listed.count - 1], listed.tokens[listed.count - 1]};
 }

@@ -1,7 +1,7 @@
-/* One row of a sharded step: what each rank says of its slice, round by round, until the row is
- * settled. Every rank sees the same digests, and so goes through the same stages.
+/* One row of a sharded step: what each shard says of its slice, exchange by exchange, until the row
+ * is settled. Every shard sees the same digests, and so goes through the same phases.
  *
- * CANDIDATES  A rank lists its first k tokens, or without top-k its frontier: those that beat all
+ * CANDIDATES  A shard lists its first k tokens, or without top-k its frontier: those that beat all
  *             that rank ahead of them. Every truncation keeps a prefix of the rank order, and the
  *             winner of any prefix is on its slice's frontier. So the lists hold the token.
  * NUCLEUS     Under top-p alone: the total mass, and the mass ahead of each candidate.
@@ -12,7 +12,7 @@
 #include "core/draw/backend.h"
 #include "core/engine/emission.h"
 
-/* A frontier has about log(columns) tokens; one that fills this takes another round. */
+/* A frontier has about log(columns) tokens; one that fills this takes another exchange. */
 enum { TB_FRONTIER_SIZE = 40 };
 
 typedef enum tb_shard_phase { TB_CANDIDATES, TB_NUCLEUS, TB_LOGPROBS, TB_SETTLED } tb_shard_phase;
@@ -32,7 +32,7 @@ typedef struct tb_token_logits {
   uint32_t count;
 } tb_token_logits;
 
-/* Where the rest lies: the two lists, or in later stages the sums. */
+/* Where the rest lies: the two lists, or in later phases the sums. */
 typedef struct tb_digest_parts {
   tb_token_logits candidates, top;
   uint64_t *masses;
@@ -50,14 +50,14 @@ typedef struct tb_shard_state {
   uint32_t list_size, top_size;
   size_t bytes; /* a multiple of 8 */
 
-  /* This rank's work in the round under way. */
+  /* This shard's work in the exchange under way. */
   tb_plan slice;
   tb_operation operations[2];
   tb_shard_operands operands;
   tb_mark marks[TB_FRONTIER_SIZE];
   uint32_t mark_count;
 
-  /* What the ranks have said. */
+  /* What the shards have said. */
   tb_token_logits candidates, top;
   tb_token_logits frontier; /* of the whole row, in reverse rank order: those not yet ruled out */
   float max;
@@ -70,7 +70,7 @@ tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *di
 tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest);
 void tb_shard_seal(const tb_row *row, const tb_job *job, tb_row_digest *digest);
 
-/* Moves the row on, given each rank's digest `stride` bytes after the one before. `host` is a CPU
+/* Moves the row on, given each shard's digest `stride` bytes after the one before. `host` is a CPU
  * back end. A row that fails is settled. */
 void tb_shard_merge(const tb_row *row, tb_row_digest *first, size_t stride, uint32_t count,
                     tb_backend *host);

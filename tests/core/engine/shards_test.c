@@ -6,68 +6,68 @@
 #include "tests/support/reference.h"
 #include "tests/support/testing.h"
 
-enum { MOST_RANKS = 5, VOCAB = 3000 };
+enum { MOST_SHARDS = 5, VOCAB = 3000 };
 
 typedef struct world {
-  tombola *handles[MOST_RANKS];
-  uint32_t count, bounds[MOST_RANKS + 1];
-  tombola_results results[MOST_RANKS];
-  tombola_digest digests[MOST_RANKS];
-  uint32_t rounds;
+  tombola *handles[MOST_SHARDS];
+  uint32_t count, bounds[MOST_SHARDS + 1];
+  tombola_results results[MOST_SHARDS];
+  tombola_digest digests[MOST_SHARDS];
+  uint32_t exchanges;
   size_t digest_bytes;
   tombola_error error;
   tb_test_arena *arena;
 } world;
 
 static world open_world(const tb_fixture *fixture) {
-  world ranks = {.arena = fixture->arena, .count = 2, .bounds = {0, 1111, VOCAB}};
-  for (int i = 0; i < MOST_RANKS; i++) ranks.handles[i] = tb_open_handle(fixture, 1);
-  return ranks;
+  world shards = {.arena = fixture->arena, .count = 2, .bounds = {0, 1111, VOCAB}};
+  for (int i = 0; i < MOST_SHARDS; i++) shards.handles[i] = tb_open_handle(fixture, 1);
+  return shards;
 }
 
-static void close_world(world *ranks) {
-  for (int i = 0; i < MOST_RANKS; i++) tombola_close(ranks->handles[i]);
+static void close_world(world *shards) {
+  for (int i = 0; i < MOST_SHARDS; i++) tombola_close(shards->handles[i]);
 }
 
-/* Each rank gets a copy of exactly its own columns, so that a read outside them shows. */
-static tombola_status start_rank(world *ranks, uint32_t rank, tombola_step step) {
-  const tombola_slice slice = {ranks->bounds[rank], ranks->bounds[rank + 1]};
+/* Each shard gets a copy of exactly its own columns, so that a read outside them shows. */
+static tombola_status start_shard(world *shards, uint32_t shard, tombola_step step) {
+  const tombola_slice slice = {shards->bounds[shard], shards->bounds[shard + 1]};
   const size_t width = step.logits.dtype == TOMBOLA_F32 ? 4 : 2,
                bytes = (slice.end - slice.begin) * width;
   const size_t stride = (step.logits.stride ? step.logits.stride : step.vocab_size) * width;
-  char *own = TB_NEW(ranks->arena, char, bytes *step.logits.rows);
+  char *own = TB_NEW(shards->arena, char, bytes *step.logits.rows);
   for (uint32_t row = 0; row < step.logits.rows; row++)
     memcpy(own + row * bytes, (const char *)step.logits.data + row * stride + slice.begin * width,
            bytes);
   step.logits.data = own;
   step.logits.stride = 0;
-  ranks->results[rank] = tb_results_for(&step, ranks->arena);
-  return tombola_digest_slice(ranks->handles[rank], &step, slice, &ranks->results[rank],
-                              &ranks->digests[rank], &ranks->error);
+  shards->results[shard] = tb_results_for(&step, shards->arena);
+  return tombola_digest_slice(shards->handles[shard], &step, slice, &shards->results[shard],
+                              &shards->digests[shard], &shards->error);
 }
 
 /* In reverse, and out of alignment. */
-static const char *gather(const world *ranks) {
-  const size_t bytes = ranks->digests->bytes;
-  char *all = TB_NEW(ranks->arena, char, bytes * ranks->count + 1) + 1;
-  for (uint32_t rank = 0; rank < ranks->count; rank++) {
-    assert_int_equal(ranks->digests[rank].bytes, ranks->digest_bytes);
-    memcpy(all + (ranks->count - 1 - rank) * bytes, ranks->digests[rank].data, bytes);
+static const char *gather(const world *shards) {
+  const size_t bytes = shards->digests->bytes;
+  char *all = TB_NEW(shards->arena, char, bytes * shards->count + 1) + 1;
+  for (uint32_t shard = 0; shard < shards->count; shard++) {
+    assert_int_equal(shards->digests[shard].bytes, shards->digest_bytes);
+    memcpy(all + (shards->count - 1 - shard) * bytes, shards->digests[shard].data, bytes);
   }
   return all;
 }
 
-static tombola_status merge_to_end(world *ranks) {
-  ranks->digest_bytes = ranks->digests->bytes;
+static tombola_status merge_to_end(world *shards) {
+  shards->digest_bytes = shards->digests->bytes;
   tombola_status status = TOMBOLA_OK;
   bool again = true;
-  for (ranks->rounds = 0; again; ranks->rounds++) {
-    const char *all = gather(ranks);
-    for (uint32_t rank = 0; rank < ranks->count; rank++) {
+  for (shards->exchanges = 0; again; shards->exchanges++) {
+    const char *all = gather(shards);
+    for (uint32_t shard = 0; shard < shards->count; shard++) {
       bool own_again;
-      const tombola_status own = tombola_merge(ranks->handles[rank], all, ranks->count, &own_again,
-                                               &ranks->digests[rank], &ranks->error);
-      assert_true(!rank || (own == status && own_again == again));
+      const tombola_status own = tombola_merge(shards->handles[shard], all, shards->count,
+                                               &own_again, &shards->digests[shard], &shards->error);
+      assert_true(!shard || (own == status && own_again == again));
       status = own;
       again = own_again;
     }
@@ -75,36 +75,38 @@ static tombola_status merge_to_end(world *ranks) {
   return status;
 }
 
-static tombola_status run(world *ranks, const tombola_step *step) {
-  for (uint32_t rank = 0; rank < ranks->count; rank++) tb_assert_ok(start_rank(ranks, rank, *step));
-  return merge_to_end(ranks);
+static tombola_status run(world *shards, const tombola_step *step) {
+  for (uint32_t shard = 0; shard < shards->count; shard++)
+    tb_assert_ok(start_shard(shards, shard, *step));
+  return merge_to_end(shards);
 }
 
-static void check(world *ranks, const tb_test_case *cases, uint32_t count) {
-  tb_answer *expected = TB_NEW(ranks->arena, tb_answer, count);
-  for (uint32_t i = 0; i < count; i++) expected[i] = tb_reference(&cases[i], ranks->arena);
-  tombola_step step = tb_step_of(cases, count, ranks->arena);
+static void check(world *shards, const tb_test_case *cases, uint32_t count) {
+  tb_answer *expected = TB_NEW(shards->arena, tb_answer, count);
+  for (uint32_t i = 0; i < count; i++) expected[i] = tb_reference(&cases[i], shards->arena);
+  tombola_step step = tb_step_of(cases, count, shards->arena);
   const uint32_t last_row = cases->dense.rows - 1;
   if (count == 1 && cases->dense.rows) {
     step.logits = cases->dense;
     step.logits_rows = &last_row;
   }
-  (void)run(ranks, &step);
-  for (uint32_t rank = 0; rank < ranks->count; rank++) {
-    if (tb_results_agree(expected, count, &ranks->results[rank])) continue;
+  (void)run(shards, &step);
+  for (uint32_t shard = 0; shard < shards->count; shard++) {
+    if (tb_results_agree(expected, count, &shards->results[shard])) continue;
     tb_print_case(cases);
-    fail_msg("rank %u of %u, from token %u", rank, ranks->count, ranks->bounds[rank]);
+    fail_msg("shard %u of %u, from token %u", shard, shards->count, shards->bounds[shard]);
   }
 }
 
-static void split_at_random(world *ranks, tb_random *random, uint32_t vocab_size) {
-  ranks->count = 1 + tb_below(random, MOST_RANKS);
-  for (uint32_t rank = 1; rank < ranks->count; rank++) {
-    const uint32_t from = ranks->bounds[rank - 1], unit = TB_PICK(random, uint32_t, 1, 1, 64, 1024);
+static void split_at_random(world *shards, tb_random *random, uint32_t vocab_size) {
+  shards->count = 1 + tb_below(random, MOST_SHARDS);
+  for (uint32_t shard = 1; shard < shards->count; shard++) {
+    const uint32_t from = shards->bounds[shard - 1],
+                   unit = TB_PICK(random, uint32_t, 1, 1, 64, 1024);
     const uint32_t bound = (from + tb_below(random, vocab_size - from + 1)) / unit * unit;
-    ranks->bounds[rank] = bound > from ? bound : from;
+    shards->bounds[shard] = bound > from ? bound : from;
   }
-  ranks->bounds[ranks->count] = vocab_size;
+  shards->bounds[shards->count] = vocab_size;
 }
 
 static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_arena *arena) {
@@ -131,18 +133,18 @@ static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_
 }
 
 static void any_split_gives_the_references_answers(const tb_fixture *fixture) {
-  world ranks = open_world(fixture);
+  world shards = open_world(fixture);
   for (uint64_t left = tb_number_from_environment("TOMBOLA_CASES", 1500); left; left--) {
     const uint32_t vocab_size = left % 300 ? tb_up_to(fixture->random, 5000) : 50257;
     tb_test_case cases[3];
     const uint32_t count = left % 8 ? 1 : 3;
     for (uint32_t i = 0; i < count; i++)
       cases[i] = random_draw(fixture->random, vocab_size, fixture->arena);
-    split_at_random(&ranks, fixture->random, vocab_size);
-    check(&ranks, cases, count);
+    split_at_random(&shards, fixture->random, vocab_size);
+    check(&shards, cases, count);
     tb_test_arena_free(fixture->arena);
   }
-  close_world(&ranks);
+  close_world(&shards);
 }
 
 static float *bell_row(const tb_fixture *fixture, uint32_t vocab_size) {
@@ -151,15 +153,15 @@ static float *bell_row(const tb_fixture *fixture, uint32_t vocab_size) {
   return logits;
 }
 
-static void usual_settings_take_few_rounds(const tb_fixture *fixture) {
+static void usual_settings_take_few_exchanges(const tb_fixture *fixture) {
   static const struct {
     double temperature, min_p, top_p;
     int32_t top_k, logprobs;
-    uint32_t rounds;
+    uint32_t exchanges;
   } cases[] = {{0, 0, 1, 0, -1, 1},      {0.8, 0, 1, 0, -1, 1}, {1, 0.05, 1, 0, -1, 1},
                {0.8, 0, 0.9, 50, -1, 1}, {1, 0, 0.9, 0, -1, 2}, {1, 0, 1, 0, 5, 2},
                {1, 0, 0.9, 0, 5, 3}};
-  world ranks = open_world(fixture);
+  world shards = open_world(fixture);
   tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
   for (size_t i = 0; i < TB_COUNT(cases); i++) {
     test_case.settings.temperature = cases[i].temperature;
@@ -167,102 +169,104 @@ static void usual_settings_take_few_rounds(const tb_fixture *fixture) {
     test_case.settings.top_p = cases[i].top_p;
     test_case.settings.top_k = cases[i].top_k;
     test_case.settings.logprobs = cases[i].logprobs;
-    check(&ranks, &test_case, 1);
-    assert_int_equal(ranks.rounds, cases[i].rounds);
-    assert_true(ranks.digest_bytes < 128256 / 100); /* 1% of half a bf16 row */
+    check(&shards, &test_case, 1);
+    assert_int_equal(shards.exchanges, cases[i].exchanges);
+    assert_true(shards.digest_bytes < 128256 / 100); /* 1% of half a bf16 row */
   }
-  close_world(&ranks);
+  close_world(&shards);
 }
 
 /* The slower a token's clock, the higher its logit, but never by enough: all are on the frontier.
  */
-static void a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token(
+static void a_frontier_that_overflows_takes_more_exchanges_and_gives_the_same_token(
     const tb_fixture *fixture) {
   enum { SIZE = 400 };
-  world ranks = open_world(fixture);
-  ranks.bounds[1] = 130;
-  ranks.bounds[2] = SIZE;
+  world shards = open_world(fixture);
+  shards.bounds[1] = 130;
+  shards.bounds[2] = SIZE;
   float logits[SIZE];
   tb_test_case test_case = tb_case_of(logits, SIZE);
   for (int32_t token = 0; token < SIZE; token++)
     logits[token] = 0.5F * tb_reference_log_noise(&test_case, token);
   for (int tenth = 1; tenth <= 10; tenth++) {
     test_case.settings.top_p = tenth / 10.0;
-    check(&ranks, &test_case, 1);
-    assert_true(ranks.rounds > 5);
+    check(&shards, &test_case, 1);
+    assert_true(shards.exchanges > 5);
   }
-  close_world(&ranks);
+  close_world(&shards);
 }
 
-static void sequences_move_alike_on_every_rank(const tb_fixture *fixture) {
+static void sequences_move_alike_on_every_shard(const tb_fixture *fixture) {
   static const uint64_t sequence = 4;
-  world ranks = open_world(fixture);
+  world shards = open_world(fixture);
   tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
   test_case.settings.top_k = 6;
   test_case.settings.frequency_penalty = 0.3;
-  for (uint32_t rank = 0; rank < ranks.count; rank++)
-    tb_add_sequence(ranks.handles[rank], sequence, &test_case);
+  for (uint32_t shard = 0; shard < shards.count; shard++)
+    tb_add_sequence(shards.handles[shard], sequence, &test_case);
   tombola_step step = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
   step.sequences = &sequence;
   int32_t output[60];
   for (size_t position = 0; position < TB_COUNT(output); position++) {
     test_case.output = (tombola_tokens){output, position};
     output[position] = tb_reference(&test_case, fixture->arena).token;
-    tb_assert_ok(run(&ranks, &step));
-    assert_int_equal(*ranks.results[0].tokens, output[position]);
-    assert_int_equal(*ranks.results[1].tokens, output[position]);
+    tb_assert_ok(run(&shards, &step));
+    assert_int_equal(*shards.results[0].tokens, output[position]);
+    assert_int_equal(*shards.results[1].tokens, output[position]);
   }
-  close_world(&ranks);
+  close_world(&shards);
 }
 
-static void ranks_with_different_lists_all_fail(const tb_fixture *fixture) {
-  world ranks = open_world(fixture);
+static void shards_with_different_lists_all_fail(const tb_fixture *fixture) {
+  world shards = open_world(fixture);
   const tb_test_case plain = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
   tb_test_case rows[2][6];
-  for (int32_t rank = 0; rank < 2; rank++) {
+  for (int32_t shard = 0; shard < 2; shard++) {
     int32_t *token = TB_NEW(fixture->arena, int32_t, 1);
     tombola_bias *bias = TB_NEW(fixture->arena, tombola_bias, 1);
-    *token = 1 + rank;
+    *token = 1 + shard;
     *bias = (tombola_bias){7, (float)*token};
-    for (size_t i = 0; i < TB_COUNT(*rows); i++) rows[rank][i] = plain;
-    rows[rank][0].settings.banned_tokens = (tombola_tokens){token, 1};
-    rows[rank][1].settings.allowed_tokens = (tombola_tokens){token, 1};
-    rows[rank][2].settings.stop_tokens = (tombola_tokens){token, 1};
-    rows[rank][3].settings.logit_bias = (tombola_biases){bias, 1};
-    rows[rank][4].masks = (tombola_masks){token, 1, 1, 0, TOMBOLA_HOST};
+    for (size_t i = 0; i < TB_COUNT(*rows); i++) rows[shard][i] = plain;
+    rows[shard][0].settings.banned_tokens = (tombola_tokens){token, 1};
+    rows[shard][1].settings.allowed_tokens = (tombola_tokens){token, 1};
+    rows[shard][2].settings.stop_tokens = (tombola_tokens){token, 1};
+    rows[shard][3].settings.logit_bias = (tombola_biases){bias, 1};
+    rows[shard][4].masks = (tombola_masks){token, 1, 1, 0, TOMBOLA_HOST};
   }
-  for (uint32_t rank = 0; rank < 2; rank++)
-    tb_assert_ok(start_rank(&ranks, rank, tb_step_of(rows[rank], TB_COUNT(*rows), fixture->arena)));
-  tb_assert_refused(merge_to_end(&ranks), TOMBOLA_INVALID_ARGUMENT, &ranks.error, "ranks differ");
-  for (uint32_t rank = 0; rank < 2; rank++)
+  for (uint32_t shard = 0; shard < 2; shard++)
+    tb_assert_ok(
+        start_shard(&shards, shard, tb_step_of(rows[shard], TB_COUNT(*rows), fixture->arena)));
+  tb_assert_refused(merge_to_end(&shards), TOMBOLA_INVALID_ARGUMENT, &shards.error,
+                    "shards differ");
+  for (uint32_t shard = 0; shard < 2; shard++)
     for (size_t i = 0; i < TB_COUNT(*rows); i++)
-      tb_assert_status(ranks.results[rank].statuses[i],
+      tb_assert_status(shards.results[shard].statuses[i],
                        i < 5 ? TOMBOLA_INVALID_ARGUMENT : TOMBOLA_OK);
-  close_world(&ranks);
+  close_world(&shards);
 }
 
-static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
+static void shards_that_disagree_fail_by_name(const tb_fixture *fixture) {
   const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
-  world ranks = open_world(fixture);
+  world shards = open_world(fixture);
   tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
   const tombola_step unseeded = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
-  tb_assert_refused(run(&ranks, &unseeded), invalid, &ranks.error, "with a seed");
+  tb_assert_refused(run(&shards, &unseeded), invalid, &shards.error, "with a seed");
 
   const tombola_step step = tb_step_of(&test_case, 1, fixture->arena);
   for (uint32_t begin = 1110; begin <= 1112; begin += 2) {
-    ranks.bounds[1] = 1111;
-    tb_assert_ok(start_rank(&ranks, 0, step));
-    ranks.bounds[1] = begin;
-    tb_assert_ok(start_rank(&ranks, 1, step));
-    tb_assert_refused(merge_to_end(&ranks), invalid, &ranks.error,
+    shards.bounds[1] = 1111;
+    tb_assert_ok(start_shard(&shards, 0, step));
+    shards.bounds[1] = begin;
+    tb_assert_ok(start_shard(&shards, 1, step));
+    tb_assert_refused(merge_to_end(&shards), invalid, &shards.error,
                       begin < 1111 ? "two slices hold token 1110" : "no slice holds token 1111");
-    tb_assert_status(*ranks.results[0].statuses, invalid);
+    tb_assert_status(*shards.results[0].statuses, invalid);
   }
   test_case.settings.top_p = 0.5;
   test_case.settings.logprobs = 1;
   test_case.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
   const tombola_step processed = tb_step_of(&test_case, 1, fixture->arena);
-  tb_assert_refused(run(&ranks, &processed), TOMBOLA_UNSUPPORTED, &ranks.error,
+  tb_assert_refused(run(&shards, &processed), TOMBOLA_UNSUPPORTED, &shards.error,
                     "processed logprobs");
   static const char *const refused[][2] = {{"top_n_sigma", "1"},      {"typical_p", "0.5"},
                                            {"epsilon_cutoff", "0.1"}, {"eta_cutoff", "0.1"},
@@ -273,35 +277,36 @@ static void ranks_that_disagree_fail_by_name(const tb_fixture *fixture) {
     tb_test_case own = test_case;
     tb_assert_ok(tombola_settings_set(&own.settings, refused[i][0], refused[i][1], NULL));
     const tombola_step needs_top_k = tb_step_of(&own, 1, fixture->arena);
-    tb_assert_refused(run(&ranks, &needs_top_k), TOMBOLA_UNSUPPORTED, &ranks.error, refused[i][0]);
+    tb_assert_refused(run(&shards, &needs_top_k), TOMBOLA_UNSUPPORTED, &shards.error,
+                      refused[i][0]);
   }
-  close_world(&ranks);
+  close_world(&shards);
 }
 
-static void logits_that_one_rank_lacks_fail_that_row_on_all(const tb_fixture *fixture) {
-  world ranks = open_world(fixture);
-  ranks.count = 3;
-  ranks.bounds[3] = VOCAB; /* an empty slice, which needs no logits */
+static void logits_that_one_shard_lacks_fail_that_row_on_all(const tb_fixture *fixture) {
+  world shards = open_world(fixture);
+  shards.count = 3;
+  shards.bounds[3] = VOCAB; /* an empty slice, which needs no logits */
   tombola_step step = tb_step_over(bell_row(fixture, 2 * VOCAB), VOCAB, 2, fixture->arena);
   step.logits.rows = 2;
   step.logits_rows = (const uint32_t[]){1, 0};
   step.seeds = (const uint64_t[]){1, 2};
-  for (uint32_t rank = 0; rank < ranks.count; rank++, step.logits.rows--)
-    tb_assert_ok(start_rank(&ranks, rank, step));
-  tb_assert_refused(merge_to_end(&ranks), TOMBOLA_INVALID_ARGUMENT, &ranks.error,
-                    "row 0: a rank has no logits row");
-  for (uint32_t rank = 0; rank < ranks.count; rank++) {
-    tb_assert_status(ranks.results[rank].statuses[0], TOMBOLA_INVALID_ARGUMENT);
-    tb_assert_ok(ranks.results[rank].statuses[1]);
+  for (uint32_t shard = 0; shard < shards.count; shard++, step.logits.rows--)
+    tb_assert_ok(start_shard(&shards, shard, step));
+  tb_assert_refused(merge_to_end(&shards), TOMBOLA_INVALID_ARGUMENT, &shards.error,
+                    "row 0: a shard has no logits row");
+  for (uint32_t shard = 0; shard < shards.count; shard++) {
+    tb_assert_status(shards.results[shard].statuses[0], TOMBOLA_INVALID_ARGUMENT);
+    tb_assert_ok(shards.results[shard].statuses[1]);
   }
-  close_world(&ranks);
+  close_world(&shards);
 }
 
 static void a_step_holds_its_handle_until_it_is_merged_or_abandoned(const tb_fixture *fixture) {
   const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
   static const uint64_t sequence = 4;
-  world ranks = open_world(fixture);
-  tombola *handle = ranks.handles[0];
+  world shards = open_world(fixture);
+  tombola *handle = shards.handles[0];
   const tb_test_case test_case = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
   tb_add_sequence(handle, sequence, &test_case);
   tombola_step step = tb_step_over(test_case.logits, VOCAB, 1, fixture->arena);
@@ -315,52 +320,52 @@ static void a_step_holds_its_handle_until_it_is_merged_or_abandoned(const tb_fix
   tb_assert_refused(
       tombola_digest_slice(handle, &step, (tombola_slice){5, VOCAB + 1}, NULL, &digest, &error),
       invalid, &error, "no slice of");
-  tb_assert_ok(start_rank(&ranks, 0, step));
+  tb_assert_ok(start_shard(&shards, 0, step));
   tb_assert_refused(tombola_run(handle, &step, NULL, &error), invalid, &error, "under way");
   tb_assert_refused(tombola_merge(handle, NULL, 0, &again, &digest, &error), invalid, &error,
                     "digests");
   assert_false(again);
   tb_assert_ok(tombola_run(handle, &step, NULL, NULL));
   step.positions = NULL;
-  tb_assert_ok(start_rank(&ranks, 0, step)); /* and closing abandons this one */
-  close_world(&ranks);
+  tb_assert_ok(start_shard(&shards, 0, step)); /* and closing abandons this one */
+  close_world(&shards);
 }
 
 static void a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary(
     const tb_fixture *fixture) {
-  world ranks = open_world(fixture);
-  ranks.count = 1;
-  ranks.bounds[1] = 200;
+  world shards = open_world(fixture);
+  shards.count = 1;
+  shards.bounds[1] = 200;
   int failures = 0;
   for (int turn = 0; turn < 1500; turn++) {
     const tb_test_case test_case = random_draw(fixture->random, 200, fixture->arena);
-    tb_assert_ok(start_rank(&ranks, 0, tb_step_of(&test_case, 1, fixture->arena)));
-    ranks.digest_bytes = ranks.digests->bytes;
+    tb_assert_ok(start_shard(&shards, 0, tb_step_of(&test_case, 1, fixture->arena)));
+    shards.digest_bytes = shards.digests->bytes;
     tombola_status status = TOMBOLA_OK;
     for (bool again = true; again;) {
-      char *all = (char *)gather(&ranks);
-      const uint32_t reach = ranks.digest_bytes < 300 ? (uint32_t)ranks.digest_bytes : 300;
+      char *all = (char *)gather(&shards);
+      const uint32_t reach = shards.digest_bytes < 300 ? (uint32_t)shards.digest_bytes : 300;
       all[tb_below(fixture->random, reach)] =
           (char)TB_PICK(fixture->random, int, 0, 1, 40, 0x7f, 0x80, 0xff);
-      status = tombola_merge(*ranks.handles, all, 1, &again, ranks.digests, NULL);
+      status = tombola_merge(*shards.handles, all, 1, &again, shards.digests, NULL);
     }
     failures += status != TOMBOLA_OK;
-    assert_true(*ranks.results->tokens >= -1 && *ranks.results->tokens < 200);
+    assert_true(*shards.results->tokens >= -1 && *shards.results->tokens < 200);
     tb_test_arena_free(fixture->arena);
   }
   assert_true(failures > 100 && failures < 1400);
-  close_world(&ranks);
+  close_world(&shards);
 }
 
 int main(void) {
   static const tb_test tests[] = {
       TB_BACKEND_TEST(any_split_gives_the_references_answers),
-      TB_BACKEND_TEST(usual_settings_take_few_rounds),
-      TB_BACKEND_TEST(a_frontier_that_overflows_takes_more_rounds_and_gives_the_same_token),
-      TB_BACKEND_TEST(sequences_move_alike_on_every_rank),
-      TB_TEST(ranks_with_different_lists_all_fail),
-      TB_TEST(ranks_that_disagree_fail_by_name),
-      TB_TEST(logits_that_one_rank_lacks_fail_that_row_on_all),
+      TB_BACKEND_TEST(usual_settings_take_few_exchanges),
+      TB_BACKEND_TEST(a_frontier_that_overflows_takes_more_exchanges_and_gives_the_same_token),
+      TB_BACKEND_TEST(sequences_move_alike_on_every_shard),
+      TB_TEST(shards_with_different_lists_all_fail),
+      TB_TEST(shards_that_disagree_fail_by_name),
+      TB_TEST(logits_that_one_shard_lacks_fail_that_row_on_all),
       TB_TEST(a_step_holds_its_handle_until_it_is_merged_or_abandoned),
       TB_TEST(a_damaged_digest_gives_a_failure_or_a_token_of_the_vocabulary),
   };
