@@ -1,5 +1,9 @@
-/* Messages to and from gRPC's byte buffers. A message's own `bytes` fields hold the bulk (logits
- * and masks), so they go around protobuf-c, which would copy them once more each way. */
+/* This folder is the wire protocol, which the server and the served SDK share. The schema is in
+ * tombola/v1. request.h and response.h turn a step and its outcome into those messages and back,
+ * and this file turns any message into a gRPC byte buffer and back.
+ *
+ * Nearly all of a request's bytes are logits and masks, called its bulk. They go around protobuf-c,
+ * which would copy them once more at each end. */
 #ifndef TOMBOLA_PROTO_MESSAGE_H
 #define TOMBOLA_PROTO_MESSAGE_H
 
@@ -21,13 +25,13 @@ typedef struct tb_bulk {
   size_t rows, row_bytes, stride_bytes;
 } tb_bulk;
 
-/* Counts the pieces of a caller's memory that gRPC may still read. */
+/* Long rows are sent from the caller's own memory. This counts those that gRPC may still read. */
 typedef atomic_size_t tb_loans;
 
 tombola_status tb_pack(const ProtobufCMessage *message, grpc_byte_buffer **buffer,
                        tombola_error *error);
 
-/* Long rows are lent, not copied: they must last until *loans is back at 0. */
+/* The rows of `bulks` must stay unchanged until *loans is back at 0. */
 tombola_status tb_pack_with_bulk(const ProtobufCMessage *message, const tb_bulk *bulks,
                                  size_t bulk_count, tb_loans *loans, grpc_byte_buffer **buffer,
                                  tombola_error *error);

@@ -1,4 +1,4 @@
-/* A message and its bulk, as a byte buffer. */
+/* Packs a message and its bulk into a byte buffer. */
 #include <grpc/slice.h>
 #include <string.h>
 

@@ -15,10 +15,10 @@ enum {
   TB_DECODE_DRAFT_LOGITS_FIELD = 20
 };
 
-/* Past this size, a server wants to know of a request before it reads it. */
+/* A server reserves memory before it reads a request that is larger than this. */
 enum { TB_LARGE_REQUEST_BYTES = 1 << 20 };
 
-/* The DecodeRequest that tells it so. */
+/* The DecodeRequest that announces such a request. */
 grpc_byte_buffer *tb_pack_announcement(size_t next_request_bytes);
 
 /* Packs a step that has passed tb_step_check as a DecodeRequest, with seeds for the new sequences

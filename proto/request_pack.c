@@ -1,4 +1,4 @@
-/* A step, as a DecodeRequest. The message points at the step's arrays, which it only reads. */
+/* Packs a step as a DecodeRequest. The message points at the step's arrays, which it only reads. */
 #include "core/base/error.h"
 #include "core/engine/step.h"
 #include "core/settings/table.h"
@@ -162,7 +162,8 @@ static bool put_stateless_rows(const tombola_step *step, tb_seed_source *seeds,
                        arena))
       return false;
 
-  if (tb_rows_share_a_seed(step)) return true; /* A seed for each would give them one noise. */
+  if (tb_rows_share_a_seed(step))
+    return true; /* Copying it to each row would make them draw alike. */
   request->n_seeds = step->row_count;
   request->seeds = (uint64_t *)step->seeds;
   if (step->seeds) return true;

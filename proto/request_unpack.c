@@ -1,4 +1,5 @@
-/* A DecodeRequest or a SampleRequest, as a step. A message's size keeps its counts below 2^32. */
+/* Unpacks a DecodeRequest or a SampleRequest into a step. A message's size keeps its counts below
+ * 2^32. */
 #include "core/base/error.h"
 #include "core/engine/step.h"
 #include "core/settings/table.h"
@@ -78,7 +79,7 @@ static tombola_status get_dtype(Tombola__V1__Dtype sent, tombola_logits *logits,
   return TOMBOLA_OK;
 }
 
-/* The logits have their dtype. */
+/* The step's logits.dtype must be set already. */
 static tombola_status count_dense_rows(const char *name, const tb_pieces *pieces,
                                        uint32_t vocab_size, tombola_logits *logits,
                                        tombola_error *error) {
@@ -213,7 +214,8 @@ static tombola_status get_rows(const Tombola__V1__DecodeRequest *request, tb_are
   return step->score_tokens ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
-/* Values wider than their dtype make whole rows too, and would draw plausible tokens. */
+/* f32 values that are labelled as f16 make twice as many rows, which would draw plausible tokens.
+ * So rows that nothing reads are refused, unless the request lays its rows out itself. */
 static tombola_status check_plain_rows(const Tombola__V1__DecodeRequest *request,
                                        const tombola_step *step, tombola_error *error) {
   const bool is_laid_out = request->row_count_presence_case || request->logits_region ||

@@ -1,4 +1,4 @@
-/* An outcome, as a DecodeResponse or a SampleResponse. */
+/* Packs an outcome as a DecodeResponse or a SampleResponse. */
 #include <string.h>
 
 #include "core/base/error.h"

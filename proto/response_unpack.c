@@ -1,6 +1,6 @@
-/* A DecodeResponse, as an outcome. The SDK copies an outcome into its caller's arrays, so every
- * length and index is checked against the step first. Unknown fields only add to an answer, and
- * are ignored. */
+/* Unpacks a DecodeResponse into an outcome. The SDK copies an outcome into its caller's arrays, so
+ * every length and index is checked against the step first. Unknown fields only add to an answer,
+ * and are ignored. */
 #include <math.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* A byte buffer, as a message. gRPC delivers it in slices that may end anywhere. */
+/* Unpacks a byte buffer into a message. gRPC delivers it in slices that may end anywhere. */
 #include <string.h>
 
 #include "core/base/error.h"
@@ -157,7 +157,7 @@ static tombola_status check_fields(const ProtobufCMessageDescriptor *type, curso
   return TOMBOLA_OK;
 }
 
-/* Two bytes can unpack to hundreds, which a budget bounds. */
+/* Two bytes on the wire can unpack to hundreds in memory, so unpacking has a budget. */
 typedef struct budget {
   tb_arena *arena;
   size_t left;

@@ -79,7 +79,7 @@ void tb_access_close(tb_access *access) {
   *access = (tb_access){0};
 }
 
-/* Only the first header counts, so that one call is one guess. */
+/* Only the first such header counts, so that one call cannot try many tokens. */
 static tb_token token_in(const grpc_metadata_array *headers) {
   const size_t scheme = strlen(TB_BEARER);
   for (size_t i = 0; i < headers->count; i++) {

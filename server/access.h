@@ -21,7 +21,7 @@ typedef struct tb_token {
 
 typedef struct tb_access {
   grpc_server_credentials *tls; /* for TCP; NULL is none */
-  bool serves_other_hosts;      /* whether it may */
+  bool serves_other_hosts;      /* it may listen on addresses other than loopback */
   tb_token user, admin;
   tb_permission admitted; /* of a client that is let in, and is not the admin */
 } tb_access;

@@ -3,8 +3,9 @@
 #include "core/engine/step.h"
 #include "core/sequence/sequence.h"
 
-/* In nanoseconds. A token of a history costs one. */
-enum { FOR_EACH_PART = 1000, FOR_A_SCORE = 2, LOGITS_IN_ONE = 16 };
+/* A change, or a logits row, has a fixed cost in nanoseconds, and so has a score. One nanosecond
+ * scans a token of a history, or a few logits. */
+enum { FIXED_COST = 1000, SCORE_COST = 2, LOGITS_PER_NANOSECOND = 8 };
 
 static uint64_t tokens_of(const tombola_state *state) {
   const uint64_t count = state->prompt.count + state->output.count;
@@ -50,19 +51,20 @@ static uint64_t most_read_by(const tombola_step *step, uint32_t row,
 
 tb_estimate tb_estimate_step(const tombola_step *step, size_t score_count,
                              const tb_sequences *sequences) {
-  uint64_t reads = 0, time = FOR_EACH_PART + score_count * FOR_A_SCORE;
+  uint64_t reads = 0, time = FIXED_COST + score_count * SCORE_COST;
   for (uint32_t i = 0; i < step->change_count; i++)
-    time += FOR_EACH_PART + cost_of_change(&step->changes[i], sequences);
+    time += FIXED_COST + cost_of_change(&step->changes[i], sequences);
   for (uint32_t i = 0; i < step->state_count; i++) time += tokens_of(&step->states[i]);
   for (uint32_t row = 0; row < step->row_count; row++) {
     uint64_t count = most_read_by(step, row, sequences);
-    if (count > TOMBOLA_MAX_BEAM_WIDTH) count = TOMBOLA_MAX_BEAM_WIDTH; /* none reads more */
+    if (count > TOMBOLA_MAX_BEAM_WIDTH)
+      count = TOMBOLA_MAX_BEAM_WIDTH; /* no legal row reads more */
     reads += count;
-    time += count * (FOR_EACH_PART + searched_by(step, row, sequences));
+    time += count * (FIXED_COST + searched_by(step, row, sequences));
   }
   const uint32_t dense = step->logits.rows || step->draft_logits.rows ? step->vocab_size : 0;
   uint32_t widest = dense;
   for (uint32_t i = 0; i < step->sparse_count; i++)
     if (step->sparse[i].count > widest) widest = step->sparse[i].count;
-  return (tb_estimate){reads * dense, time + reads * widest / LOGITS_IN_ONE};
+  return (tb_estimate){reads * dense, time + reads * widest / LOGITS_PER_NANOSECOND};
 }

@@ -8,10 +8,8 @@
 #include "core/base/error.h"
 #include "core/base/memory.h"
 #include "proto/address.h"
-#include "server/call.h"
 #include "server/host.h"
-#include "server/room.h"
-#include "server/turns.h"
+#include "server/workers.h"
 
 enum { MOST_CONNECTIONS = 64, IDLE_SECONDS = 10 };
 
@@ -22,18 +20,14 @@ static void print_page(tb_service *service, FILE *out) {
   tb_metrics_print(&total, out);
   const tb_limits *limits = &service->options.limits;
   tb_print_gauge(out, "serving", "1 until the server drains.", service->phase == TB_SERVING);
-  tb_print_gauge(out, "streams", "Calls under way, health aside.",
-                 tb_calls_count(service->calls, false));
+  tb_print_gauge(out, "streams", "Calls under way, health aside.", service->calls.admitted[false]);
   tb_print_gauge(out, "streams_limit", "The value of --max-streams.", limits->streams);
-  tb_print_gauge(out, "long_steps", "Steps of over 10 ms that have started and not ended.",
-                 tb_workers_long_steps(service->workers));
-  tb_print_gauge(out, "waiting_steps", "Steps that wait for a turn.",
-                 tb_turns_waiting(service->turns));
-  tb_print_gauge(out, "waiting_streams", "Streams that wait for room for a large request.",
-                 tb_room_waiting(service->room));
+  tb_print_gauge(out, "waiting_steps", "Long steps in the queue.", service->long_steps.waiting);
+  tb_print_gauge(out, "waiting_streams", "Calls that wait for memory for their request.",
+                 service->admission.waiting);
   tb_print_gauge(out, "memory_bytes", "Memory counted against its limit.", tb_memory_in_use());
   tb_print_gauge(out, "memory_limit_bytes", "--max-memory, less the share of requests.",
-                 limits->memory_bytes - tb_request_memory(limits));
+                 tb_counted_memory_limit(limits));
   const tombola_trie_totals tries = tb_registry_totals(service->registry);
   tb_print_gauge(out, "tries", "Names that stand for a trie.", tries.count);
   tb_print_gauge(out, "trie_memory_bytes", "Memory that tries hold.", tries.memory_used);

@@ -1,9 +1,10 @@
+/* gRPC's standard health service. */
 #include <string.h>
 
 #include "core/base/error.h"
 #include "proto/message.h"
+#include "server/methods.h"
 #include "server/schema/health.pb-c.h"
-#include "server/standard.h"
 
 #define HEALTH(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 typedef Grpc__Health__V1__HealthCheckResponse__ServingStatus health;
@@ -30,23 +31,19 @@ static tombola_status look_up(tb_workspace *workspace, const grpc_byte_buffer *r
 }
 
 tombola_status tb_check_health(tb_workspace *workspace, tb_stream_state *stream,
-                               const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                tombola_error *error) {
-  (void)stream;
   health status;
-  TB_TRY(look_up(workspace, request, &status, error));
+  TB_TRY(look_up(workspace, stream->request, &status, error));
   if (status == HEALTH(SERVICE_UNKNOWN))
     return TB_FAIL(error, TB_NOT_FOUND, "the services with health are \"\" and " TB_SERVICE);
-  *reply = pack(status);
+  stream->reply = pack(status);
   return TOMBOLA_OK;
 }
 
 tombola_status tb_watch_health(tb_workspace *workspace, tb_stream_state *stream,
-                               const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                tombola_error *error) {
-  (void)stream;
   health status;
-  TB_TRY(look_up(workspace, request, &status, error));
-  *reply = pack(status);
+  TB_TRY(look_up(workspace, stream->request, &status, error));
+  stream->reply = pack(status);
   return TOMBOLA_OK;
 }

@@ -4,6 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/base/error.h"
+#include "proto/runtime.h"
+
 /* Number `index` on a file's first line; 0 if there is none. */
 static uint64_t number_in(const char *path, int index) {
   char line[128] = "", *at = line;
@@ -29,4 +32,31 @@ uint64_t tb_host_memory(void) {
 
 uint64_t tb_resident_memory(void) {
   return number_in("/proc/self/statm", 1) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
+bool tb_check_resident_memory(tb_service *service) {
+  const uint64_t allowed = service->resident_at_start + service->options.limits.memory_bytes +
+                           tb_registry_totals(service->registry).memory_used;
+  if (tb_resident_memory() <= allowed) return false;
+  service->metrics.plain[TB_METRIC_MEMORY_OVERRUNS]++;
+  tb_log_event(TB_LOG_WARNING,
+               "resident memory is past --max-memory, so gRPC may be refusing or cancelling calls");
+  return true;
+}
+
+tombola_status tb_lack_descriptors(tombola_error *error) {
+  tb_log_event(TB_LOG_ERROR, "the server" TB_LACKS_DESCRIPTORS);
+  return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the server" TB_LACKS_DESCRIPTORS);
+}
+
+/* A stream's side socket takes three, and the next client needs one to hear its refusal. */
+tombola_status tb_check_descriptors(tombola_error *error) {
+  return tb_has_spare_descriptors(4) ? TOMBOLA_OK : tb_lack_descriptors(error);
+}
+
+void tb_exit_if_device_failed(tombola_status status, const char *cause) {
+  if (status != TOMBOLA_DEVICE_FAILED) return;
+  tb_log_event(TB_LOG_ERROR, "CUDA has failed for good; exiting so as to be restarted", "cause",
+               cause);
+  _exit(EXIT_FAILURE);
 }

@@ -90,7 +90,7 @@ void tb_log_fields(tb_log_level level, const char *message, const char *const *f
   clock_gettime(CLOCK_REALTIME, &now);
   if (now.tv_sec != second) lines_this_second = 0;
   second = now.tv_sec;
-  const bool has_turn = level == TB_LOG_ERROR || lines_this_second++ < LINES_A_SECOND;
-  dropped = has_turn && emit(now, level, message, fields) ? 0 : dropped + 1;
+  const bool is_within_rate = level == TB_LOG_ERROR || lines_this_second++ < LINES_A_SECOND;
+  dropped = is_within_rate && emit(now, level, message, fields) ? 0 : dropped + 1;
   pthread_mutex_unlock(&lock);
 }

@@ -6,8 +6,6 @@
 #include "core/base/error.h"
 #include "core/engine/version.h"
 #include "proto/tuning.h"
-#include "server/descriptors.h"
-#include "server/host.h"
 #include "server/server.h"
 
 enum { EXIT_USAGE = 2 };
@@ -74,21 +72,6 @@ static void prepare_process(const tb_server_options *options) {
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
-/* Clients that the server cannot accept reach none of its code, so it looks for the cause itself.
- */
-static void run_until_stopped(tb_server *server) {
-  const sigset_t signals = signals_of(true);
-  for (;;) {
-    const int received = sigtimedwait(&signals, NULL, &(struct timespec){.tv_sec = 1});
-    if (received == SIGHUP)
-      tb_server_reload(server);
-    else if (received < 0)
-      (void)tb_check_descriptors(NULL);
-    else
-      return;
-  }
-}
-
 static tombola_status serve(const tb_server_options *options, tombola_error *error) {
   prepare_process(options);
   tb_server_addresses bound;
@@ -96,7 +79,8 @@ static tombola_status serve(const tb_server_options *options, tombola_error *err
   TB_TRY(tb_server_start(options, &bound, &server, error));
   announce(options, &bound);
 
-  run_until_stopped(server);
+  const sigset_t signals = signals_of(true);
+  for (int received; !sigwait(&signals, &received) && received == SIGHUP;) tb_server_reload(server);
 
   const bool drained = drain(server, options);
   if (!drained) tb_log_event(TB_LOG_WARNING, "stopping before every call has ended");

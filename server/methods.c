@@ -7,25 +7,65 @@
 #include "core/engine/step.h"
 #include "proto/request.h"
 #include "proto/response.h"
-#include "server/device_failure.h"
 #include "server/estimate.h"
+#include "server/host.h"
 #include "server/regions/registrar.h"
-#include "server/standard.h"
-#include "server/tries.h"
-#include "server/turns.h"
 
-static tombola_status admit(tb_workspace *workspace, const tb_sequences *sequences,
-                            const tombola_step *step, tombola_error *error) {
+enum { LONG_STEP_NANOSECONDS = 10000000 };
+
+/* A deferred request keeps its memory while it waits, which must not be all that is left. */
+tombola_status tb_defer_if_long(const tb_workspace *workspace, tb_stream_state *stream,
+                                void *unpacked, uint64_t nanoseconds, tombola_error *error) {
+  if (!workspace->defers_long_steps || nanoseconds < LONG_STEP_NANOSECONDS) return TOMBOLA_OK;
+  if (!tb_memory_can_spare(0)) return TB_NO_MEMORY(error);
+  stream->unpacked = unpacked;
+  return TB_DEFERRED;
+}
+
+static tombola_status check_cost(tb_workspace *workspace, tb_stream_state *stream,
+                                 tb_request *request, tombola_error *error) {
   size_t score_count;
-  TB_TRY(tb_step_check(step, &score_count, error));
-  const tb_estimate cost = tb_estimate_step(step, score_count, sequences);
+  TB_TRY(tb_step_check(&request->step, &score_count, error));
+  const tb_estimate cost = tb_estimate_step(&request->step, score_count, &stream->sequences);
   const uint64_t limit = workspace->service->options.limits.step_logits;
   if (cost.dense_logits > limit)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
                    "the step reads %" PRIu64
                    " logits, over the server's --max-step-logits of %" PRIu64,
                    cost.dense_logits, limit);
-  return tb_may_start(workspace, cost.nanoseconds) ? TOMBOLA_OK : TB_LATER;
+  return tb_defer_if_long(workspace, stream, request, cost.nanoseconds, error);
+}
+
+/* Keeps the first limit that a change or a row ran into, for the log. */
+static void note_limit(tb_stream_state *stream, tombola_status status, const char *message,
+                       tombola_error *error) {
+  if (tb_is_over_a_limit(status) && !stream->refusal)
+    stream->refusal = TB_FAIL(error, status, "%s", message);
+}
+
+static tombola_status run(tb_workspace *workspace, tb_stream_state *stream, tb_request *request,
+                          tb_outcome *outcome, tombola_error *error) {
+  TB_TRY(check_cost(workspace, stream, request, error));
+  tb_sequences *sequences = &stream->sequences;
+  sequences->registry = workspace->service->registry;
+  sequences->account.quota = &workspace->service->options.limits.stream;
+  request->envelope.cancellation = &stream->cancellation;
+  const size_t before = sequences->count;
+  tombola_status status = tb_workspace_prepare(workspace, error);
+  if (!status)
+    status = tb_engine_step(workspace->engine, sequences, &request->envelope, outcome, error);
+  tb_exit_if_device_failed(status, error->message);
+  if (status) return status;
+  for (uint32_t i = 0; i < request->step.change_count; i++)
+    note_limit(stream, outcome->changes[i].status, outcome->changes[i].message, error);
+  for (uint32_t i = 0; i < request->step.row_count; i++) {
+    tb_exit_if_device_failed(outcome->rows[i].status, outcome->rows[i].message);
+    note_limit(stream, outcome->rows[i].status, outcome->rows[i].message, error);
+  }
+  tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
+  TB_TRY(TB_CHECK_CANCELLED(&stream->cancellation, error));
+  tb_count_step(&workspace->metrics, &request->step, outcome);
+  return TOMBOLA_OK;
 }
 
 static void count_end(tb_workspace *workspace, tombola_status status, int64_t start) {
@@ -33,61 +73,50 @@ static void count_end(tb_workspace *workspace, tombola_status status, int64_t st
   tb_count_step_time(&workspace->metrics, (uint64_t)(tb_now_ns() - start));
 }
 
-static tombola_status run(tb_workspace *workspace, tb_stream_state *stream,
-                          const tb_request *request, tb_outcome *outcome, tombola_error *error) {
-  tb_sequences *sequences = &stream->sequences;
-  TB_TRY(admit(workspace, sequences, &request->step, error));
-  sequences->registry = workspace->service->registry;
-  sequences->account.quota = &workspace->service->options.limits.stream;
-  tb_envelope envelope = request->envelope;
-  envelope.cancellation = workspace->ticket ? &workspace->ticket->cancellation : NULL;
-  const size_t before = sequences->count;
-  const tombola_status status =
-      tb_engine_step(workspace->engine, sequences, &envelope, outcome, error);
-  tb_exit_if_device_failed(status, error->message);
-  if (status) return status;
-  for (uint32_t i = 0; i < request->step.row_count; i++)
-    tb_exit_if_device_failed(outcome->rows[i].status, outcome->rows[i].message);
-  tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
-  if (tb_is_cancelled(envelope.cancellation))
-    return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the step was cancelled");
-  tb_count_step(&workspace->metrics, &request->step, outcome);
-  return TOMBOLA_OK;
+typedef tombola_status unpacker(const grpc_byte_buffer *message, tb_arena *arena, tb_request *out,
+                                tombola_error *error);
+
+static tombola_status unpack_once(tb_workspace *workspace, const tb_stream_state *stream,
+                                  unpacker *unpack, tb_request **request, tombola_error *error) {
+  if ((*request = stream->unpacked)) return TOMBOLA_OK;
+  *request = TB_ARENA_NEW(&workspace->arena, tb_request, 1);
+  return *request ? unpack(stream->request, &workspace->arena, *request, error)
+                  : TB_NO_MEMORY(error);
 }
 
 static tombola_status sample(tb_workspace *workspace, tb_stream_state *stream,
-                             const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
   const int64_t start = tb_now_ns();
-  tb_request request;
+  tb_request *request;
   tb_outcome outcome;
-  tombola_status status = tb_unpack_sample_request(message, &workspace->arena, &request, error);
-  if (!status) status = run(workspace, stream, &request, &outcome, error);
-  if (status == TB_LATER) return status;
+  tombola_status status = unpack_once(workspace, stream, tb_unpack_sample_request, &request, error);
+  if (!status) status = run(workspace, stream, request, &outcome, error);
+  if (status == TB_DEFERRED || status == TB_CANCELLED) return status;
   if (!status)
-    status = tb_pack_sample_response(&request.step, &outcome, &workspace->arena, reply, error);
+    status =
+        tb_pack_sample_response(&request->step, &outcome, &workspace->arena, &stream->reply, error);
   count_end(workspace, status, start);
   return status;
 }
 
+/* A deferred step holds no region while it waits, and looks its regions up again. */
 static tombola_status run_placed(tb_workspace *workspace, tb_stream_state *stream,
                                  tb_request *request, tb_outcome *outcome, tombola_error *error) {
   if (tb_is_all_inline(&request->placement)) return run(workspace, stream, request, outcome, error);
   if (!stream->registrar) return TB_INVALID(error, "this stream has no regions");
   tb_region_table *table = tb_registrar_table(stream->registrar);
-  TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step,
-                               workspace->ticket ? &workspace->ticket->cancelled : NULL, error));
+  TB_TRY(tb_regions_begin_step(table, &request->placement, &request->step, &stream->cancellation,
+                               error));
   const tombola_status status = run(workspace, stream, request, outcome, error);
   tb_regions_end_step(table, &request->step);
   return status;
 }
 
 static tombola_status open_regions(tb_workspace *workspace, tb_stream_state *stream,
-                                   const tombola_step *step, grpc_byte_buffer **reply,
-                                   tombola_error *error) {
+                                   const tombola_step *step, tombola_error *error) {
   if (stream->registrar || step->change_count || step->row_count)
     return TB_INVALID(error, "open_regions comes once, in a request with no changes or rows");
-  return tb_registrar_open(workspace->service, &stream->registrar, reply, error);
+  return tb_registrar_open(workspace->service, &stream->registrar, &stream->reply, error);
 }
 
 /* No reply is awaited, so a mistake can only end the stream. */
@@ -102,24 +131,26 @@ static tombola_status note_size(tb_stream_state *stream, const tb_request *reque
 
 /* A refusal promises that nothing changed. So an outcome that cannot be sent ends the stream. */
 static tombola_status decode(tb_workspace *workspace, tb_stream_state *stream,
-                             const grpc_byte_buffer *message, grpc_byte_buffer **reply,
                              tombola_error *error) {
   const int64_t start = tb_now_ns();
-  tb_request request;
+  tb_request *request;
   tb_outcome outcome;
-  tombola_status status = tb_unpack_decode_request(message, &workspace->arena, &request, error);
-  if (!status && request.next_request_bytes) return note_size(stream, &request, error);
-  if (!status && request.opens_regions) {
-    status = open_regions(workspace, stream, &request.step, reply, error);
+  tombola_status status = unpack_once(workspace, stream, tb_unpack_decode_request, &request, error);
+  if (!status && request->next_request_bytes) return note_size(stream, request, error);
+  if (!status && request->opens_regions) {
+    status = open_regions(workspace, stream, &request->step, error);
     if (!status) return TOMBOLA_OK;
   }
-  if (!status) status = run_placed(workspace, stream, &request, &outcome, error);
-  if (status == TB_LATER) return status;
+  if (!status) status = run_placed(workspace, stream, request, &outcome, error);
+  if (status == TB_DEFERRED || status == TB_CANCELLED) return status;
   const bool refused = status;
-  if (refused)
-    *reply = tb_pack_refusal(status, error);
-  else
-    status = tb_pack_decode_response(&request.step, &outcome, &workspace->arena, reply, error);
+  if (refused) {
+    stream->refusal = status;
+    stream->reply = tb_pack_refusal(status, error);
+  } else {
+    status =
+        tb_pack_decode_response(&request->step, &outcome, &workspace->arena, &stream->reply, error);
+  }
   count_end(workspace, status, start);
   return refused ? TOMBOLA_OK : status;
 }

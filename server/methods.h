@@ -2,41 +2,45 @@
 #ifndef TOMBOLA_SERVER_METHODS_H
 #define TOMBOLA_SERVER_METHODS_H
 
-#include "core/engine/engine.h"
 #include "core/trie/upload.h"
-#include "server/service.h"
+#include "server/workspace.h"
 
-/* What one thread works with. */
-typedef struct tb_workspace {
-  struct tb_ticket *ticket; /* of the request that it is answering */
-  tb_service *service;
-  tb_engine *engine;
-  tb_arena arena;
-  size_t largest_message; /* in bytes, since it last gave memory back */
-  tb_metrics metrics;
-} tb_workspace;
-
-/* What one call holds between its requests. Starts zeroed. */
+/* What the methods keep for one call. Starts zeroed. */
 typedef struct tb_stream_state {
   tb_permission permission;
+  tb_cancellation cancellation;
   tb_sequences sequences;
   tb_upload *upload;
   struct tb_registrar *registrar; /* once it has opened regions */
   bool announces;                 /* it has announced a request */
   uint64_t next_bytes;            /* what its next request is expected to have */
+
+  /* The request under way. The caller of a method owns both messages, and clears all four. */
+  grpc_byte_buffer *request, *reply;
+  void *unpacked;         /* see TB_DEFERRED */
+  tombola_status refusal; /* for the log: the reply says that something was refused */
 } tb_stream_state;
 
-/* A failure ends the call. */
+void tb_stream_state_free(tb_workspace *workspace, tb_stream_state *stream);
+
+/* Reads stream->request, and may set stream->reply. A failure ends the call. */
 typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_stream_state *stream,
-                                         const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                          tombola_error *error);
 
-/* Reaches the client as NOT_FOUND. */
-#define TB_NOT_FOUND TOMBOLA_UNKNOWN_SEQUENCE
-/* Reaches the client as PERMISSION_DENIED. */
-#define TB_DENIED TOMBOLA_WRONG_POSITION
-/* No failure: the request must wait for a turn, and will be given again. */
-#define TB_LATER TOMBOLA_START_AGAIN
+/* Private results of a method, beside TB_CANCELLED. The first two are gRPC's codes of those names.
+ * TB_DEFERRED says that the request is long, has changed nothing yet, and is in stream->unpacked.
+ * The caller keeps the workspace's arena, and calls the method again on a thread for long steps. */
+#define TB_NOT_FOUND ((tombola_status)110)
+#define TB_DENIED ((tombola_status)111)
+#define TB_DEFERRED ((tombola_status)112)
+
+/* Comes before work that should take so long. Returns TB_DEFERRED if it is not for this thread. */
+tombola_status tb_defer_if_long(const tb_workspace *workspace, tb_stream_state *stream,
+                                void *unpacked, uint64_t nanoseconds, tombola_error *error);
+
+static inline bool tb_is_over_a_limit(tombola_status status) {
+  return status == TOMBOLA_LIMIT_EXCEEDED || status == TOMBOLA_OUT_OF_MEMORY;
+}
 
 typedef enum tb_method_shape {
   TB_UNARY,
@@ -55,6 +59,10 @@ typedef struct tb_method {
 /* NULL if there is none. */
 const tb_method *tb_method_at(grpc_slice path);
 
-void tb_stream_state_free(tb_workspace *workspace, tb_stream_state *stream);
+/* In tries.c, health.c and reflection.c. */
+tb_answer_request tb_put_trie, tb_list_tries, tb_drop_trie, tb_run_transition;
+tb_answer_request tb_check_health, tb_watch_health, tb_reflect;
+/* The last message of a watch of health. */
+grpc_byte_buffer *tb_pack_not_serving(void);
 
 #endif

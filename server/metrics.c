@@ -42,22 +42,9 @@ void tb_count_step_time(tb_metrics *own, uint64_t nanoseconds) {
   observe(&own->step_nanoseconds, nanoseconds, 1000);
 }
 
-static void add_numbers(tb_number *total, const tb_number *part, size_t count) {
-  for (size_t i = 0; i < count; i++) tb_add(&total[i], part[i]);
-}
-
-static void add_histogram(tb_histogram *total, const tb_histogram *part) {
-  add_numbers(total->buckets, part->buckets, TB_BUCKETS);
-  tb_add(&total->sum, part->sum);
-}
-
 void tb_metrics_add(tb_metrics *total, const tb_metrics *part) {
-  add_numbers(total->plain, part->plain, TB_METRIC_COUNT);
-  for (int scope = 0; scope < TB_SCOPES; scope++)
-    add_numbers(total->errors[scope], part->errors[scope], TB_STATUSES);
-  add_numbers(total->calls, part->calls, TB_CALL_CODES);
-  add_histogram(&total->step_nanoseconds, &part->step_nanoseconds);
-  add_histogram(&total->batch_rows, &part->batch_rows);
+  for (size_t at = 0; at < sizeof *part; at += sizeof(tb_number))
+    tb_add((tb_number *)((char *)total + at), *(const tb_number *)((const char *)part + at));
 }
 
 /* ---- Printing ------------------------------------------------------------------------------ */

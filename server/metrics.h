@@ -20,6 +20,8 @@
   X(REPLY_BYTES, counter, "reply_bytes_total", "Bytes of the replies made.")                    \
   X(RELOADS, counter, "trie_reloads_total", "Times that --tries was read again.")               \
   X(FAILED_RELOADS, counter, "trie_failed_reloads_total", "Reloads in which a file failed.")    \
+  X(MEMORY_OVERRUNS, counter, "memory_overruns_total", "Times found past --max-memory.")        \
+  X(LONG_STEPS, gauge, "long_steps", "Steps of over 10 ms that have started and not ended.")    \
   X(REGIONS, gauge, "regions", "Shared buffers and events that streams hold.")                  \
   X(REGION_BYTES, gauge, "region_bytes", "Bytes of those buffers.")                             \
   X(SEQUENCES, gauge, "sequences", "Sequences and searches that streams hold.")

@@ -117,7 +117,7 @@ static const flag flags[] = {
      ")",
      .take = take_address},
     {"threads", "N", "0",
-     "Steps that run at once, and threads on one batch; 0 is one a CPU, up to 16",
+     "Short steps that run at once, and threads on one batch; 0 is one a CPU, up to 16",
      COUNT(threads, 0, MOST_THREADS)},
     {"backend", "auto|portable|avx2|avx512|cuda", "auto", "All give the same tokens",
      CHOICE(backend)},
@@ -154,8 +154,10 @@ static const flag flags[] = {
      SIZE(limits.stream.bytes.most, 1 << 10, MOST_BYTES)},
     {"max-message", "SIZE", NULL, "A request (default 1GiB, and at most an eighth of --max-memory)",
      SIZE(limits.message_bytes, TB_LEAST_MAX_MESSAGE, TB_MAX_MESSAGE_BYTES)},
-    {"max-streams", "N", "4096", "Calls at once", COUNT(limits.streams, 1, 1 << 20)},
-    {"max-step-logits", "N", "17179869184", "Dense logits that the rows of one step read",
+    {"max-streams", "N", NULL,
+     "Calls at once (default 4096, or one for each 64KiB of --max-memory)",
+     COUNT(limits.streams, 1, 1 << 20)},
+    {"max-step-logits", "N", "2147483648", "Dense logits that the rows of one step read",
      COUNT(limits.step_logits, 1, (uint64_t)TOMBOLA_MAX_READS *TOMBOLA_MAX_VOCAB_SIZE)},
     {"max-sequences", "N", "65536", "Sequences of one stream",
      COUNT(limits.stream.sequences.most, 1, 1 << 30)},
@@ -230,6 +232,7 @@ static tombola_status fill_in(tb_server_options *options, tombola_error *error) 
   if (!options->address_count) options->addresses[options->address_count++] = DEFAULT_ADDRESS;
   if (!options->threads) options->threads = least(tb_cpu_count(), MOST_DEFAULT_THREADS);
   if (!limits->memory_bytes) limits->memory_bytes = tb_host_memory() / 2;
+  if (!limits->streams) limits->streams = least(4096, limits->memory_bytes >> 16);
   if (!limits->trie_bytes) limits->trie_bytes = tb_host_memory() / 4;
   if (!limits->stream.bytes.most) limits->stream.bytes.most = limits->memory_bytes / 4;
   if (!limits->region_bytes) limits->region_bytes = limits->memory_bytes / 4;

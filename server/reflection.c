@@ -1,12 +1,13 @@
-/* The descriptors are read again for each request, since a client asks only a few. */
+/* gRPC's standard reflection service, through which tools such as grpcurl learn the schema. The
+ * descriptors are parsed again for each request, since a client makes only a few. */
 #include <string.h>
 
 #include "core/base/error.h"
 #include "proto/message.h"
+#include "server/methods.h"
 #include "server/schema/descriptors.h"
 #include "server/schema/outline.pb-c.h"
 #include "server/schema/reflection.pb-c.h"
-#include "server/standard.h"
 
 #define TYPE(name) Grpc__Reflection__V1__##name
 #define NEW(name, arena) tb_new_message(&grpc__reflection__v1__##name##__descriptor, arena)
@@ -138,19 +139,16 @@ static bool give(const schema *all, const query *asked, tb_arena *arena, respons
   return give_not_found(arena, out);
 }
 
-tombola_status tb_reflect(tb_workspace *workspace, tb_stream_state *stream,
-                          const grpc_byte_buffer *request, grpc_byte_buffer **reply,
-                          tombola_error *error) {
-  (void)stream;
+tombola_status tb_reflect(tb_workspace *workspace, tb_stream_state *stream, tombola_error *error) {
   tb_arena *arena = &workspace->arena;
   ProtobufCMessage *asked;
-  TB_TRY(tb_unpack(&grpc__reflection__v1__server_reflection_request__descriptor, request, NULL,
-                   arena, &asked, error));
+  TB_TRY(tb_unpack(&grpc__reflection__v1__server_reflection_request__descriptor, stream->request,
+                   NULL, arena, &asked, error));
   schema all;
   TB_TRY(read_schema(arena, &all, error));
   response out = GRPC__REFLECTION__V1__SERVER_REFLECTION_RESPONSE__INIT;
   out.original_request = (query *)asked;
   out.valid_host = out.original_request->host;
   if (!give(&all, out.original_request, arena, &out)) return TB_NO_MEMORY(error);
-  return tb_pack(&out.base, reply, error);
+  return tb_pack(&out.base, &stream->reply, error);
 }

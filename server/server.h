@@ -1,4 +1,11 @@
-/* A server: it listens, accepts calls and hands them to its workers. */
+/* The server runs the engine behind gRPC. Each Decode stream owns a set of sequences, and each of
+ * its requests is one step over them.
+ *
+ * A few workers (workers.h) wait on one completion queue, and move each call (call.h) along as its
+ * operations complete. A large request is read only when there is memory for it (admission.h). The
+ * worker that receives a request runs its method (methods.h) at once, unless the step is expected
+ * to take 10 ms or more (estimate.h). Such a step goes to threads of low priority (long_steps.h).
+ */
 #ifndef TOMBOLA_SERVER_SERVER_H
 #define TOMBOLA_SERVER_SERVER_H
 
@@ -13,9 +20,6 @@ typedef struct tb_server_addresses {
 /* Returns once it serves all the addresses. It sets the process's limit on memory. */
 tombola_status tb_server_start(const tb_server_options *options, tb_server_addresses *bound,
                                tb_server **server, tombola_error *error);
-
-/* The calls under way, health aside. */
-uint32_t tb_server_call_count(const tb_server *server);
 
 /* For calling its methods with no socket. */
 struct tb_service *tb_server_service(tb_server *server);

@@ -3,6 +3,8 @@
 #define TOMBOLA_SERVER_SERVICE_H
 
 #include "server/access.h"
+#include "server/admission.h"
+#include "server/long_steps.h"
 #include "server/metrics.h"
 #include "server/trie_folder.h"
 
@@ -12,24 +14,31 @@ typedef enum tb_phase {
   TB_DRAINING /* calls are refused, and streams end between steps */
 } tb_phase;
 
+typedef struct tb_call_list {
+  pthread_mutex_t lock;
+  LIST_HEAD(, tb_call) all;
+  atomic_uint admitted[2]; /* by tb_is_probe; they rise only under the lock */
+} tb_call_list;
+
 typedef struct tb_service {
   tb_server_options options;
   char max_message[24]; /* that option, as a header's value */
   tb_access access;
   _Atomic tb_phase phase;
   struct tb_workers *workers;
-  struct tb_calls *calls;
-  struct tb_turns *turns;
-  struct tb_room *room;
+  tb_long_steps long_steps;
+  tb_call_list calls;
+  tb_admission admission;
+  uint64_t resident_at_start;
   struct tb_registry *registry;
   tb_trie_folder folder;
   tb_number last_region_id;
-  tb_metrics metrics; /* for threads other than workers, which change it with ++ and += */
+  tb_metrics metrics; /* shared by all threads, so changed only with ++ and += */
 } tb_service;
 
-/* The share of --max-memory that is kept for requests, from their first byte to their answer. */
-static inline uint64_t tb_request_memory(const tb_limits *limits) {
-  return limits->memory_bytes / 4;
+/* The limit on the counted heap. The last quarter of --max-memory is kept for requests. */
+static inline uint64_t tb_counted_memory_limit(const tb_limits *limits) {
+  return limits->memory_bytes - limits->memory_bytes / 4;
 }
 
 #endif

@@ -41,11 +41,11 @@ static void drop_removed(tb_trie_folder *folder, tb_registry *registry, struct d
   folder->count = kept;
 }
 
-/* The count of loaded files if none has the name. */
-static size_t place_of(const tb_trie_folder *folder, const char *name) {
-  size_t place = 0;
-  while (place < folder->count && strcmp(folder->loaded[place].name, name) != 0) place++;
-  return place;
+/* Returns folder->count if no loaded file has the name. */
+static size_t index_of(const tb_trie_folder *folder, const char *name) {
+  size_t index = 0;
+  while (index < folder->count && strcmp(folder->loaded[index].name, name) != 0) index++;
+  return index;
 }
 
 /* `loaded` has room for one more. */
@@ -58,9 +58,9 @@ static tombola_status load_file(tb_trie_folder *folder, tb_registry *registry,
   TB_TRY(tb_registry_load(registry, name, path, folder->access, &entry.info, error));
   memcpy(entry.name, name, strlen(name) + 1);
   pthread_mutex_lock(&folder->lock);
-  const size_t place = place_of(folder, name);
-  folder->loaded[place] = entry;
-  folder->count += place == folder->count;
+  const size_t index = index_of(folder, name);
+  folder->loaded[index] = entry;
+  folder->count += index == folder->count;
   pthread_mutex_unlock(&folder->lock);
   tb_log_event(TB_LOG_INFO, "a trie was loaded", "name", name, "hash", entry.info.hash);
   return TOMBOLA_OK;
@@ -69,13 +69,14 @@ static tombola_status load_file(tb_trie_folder *folder, tb_registry *registry,
 static tombola_status load_files(tb_trie_folder *folder, tb_registry *registry,
                                  struct dirent **files, size_t count, tombola_error *error) {
   pthread_mutex_lock(&folder->lock);
-  tombola_trie_entry *room = reallocarray(folder->loaded, folder->count + count + 1, sizeof *room);
-  if (room) {
-    folder->loaded = room;
+  tombola_trie_entry *grown =
+      reallocarray(folder->loaded, folder->count + count + 1, sizeof *grown);
+  if (grown) {
+    folder->loaded = grown;
     drop_removed(folder, registry, files, count);
   }
   pthread_mutex_unlock(&folder->lock);
-  if (!room) return TB_NO_MEMORY(error);
+  if (!grown) return TB_NO_MEMORY(error);
   tombola_status status = TOMBOLA_OK;
   for (size_t i = 0; i < count; i++) {
     tombola_error cause;
@@ -102,7 +103,7 @@ tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_registry *registry
 
 bool tb_trie_folder_has(tb_trie_folder *folder, const char *name) {
   pthread_mutex_lock(&folder->lock);
-  const bool has = place_of(folder, name) < folder->count;
+  const bool has = index_of(folder, name) < folder->count;
   pthread_mutex_unlock(&folder->lock);
   return has;
 }

@@ -1,17 +1,15 @@
-#include "server/tries.h"
-
+/* The methods that put, list and drop tries, and that follow their transitions. */
 #include "core/base/error.h"
 #include "core/trie/transition.h"
 #include "proto/message.h"
 #include "proto/trie_info.h"
-#include "server/turns.h"
+#include "server/methods.h"
 
 /* `message` is the address of a pointer to `type`. */
-static tombola_status unpack(const ProtobufCMessageDescriptor *type,
-                             const grpc_byte_buffer *request, tb_arena *arena, void *message,
-                             tombola_error *error) {
+static tombola_status unpack(const ProtobufCMessageDescriptor *type, const tb_stream_state *stream,
+                             tb_arena *arena, void *message, tombola_error *error) {
   ProtobufCMessage *unpacked;
-  TB_TRY(tb_unpack(type, request, NULL, arena, &unpacked, error));
+  TB_TRY(tb_unpack(type, stream->request, NULL, arena, &unpacked, error));
   *(void **)message = unpacked;
   return tb_refuse_unknown_fields(unpacked, error);
 }
@@ -31,26 +29,23 @@ static tombola_status check_name(tb_service *service, const tb_stream_state *str
                  name);
 }
 
-static tombola_status finish_put(tb_upload *upload, grpc_byte_buffer **reply,
-                                 tombola_error *error) {
-  if (!upload) return TB_INVALID(error, "the call has no request");
+static tombola_status finish_put(tb_stream_state *stream, tombola_error *error) {
+  if (!stream->upload) return TB_INVALID(error, "the call has no request");
   tombola_trie_entry entry;
-  TB_TRY(tb_upload_finish(upload, &entry, error));
+  TB_TRY(tb_upload_finish(stream->upload, &entry, error));
   tb_log_event(TB_LOG_INFO, "a trie was put", "name", entry.name, "hash", entry.info.hash);
   Tombola__V1__TrieInfo info;
   tb_trie_info_to_message(&entry, &info);
   Tombola__V1__PutTrieResponse response = TOMBOLA__V1__PUT_TRIE_RESPONSE__INIT;
   response.trie = &info;
-  return tb_pack(&response.base, reply, error);
+  return tb_pack(&response.base, &stream->reply, error);
 }
 
-tombola_status tb_put_trie(tb_workspace *workspace, tb_stream_state *stream,
-                           const grpc_byte_buffer *request, grpc_byte_buffer **reply,
-                           tombola_error *error) {
-  if (!request) return finish_put(stream->upload, reply, error);
+tombola_status tb_put_trie(tb_workspace *workspace, tb_stream_state *stream, tombola_error *error) {
+  if (!stream->request) return finish_put(stream, error);
   Tombola__V1__PutTrieRequest *put;
   TB_TRY(
-      unpack(&tombola__v1__put_trie_request__descriptor, request, &workspace->arena, &put, error));
+      unpack(&tombola__v1__put_trie_request__descriptor, stream, &workspace->arena, &put, error));
   if (!stream->upload) {
     TB_TRY(check_name(workspace->service, stream, put->name, error));
     TB_TRY(tb_upload_start(workspace->service->registry, put->name, &stream->upload, error));
@@ -59,12 +54,10 @@ tombola_status tb_put_trie(tb_workspace *workspace, tb_stream_state *stream,
 }
 
 tombola_status tb_list_tries(tb_workspace *workspace, tb_stream_state *stream,
-                             const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                              tombola_error *error) {
-  (void)stream;
   tb_arena *arena = &workspace->arena;
   Tombola__V1__ListTriesRequest *list;
-  TB_TRY(unpack(&tombola__v1__list_tries_request__descriptor, request, arena, &list, error));
+  TB_TRY(unpack(&tombola__v1__list_tries_request__descriptor, stream, arena, &list, error));
   tb_trie_list listing;
   TB_TRY(tb_registry_list(workspace->service->registry, arena, &listing, error));
   Tombola__V1__ListTriesResponse response = TOMBOLA__V1__LIST_TRIES_RESPONSE__INIT;
@@ -75,26 +68,25 @@ tombola_status tb_list_tries(tb_workspace *workspace, tb_stream_state *stream,
     tb_trie_info_to_message(&listing.entries[i], response.tries[i]);
   response.memory_used = listing.totals.memory_used;
   response.memory_limit = listing.totals.memory_limit;
-  return tb_pack(&response.base, reply, error);
+  return tb_pack(&response.base, &stream->reply, error);
 }
 
 tombola_status tb_drop_trie(tb_workspace *workspace, tb_stream_state *stream,
-                            const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                             tombola_error *error) {
   Tombola__V1__DropTrieRequest *drop;
-  TB_TRY(unpack(&tombola__v1__drop_trie_request__descriptor, request, &workspace->arena, &drop,
-                error));
+  TB_TRY(
+      unpack(&tombola__v1__drop_trie_request__descriptor, stream, &workspace->arena, &drop, error));
   TB_TRY(check_name(workspace->service, stream, drop->name, error));
   TB_TRY(tb_registry_drop(workspace->service->registry, drop->name, NULL, error));
   tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", drop->name);
   const Tombola__V1__DropTrieResponse response = TOMBOLA__V1__DROP_TRIE_RESPONSE__INIT;
-  return tb_pack(&response.base, reply, error);
+  return tb_pack(&response.base, &stream->reply, error);
 }
 
-/* For clients without the SDK, which pads for itself and so keeps masks off the wire. */
-static tombola_status pad(tb_workspace *workspace, const Tombola__V1__TransitionRequest *asked,
-                          const tb_offspring *offspring, Tombola__V1__PaddedTransition *padded,
-                          tombola_error *error) {
+/* Makes fixed-size arrays and masks for stock clients. The SDK makes its own, to save traffic. */
+static tombola_status pad(tb_workspace *workspace, tb_stream_state *stream,
+                          Tombola__V1__TransitionRequest *asked, const tb_offspring *offspring,
+                          Tombola__V1__PaddedTransition *padded, tombola_error *error) {
   const Tombola__V1__TransitionShape *shape = asked->shape;
   const size_t slots = asked->n_nodes * shape->width;
   const size_t mask = shape->packed ? ((size_t)shape->vocab_size + 63) / 64 * 8 : shape->vocab_size;
@@ -103,7 +95,8 @@ static tombola_status pad(tb_workspace *workspace, const Tombola__V1__Transition
                    "a transition's shape is limited to %d entries and %d bytes of masks",
                    TOMBOLA_MAX_TRANSITION, TB_MAX_MESSAGE_BYTES / 2);
   /* A short request can ask for a long reply: about a nanosecond for each byte. */
-  if (!tb_may_start(workspace, slots * 8 + (asked->n_nodes + 1) * mask)) return TB_LATER;
+  TB_TRY(
+      tb_defer_if_long(workspace, stream, asked, slots * 8 + (asked->n_nodes + 1) * mask, error));
   tb_arena *arena = &workspace->arena;
   tombola_transition out = {.nodes = asked->nodes,
                             .count = (uint32_t)asked->n_nodes,
@@ -133,12 +126,11 @@ static tombola_status pad(tb_workspace *workspace, const Tombola__V1__Transition
 }
 
 tombola_status tb_run_transition(tb_workspace *workspace, tb_stream_state *stream,
-                                 const grpc_byte_buffer *request, grpc_byte_buffer **reply,
                                  tombola_error *error) {
-  (void)stream;
   tb_arena *arena = &workspace->arena;
-  Tombola__V1__TransitionRequest *asked;
-  TB_TRY(unpack(&tombola__v1__transition_request__descriptor, request, arena, &asked, error));
+  Tombola__V1__TransitionRequest *asked = stream->unpacked;
+  if (!asked)
+    TB_TRY(unpack(&tombola__v1__transition_request__descriptor, stream, arena, &asked, error));
   tb_offspring offspring;
   TB_TRY(tb_transition_in_registry(workspace->service->registry, asked->trie, asked->nodes,
                                    asked->n_nodes, arena, &offspring, error));
@@ -150,8 +142,8 @@ tombola_status tb_run_transition(tb_workspace *workspace, tb_stream_state *strea
   response.next_nodes = offspring.next_nodes;
   Tombola__V1__PaddedTransition padded = TOMBOLA__V1__PADDED_TRANSITION__INIT;
   if (asked->shape) {
-    TB_TRY(pad(workspace, asked, &offspring, &padded, error));
+    TB_TRY(pad(workspace, stream, asked, &offspring, &padded, error));
     response.padded = &padded;
   }
-  return tb_pack(&response.base, reply, error);
+  return tb_pack(&response.base, &stream->reply, error);
 }

@@ -1,4 +1,5 @@
-/* What goes on when one of gRPC's operations completes. */
+/* A waiter is a continuation: it is the tag of a gRPC operation, and names the function that a
+ * worker calls when the operation completes. */
 #ifndef TOMBOLA_SERVER_WAITER_H
 #define TOMBOLA_SERVER_WAITER_H
 

@@ -17,11 +17,11 @@
 #include "core/base/memory.h"
 #include "proto/message.h"
 #include "proto/side_socket.h"
-#include "server/descriptors.h"
+#include "server/host.h"
 #include "tombola/v1/service.pb-c.h"
 
-/* A new connection takes the place of the oldest silent one, so those cannot keep the client out.
- */
+/* A stranger is a connection that has yet to say the nonce. A new one replaces the oldest, so
+ * silent strangers cannot keep the client out. */
 enum { NONCE_BYTES = 16, MOST_STRANGERS = 4, BACKLOG = 16 };
 enum { STOP = 0, LISTENER = 1, STRANGERS = 2, WATCHED = STRANGERS + MOST_STRANGERS };
 
@@ -83,7 +83,7 @@ static int await_client(tb_registrar *self) {
   struct pollfd *strangers = watched + STRANGERS;
   for (size_t i = 0; i < MOST_STRANGERS; i++) strangers[i].fd = TB_NO_FILE;
   int client = TB_NO_FILE;
-  for (size_t turn = 0; client == TB_NO_FILE && await_input(watched, WATCHED);) {
+  for (size_t accepted = 0; client == TB_NO_FILE && await_input(watched, WATCHED);) {
     for (size_t i = 0; i < MOST_STRANGERS && client == TB_NO_FILE; i++) {
       if (!strangers[i].revents) continue;
       if (says_nonce(self, strangers[i].fd))
@@ -93,11 +93,11 @@ static int await_client(tb_registrar *self) {
       strangers[i].fd = TB_NO_FILE;
     }
     if (client != TB_NO_FILE || !watched[LISTENER].revents) continue;
-    int *place = &strangers[turn++ % MOST_STRANGERS].fd;
-    close_file(place);
-    *place = accept4(self->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (*place < 0 && errno == EMFILE) (void)tb_lack_descriptors(NULL);
-    if (*place < 0) break;
+    int *oldest = &strangers[accepted++ % MOST_STRANGERS].fd;
+    close_file(oldest);
+    *oldest = accept4(self->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (*oldest < 0 && errno == EMFILE) (void)tb_lack_descriptors(NULL);
+    if (*oldest < 0) break;
   }
   for (size_t i = 0; i < MOST_STRANGERS; i++) close_file(&strangers[i].fd);
   close_file(&self->listener);

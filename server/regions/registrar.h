@@ -1,4 +1,5 @@
-/* A stream's side socket, with a thread that registers regions in the stream's table. */
+/* gRPC cannot carry a file descriptor, so a stream that shares memory gets a unix socket of its
+ * own, the side socket. A registrar is that socket, and a thread that serves its requests. */
 #ifndef TOMBOLA_SERVER_REGIONS_REGISTRAR_H
 #define TOMBOLA_SERVER_REGIONS_REGISTRAR_H
 

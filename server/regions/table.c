@@ -14,9 +14,9 @@
 
 #include "core/base/error.h"
 #include "core/base/memory.h"
-#include "server/device_failure.h"
+#include "server/host.h"
 
-/* Well above the SDK's three for each step in flight. */
+/* The SDK uses at most three regions for each of its 64 steps in flight. */
 enum { MOST_REGIONS_OF_A_STREAM = 512 };
 
 typedef struct region {
@@ -84,7 +84,7 @@ static tombola_status map_file(const tb_region_table *table, int file, tb_ipc_me
                       "and lacks MFD_HUGETLB");
   const size_t size = (size_t)facts.st_size;
   TB_TRY(check_size(table, size, error));
-  /* Running sequences need room for their steps and replies. */
+  /* Some memory is kept back, so that running sequences can still take their steps. */
   if (!tb_memory_can_spare(size) || !tb_memory_charge(size)) return TB_NO_MEMORY(error);
   const char *base = mmap(NULL, size, PROT_READ, MAP_SHARED, file, 0);
   if (base == MAP_FAILED) {
@@ -124,7 +124,7 @@ static tombola_status open_region(tb_region_table *table, const tb_region_offer 
   return status;
 }
 
-/* `others` is how many the whole server has. */
+/* `others` is the number of regions that the whole server has already. */
 static tombola_status add(tb_region_table *table, const tb_region_offer *offer, uint64_t others,
                           uint64_t *id, tombola_error *error) {
   const uint64_t limit = table->service->options.limits.regions;
@@ -233,11 +233,10 @@ static tombola_status resolve(tb_region_table *table, tb_region_place place, tb_
 /* The event of a client that is killed may never pass. A stream that followed it could not be
  * called back, and would hold up every call that waits for the whole GPU, so the host polls. */
 static tombola_status await_event(const tb_region_table *table, tb_cuda_event *event,
-                                  const atomic_bool *cancelled, tombola_error *error) {
+                                  const tb_cancellation *cancellation, tombola_error *error) {
   struct pollfd hang_up = {table->client, POLLRDHUP, 0};
   for (; poll(&hang_up, 1, 0) <= 0; sched_yield()) {
-    if (cancelled && *cancelled)
-      return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the step was cancelled");
+    TB_TRY(TB_CHECK_CANCELLED(cancellation, error));
     bool complete;
     TB_TRY(tb_cuda_event_poll(&table->device, event, &complete, error));
     if (complete) return TOMBOLA_OK;
@@ -245,31 +244,31 @@ static tombola_status await_event(const tb_region_table *table, tb_cuda_event *e
   return TB_FAIL(error, TOMBOLA_UNAVAILABLE, "the side socket closed before ready_event passed");
 }
 
-static tombola_status await_rows(tb_region_table *table, uint64_t id, const atomic_bool *cancelled,
-                                 tombola_error *error) {
+static tombola_status await_rows(tb_region_table *table, uint64_t id,
+                                 const tb_cancellation *cancellation, tombola_error *error) {
   region **link;
   if (!id) return TB_INVALID(error, "rows in device memory need a ready_event");
   TB_TRY(find(table, id, &link, error));
   if (!(*link)->event) return TB_INVALID(error, "ready_event %" PRIu64 " is not an event", id);
-  return await_event(table, (*link)->event, cancelled, error);
+  return await_event(table, (*link)->event, cancellation, error);
 }
 
 static tombola_status resolve_all(tb_region_table *table, const tb_placement *placement,
-                                  tombola_step *step, const atomic_bool *cancelled,
+                                  tombola_step *step, const tb_cancellation *cancellation,
                                   tombola_error *error) {
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++)
     if (placement->places[kind].region)
       TB_TRY(resolve(table, placement->places[kind], kind, step, error));
-  if (step->cuda_stream) return await_rows(table, placement->ready_event, cancelled, error);
+  if (step->cuda_stream) return await_rows(table, placement->ready_event, cancellation, error);
   return placement->ready_event ? TB_INVALID(error, "ready_event is for rows in device memory")
                                 : TOMBOLA_OK;
 }
 
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
-                                     tombola_step *step, const atomic_bool *cancelled,
+                                     tombola_step *step, const tb_cancellation *cancellation,
                                      tombola_error *error) {
   pthread_mutex_lock(&table->lock);
-  const tombola_status status = resolve_all(table, placement, step, cancelled, error);
+  const tombola_status status = resolve_all(table, placement, step, cancellation, error);
   if (status) pthread_mutex_unlock(&table->lock);
   tb_exit_if_device_failed(status, error->message);
   return status;

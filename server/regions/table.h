@@ -1,8 +1,12 @@
-/* The memory and the events that one stream's client has shared. Its side socket's thread adds and
- * releases them, and whichever worker runs the stream's step reads them. */
+/* Regions let a client on the same host pass logits without copying them. It shares a buffer once,
+ * as a sealed memfd or a CUDA handle, and each step then names a region and an offset in it.
+ *
+ * This table holds the regions of one stream. The stream's registrar adds and releases them, and
+ * whichever thread runs the stream's step reads them. */
 #ifndef TOMBOLA_SERVER_REGIONS_TABLE_H
 #define TOMBOLA_SERVER_REGIONS_TABLE_H
 
+#include "core/base/cancellation.h"
 #include "core/cuda/device/ipc.h"
 #include "proto/placement.h"
 #include "server/service.h"
@@ -34,10 +38,10 @@ tombola_status tb_region_release(tb_region_table *table, uint64_t id, tombola_er
 void tb_region_release_all(tb_region_table *table);
 
 /* Checks each placed matrix's range and points the step at it. Waits for the client's event, or
- * until the client hangs up or *cancelled (which may be NULL) is set. After success, the regions
+ * until the client hangs up or the step is cancelled. After success, the regions
  * stay until tb_regions_end_step. */
 tombola_status tb_regions_begin_step(tb_region_table *table, const tb_placement *placement,
-                                     tombola_step *step, const atomic_bool *cancelled,
+                                     tombola_step *step, const tb_cancellation *cancellation,
                                      tombola_error *error);
 /* Returns once the GPU has finished reading too. */
 void tb_regions_end_step(tb_region_table *table, const tombola_step *step);

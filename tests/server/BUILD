@@ -165,6 +165,7 @@ PYTHON_SUITES = {
         "//docs:server.md",
         "@tombola_deps//:test_programs",
     ],
+    "overload": ["//:programs"],
     "rolling_test": [
         "loader.py",
         "//:programs",
@@ -188,7 +189,8 @@ PYTHON_SUITES = {
             "//server:tombolad",
             "//server/schema:services",
         ],
-        tags = ["threads"],
+        # `overload` is a benchmark, for `bazel run`.
+        tags = ["threads"] if name.endswith("_test") else ["manual"],
     )
     for name, data in PYTHON_SUITES.items()
 ]

@@ -31,9 +31,11 @@ static int stop_server(void **state) {
   return tb_server_stop(server, PATIENCE_MS) ? 0 : -1;
 }
 
+static uint32_t call_count(void) { return tb_server_service(server)->calls.admitted[false]; }
+
 static void await_calls(uint32_t count) {
-  for (int i = 0; i < PATIENCE_MS && tb_server_call_count(server) != count; i++) usleep(1000);
-  assert_int_equal(tb_server_call_count(server), count);
+  for (int i = 0; i < PATIENCE_MS && call_count() != count; i++) usleep(1000);
+  assert_int_equal(call_count(), count);
 }
 
 /* Adds a sequence, and leaves large steps and their replies in flight. */
@@ -62,7 +64,7 @@ static void idle_streams_keep_no_worker_awake(void **state) {
   const tb_workers *workers = tb_server_service(server)->workers;
   for (int waited = 0; tb_workers_wanted(workers) > 1; usleep(1000))
     assert_true(++waited < PATIENCE_MS);
-  assert_int_equal(tb_server_call_count(server), 2);
+  assert_int_equal(call_count(), 2);
   for (size_t i = 0; i < TB_COUNT(handles); i++) tombola_close(handles[i]);
   await_calls(0);
 }

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import os
+import pathlib
 import re
 import signal
 import threading
@@ -9,12 +11,15 @@ import unittest
 from concurrent import futures
 
 from harness import (
+    ALLOW_ENDLESS,
+    GREEDY,
     MIB,
     PATIENCE,
     Case,
     Code,
     Settings,
     add,
+    burst,
     draw,
     endless_step,
     over_one_flat_row,
@@ -29,7 +34,7 @@ def threads_of(server):
 
 
 def middling_step(rows=64):
-    """Too long to run without a turn."""
+    """An ordinary batch by default. From 1,200 rows on it is a long step."""
     return over_one_flat_row(1 << 16, rows, seeds=range(rows))
 
 
@@ -47,35 +52,53 @@ def endless_plan():
     return over_one_flat_row(2, 65536, states=[state])
 
 
-class Turns(Case):
+class LongSteps(Case):
     def test_other_steps_pass_any_number_of_endless_ones_which_hold_no_threads(self):
-        server = self.serve("--threads=2", "--drain-timeout=0")
+        server = self.serve("--threads=2", "--drain-timeout=0", ALLOW_ENDLESS)
         stream, step = self.stream(server), endless_step()
         expected = stream.step(middling_step()).tokens
         for _ in range(100):
             self.stream(server).requests.put(step)
-        until(lambda: server.metrics()["waiting_steps"] >= 98)
+        server.await_metric("waiting_steps", 99)
         stream.step(draw(changes=[add(1)]))
         for position in range(10):
             self.assertEqual(stream.step(draw(1)).positions, [position])
             self.assertEqual(stream.step(middling_step()).tokens, expected)
         self.assertEqual(server.metrics()["steps_total"], 22)
-        # One more starts each time that one outgrows its lane, which takes seconds.
-        until(lambda: server.metrics()["long_steps"] < 50)
-        until(lambda: threads_of(server) < 100)
+        server.await_metric("long_steps", 1)
+        self.assertLess(threads_of(server), 100)
         self.assertEqual(server.metrics()["streams"], 101)
 
-    def test_steps_that_are_paused_give_the_same_tokens(self):
-        server = self.serve("--threads=2")
-        steps = [middling_step(rows) for rows in (1024, 1024, 256, 64, 64)]
-        for step in steps:
-            step.states.add(settings=Settings(logprobs=0))
-        expected = self.stream(server).step(steps[0]).tokens
+    def test_long_steps_give_the_tokens_of_short_ones_over_either_method(self):
+        server = self.serve("--threads=3")
+        steps = [middling_step(rows) for rows in (2048, 2048, 1500, 64)]
         streams = [self.stream(server) for _ in steps]
         for stream, step in zip(streams, steps, strict=True):
             stream.requests.put(step)
-        for stream, step in zip(streams, steps, strict=True):
-            self.assertEqual(next(stream.call).tokens, expected[: step.row_count])
+        longest, *others = (next(stream.call).tokens for stream in streams)
+        self.assertEqual(others, [longest[: step.row_count] for step in steps[1:]])
+        many = pb.SampleRequest(logits=[1, 3, 2] * 20000, vocab_size=3, settings=GREEDY)
+        self.assertEqual([row.token for row in server.stub.Sample(many).rows], [1] * 20000)
+
+    def test_long_steps_start_in_order_at_low_priority(self):
+        server = self.serve("--threads=1", ALLOW_ENDLESS)
+        streams = []
+        for waiting, step in enumerate([endless_step(), middling_step(2048), endless_step()]):
+            streams.append(self.stream_within(server, step))
+            server.await_metric("waiting_steps", waiting)
+        tasks = pathlib.Path(f"/proc/{server.process.pid}/task").iterdir()
+        niceness = [int((task / "stat").read_text().rsplit(")")[-1].split()[16]) for task in tasks]
+        self.assertEqual(niceness.count(min(os.nice(0) + 10, 19)), 1)
+        streams[0].close()
+        self.assertEqual(len(next(streams[1].call).tokens), 2048)
+
+    def test_a_step_that_outruns_its_estimate_does_not_keep_the_only_worker(self):
+        server = self.serve("--threads=1")
+        unseen = endless_changes()
+        del unseen.changes[4001:]
+        self.stream_within(server, unseen)
+        self.assert_serves(server)
+        self.assertEqual(server.metrics()["steps_total"], 1)
 
     def assert_stops(self, server):
         """None of them has run to its end."""
@@ -85,7 +108,7 @@ class Turns(Case):
         self.assert_serves(server)
 
     def test_a_cancelled_step_stops_whatever_makes_it_long_and_whether_or_not_it_runs(self):
-        server = self.serve("--threads=1")
+        server = self.serve("--threads=1", ALLOW_ENDLESS)
         steps = [endless_step(), endless_changes(), endless_plan()] * 2
         streams = [self.stream_within(server, step) for step in steps]
         server.await_metric("waiting_steps", len(steps) - 1)
@@ -94,7 +117,7 @@ class Turns(Case):
         self.assert_stops(server)
 
     def test_a_step_stops_at_its_deadline(self):
-        server = self.serve("--threads=2")
+        server = self.serve("--threads=2", ALLOW_ENDLESS)
         step, timeout = endless_step(), 0.1
         # On a slow machine, a deadline can pass before the step has started.
         while 'errors_total{scope="step",status="unavailable"}' not in server.metrics():
@@ -103,6 +126,13 @@ class Turns(Case):
             server.await_metric("streams", 0)
             timeout *= 2
         self.assert_stops(server)
+
+    def test_steps_that_are_malformed_or_stopped_are_in_the_log(self):
+        server = self.serve("--log-level=info", ALLOW_ENDLESS)
+        self.stream(server).step(pb.DecodeRequest(vocab_size=2, logits=b"odd"))
+        self.assertRegex(server.log(), 'refused a step.*status="invalid_argument"\n')
+        self.stream_within(server, endless_step()).close()
+        until(lambda: "stopped a step" in server.log() and "a call ended" in server.log())
 
     def test_the_server_keeps_a_deadline_that_its_client_does_not(self):
         server = self.serve()
@@ -116,7 +146,7 @@ class Turns(Case):
         server.await_metric("streams", 0)
 
     def test_a_cancelled_step_does_not_hold_up_the_drain(self):
-        server = self.serve("--threads=1", "--drain-timeout=3600")
+        server = self.serve("--threads=1", "--drain-timeout=3600", ALLOW_ENDLESS)
         self.stream_within(server, endless_step()).close()
         server.process.terminate()
         self.assertEqual(server.process.wait(PATIENCE), 0)
@@ -127,8 +157,8 @@ def announcement(size):
     return pb.DecodeRequest(next_request_bytes=size)
 
 
-class Room(Case):
-    """Claims have a little under 16 MiB, and a message 8."""
+class Admission(Case):
+    """Streams' reservations have a little under 16 MiB, and a message 8."""
 
     def tight(self):
         return self.serve("--max-memory=64MiB", "--threads=2")
@@ -166,7 +196,31 @@ class Room(Case):
         self.assertEqual({call.code() for call in calls}, {Code.OK})
         self.assertEqual(stream.step(draw(1)).tokens, [1])
 
-    def test_sample_calls_that_send_nothing_lose_their_room_and_can_cancel(self):
+    def test_a_burst_of_3000_large_calls_waits_in_its_client(self):
+        for memory, method in ((256, "Sample"), (256, "Decode"), (512, "Sample"), (4096, "Sample")):
+            with self.subTest(memory=memory, method=method):
+                server = self.serve(f"--max-memory={memory}MiB")
+                shadow = 5 if "libtsan" in server.proc("maps") else 1
+                cap = server.peak_bytes() + shadow * memory * MIB * 3 // 2
+                neighbour = self.stream(server)
+                neighbour.step(draw(changes=[add(1)]))
+                self.assertEqual(set(burst(server, method, 3000, 512000)), {Code.OK})
+                self.assertEqual(neighbour.step(draw(1)).tokens, [1])
+                self.assertLess(server.peak_bytes(), cap)
+
+    def test_a_large_batch_does_not_wait_for_the_memory_of_long_steps(self):
+        server = self.serve("--max-memory=512MiB", "--threads=2", ALLOW_ENDLESS)
+        large = endless_step()
+        large.logits *= 64
+        for waiting in range(3):
+            self.stream_within(server, large)
+            server.await_metric("waiting_steps", waiting)
+        stream, batch = self.stream(server), over_one_flat_row(3 * MIB, 1)
+        stream.requests.put(announcement(batch.ByteSize()))
+        self.assertEqual(len(stream.step(batch).tokens), 1)
+        self.assertEqual(server.metrics()["steps_total"], 1)
+
+    def test_sample_calls_that_send_nothing_lose_their_reservation_and_can_cancel(self):
         server = self.tight()
         sample = server.channel.stream_unary("/tombola.v1.TombolaService/Sample")
         silence = threading.Event()
@@ -200,7 +254,7 @@ class Room(Case):
             server.await_metric("streams", left)
         self.assertEqual(server.metrics()["waiting_streams"], 0)
 
-    def test_room_that_is_not_used_passes_to_the_next(self):
+    def test_a_reservation_that_is_not_used_passes_to_the_next(self):
         server = self.tight()
         self.crowd(server, 2)
         stream = self.stream(server)

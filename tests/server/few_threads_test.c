@@ -22,8 +22,7 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, v
 }
 // NOLINTEND(*-reserved-identifier,cert-dcl*,misc-use-internal-linkage)
 
-/* It outruns its estimate, and so changes lanes while others wait in the one that it leaves. */
-static tombola_status submit_long_step(tombola *handle, uint32_t rows, tombola_step *step) {
+static tombola_status submit_step(tombola *handle, uint32_t rows, tombola_step *step) {
   static const float logits[VOCAB];
   static const uint32_t first_row[MOST_ROWS];
   static tombola_settings settings;
@@ -40,7 +39,7 @@ static tombola_status submit_long_step(tombola *handle, uint32_t rows, tombola_s
   return tombola_submit(handle, step, NULL, NULL);
 }
 
-static void long_steps_all_end_though_no_thread_can_take_a_paused_ones_place(void **state) {
+static void long_and_short_steps_all_end_though_no_more_threads_start(void **state) {
   (void)state;
   static const char *const words[] = {"--listen=127.0.0.1:0", "--threads=1", NULL};
   static const uint32_t rows[] = {MOST_ROWS, MOST_ROWS, 512, 512, 128, 128};
@@ -54,9 +53,9 @@ static void long_steps_all_end_though_no_thread_can_take_a_paused_ones_place(voi
   for (size_t i = 0; i < TB_COUNT(rows); i++)
     handles[i] = tb_open_at(bound.listening[0].text, PATIENCE_MS);
 
-  threads_left = 1;
+  threads_left = 0;
   for (size_t i = 0; i < TB_COUNT(rows); i++)
-    assert_int_equal(submit_long_step(handles[i], rows[i], &steps[i]), TOMBOLA_OK);
+    assert_int_equal(submit_step(handles[i], rows[i], &steps[i]), TOMBOLA_OK);
   for (size_t i = 0; i < TB_COUNT(rows); i++) {
     assert_int_equal(tombola_wait(handles[i], NULL), TOMBOLA_OK);
     tombola_close(handles[i]);
@@ -67,7 +66,7 @@ static void long_steps_all_end_though_no_thread_can_take_a_paused_ones_place(voi
 int main(void) {
   tb_tune_process();
   const struct CMUnitTest tests[] = {
-      cmocka_unit_test(long_steps_all_end_though_no_thread_can_take_a_paused_ones_place),
+      cmocka_unit_test(long_and_short_steps_all_end_though_no_more_threads_start),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

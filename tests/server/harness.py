@@ -4,6 +4,7 @@ import http.client
 import os
 import pathlib
 import queue
+import re
 import shutil
 import socket
 import struct
@@ -18,6 +19,7 @@ from tombola.v1 import service_pb2_grpc as rpc
 from tombola.v1.settings_pb2 import Settings
 
 PATIENCE = 120  # seconds; only a failing test waits this long
+ALLOW_ENDLESS = f"--max-step-logits={2**34}"
 MIB = 1 << 20
 GREEDY = Settings(temperature=0)
 SMALL = pb.SampleRequest(logits=[1, 3, 2], settings=GREEDY)
@@ -54,9 +56,22 @@ def over_one_flat_row(vocab_size, rows, **fields):
 
 
 def endless_step():
-    """Legal, and far more work than a test has time for: each cut falls within one great tie."""
+    """Far more work than a test has time for, as each cut falls within one great tie. It needs a
+    server with ALLOW_ENDLESS."""
     settings = Settings(top_k=200000, top_p=0.9, logprobs=0)
     return over_one_flat_row(1 << 18, 65536, states=[pb.State(settings=settings)])
+
+
+def burst(server, method, count, size):
+    """Starts calls of `size` bytes of logits all at once on one channel, and returns their codes."""
+    logits = {"vocab_size": size // 4}
+    if method == "Sample":
+        request = pb.SampleRequest(logits_bytes=bytes(size), **logits).SerializeToString()
+    else:
+        request = pb.DecodeRequest(logits=bytes(size), row_count=1, **logits).SerializeToString()
+    # On the wire, a unary call is a stream of one request.
+    start = server.channel.unary_unary(f"/tombola.v1.TombolaService/{method}").future
+    return [call.code() for call in [start(request, timeout=PATIENCE) for _ in range(count)]]
 
 
 def until(condition):
@@ -176,6 +191,9 @@ class Server:
 
     def proc(self, name):
         return pathlib.Path(f"/proc/{self.process.pid}/{name}").read_text()
+
+    def peak_bytes(self):
+        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", self.proc("status"))[1])
 
     def log(self):
         return os.pread(self.log_file.fileno(), 1 << 24, 0).decode()

@@ -39,9 +39,10 @@ tombola_status tb_in_process_ask(tb_in_process_call *call, const char *path,
                                  grpc_byte_buffer *request, grpc_byte_buffer **reply) {
   const tb_method *method = tb_method_at(grpc_slice_from_static_string(path));
   tombola_error error;
-  *reply = NULL;
-  const tombola_status status =
-      method->answer(&call->workspace, &call->stream, request, reply, &error);
+  call->stream.request = request;
+  call->stream.reply = NULL;
+  const tombola_status status = method->answer(&call->workspace, &call->stream, &error);
+  *reply = call->stream.reply;
   tb_arena_reset(&call->workspace.arena);
   grpc_byte_buffer_destroy(request);
   return status;

@@ -1,12 +1,12 @@
 """Each limit at ten times its value: refused by name, under a cap on memory and time."""
 
-import re
 import unittest
 
 import health_pb2
 import health_pb2_grpc
 
 from harness import (
+    ALLOW_ENDLESS,
     MIB,
     SMALL,
     Case,
@@ -24,10 +24,6 @@ from harness import (
 MEMORY = 64 * MIB
 
 
-def peak_of(server):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", server.proc("status"))[1])
-
-
 def fork(sequence):
     state = pb.State(sample_index=sequence)
     return pb.Change(kind=pb.CHANGE_KIND_FORK, sequence=sequence, source=0, state=state)
@@ -38,8 +34,8 @@ class Limits(Case):
         """Every call has a deadline, and the server's peak may grow by twice its --max-memory."""
         server = self.serve(f"--max-memory={MEMORY}", "--threads=2", *flags)
         shadow = 5 if "libtsan" in server.proc("maps") else 1
-        cap = peak_of(server) + 2 * MEMORY * shadow
-        self.addCleanup(lambda: self.assertLess(peak_of(server), cap))
+        cap = server.peak_bytes() + 2 * MEMORY * shadow
+        self.addCleanup(lambda: self.assertLess(server.peak_bytes(), cap))
         return server
 
     def assert_names(self, flag, failures, status=pb.STATUS_LIMIT_EXCEEDED):
@@ -58,8 +54,37 @@ class Limits(Case):
         server = self.capped()
         large = pb.DecodeRequest(logits=bytes(10 * MEMORY // 8))
         self.assert_fails(Code.RESOURCE_EXHAUSTED, "", self.stream(server).step, large)
+        self.assertIn("--max-message", server.log())
         # gRPC goes on refusing calls until it has seen that the memory is free again.
         until(lambda: server.stub.Sample.future(SMALL).code() == Code.OK)
+
+    def test_a_call_that_grpc_cancels_for_want_of_memory_is_counted_and_logged(self):
+        server = self.serve(f"--max-memory={MEMORY}")
+        large = pb.DecodeRequest(logits=bytes(3 * MEMORY))
+        self.assert_fails(Code.RESOURCE_EXHAUSTED, "RST_STREAM", self.stream(server).step, large)
+        until(lambda: "resident memory is past --max-memory" in server.log())
+        self.assertGreater(server.metrics()["memory_overruns_total"], 0)
+
+    def test_the_default_streams_fit_the_memory(self):
+        for memory, streams in ((64, 1024), (256, 4096), (4096, 4096)):
+            server = self.serve(f"--max-memory={memory}MiB")
+            self.assertEqual(server.metrics()["streams_limit"], streams)
+
+    def test_one_connection_holds_every_stream_and_one_more_is_refused(self):
+        server = self.serve(f"--max-memory={MEMORY}")
+        for _ in range(1024):
+            self.stream(server)
+        server.await_metric("streams", 1024)
+        self.assert_fails(Code.RESOURCE_EXHAUSTED, "--max-streams", next, self.stream(server).call)
+        server.await_metric('calls_total{code="RESOURCE_EXHAUSTED"}', 1)
+        self.assertIn("--max-streams", server.log())
+
+    def test_the_default_limit_on_logits_and_its_refusal_in_log_and_metrics(self):
+        server = self.serve()
+        failure = self.stream(server).step(over_one_flat_row(1 << 18, 8193)).failure
+        self.assert_names(f"--max-step-logits of {2**31}", [failure])
+        self.assertIn(failure.message, server.log())
+        self.assertEqual(server.metrics()['errors_total{scope="step",status="limit_exceeded"}'], 1)
 
     def test_streams(self):
         server = self.capped("--max-streams=10")
@@ -76,10 +101,10 @@ class Limits(Case):
         self.assert_serves(server)
 
     def test_steps_at_once(self):
-        server = self.serve("--threads=2", "--drain-timeout=0")
+        server = self.serve("--threads=2", "--drain-timeout=0", ALLOW_ENDLESS)
         for stream in [self.stream(server) for _ in range(20)]:
             stream.requests.put(endless_step())
-        server.await_metric("waiting_steps", 18)
+        server.await_metric("waiting_steps", 19)
 
     def test_logits_of_a_step(self):
         stream = self.stream(self.capped("--max-step-logits=10000"))
@@ -105,6 +130,7 @@ class Limits(Case):
         self.assert_names("--max-history", stream.step(draw(1)).row_failures)
         stateless = server.stub.Sample(pb.SampleRequest(logits=[1], prompt=long))
         self.assert_names("--max-history", [stateless.rows[0].failure])
+        self.assertEqual(server.log().count("--max-history"), 3)
 
     def test_beam_width(self):
         stream = self.stream(self.capped("--max-beam-width=8"))

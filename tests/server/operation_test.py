@@ -19,6 +19,7 @@ import health_pb2_grpc
 import reflection_pb2
 
 from harness import (
+    ALLOW_ENDLESS,
     PATIENCE,
     SMALL,
     Case,
@@ -220,7 +221,7 @@ class Shutdown(Case):
         self.assertEqual(server.log(), "")
 
     def test_a_draining_server_refuses_new_calls_and_answers_health(self):
-        server = self.serve("--drain-timeout=600", "--threads=1")
+        server = self.serve("--drain-timeout=600", "--threads=1", ALLOW_ENDLESS)
         self.stream_within(server, endless_step())
         idle = self.stream(server)
         idle.step(draw())
@@ -230,7 +231,7 @@ class Shutdown(Case):
         self.assertEqual(health_of(server).status, Health.NOT_SERVING)
 
     def test_the_time_limit_ends_a_step_that_would_not(self):
-        server = self.serve("--drain-timeout=0.1", "--threads=1")
+        server = self.serve("--drain-timeout=0.1", "--threads=1", ALLOW_ENDLESS)
         stream = self.stream_within(server, endless_step())
         server.process.terminate()
         self.assert_fails(Code.UNAVAILABLE, "", next, stream.call)

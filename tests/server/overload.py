@@ -1,0 +1,92 @@
+"""Measures what costly clients and bursts do to their neighbours, and prints two tables.
+
+Usage: tools/bazel run //tests/server:overload [-- costly | burst]
+"""
+
+import contextlib
+import itertools
+import json
+import sys
+import time
+
+from harness import MIB, Code, Server, Settings, Stream, add, burst, draw, over_one_flat_row, pb, run
+
+VOCAB = 1 << 18
+MOST_ROWS = 2**31 // VOCAB
+COSTLY_CLIENTS = 8
+NEIGHBOURS = {
+    "one row": ["--batch=1", "--rate=500"],
+    "64 rows": ["--batch=64", "--rate=50"],
+}
+
+
+def costly_steps():
+    """Each is as large as the default limits allow."""
+    ties = pb.State(settings=Settings(top_k=200000, top_p=0.9, logprobs=0))
+    history = pb.State(settings=Settings(no_repeat_ngram=2), prompt=[1] * 1000000)
+    large = over_one_flat_row(VOCAB, MOST_ROWS, states=[ties])
+    large.logits *= 128
+    return {
+        "Nobody": None,
+        "2^31 tied logits": over_one_flat_row(VOCAB, MOST_ROWS, states=[ties]),
+        "The same in requests of 64 MiB": large,
+        "65,536 rows that search 10^6 tokens": over_one_flat_row(2, 65536, states=[history]),
+    }
+
+
+@contextlib.contextmanager
+def serving(*flags):
+    server = Server("--drain-timeout=0", *flags)
+    try:
+        yield server
+    finally:
+        server.stop()
+
+
+def latency(server, flags):
+    common = ["--vocab-size=128256", "--top-p=0.9", "--duration=3", "--warm-up=0.3", "--json"]
+    result = run("bin/tombola", "load", f"--server={server.address}", *common, *flags)
+    assert result.returncode == 0, result.stderr
+    times = json.loads(result.stdout)["latency_us"]
+    return f"{times['p50'] / 1000:.2f} | {times['p99'] / 1000:.2f}"
+
+
+def costly():
+    columns = "".join(f" {name}: p50 | p99 |" for name in NEIGHBOURS)
+    print(f"| Beside |{columns}\n|---|--:|--:|--:|--:|")
+    for name, step in costly_steps().items():
+        with serving() as server:
+            streams = [Stream(server.stub) for _ in range(COSTLY_CLIENTS if step else 0)]
+            for stream in streams * 3:
+                stream.requests.put(step)
+            if step:
+                server.await_metric("request_bytes_total", COSTLY_CLIENTS * step.ByteSize())
+            cells = [latency(server, flags) for flags in NEIGHBOURS.values()]
+            assert not step or server.metrics()["long_steps"], "the costly clients ended too soon"
+            for stream in streams:
+                stream.close()
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def bursts():
+    print("| `--max-memory` | Calls | Failed | Seconds | Peak resident (MiB) | Over the limit |")
+    print("|---|---|--:|--:|--:|--:|")
+    for memory, method in itertools.product((256, 512, 4096), ("Sample", "Decode")):
+        with serving(f"--max-memory={memory}MiB") as server:
+            neighbour = Stream(server.stub)
+            neighbour.step(draw(changes=[add(1)]))
+            start = time.monotonic()
+            codes = burst(server, method, 3000, 512000)
+            seconds, peak = time.monotonic() - start, server.peak_bytes() / MIB
+            assert neighbour.step(draw(1)).tokens == [1]
+            neighbour.close()
+        failed = sum(code != Code.OK for code in codes)
+        print(
+            f"| {memory} MiB | `{method}` | {failed} | {seconds:.1f} | {peak:.0f} "
+            f"| {peak / memory:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["costly", "burst"]:
+        {"costly": costly, "burst": bursts}[part]()
