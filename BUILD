@@ -7,6 +7,11 @@ exports_files(
     visibility = ["//tests:__subpackages__"],
 )
 
+exports_files(
+    ["pyproject.toml"],
+    visibility = ["//client/python:__pkg__"],
+)
+
 # The command line looks for the server beside its own executable, so these are copies, not links.
 genrule(
     name = "programs",

@@ -83,3 +83,15 @@ genrule(
     cmd = "cp $(SRCS) $(RULEDIR)/site/tombola/",
     visibility = ["//visibility:public"],
 )
+
+PLUGIN = glob(["tombola_vllm/*.py"])
+
+# Adds the vLLM plugin to that folder, with the wheel's entry point, by which vLLM finds it.
+genrule(
+    name = "vllm_plugin",
+    srcs = PLUGIN + ["//:pyproject.toml"],
+    outs = ["site/" + source for source in PLUGIN] + ["site/tombola.dist-info/entry_points.txt"],
+    cmd = """cp $$(printf '%s\\n' $(SRCS) | grep tombola_vllm/) $(RULEDIR)/site/tombola_vllm/
+        sed -n '/^.project.entry-points/,/^$$/ { s/project.entry-points.//; s/"//g; p }' \\
+            $(location //:pyproject.toml) >$(RULEDIR)/site/tombola.dist-info/entry_points.txt""",
+)

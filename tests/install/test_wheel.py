@@ -64,6 +64,13 @@ def test_the_wheel_gives_the_package_and_both_commands(env):
     assert_installed(env)
 
 
+def test_the_wheel_has_the_vllm_plugin(env):
+    find = "entry_points(group='vllm.general_plugins')['tombola'].load()"
+    code = f"from importlib.metadata import entry_points; print({find}.__module__)"
+    assert run(env / "bin/python", "-c", code).strip() == "tombola_vllm"
+    assert (site_of(env) / "tombola_vllm/hooks.py").is_file()
+
+
 def test_every_module_and_command_has_code_for_each_gpu_from_cuda_12_8(env):
     site = site_of(env)
     modules = list(site.glob("tombola/*.so"))
