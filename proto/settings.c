@@ -68,7 +68,20 @@ static bool stages_to_wire(const tombola_stages *stages, Tombola__V1__StageList 
   return true;
 }
 
+static bool sequence_biases_to_wire(const tombola_sequence_biases *biases,
+                                    Tombola__V1__SequenceBiasList *list, tb_arena *arena) {
+  list->n_items = biases->count;
+  list->items = tb_new_messages(&tombola__v1__sequence_bias__descriptor, biases->count, arena);
+  for (size_t i = 0; list->items && i < biases->count; i++) {
+    list->items[i]->ids = (int32_t *)biases->items[i].tokens.ids;
+    list->items[i]->n_ids = biases->items[i].tokens.count;
+    list->items[i]->bias = biases->items[i].bias;
+  }
+  return list->items;
+}
+
 static bool list_to_wire(tb_setting_type type, const void *value, void *list, tb_arena *arena) {
+  if (type == TB_SETTING_SEQUENCE_BIASES) return sequence_biases_to_wire(value, list, arena);
   if (type == TB_SETTING_STAGES) return stages_to_wire(value, list);
   if (type == TB_SETTING_RANGES) return ranges_to_wire(value, list, arena);
   if (type == TB_SETTING_BIASES) return biases_to_wire(value, list, arena);
@@ -144,7 +157,19 @@ static bool stages_from_wire(const Tombola__V1__StageList *list, tombola_stages 
   return true;
 }
 
+static bool sequence_biases_from_wire(const Tombola__V1__SequenceBiasList *list,
+                                      tombola_sequence_biases *biases, tb_arena *arena) {
+  tombola_sequence_bias *items = TB_ARENA_NEW(arena, tombola_sequence_bias, list->n_items);
+  for (size_t i = 0; items && i < list->n_items; i++) {
+    const Tombola__V1__SequenceBias *sent = list->items[i];
+    items[i] = (tombola_sequence_bias){{sent->ids, sent->n_ids}, sent->bias};
+  }
+  *biases = (tombola_sequence_biases){items, list->n_items};
+  return items;
+}
+
 static bool list_from_wire(tb_setting_type type, const void *list, void *value, tb_arena *arena) {
+  if (type == TB_SETTING_SEQUENCE_BIASES) return sequence_biases_from_wire(list, value, arena);
   if (type == TB_SETTING_STAGES) return stages_from_wire(list, value);
   if (type == TB_SETTING_RANGES) return ranges_from_wire(list, value, arena);
   if (type == TB_SETTING_BIASES) return biases_from_wire(list, value, arena);

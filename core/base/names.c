@@ -27,8 +27,8 @@ const char *tombola_status_name(tombola_status status) {
 }
 
 const char *tombola_finish_name(tombola_finish finish) {
-  static const char *const names[] = {"running",    "stop_token", "stop_sequence",
-                                      "max_tokens", "trie_leaf",  "search_done"};
+  static const char *const names[] = {"running",   "stop_token",  "stop_sequence", "max_tokens",
+                                      "trie_leaf", "search_done", "loop"};
   return NAME_OR(names, finish, "unknown");
 }
 

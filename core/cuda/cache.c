@@ -38,7 +38,7 @@ static tb_copy add(tb_cuda_cache *cache, tb_copy_name name, size_t bytes, bool i
 
 /* With no changes, a merge moves the bytes as they are, whatever they hold. */
 static tb_cuda_overlay as_overlay(tb_copy copy) {
-  return (tb_cuda_overlay){copy.device, (uint32_t)(copy.bytes / TB_CUDA_ENTRY_BYTES)};
+  return (tb_cuda_overlay){copy.device, (uint32_t)(copy.bytes / TB_CUDA_ENTRY_BYTES), false};
 }
 
 static tb_copy add_merged(tb_cuda_cache *cache, tb_copy_name name, size_t bytes, tb_copy base,
@@ -66,7 +66,7 @@ static bool find(tb_cuda_cache *cache, tb_copy_name name, tb_copy *found) {
   copy = tb_copies_find(&cache->old.copies, name);
   if (!copy) return false;
   count_arrival(cache, name.parts[0], copy->bytes);
-  *found = add_merged(cache, name, copy->bytes, *copy, (tb_cuda_overlay){NULL, 0});
+  *found = add_merged(cache, name, copy->bytes, *copy, (tb_cuda_overlay){0});
   return true;
 }
 

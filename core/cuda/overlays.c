@@ -1,9 +1,10 @@
 #include "core/cuda/overlays.h"
 
 void tb_cuda_write_overlay(void *to, const tb_overlay *overlay) {
-  const void *arrays[] = {overlay->tokens, overlay->biases, overlay->seen, overlay->counted};
+  const void *arrays[] = {overlay->tokens, overlay->biases, overlay->seen, overlay->counted,
+                          overlay->deductions};
   const size_t bytes = overlay->count * sizeof(float);
-  for (size_t i = 0; i < 4; i++) memcpy((char *)to + i * bytes, arrays[i], bytes);
+  for (size_t i = 0; i < 5 && arrays[i]; i++) memcpy((char *)to + i * bytes, arrays[i], bytes);
 }
 
 /* Writes arrays that are `stride` entries apart, or only counts if `to` is NULL. */
@@ -23,23 +24,20 @@ static uint32_t lay_over(const tb_overlay *under, const tb_overlay *over, int32_
     operands[0] = from->biases[index];
     operands[stride] = from->seen[index];
     operands[2 * stride] = from->counted[index];
+    if (over->deductions) operands[3 * stride] = takes_over ? over->deductions[index] : 0;
   }
   return count;
 }
 
-static tb_cuda_overlay copy_overlay(tb_cuda_arena *arena, const tb_overlay *overlay) {
-  if (!tb_entry_count(overlay)) return (tb_cuda_overlay){NULL, 0};
-  const tb_cuda_address copy = tb_cuda_take(arena, (size_t)overlay->count * TB_CUDA_ENTRY_BYTES);
-  if (copy.host) tb_cuda_write_overlay(copy.host, overlay);
-  return (tb_cuda_overlay){copy.device, overlay->count};
-}
-
 tb_cuda_overlay tb_cuda_copy_overlays(tb_cuda_arena *arena, const tb_overlay *under,
                                       const tb_overlay *over) {
-  if (!tb_entry_count(over)) return copy_overlay(arena, under);
-  if (!tb_entry_count(under)) return copy_overlay(arena, over);
-  const uint32_t count = lay_over(under, over, NULL, 0);
-  const tb_cuda_address copy = tb_cuda_take(arena, (size_t)count * TB_CUDA_ENTRY_BYTES);
-  if (copy.host) lay_over(under, over, copy.host, count);
-  return (tb_cuda_overlay){copy.device, count};
+  const tb_overlay *top = tb_entry_count(over) ? over : under;
+  if (!tb_entry_count(top)) return (tb_cuda_overlay){0};
+  const bool is_alone = top == under || !tb_entry_count(under);
+  const uint32_t count = is_alone ? top->count : lay_over(under, over, NULL, 0);
+  const size_t entry_bytes = TB_CUDA_ENTRY_BYTES + (top->deductions ? sizeof(float) : 0);
+  const tb_cuda_address copy = tb_cuda_take(arena, count * entry_bytes);
+  if (copy.host && is_alone) tb_cuda_write_overlay(copy.host, top);
+  if (copy.host && !is_alone) lay_over(under, over, copy.host, count);
+  return (tb_cuda_overlay){copy.device, count, top->deductions != NULL};
 }

@@ -4,11 +4,12 @@
 
 #include "core/cuda/arena.h"
 
+/* Of an entry with no deduction. */
 enum { TB_CUDA_ENTRY_BYTES = sizeof(int32_t) + 3 * sizeof(float) };
 
 void tb_cuda_write_overlay(void *to, const tb_overlay *overlay);
 
-/* Uploads one overlay laid over another. Either may be NULL. */
+/* Uploads one overlay laid over another. Either may be NULL, and only `over` has deductions. */
 tb_cuda_overlay tb_cuda_copy_overlays(tb_cuda_arena *arena, const tb_overlay *under,
                                       const tb_overlay *over);
 

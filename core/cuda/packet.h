@@ -26,10 +26,12 @@ enum {
 
 /* ---- Rows ---- */
 
-/* An overlay. `tokens` is followed by the arrays of biases, of `seen` and of `counted`. */
+/* An overlay. `tokens` is followed by the arrays of biases, of `seen` and of `counted`, and
+ * perhaps by that of deductions. An overlay that the device keeps never has those. */
 typedef struct tb_cuda_overlay {
   const int32_t *tokens;
   uint32_t count;
+  uint32_t has_deductions;
 } tb_cuda_overlay;
 
 /* All that forbids, biases or penalises, as in tb_row_plan and tb_sampling_params. */

@@ -21,7 +21,8 @@ tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,
    * or a smaller drafter has a copy of the whole overlay, and stops and forbidden tokens come anew.
    */
   const size_t entries = shape->overlay_capacity + 2 * (TB_MOST_RECENT + drafts);
-  const size_t list_bytes = (entries + shape->overlay_capacity) * TB_CUDA_ENTRY_BYTES;
+  const size_t list_bytes =
+      (entries + shape->overlay_capacity) * TB_CUDA_ENTRY_BYTES + entries * sizeof(float);
   const size_t tables = tasks * (TASK_BYTES + list_bytes) +
                         targets * top * sizeof(tb_cuda_top_entry) + sizeof(tb_cuda_board) +
                         blocks * sizeof(uint32_t);

@@ -50,7 +50,8 @@ static void set_trial(trial *of) {
     of->biases[i] = 0.7F * (float)i;
     of->counts[i] = (float)(i % 3);
   }
-  of->overlay = (tb_overlay){TB_OVERLAY_PADDING, of->tokens, of->biases, of->counts, of->counts};
+  of->overlay =
+      (tb_overlay){TB_OVERLAY_PADDING, of->tokens, of->biases, of->counts, of->counts, NULL};
   of->no_overlay = of->overlay;
   of->no_overlay.count = 0;
   for (uint32_t row = 0; row < ROWS; row++) {

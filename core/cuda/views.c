@@ -132,13 +132,13 @@ static const tb_cuda_stop_test *pack_stop_test(tb_packet *packet, const tb_stop_
 
 static tb_cuda_overlay pack_base(tb_packet *packet, const tb_row_plan *plan) {
   const uint32_t count = tb_entry_count(plan->overlay);
-  if (!count) return (tb_cuda_overlay){NULL, 0};
+  if (!count) return (tb_cuda_overlay){0};
   if (plan->log) return tb_cuda_cache_overlay(&packet->cache, plan, &packet->tables);
   const tb_cuda_address copy =
       share(packet, &packet->tables, (tb_copy_name){{(uintptr_t)plan->overlay, OVERLAY}},
             (size_t)count * TB_CUDA_ENTRY_BYTES);
   if (copy.host) tb_cuda_write_overlay(copy.host, plan->overlay);
-  return (tb_cuda_overlay){copy.device, count};
+  return (tb_cuda_overlay){copy.device, count, false};
 }
 
 static void pack_filter(tb_packet *packet, const tb_row_plan *plan, tb_cuda_view *view) {

@@ -135,4 +135,9 @@ TB_INLINE lanes_f32 tb_adjust(lanes_f32 logit, lanes_f32 bias, lanes_f32 seen, l
   return lanes_select(lanes_equal(logit * 0.0F, zero), value, logit);
 }
 
+/* Subtracts a finite amount from an adjusted logit. What is not finite passes through. */
+TB_INLINE lanes_f32 tb_deduct(lanes_f32 logit, lanes_f32 amount) {
+  return lanes_select(lanes_equal(logit * 0.0F, lanes_of(0)), tb_saturate(logit - amount), logit);
+}
+
 #endif

@@ -22,11 +22,15 @@ typedef struct tb_sampling_params {
 enum { TB_OVERLAY_PADDING = 16, TB_MOST_RECENT = 32 };
 
 /* The tokens that a bias or a penalty touches, ascending, as parallel arrays that may be read up to
- * the next multiple of TB_OVERLAY_PADDING. The last three are the operands of tb_adjust. */
+ * the next multiple of TB_OVERLAY_PADDING. The next three are the operands of tb_adjust. */
 typedef struct tb_overlay {
   uint32_t count;
   int32_t *tokens;
   float *biases, *seen, *counted;
+  /* The operand of tb_deduct, which follows: DRY's penalty. That changes wholly from one position
+   * to the next, so only a plan's delta has it, and what a back end keeps does not. NULL is zeros.
+   */
+  float *deductions;
 } tb_overlay;
 
 /* How an overlay has changed lately, so that a back end may keep a copy of it. Any overlay of this
@@ -59,7 +63,7 @@ typedef struct tb_row_plan {
   const struct tb_stop_test *stop_test; /* NULL unless the mask is in device memory */
   const tb_sampling_params *params;
   /* `delta`, if not NULL, replaces and adds to the entries of `overlay`: the effect of earlier
-   * drafts. */
+   * drafts, of sequence_bias and of DRY. */
   const tb_overlay *overlay, *delta;
   const tb_overlay_log *log; /* of `overlay`, or NULL */
   /* The job's device drafts from `first_draft` up to `draft_limit` are in the penalty window. Each

@@ -41,10 +41,12 @@ static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t
         error,
         "a search over sparse rows needs their log_normalizer and a temperature of 1, "
         "or beam_softmax set to allowed");
-  if (whole || settings->beam_sampling || !plan->row.overlay->count) return TOMBOLA_OK;
+  if (whole || settings->beam_sampling || (!plan->row.overlay->count && !plan->row.delta))
+    return TOMBOLA_OK;
   tb_plan *unbiased = tb_arena_copy(row->planner->arena, plan, 1, sizeof *plan);
   if (!unbiased) return TB_NO_MEMORY(error);
   unbiased->row.overlay = &tb_no_overlay;
+  unbiased->row.delta = NULL;
   unbiased->row.log = NULL;
   offer->basis = &unbiased->row;
   return TOMBOLA_OK;

@@ -11,6 +11,12 @@ static const char *what_needs_the_host(const tb_sequence *sequence, const tombol
   if (sequence->catalog) return "a trie";
   if (config->stop_sequences.count) return "stop_sequences";
   if (config->bad_words.count) return "bad_words";
+  if (config->sequence_bias.count && config->sequence_bias.items->key != TB_NO_LEAD)
+    return "sequence_bias";
+  if (tb_dry_is_on(&config->dry)) return "dry_multiplier";
+  if (sequence->token_counts.penalty_window.exempt.count) return "penalty_exempt";
+  if (config->settings.thinking_budget >= 0) return "thinking_budget";
+  if (config->settings.loop_period) return "loop_period";
   return config->settings.no_repeat_ngram ? "no_repeat_ngram" : NULL;
 }
 

@@ -23,6 +23,15 @@ static uint64_t hash_chain(const tb_chain *chain) {
   return hash;
 }
 
+static uint64_t mix_in_overlay(uint64_t hash, const tb_overlay *overlay) {
+  if (!overlay) return hash;
+  const size_t bytes = overlay->count * sizeof(float);
+  hash = mix_in_tokens(hash, (tombola_tokens){overlay->tokens, overlay->count});
+  hash = mix_in(mix_in(hash, overlay->biases, bytes), overlay->seen, bytes);
+  hash = mix_in(hash, overlay->counted, bytes);
+  return overlay->deductions ? mix_in(hash, overlay->deductions, bytes) : hash;
+}
+
 static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tb_history *history = &row->sequence->history;
@@ -35,6 +44,8 @@ static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
                               history->length,
                               history->length ? (uint32_t)history->tokens[history->length - 1] : 0,
                               params->allowed.ids != NULL,
+                              (uint32_t)settings->loop_period,
+                              (uint32_t)settings->loop_count,
                               (uint32_t)settings->min_tokens,
                               settings->ignore_stop_tokens,
                               (uint32_t)settings->max_tokens};
@@ -46,14 +57,12 @@ static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
 static uint64_t hash_state(const tb_row *row, const tb_row_plan *plan) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tombola_ranges banned = plan->params->banned;
-  const tb_overlay *overlay = plan->overlay;
   uint64_t hash =
       mix_in(hash_scalars(row, plan), banned.items, banned.count * sizeof *banned.items);
   hash = mix_in_tokens(hash, plan->params->allowed);
   hash = mix_in_tokens(hash, plan->forbidden);
-  hash = mix_in_tokens(hash, (tombola_tokens){overlay->tokens, overlay->count});
-  hash = mix_in(hash, overlay->biases, overlay->count * sizeof(float));
-  hash = mix_in(hash, overlay->counted, overlay->count * sizeof(float));
+  hash = mix_in_overlay(mix_in_overlay(hash, plan->overlay), plan->delta);
+  hash = mix_in_tokens(mix_in_tokens(hash, settings->thinking_start), settings->thinking_end);
   hash = mix_in_tokens(hash, settings->stop_tokens);
   for (size_t i = 0; i < settings->stop_sequences.count; i++)
     hash = mix_in_tokens(hash, settings->stop_sequences.items[i]);

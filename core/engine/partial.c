@@ -64,9 +64,10 @@ static void allow_for_lifts(const tb_row_plan *plan, const tb_overlay *overlay, 
                       overlay->counted[i]};
     if (plan->delta) tb_overlay_get(plan->delta, &entry);
     const float highest = entry.token > last.token ? last.logit : below_last;
-    const tb_mark lifted = {
-        tb_adjust(highest, entry.bias, entry.seen, entry.counted, &plan->params->penalties),
-        entry.token};
+    const float penalised =
+        tb_adjust(highest, entry.bias, entry.seen, entry.counted, &plan->params->penalties);
+    const tb_mark lifted = {tb_deduct(penalised, tb_overlay_deduction(plan->delta, entry.token)),
+                            entry.token};
     if (is_ahead(lifted, *best) && !is_listed(plan, entry.token) &&
         tb_next_allowed(plan, (uint32_t)entry.token) == (uint32_t)entry.token)
       *best = lifted;

@@ -6,6 +6,7 @@
 #include "core/engine/allowed.h"
 #include "core/engine/inputs.h"
 #include "core/engine/partial.h"
+#include "core/sequence/adjustments.h"
 #include "core/sequence/overlay.h"
 #include "core/sequence/patterns.h"
 #include "core/settings/check.h"
@@ -48,7 +49,7 @@ static void replace_if_empty(tb_row_plan *plan) {
                         .overlay = &tb_no_overlay};
 }
 
-/* Gives the plan rules of its own, with another allow-list. */
+/* Gives the plan parameters of its own, with another allow-list. */
 static bool allow_only(tb_row_plan *plan, tombola_tokens allowed, tb_arena *arena) {
   tb_sampling_params *params = TB_ARENA_NEW(arena, tb_sampling_params, 1);
   if (!params) return false;
@@ -59,21 +60,45 @@ static bool allow_only(tb_row_plan *plan, tombola_tokens allowed, tb_arena *aren
   return true;
 }
 
+/* Adds a token to an ascending list, in a copy, unless it is there. */
+static bool insert_token(tombola_tokens *list, int32_t token, tb_arena *arena) {
+  if (tb_is_among(*list, token)) return true;
+  int32_t *ids = TB_ARENA_NEW(arena, int32_t, list->count + 1);
+  if (!ids) return false;
+  const size_t place = tb_lower_bound(list->ids, list->count, token);
+  memcpy(ids, list->ids, place * sizeof *ids);
+  ids[place] = token;
+  memcpy(ids + place + 1, list->ids + place, (list->count - place) * sizeof *ids);
+  *list = (tombola_tokens){ids, list->count + 1};
+  return true;
+}
+
+static bool is_under_trie(const tb_branch *branch) {
+  return branch->sequence->catalog && !branch->thinking.is_open;
+}
+
+/* The token of thinking_start that a trie allows beside its own, or NULL. */
+static const int32_t *opening_token(const tb_branch *branch) {
+  const tombola_settings *settings = &branch->sequence->config.settings;
+  if (!settings->thinking_start.count) return NULL;
+  const tb_history history = tb_branch_history(branch);
+  return tb_opening_token(&branch->thinking, settings, &history);
+}
+
 static bool follow_trie(const tb_branch *branch, tb_arena *arena, tb_row_plan *plan) {
   static const int32_t none[1];
   tombola_tokens children = {none, 0};
   if (branch->node != TOMBOLA_NO_NODE &&
       !tb_catalog_children(branch->sequence->catalog, branch->node, arena, &children))
     return false;
+  const int32_t *opening = opening_token(branch);
+  if (opening && !insert_token(&children, *opening, arena)) return false;
   const tombola_tokens listed = plan->params->allowed;
   if (!listed.ids) return allow_only(plan, children, arena);
   int32_t *both = TB_ARENA_NEW(arena, int32_t, children.count);
   size_t count = 0;
-  for (size_t i = 0; both && i < children.count; i++) {
-    const size_t place = tb_lower_bound(listed.ids, listed.count, children.ids[i]);
-    if (place < listed.count && listed.ids[place] == children.ids[i])
-      both[count++] = listed.ids[place];
-  }
+  for (size_t i = 0; both && i < children.count; i++)
+    if (tb_is_among(listed, children.ids[i])) both[count++] = children.ids[i];
   return both && allow_only(plan, (tombola_tokens){both, count}, arena);
 }
 
@@ -121,12 +146,13 @@ static bool add_stop_test(tb_row_plan *plan, size_t others, tb_arena *arena) {
 /* Forbids the stop tokens before min_tokens, and comes after all else that forbids. As in vLLM,
  * they stay allowed if a mask or a trie has left nothing else. A search drops such a beam instead.
  */
-static bool forbid_stops(const tb_sequence *sequence, tb_token_list *forbidden, tb_row_plan *plan) {
+static bool forbid_stops(const tb_branch *branch, tb_token_list *forbidden, tb_row_plan *plan) {
+  const tb_sequence *sequence = branch->sequence;
   const tombola_tokens stops = sequence->config.settings.stop_tokens;
   const size_t others = forbidden->count;
   if (!tb_token_list_add(forbidden, stops.ids, stops.count)) return false;
   plan->forbidden = (tombola_tokens){forbidden->ids, forbidden->count};
-  if ((!plan->mask && !sequence->catalog) || tb_ranks_beams(&sequence->config.settings) ||
+  if ((!plan->mask && !is_under_trie(branch)) || tb_ranks_beams(&sequence->config.settings) ||
       forbidden->count == others)
     return true;
   if (tb_next_allowed(plan, 0) == plan->vocab_size)
@@ -136,29 +162,58 @@ static bool forbid_stops(const tb_sequence *sequence, tb_token_list *forbidden, 
   return true;
 }
 
-/* Adds all that forbids, biases or penalises to a plan that has its rules. */
+/* Leaves the plan one token, whatever forbids that. Only a trie cannot give way, since a sequence
+ * that left it could never finish. */
+static tombola_status force(const tb_branch *branch, const int32_t *token, tb_arena *arena,
+                            tb_row_plan *plan, tombola_error *error) {
+  if (is_under_trie(branch)) {
+    const int32_t *opening = opening_token(branch);
+    const bool is_child =
+        branch->node != TOMBOLA_NO_NODE &&
+        tb_catalog_next(branch->sequence->catalog, branch->node, *token) != TOMBOLA_NO_NODE;
+    if (!is_child && !(opening && *opening == *token))
+      return TB_INVALID(error,
+                        "forced_tokens: token %d, at position %zu, leads to no item of the trie",
+                        *token, tb_branch_output(branch).count);
+  }
+  tb_sampling_params *params = tb_arena_copy(arena, plan->params, 1, sizeof *params);
+  if (!params) return TB_NO_MEMORY(error);
+  tb_without_lists(params)->allowed = (tombola_tokens){token, 1};
+  plan->params = params;
+  plan->mask = NULL;
+  plan->mask_words = 0;
+  return TOMBOLA_OK;
+}
+
+/* Adds all that forbids, biases or penalises to a plan that has its parameters. */
 static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint32_t offset,
                                 tb_row_plan *plan, tombola_error *error) {
   const tombola_step *step = row->planner->envelope.step;
   const tb_sequence *sequence = row->sequence;
   tb_arena *arena = row->planner->arena;
+  if (row->first_mask != -1)
+    TB_TRY(tb_read_mask(step, row->first_mask + (row->first_mask < 0 ? 0 : offset), plan, error));
+  const int32_t *forced = tb_branch_forced_token(branch);
+  if (forced) return force(branch, forced, arena, plan, error);
   plan->overlay = &sequence->token_counts.overlay;
   plan->delta = branch->delta && branch->delta->count ? branch->delta : NULL;
   if (row->job->device_drafts)
     count_in_drafts(sequence->token_counts.penalty_window.window, branch->depth, plan);
   if (step->sequences) plan->log = &sequence->token_counts.log;
-  if (row->first_mask != -1)
-    TB_TRY(tb_read_mask(step, row->first_mask + (row->first_mask < 0 ? 0 : offset), plan, error));
   const tb_history history = tb_branch_history(branch);
   tb_token_list forbidden = {.arena = arena, .id_limit = plan->vocab_size};
+  if (tb_has_adjustments(&sequence->config) &&
+      !(tb_sequence_index_repeats(row->sequence) &&
+        tb_adjust_branch(branch, &forbidden, &plan->delta)))
+    return TB_NO_MEMORY(error);
   if (!tb_list_forbidden(&sequence->config, &history, &sequence->ngrams, branch->ngrams,
                          &forbidden) ||
-      (sequence->catalog && !follow_trie(branch, arena, plan)))
+      (is_under_trie(branch) && !follow_trie(branch, arena, plan)))
     return TB_NO_MEMORY(error);
   plan->forbidden = (tombola_tokens){forbidden.ids, forbidden.count};
   const uint32_t min_tokens = (uint32_t)sequence->config.settings.min_tokens;
   if (history.length - history.prompt_length < min_tokens &&
-      !forbid_stops(sequence, &forbidden, plan))
+      !forbid_stops(branch, &forbidden, plan))
     return TB_NO_MEMORY(error);
   if (history.id_limit > plan->vocab_size && !clip_ids(plan, plan->vocab_size, arena))
     return TB_NO_MEMORY(error);

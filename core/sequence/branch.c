@@ -1,15 +1,15 @@
 #include "core/sequence/branch.h"
 
-#include "core/sequence/patterns.h"
-
 void tb_branch_advance(tb_branch *branch, int32_t token) {
   const tb_sequence *sequence = branch->sequence;
-  branch->finish = tb_finish_after(&sequence->config, tb_branch_output(branch), token);
-  sequence->history.tokens[sequence->history.length + branch->depth++] = token;
-  if (!sequence->catalog || branch->node == TOMBOLA_NO_NODE) return;
-  branch->node = tb_catalog_next(sequence->catalog, branch->node, token);
-  if (branch->node != TOMBOLA_NO_NODE && tb_catalog_is_leaf(sequence->catalog, branch->node))
-    branch->finish = TOMBOLA_FINISH_TRIE_LEAF;
+  const uint32_t place = sequence->history.length + branch->depth++;
+  sequence->history.tokens[place] = token;
+  const tb_history history = tb_branch_history(branch);
+  tb_thinking_follow(&branch->thinking, &sequence->config.settings, &history, place);
+  if (sequence->catalog)
+    branch->node =
+        tb_walk_trie(sequence->catalog, &history, &branch->thinking, place, branch->node);
+  branch->finish = tb_sequence_finish_at(sequence, &history, &branch->thinking, branch->node);
 }
 
 bool tb_branch_extend(tb_branch *branch, int32_t token, tb_arena *arena) {

@@ -12,10 +12,11 @@ typedef struct tb_branch {
   tombola_finish finish;               /* of its last token */
   const tb_overlay *delta;             /* as in tb_row_plan */
   const struct tb_ngram_table *ngrams; /* of a beam's own tokens, under no_repeat_ngram; or NULL */
+  tb_thinking thinking;
 } tb_branch;
 
 static inline tb_branch tb_branch_of(const tb_sequence *sequence) {
-  return (tb_branch){sequence, 0, sequence->node, sequence->finish, NULL, NULL};
+  return (tb_branch){sequence, 0, sequence->node, sequence->finish, NULL, NULL, sequence->thinking};
 }
 
 static inline tb_history tb_branch_history(const tb_branch *branch) {
@@ -26,8 +27,17 @@ static inline tb_history tb_branch_history(const tb_branch *branch) {
 
 static inline tombola_tokens tb_branch_output(const tb_branch *branch) {
   const tb_history history = tb_branch_history(branch);
-  return (tombola_tokens){history.tokens + history.prompt_length,
-                          history.length - history.prompt_length};
+  return tb_output_of(&history);
+}
+
+/* The token that has to come next, by forced_tokens or because the thinking is cut short; or NULL.
+ */
+static inline const int32_t *tb_branch_forced_token(const tb_branch *branch) {
+  const tombola_settings *settings = &branch->sequence->config.settings;
+  const tb_history history = tb_branch_history(branch);
+  const size_t position = history.length - history.prompt_length;
+  if (position < settings->forced_tokens.count) return settings->forced_tokens.ids + position;
+  return branch->thinking.is_open ? tb_closing_token(&branch->thinking, settings, &history) : NULL;
 }
 
 /* Adds a token, but leaves the delta behind. The sequence has room for all the tokens before it. */

@@ -21,8 +21,8 @@ static bool copy_lists(tb_config *config) {
     void *items = tb_arena_copy(&config->lists, list.items, list.count, tb_list_item_size(which));
     if (!items) return false;
     tb_set_list(&config->settings, which, (tb_list){items, list.count});
-    if (which->type != TB_SETTING_PHRASES) continue;
-    for (tombola_tokens *phrase = items; phrase < (tombola_tokens *)items + list.count; phrase++) {
+    for (size_t i = 0; tb_has_phrases(which) && i < list.count; i++) {
+      tombola_tokens *phrase = tb_phrase_at(which, items, i);
       phrase->ids = tb_arena_copy(&config->lists, phrase->ids, phrase->count, sizeof *phrase->ids);
       if (!phrase->ids) return false;
     }
@@ -51,15 +51,16 @@ static tombola_status sort_biases(tb_config *config, tb_pair *pairs, tombola_err
   return TOMBOLA_OK;
 }
 
-static void sort_allowed(tb_config *config, tb_pair *pairs) {
-  tombola_tokens *allowed = &config->settings.allowed_tokens;
-  int32_t *ids = (int32_t *)allowed->ids;
-  for (size_t i = 0; i < allowed->count; i++) pairs[i] = (tb_pair){(uint32_t)ids[i], 0};
-  tb_sort_pairs(pairs, allowed->count);
+/* Sorts one of the config's own lists, and drops its duplicates. */
+static void sort_tokens(tombola_tokens *tokens, tb_pair *pairs) {
+  if (!tokens->count) return;
+  int32_t *ids = (int32_t *)tokens->ids;
+  for (size_t i = 0; i < tokens->count; i++) pairs[i] = (tb_pair){(uint32_t)ids[i], 0};
+  tb_sort_pairs(pairs, tokens->count);
   size_t distinct = 0;
-  for (size_t i = 0; i < allowed->count; i++)
+  for (size_t i = 0; i < tokens->count; i++)
     if (!i || pairs[i].key != pairs[i - 1].key) ids[distinct++] = (int32_t)pairs[i].key;
-  allowed->count = distinct;
+  tokens->count = distinct;
 }
 
 static tb_pair ban_of(int32_t token) { return (tb_pair){(uint32_t)token, (uint32_t)token + 1}; }
@@ -108,11 +109,13 @@ static tombola_status order_lists(tb_config *config, tombola_error *error) {
   size_t most = settings->banned_tokens.count + settings->banned_ranges.count +
                 settings->logit_bias.count + settings->bad_words.count;
   if (settings->allowed_tokens.count > most) most = settings->allowed_tokens.count;
+  if (settings->penalty_exempt.count > most) most = settings->penalty_exempt.count;
   if (!most) return TOMBOLA_OK;
   tb_pair *pairs = TB_ARENA_NEW(&config->lists, tb_pair, 2 * most);
   if (!pairs) return TB_NO_MEMORY(error);
   TB_TRY(sort_biases(config, pairs, error));
-  sort_allowed(config, pairs);
+  sort_tokens(&config->settings.allowed_tokens, pairs);
+  sort_tokens(&config->settings.penalty_exempt, pairs);
   return merge_bans(config, pairs) ? TOMBOLA_OK : TB_NO_MEMORY(error);
 }
 
@@ -129,6 +132,24 @@ static bool index_phrases(tombola_phrases phrases, size_t back, tb_arena *arena,
   }
   tb_sort_pairs(pairs, index->count);
   index->items = pairs;
+  return true;
+}
+
+/* Also raises look_back to what they read. */
+static bool index_sequence_biases(tb_config *config) {
+  const tombola_sequence_biases biases = config->settings.sequence_bias;
+  config->sequence_bias = (tb_pairs){0};
+  if (!biases.count) return true;
+  tb_pair *pairs = TB_ARENA_NEW(&config->lists, tb_pair, 2 * biases.count);
+  if (!pairs) return false;
+  for (uint32_t i = 0; i < biases.count; i++) {
+    const tombola_tokens phrase = biases.items[i].tokens;
+    const size_t lead = phrase.count - 1;
+    pairs[i] = (tb_pair){lead ? (uint32_t)phrase.ids[lead - 1] : TB_NO_LEAD, i};
+    if (lead > config->look_back) config->look_back = lead;
+  }
+  tb_sort_pairs(pairs, biases.count);
+  config->sequence_bias = (tb_pairs){pairs, biases.count};
   return true;
 }
 
@@ -160,6 +181,10 @@ static size_t longest_lead(tombola_phrases phrases, size_t least) {
   return least;
 }
 
+static void scale_bias(float *bias, float factor) {
+  if (*bias != -INFINITY) *bias = fminf(fmaxf(*bias * factor, -FLT_MAX), FLT_MAX);
+}
+
 /* A search adds its biases after dividing by the temperature, and an overlay adds them before.
  * It applies the repetition penalty itself. A sample of beams has the distribution of a plain draw.
  */
@@ -172,8 +197,10 @@ static void set_search_params(tb_config *config) {
   const float temperature = config->params.raw_temperature = config->params.chain.temperature;
   tombola_bias *biases = (tombola_bias *)config->settings.logit_bias.items;
   for (size_t i = 0; i < config->settings.logit_bias.count; i++)
-    if (biases[i].bias != -INFINITY)
-      biases[i].bias = fminf(fmaxf(biases[i].bias * temperature, -FLT_MAX), FLT_MAX);
+    scale_bias(&biases[i].bias, temperature);
+  tombola_sequence_bias *others = (tombola_sequence_bias *)config->settings.sequence_bias.items;
+  for (size_t i = 0; i < config->settings.sequence_bias.count; i++)
+    scale_bias(&others[i].bias, temperature);
 }
 
 /* The rules already have their lists. */
@@ -182,6 +209,7 @@ static tombola_status set_params(tb_config *config, tombola_error *error) {
   config->params.penalties =
       (tb_penalties){(float)settings->repetition_penalty, (float)settings->frequency_penalty,
                      (float)settings->presence_penalty};
+  tb_dry_set_scalars(&config->dry, settings);
   TB_TRY(tb_chain_compile(settings, &config->params.chain, error));
   config->has_draft_params = settings->draft_unconstrained || settings->draft_temperature >= 0 ||
                              settings->draft_min_p >= 0 || settings->draft_top_k >= 0 ||
@@ -209,6 +237,9 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   params->allowed = config->settings.allowed_tokens;
   if (params->allowed.ids || params->banned.count) params->version = tb_new_version();
   config->look_back = longest_lead(settings->stop_sequences, longest_lead(settings->bad_words, 0));
+  if (!index_sequence_biases(config) ||
+      !tb_dry_set_breakers(&config->dry, config->settings.dry_breakers, &config->lists))
+    return TB_NO_MEMORY(error);
   config->settings.beam_width = tb_widest_beam(settings);
   TB_TRY(set_params(config, error));
   if (config->settings.beam_width) set_search_params(config);

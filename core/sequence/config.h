@@ -5,15 +5,20 @@
 #include "core/base/arena.h"
 #include "core/base/sort.h"
 #include "core/draw/job.h"
+#include "core/sequence/dry.h"
+
+/* Stands for the last token but one of a phrase that has only one. No history has it. */
+#define TB_NO_LEAD ((uint32_t)INT32_MAX + 1)
 
 /* Starts zeroed, and may be moved. */
 typedef struct tb_config {
-  tombola_settings settings; /* logit_bias is in the order of its tokens */
+  tombola_settings settings; /* logit_bias, allowed_tokens and penalty_exempt are sorted */
   tb_sampling_params params, draft_params;
   bool has_draft_params; /* Without them, the drafter has the target's. */
   /* The numbers of phrases, sorted by the token that they are matched from: a stop sequence's last,
-   * and a bad word's last but one. A bad word of one token is a ban. */
-  tb_pairs stop_sequences, bad_words;
+   * and the others' last but one. A bad word of one token is a ban, and so is left out. */
+  tb_pairs stop_sequences, bad_words, sequence_bias;
+  tb_dry dry;
   uint32_t id_limit; /* above every token id in the settings */
   size_t look_back;  /* how many of the history's last tokens its phrases read */
   /* The lists never change, so configs of one set of sequences may share them. */

@@ -4,7 +4,7 @@
 
 tb_overlay tb_overlay_in(void *memory, size_t capacity) {
   float *numbers = (float *)((int32_t *)memory + capacity);
-  return (tb_overlay){0, memory, numbers, numbers + capacity, numbers + 2 * capacity};
+  return (tb_overlay){0, memory, numbers, numbers + capacity, numbers + 2 * capacity, NULL};
 }
 
 tb_overlay *tb_overlay_new(size_t count, tb_arena *arena) {
@@ -46,6 +46,12 @@ static bool find(const tb_overlay *overlay, int32_t token, size_t *index) {
 void tb_overlay_get(const tb_overlay *overlay, tb_entry *entry) {
   size_t index;
   if (find(overlay, entry->token, &index)) *entry = entry_at(overlay, index);
+}
+
+float tb_overlay_deduction(const tb_overlay *overlay, int32_t token) {
+  size_t index;
+  const bool has_one = overlay && overlay->deductions && find(overlay, token, &index);
+  return has_one ? overlay->deductions[index] : 0;
 }
 
 void tb_overlay_set(tb_overlay *overlay, tb_entry entry) {
@@ -92,7 +98,10 @@ bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena
   const size_t count = tb_lower_bound((*overlay)->tokens, (*overlay)->count, (int32_t)limit);
   if (count == (*overlay)->count) return true;
   tb_overlay *part = tb_overlay_new(count, arena);
-  if (part) move_entries(part, 0, *overlay, 0, count);
+  if (part) {
+    move_entries(part, 0, *overlay, 0, count);
+    part->deductions = (*overlay)->deductions;
+  }
   *overlay = part;
   return part;
 }

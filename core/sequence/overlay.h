@@ -1,4 +1,5 @@
-/* Reading and changing overlays. Whoever adds to one has made the room. */
+/* Reading and changing overlays. The caller reserves the memory for any entry that it adds. Only
+ * tb_overlay_deduction and tb_overlay_clip know of deductions, which come last. */
 #ifndef TOMBOLA_CORE_SEQUENCE_OVERLAY_H
 #define TOMBOLA_CORE_SEQUENCE_OVERLAY_H
 
@@ -11,7 +12,7 @@ typedef struct tb_entry {
 } tb_entry;
 
 static inline bool tb_entry_has_effect(tb_entry entry) {
-  return entry.seen != 0 || entry.bias != 0;
+  return entry.seen != 0 || entry.counted != 0 || entry.bias != 0;
 }
 
 /* An empty overlay, in memory that has room for `capacity` entries. */
@@ -25,6 +26,9 @@ void tb_overlay_copy(tb_overlay *to, const tb_overlay *from);
 
 /* Leaves *entry alone if the overlay lacks its token. */
 void tb_overlay_get(const tb_overlay *overlay, tb_entry *entry);
+
+/* 0 if the overlay is NULL, or has none for the token. */
+float tb_overlay_deduction(const tb_overlay *overlay, int32_t token);
 
 /* These move the later entries along; a draw reads every entry anyway. */
 void tb_overlay_set(tb_overlay *overlay, tb_entry entry);
@@ -45,7 +49,7 @@ const tb_overlay *tb_overlay_sum(const tb_overlay *base, float sign, const tb_ov
                                  tb_arena *arena);
 
 /* Leaves out the tokens from `limit` on, if *overlay (or NULL) has any. The rest is a copy, since a
- * tally's own entries move when it makes room. False if memory runs out. */
+ * sequence's own entries move as they grow. False if memory runs out. */
 bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena);
 
 #endif

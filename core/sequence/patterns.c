@@ -2,8 +2,7 @@
 
 #include "core/settings/search.h"
 
-/* Whether `tokens` ends with all of the phrase but its last token. */
-static bool leads_up_to(tombola_tokens tokens, tombola_tokens phrase) {
+bool tb_leads_up_to(tombola_tokens tokens, tombola_tokens phrase) {
   const size_t lead = phrase.count - 1;
   return lead <= tokens.count &&
          !memcmp(tokens.ids + tokens.count - lead, phrase.ids, lead * sizeof *phrase.ids);
@@ -15,7 +14,8 @@ static tombola_finish finish_at_length(const tombola_settings *settings, size_t 
              : TOMBOLA_FINISH_RUNNING;
 }
 
-tombola_finish tb_finish_after(const tb_config *config, tombola_tokens output, int32_t token) {
+/* The stop that `token` would be after this output, if any. */
+static tombola_finish stop_at(const tb_config *config, tombola_tokens output, int32_t token) {
   const tombola_settings *settings = &config->settings;
   const bool is_early = output.count < (size_t)settings->min_tokens;
   /* A stop token comes early only where nothing else was allowed, and never does in a search. */
@@ -26,16 +26,23 @@ tombola_finish tb_finish_after(const tb_config *config, tombola_tokens output, i
   if (!is_early) {
     const tb_pairs alike = tb_pairs_with(config->stop_sequences, (uint32_t)token);
     for (size_t i = 0; i < alike.count; i++)
-      if (leads_up_to(output, settings->stop_sequences.items[alike.items[i].value]))
+      if (tb_leads_up_to(output, settings->stop_sequences.items[alike.items[i].value]))
         return TOMBOLA_FINISH_STOP_SEQUENCE;
   }
-  return finish_at_length(settings, output.count + 1);
+  return TOMBOLA_FINISH_RUNNING;
 }
 
-tombola_finish tb_finish_of(const tb_config *config, tombola_tokens output) {
-  if (!output.count) return finish_at_length(&config->settings, 0);
-  output.count--;
-  return tb_finish_after(config, output, output.ids[output.count]);
+tombola_finish tb_finish_of(const tb_config *config, const tb_history *history,
+                            const tb_thinking *thinking) {
+  const tombola_settings *settings = &config->settings;
+  const tombola_tokens output = tb_output_of(history);
+  if (!output.count) return finish_at_length(settings, 0);
+  const tombola_tokens before = {output.ids, output.count - 1};
+  const tombola_finish stop = stop_at(config, before, output.ids[before.count]);
+  if (stop) return stop;
+  if (settings->loop_period && tb_ends_in_loop(thinking, settings, history))
+    return TOMBOLA_FINISH_LOOP;
+  return finish_at_length(settings, output.count);
 }
 
 static bool list_bad_words(const tb_config *config, tombola_tokens history, tb_token_list *list) {
@@ -43,21 +50,36 @@ static bool list_bad_words(const tb_config *config, tombola_tokens history, tb_t
   const tb_pairs alike = tb_pairs_with(config->bad_words, (uint32_t)history.ids[history.count - 1]);
   for (size_t i = 0; i < alike.count; i++) {
     const tombola_tokens word = config->settings.bad_words.items[alike.items[i].value];
-    if (leads_up_to(history, word) && !tb_token_list_add(list, word.ids + word.count - 1, 1))
+    if (tb_leads_up_to(history, word) && !tb_token_list_add(list, word.ids + word.count - 1, 1))
       return false;
   }
+  return true;
+}
+
+static bool list_ngrams(const tombola_settings *settings, const tb_history *history,
+                        const tb_ngram_index *ngrams, const tb_ngram_table *beam,
+                        tb_token_list *list) {
+  const size_t size = (size_t)settings->no_repeat_ngram, others = list->count;
+  /* Only a search has an index or a beam, and it has no window. */
+  const tombola_tokens seen = tb_last_tokens(history, (uint32_t)settings->no_repeat_ngram_window);
+  if (seen.count < size) return true;
+  const tombola_tokens lead = {seen.ids + seen.count - (size - 1), size - 1};
+  const tombola_tokens before_beam = {seen.ids, seen.count - (beam ? beam->depth : 0)};
+  if (!tb_list_repeats(before_beam, lead, ngrams, list) ||
+      (beam && !tb_ngram_table_list(beam, lead.ids, list)))
+    return false;
+  tb_token_list_remove(list, others, settings->penalty_exempt);
   return true;
 }
 
 bool tb_list_forbidden(const tb_config *config, const tb_history *history,
                        const tb_ngram_index *ngrams, const tb_ngram_table *beam,
                        tb_token_list *forbidden) {
-  const tombola_tokens all = {history->tokens, history->length};
-  if (config->bad_words.count && !list_bad_words(config, all, forbidden)) return false;
-  const size_t size = (size_t)config->settings.no_repeat_ngram;
-  if (!size || all.count < size) return true;
-  const tombola_tokens lead = {all.ids + all.count - (size - 1), size - 1};
-  const tombola_tokens before_beam = {all.ids, all.count - (beam ? beam->depth : 0)};
-  return tb_list_repeats(before_beam, lead, ngrams, forbidden) &&
-         (!beam || tb_ngram_table_list(beam, lead.ids, forbidden));
+  const tombola_settings *settings = &config->settings;
+  if (config->bad_words.count) {
+    const tombola_tokens all = {history->tokens, history->length};
+    const tombola_tokens seen = settings->bad_words_in_prompt ? all : tb_output_of(history);
+    if (!list_bad_words(config, seen, forbidden)) return false;
+  }
+  return !settings->no_repeat_ngram || list_ngrams(settings, history, ngrams, beam, forbidden);
 }

@@ -6,10 +6,14 @@
 #include "core/sequence/config.h"
 #include "core/sequence/history.h"
 #include "core/sequence/ngrams.h"
+#include "core/sequence/thinking.h"
 
-/* Why a sequence with this output has ended; or would, with `token` after it. */
-tombola_finish tb_finish_of(const tb_config *config, tombola_tokens output);
-tombola_finish tb_finish_after(const tb_config *config, tombola_tokens output, int32_t token);
+/* Whether `tokens` ends with all of the phrase but its last token. */
+bool tb_leads_up_to(tombola_tokens tokens, tombola_tokens phrase);
+
+/* Why a sequence with this history has ended, if it has, its trie aside. */
+tombola_finish tb_finish_of(const tb_config *config, const tb_history *history,
+                            const tb_thinking *thinking);
 
 /* Adds the tokens that would complete a bad word or repeat an n-gram. `beam`, unless it is NULL,
  * has the n-grams that end in the history's last tokens. False if memory runs out. */

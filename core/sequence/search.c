@@ -150,7 +150,8 @@ tb_branch tb_search_beam(const tb_sequence *sequence, uint32_t beam) {
                      search->now.nodes[beam],
                      TOMBOLA_FINISH_RUNNING,
                      NULL,
-                     size ? &search->ngrams.tables[beam] : NULL};
+                     size ? &search->ngrams.tables[beam] : NULL,
+                     {0}};
 }
 
 /* ---- Deciding a step ----------------------------------------------------------------------- */
@@ -298,7 +299,7 @@ bool tb_search_endings(const tb_sequence *sequence, const tb_beam_state *beam_st
     const tb_hypothesis *hypothesis = &beam_state->hypotheses[i];
     retrace(sequence, hypothesis->last, hypothesis->depth, hypothesis->depth);
     const tb_branch branch = {
-        sequence, hypothesis->depth, hypothesis->node, hypothesis->finish, NULL, NULL};
+        sequence, hypothesis->depth, hypothesis->node, hypothesis->finish, NULL, NULL, {0}};
     if (!tb_branch_ending(&branch, arena, &items[i])) return false;
     items[i].score = hypothesis->score;
     items[i].ranked_score = hypothesis->ranked_score;

@@ -6,22 +6,43 @@
 #include "core/sequence/patterns.h"
 #include "core/settings/check.h"
 
-static void settle_finish(tb_sequence *sequence) {
-  sequence->finish = sequence->catalog && tb_catalog_is_leaf(sequence->catalog, sequence->node)
-                         ? TOMBOLA_FINISH_TRIE_LEAF
-                         : tb_finish_of(&sequence->config, tb_sequence_state(sequence).output);
+tombola_finish tb_sequence_finish_at(const tb_sequence *sequence, const tb_history *history,
+                                     const tb_thinking *thinking, tb_node node) {
+  if (sequence->catalog && node != TOMBOLA_NO_NODE && tb_catalog_is_leaf(sequence->catalog, node))
+    return TOMBOLA_FINISH_TRIE_LEAF;
+  return tb_finish_of(&sequence->config, history, thinking);
 }
 
-/* Moves *node along tokens that are at `position` in the output. */
-static tombola_status follow_trie(const tb_catalog *catalog, tombola_tokens tokens, size_t position,
-                                  tb_node *node, tombola_error *error) {
-  for (size_t i = 0; catalog && i < tokens.count; i++) {
-    *node = tb_catalog_next(catalog, *node, tokens.ids[i]);
-    if (*node == TOMBOLA_NO_NODE)
-      return TB_INVALID(error, "output: token %d, at position %zu, leads to no item of the trie",
-                        tokens.ids[i], position + i);
-  }
-  return TOMBOLA_OK;
+static void settle_finish(tb_sequence *sequence) {
+  sequence->finish =
+      tb_sequence_finish_at(sequence, &sequence->history, &sequence->thinking, sequence->node);
+}
+
+/* As tb_walk_trie, but refuses a history that leaves the trie, unless it is for thinking_start. */
+static tombola_status follow_trie(const tb_catalog *catalog, const tombola_settings *settings,
+                                  const tb_history *history, const tb_thinking *thinking,
+                                  uint32_t from, tb_node *node, tombola_error *error) {
+  if (!catalog) return TOMBOLA_OK;
+  *node = tb_walk_trie(catalog, history, thinking, from, *node);
+  if (*node != TOMBOLA_NO_NODE || tb_opening_token(thinking, settings, history)) return TOMBOLA_OK;
+  uint32_t place =
+      thinking->since > history->prompt_length ? thinking->since : history->prompt_length;
+  for (tb_node at = TB_ROOT;
+       (at = tb_catalog_next(catalog, at, history->tokens[place])) != TOMBOLA_NO_NODE;)
+    place++;
+  return TB_INVALID(error, "output: token %d, at position %u, leads to no item of the trie",
+                    history->tokens[place], place - history->prompt_length);
+}
+
+/* Works out the sequence's thinking and its node from all of its history, under these settings. */
+static tombola_status read_history(const tb_sequence *sequence, const tombola_settings *settings,
+                                   tb_thinking *thinking, tb_node *node, tombola_error *error) {
+  const tb_history *history = &sequence->history;
+  *thinking = (tb_thinking){0};
+  *node = TB_ROOT;
+  tb_thinking_follow(thinking, settings, history, 0);
+  return follow_trie(sequence->catalog, settings, history, thinking, history->prompt_length, node,
+                     error);
 }
 
 tombola_status tb_open_catalog_of(const tombola_state *state, tb_registry *registry,
@@ -84,8 +105,8 @@ tombola_status tb_sequence_set_history(tb_sequence *sequence, const tombola_stat
 tombola_status tb_sequence_set_position(tb_sequence *sequence, const tombola_state *state,
                                         tombola_error *error) {
   sequence->sample_index = state->sample_index;
-  sequence->node = TB_ROOT;
-  TB_TRY(follow_trie(sequence->catalog, state->output, 0, &sequence->node, error));
+  TB_TRY(read_history(sequence, &sequence->config.settings, &sequence->thinking, &sequence->node,
+                      error));
   settle_finish(sequence);
   return TOMBOLA_OK;
 }
@@ -114,12 +135,14 @@ tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source
   sequence->finish = source->finish;
   if (source->catalog) sequence->catalog = tb_catalog_hold(source->catalog);
   sequence->node = source->node;
+  sequence->thinking = source->thinking;
   return tb_token_counts_copy(&sequence->token_counts, &source->token_counts) ? TOMBOLA_OK
                                                                               : TB_NO_MEMORY(error);
 }
 
 void tb_sequence_free(tb_sequence *sequence) {
   tb_ngram_index_free(&sequence->ngrams);
+  tb_repeat_index_free(&sequence->repeats);
   tb_config_free(&sequence->config);
   tb_token_counts_free(&sequence->token_counts);
   tb_free(sequence->history.tokens);
@@ -132,6 +155,10 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   tombola_status status = tb_config_set(&config, settings ? settings : &tb_default_settings, error);
   if (!status && config.settings.beam_width)
     status = TB_INVALID(error, "an update cannot set beam_width; add a search instead");
+  tb_thinking thinking = sequence->thinking;
+  tb_node node = sequence->node;
+  if (!status && !tb_same_thinking(&config.settings, &sequence->config.settings))
+    status = read_history(sequence, &config.settings, &thinking, &node, error);
   if (!status && !tb_token_counts_update(&sequence->token_counts, &sequence->config, &config,
                                          &sequence->history, scratch))
     status = TB_NO_MEMORY(error);
@@ -141,6 +168,9 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   }
   tb_config_free(&sequence->config);
   sequence->config = config;
+  sequence->thinking = thinking;
+  sequence->node = node;
+  if (!tb_dry_is_on(&config.dry)) tb_repeat_index_free(&sequence->repeats);
   if (tb_has_seed(settings)) sequence->seed = settings->seed;
   settle_finish(sequence);
   return TOMBOLA_OK;
@@ -157,17 +187,30 @@ void tb_sequence_push(tb_sequence *sequence, int32_t token) {
   sequence->history.tokens[sequence->history.length++] = token;
   tb_token_counts_add_last(&sequence->token_counts, &sequence->history);
   raise_id_limits(sequence, (uint32_t)token + 1);
-  if (sequence->catalog) sequence->node = tb_catalog_next(sequence->catalog, sequence->node, token);
+  const tb_history *history = &sequence->history;
+  tb_thinking_follow(&sequence->thinking, &sequence->config.settings, history, history->length - 1);
+  if (sequence->catalog)
+    sequence->node = tb_walk_trie(sequence->catalog, history, &sequence->thinking,
+                                  history->length - 1, sequence->node);
   settle_finish(sequence);
 }
 
+bool tb_sequence_index_repeats(tb_sequence *sequence) {
+  /* A temporary sequence lasts one step, and reading its history costs less than indexing it. */
+  return !tb_dry_is_on(&sequence->config.dry) || sequence->is_temporary ||
+         tb_repeat_index_update(&sequence->repeats, sequence->config.dry.limits,
+                                &sequence->history);
+}
+
 /* Makes the history longer or shorter. Any new tokens are already in place. */
-static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_node node,
-                                 tb_arena *scratch, tombola_error *error) {
+static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_thinking thinking,
+                                 tb_node node, tb_arena *scratch, tombola_error *error) {
   if (!tb_token_counts_resize(&sequence->token_counts, &sequence->config, &sequence->history,
                               length, scratch))
     return TB_NO_MEMORY(error);
+  tb_repeat_index_truncate(&sequence->repeats, &sequence->history, length);
   sequence->history.length = length;
+  sequence->thinking = thinking;
   sequence->node = node;
   settle_finish(sequence);
   return TOMBOLA_OK;
@@ -179,11 +222,15 @@ tombola_status tb_sequence_append(tb_sequence *sequence, tombola_tokens tokens, 
   uint32_t id_limit = 0;
   TB_TRY(tb_tokens_check("output", tokens, TOMBOLA_MAX_VOCAB_SIZE, &id_limit, error));
   raise_id_limits(sequence, id_limit);
-  tb_node node = sequence->node;
-  TB_TRY(follow_trie(sequence->catalog, tokens, tb_sequence_position(sequence), &node, error));
+  const tombola_settings *settings = &sequence->config.settings;
+  const uint32_t from = sequence->history.length;
   tb_history longer = sequence->history;
   extend(&longer, tokens);
-  return set_length(sequence, longer.length, node, scratch, error);
+  tb_thinking thinking = sequence->thinking;
+  tb_thinking_follow(&thinking, settings, &longer, from);
+  tb_node node = sequence->node;
+  TB_TRY(follow_trie(sequence->catalog, settings, &longer, &thinking, from, &node, error));
+  return set_length(sequence, longer.length, thinking, node, scratch, error);
 }
 
 tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb_arena *scratch,
@@ -192,10 +239,15 @@ tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb
   if (position > current)
     return TB_FAIL(error, TOMBOLA_WRONG_POSITION,
                    "cannot truncate to %u tokens: the output has only %u", position, current);
-  const tombola_tokens kept = {tb_sequence_state(sequence).output.ids, position};
+  const tombola_settings *settings = &sequence->config.settings;
+  tb_history shorter = sequence->history;
+  shorter.length = shorter.prompt_length + position;
+  tb_thinking thinking = sequence->thinking;
+  tb_thinking_truncate(&thinking, settings, &shorter);
   tb_node node = TB_ROOT;
-  TB_TRY(follow_trie(sequence->catalog, kept, 0, &node, error));
-  return set_length(sequence, sequence->history.prompt_length + position, node, scratch, error);
+  TB_TRY(follow_trie(sequence->catalog, settings, &shorter, &thinking, shorter.prompt_length, &node,
+                     error));
+  return set_length(sequence, shorter.length, thinking, node, scratch, error);
 }
 
 tombola_status tb_sequence_check_ids(tb_sequence *sequence, uint32_t vocab_size,
@@ -222,7 +274,7 @@ tombola_state tb_sequence_state(const tb_sequence *sequence) {
   return (tombola_state){
       .settings = &sequence->config.settings,
       .prompt = {history->tokens, history->prompt_length},
-      .output = {history->tokens + history->prompt_length, tb_sequence_position(sequence)},
+      .output = tb_output_of(history),
       .sample_index = sequence->sample_index,
   };
 }

@@ -3,6 +3,7 @@
 #define TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 
 #include "core/sequence/ngrams.h"
+#include "core/sequence/thinking.h"
 #include "core/sequence/token_counts.h"
 #include "core/trie/catalog.h"
 
@@ -17,13 +18,16 @@ typedef struct tb_sequence {
   tb_token_counts token_counts;
   tombola_finish finish;
   tb_catalog *catalog; /* NULL if it follows no trie */
+  /* The root while it is thinking; TOMBOLA_NO_NODE within a thinking_start that the trie lacks. */
   tb_node node;
+  tb_thinking thinking;
+  tb_repeat_index repeats;  /* for DRY; it catches up when a row is planned */
   struct tb_search *search; /* NULL unless it has a beam_width; its set creates and frees it */
   uint32_t beam_id_limit;   /* above every token that a beam of the search has had */
   tb_ngram_index ngrams;    /* empty except in a search, whose history never changes */
   size_t counted_bytes;     /* its part of its set's bytes */
   bool moving;              /* between plan and commit: a row of this step will append to it */
-  bool is_temporary; /* a stateless row's: no token is ever pushed, so its tally never grows */
+  bool is_temporary; /* a stateless row's: no token is ever pushed, so its counts never grow */
 } tb_sequence;
 
 /* The calls that take `scratch` may reset it, and keep nothing in it. */
@@ -59,6 +63,27 @@ tombola_status tb_sequence_truncate(tb_sequence *sequence, uint32_t position, tb
 /* Makes room for more tokens, so that pushing them cannot fail. */
 tombola_status tb_sequence_reserve(tb_sequence *sequence, uint32_t tokens, tombola_error *error);
 void tb_sequence_push(tb_sequence *sequence, int32_t token);
+
+/* Brings DRY's index up to date. False if memory runs out. */
+bool tb_sequence_index_repeats(tb_sequence *sequence);
+
+/* The node of a history whose first `from` tokens, the prompt at least, led to `node`. A trie walks
+ * only the output after the last block of thinking. */
+static inline tb_node tb_walk_trie(const tb_catalog *catalog, const tb_history *history,
+                                   const tb_thinking *thinking, uint32_t from, tb_node node) {
+  if (thinking->is_open) return TB_ROOT;
+  if (thinking->since > from) {
+    from = thinking->since;
+    node = TB_ROOT;
+  }
+  for (; from < history->length && node != TOMBOLA_NO_NODE; from++)
+    node = tb_catalog_next(catalog, node, history->tokens[from]);
+  return node;
+}
+
+/* Why the sequence would have ended with this history, and what follows from it. */
+tombola_finish tb_sequence_finish_at(const tb_sequence *sequence, const tb_history *history,
+                                     const tb_thinking *thinking, tb_node node);
 
 /* Refuses, by name, a token id of the settings, the output, a beam or the trie that is outside
  * the vocabulary. */

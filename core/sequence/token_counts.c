@@ -3,6 +3,7 @@
 #include "core/base/id_order.h"
 #include "core/base/memory.h"
 #include "core/sequence/overlay.h"
+#include "core/sequence/token_list.h"
 
 enum {
   /* Up to this many tokens come or go one by one, which keeps a GPU's copy of the overlay in use.
@@ -18,11 +19,14 @@ static tb_penalty_window penalty_window_of(const tb_config *config) {
   const bool counts_prompt = counts && config->settings.penalize_prompt;
   /* A window of -1 becomes one that no history fills. */
   const uint32_t window = repeats || counts ? (uint32_t)config->settings.penalty_window : 0;
-  return (tb_penalty_window){window, repeats || counts_prompt, counts_prompt};
+  if (!window) return (tb_penalty_window){0};
+  return (tb_penalty_window){window,
+                             repeats ? config->settings.repetition_in_prompt : counts_prompt,
+                             counts_prompt, config->settings.penalty_exempt};
 }
 
-static uint32_t first_counted(tb_penalty_window penalty_window, const tb_history *history) {
-  return penalty_window.counts_prompt ? 0 : history->prompt_length;
+static bool reads_prompt(tb_penalty_window penalty_window) {
+  return penalty_window.sees_prompt || penalty_window.counts_prompt;
 }
 
 /* ---- Memory ---- */
@@ -81,12 +85,16 @@ static void start_version(tb_token_counts *token_counts, uint64_t last_version) 
 static bool changed_entry(const tb_token_counts *token_counts, const tb_overlay *delta,
                           const tb_history *history, uint32_t place, float change,
                           tb_entry *entry) {
-  if (place < history->prompt_length && !token_counts->penalty_window.sees_prompt) return false;
+  const tb_penalty_window *looks_at = &token_counts->penalty_window;
+  const bool is_output = place >= history->prompt_length;
+  if ((!is_output && !reads_prompt(*looks_at)) ||
+      tb_is_among(looks_at->exempt, history->tokens[place]))
+    return false;
   *entry = (tb_entry){.token = history->tokens[place]};
   tb_overlay_get(&token_counts->overlay, entry);
   if (delta) tb_overlay_get(delta, entry);
-  entry->seen += change;
-  if (place >= first_counted(token_counts->penalty_window, history)) entry->counted += change;
+  if (is_output || looks_at->sees_prompt) entry->seen += change;
+  if (is_output || looks_at->counts_prompt) entry->counted += change;
   return true;
 }
 
@@ -136,8 +144,8 @@ bool tb_token_counts_add_draft(const tb_token_counts *token_counts, const tb_his
 static uint32_t window_start(tb_penalty_window penalty_window, const tb_history *history,
                              uint32_t length) {
   const uint32_t start = length > penalty_window.window ? length - penalty_window.window : 0;
-  return penalty_window.sees_prompt || start > history->prompt_length ? start
-                                                                      : history->prompt_length;
+  return reads_prompt(penalty_window) || start > history->prompt_length ? start
+                                                                        : history->prompt_length;
 }
 
 /* Counts tokens in the `size` entries that `slots` name, none of which has its token yet. Only
@@ -183,16 +191,34 @@ static tb_overlay *count_by_id(tombola_tokens tokens, size_t uncounted, uint32_t
   return counts;
 }
 
+static void drop_exempt(tb_overlay *counts, tombola_tokens exempt) {
+  const uint32_t count = counts->count;
+  counts->count = 0;
+  for (uint32_t i = 0; i < count; i++)
+    if (!tb_is_among(exempt, counts->tokens[i]))
+      tb_overlay_push(counts,
+                      (tb_entry){counts->tokens[i], 0, counts->seen[i], counts->counted[i]});
+}
+
 /* Of the history's tokens from `begin` to `end`. */
 static const tb_overlay *counts_of(tb_penalty_window penalty_window, const tb_history *history,
                                    uint32_t begin, uint32_t end, tb_arena *scratch) {
   if (begin == end) return &tb_no_overlay;
   const tombola_tokens tokens = {history->tokens + begin, end - begin};
-  const uint32_t first = first_counted(penalty_window, history), split = first < end ? first : end;
-  const size_t uncounted = split > begin ? split - begin : 0;
-  return tokens.count >= history->id_limit
-             ? count_by_id(tokens, uncounted, history->id_limit, scratch)
-             : count_by_rank(tokens, uncounted, scratch);
+  const uint32_t split = history->prompt_length < end ? history->prompt_length : end;
+  const bool differ = penalty_window.sees_prompt != penalty_window.counts_prompt;
+  const size_t uncounted = differ && split > begin ? split - begin : 0;
+  tb_overlay *counts = tokens.count >= history->id_limit
+                           ? count_by_id(tokens, uncounted, history->id_limit, scratch)
+                           : count_by_rank(tokens, uncounted, scratch);
+  if (!counts) return NULL;
+  if (!penalty_window.sees_prompt) { /* Then it is `counted` that has the prompt, if either has. */
+    float *with_prompt = counts->seen;
+    counts->seen = counts->counted;
+    counts->counted = with_prompt;
+  }
+  if (penalty_window.exempt.count) drop_exempt(counts, penalty_window.exempt);
+  return counts;
 }
 
 static const tb_overlay *biases_of(const tb_config *config, tb_arena *scratch) {
@@ -234,23 +260,27 @@ bool tb_token_counts_has_window_of(const tb_token_counts *token_counts, const tb
   const tb_penalty_window penalty_window = penalty_window_of(config);
   return penalty_window.window == token_counts->penalty_window.window &&
          penalty_window.sees_prompt == token_counts->penalty_window.sees_prompt &&
-         penalty_window.counts_prompt == token_counts->penalty_window.counts_prompt;
+         penalty_window.counts_prompt == token_counts->penalty_window.counts_prompt &&
+         tb_same_tokens(penalty_window.exempt, token_counts->penalty_window.exempt);
 }
 
 bool tb_token_counts_update(tb_token_counts *token_counts, const tb_config *old,
                             const tb_config *config, const tb_history *history, tb_arena *scratch) {
   if (!tb_token_counts_has_window_of(token_counts, config))
     return tb_token_counts_build(token_counts, config, history, scratch);
+  /* It is the same as before, but its list of exempt tokens has moved. */
+  const tb_penalty_window penalty_window = penalty_window_of(config);
   const tombola_biases before = old->settings.logit_bias, after = config->settings.logit_bias;
   if (before.count == after.count &&
-      (!after.count || !memcmp(before.items, after.items, after.count * sizeof *after.items)))
+      (!after.count || !memcmp(before.items, after.items, after.count * sizeof *after.items))) {
+    token_counts->penalty_window = penalty_window;
     return true;
+  }
   tb_arena_reset(scratch);
   const tb_overlay *counts =
       tb_overlay_sum(&token_counts->overlay, -1, biases_of(old, scratch), scratch);
-  return replace_entries(token_counts,
-                         tb_overlay_sum(counts, 1, biases_of(config, scratch), scratch),
-                         token_counts->penalty_window);
+  return replace_entries(
+      token_counts, tb_overlay_sum(counts, 1, biases_of(config, scratch), scratch), penalty_window);
 }
 
 /* Adds the tokens from one place up to the other, or takes them away if the other comes first. */

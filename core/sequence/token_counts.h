@@ -9,7 +9,9 @@
 /* Which tokens of the history the penalties look at. */
 typedef struct tb_penalty_window {
   uint32_t window; /* the last this many; 0 when no penalty is on */
+  /* Whether an entry's `seen` and its `counted` include the prompt. */
   bool sees_prompt, counts_prompt;
+  tombola_tokens exempt; /* never seen or counted; ascending, and in the config's memory */
 } tb_penalty_window;
 
 /* Starts zeroed, and may be moved. */
@@ -20,10 +22,10 @@ typedef struct tb_token_counts {
   tb_penalty_window penalty_window;
 } tb_token_counts;
 
-/* A call that returns false has run out of memory, and leaves the tally as it was. One that takes
- * `scratch` may reset it. */
+/* A call that returns false has run out of memory, and leaves the counts as they were. One that
+ * takes `scratch` may reset it. */
 
-/* Counts a whole history, reusing the tally's memory. */
+/* Counts a whole history, reusing the memory of the counts. */
 bool tb_token_counts_build(tb_token_counts *token_counts, const tb_config *config,
                            const tb_history *history, tb_arena *scratch);
 bool tb_token_counts_copy(tb_token_counts *token_counts, const tb_token_counts *source);
@@ -39,11 +41,13 @@ bool tb_token_counts_update(tb_token_counts *token_counts, const tb_config *old,
 bool tb_token_counts_resize(tb_token_counts *token_counts, const tb_config *config,
                             const tb_history *history, uint32_t length, tb_arena *scratch);
 
-/* Makes room for `tokens` calls of the next, whose history has just gained its last token. */
+/* Reserves memory, so that this many calls of tb_token_counts_add_last cannot fail. */
 bool tb_token_counts_reserve(tb_token_counts *token_counts, size_t tokens);
+
+/* Counts the token that the history has just gained. */
 void tb_token_counts_add_last(tb_token_counts *token_counts, const tb_history *history);
 
-/* The history runs on into draft tokens, which the tally has not counted, and `delta` (or NULL) is
+/* The history runs on into draft tokens, which have not been counted, and `delta` (or NULL) is
  * the effect of all but the last. Makes it the effect of them all. */
 bool tb_token_counts_add_draft(const tb_token_counts *token_counts, const tb_history *history,
                                tb_arena *arena, const tb_overlay **delta);

@@ -30,3 +30,16 @@ bool tb_token_list_add(tb_token_list *list, const int32_t *ids, size_t count) {
   }
   return true;
 }
+
+void tb_token_list_remove(tb_token_list *list, size_t first, tombola_tokens ascending) {
+  if (!ascending.count) return;
+  size_t kept = first;
+  for (size_t i = first; i < list->count; i++) {
+    const uint32_t token = (uint32_t)list->ids[i];
+    if (!tb_is_among(ascending, list->ids[i]))
+      list->ids[kept++] = list->ids[i];
+    else if (list->taken && token < list->id_limit)
+      list->taken[token / 64] &= ~((uint64_t)1 << token % 64);
+  }
+  list->count = kept;
+}

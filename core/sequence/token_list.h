@@ -6,6 +6,8 @@
 #include <wchar.h>
 
 #include "core/base/arena.h"
+#include "core/base/sort.h"
+#include "tombola/types.h"
 
 /* Starts zeroed, but for its first two fields. A token may be in it more than once, but however
  * many are added, it holds no more than twice `id_limit`. */
@@ -19,6 +21,19 @@ typedef struct tb_token_list {
 
 /* False if memory runs out. */
 bool tb_token_list_add(tb_token_list *list, const int32_t *ids, size_t count);
+
+/* Of the entries from `first` on, removes those that are among some ascending tokens. */
+void tb_token_list_remove(tb_token_list *list, size_t first, tombola_tokens ascending);
+
+static inline bool tb_is_among(tombola_tokens ascending, int32_t token) {
+  const size_t place = tb_lower_bound(ascending.ids, ascending.count, token);
+  return place < ascending.count && ascending.ids[place] == token;
+}
+
+static inline bool tb_same_tokens(tombola_tokens a, tombola_tokens b) {
+  return a.count == b.count &&
+         (!a.count || a.ids == b.ids || !memcmp(a.ids, b.ids, a.count * sizeof *a.ids));
+}
 
 /* The index of the first `token`, or `count`. wmemchr is the C library's vectorised search for a
  * 32-bit value. */

@@ -23,10 +23,10 @@ tombola_status tb_settings_check_readable(const tombola_settings *settings, tomb
     const tb_list list = tb_list_in(settings, which);
     if (!list.count) continue;
     TB_TRY(check_pointer(which->info.name, list.items, list.count, error));
-    if (which->type != TB_SETTING_PHRASES) continue;
-    const tombola_tokens *phrases = list.items;
-    for (size_t i = 0; i < list.count; i++)
-      TB_TRY(check_pointer(which->info.name, phrases[i].ids, phrases[i].count, error));
+    for (size_t i = 0; tb_has_phrases(which) && i < list.count; i++) {
+      const tombola_tokens *phrase = tb_phrase_at(which, list.items, i);
+      TB_TRY(check_pointer(which->info.name, phrase->ids, phrase->count, error));
+    }
   }
   return TOMBOLA_OK;
 }
@@ -64,7 +64,13 @@ static tombola_status check_item(const tb_setting *which, tb_list list, size_t i
                         bias->token, bias->bias);
     return tb_tokens_check(name, (tombola_tokens){&bias->token, 1}, vocab_size, id_limit, error);
   }
-  const tombola_tokens phrase = ((const tombola_tokens *)list.items)[index];
+  if (which->type == TB_SETTING_SEQUENCE_BIASES) {
+    const float bias = ((const tombola_sequence_bias *)list.items)[index].bias;
+    if (!(bias < INFINITY))
+      return TB_INVALID(error, "%s: the bias of entry %zu must be finite or -inf, not %g", name,
+                        index, bias);
+  }
+  const tombola_tokens phrase = *tb_phrase_at(which, list.items, index);
   if (!phrase.count) return TB_INVALID(error, "%s: entry %zu is empty", name, index);
   return tb_tokens_check(name, phrase, vocab_size, id_limit, error);
 }
@@ -102,14 +108,41 @@ inline tombola_status tb_setting_check(const tombola_settings *settings, const t
 static const char *not_for_searches(const tombola_settings *settings) {
   if (settings->logprobs >= 0) return "logprobs";
   if (settings->ignore_stop_tokens) return "ignore_stop_tokens";
+  if (settings->dry_multiplier != 0) return "dry_multiplier";
+  if (settings->no_repeat_ngram_window >= 0) return "no_repeat_ngram_window";
+  if (settings->thinking_start.count) return "thinking_start";
+  if (settings->loop_period) return "loop_period";
+  if (settings->repetition_penalty != 1 && settings->penalty_exempt.count)
+    return "penalty_exempt with repetition_penalty";
+  if (settings->repetition_penalty != 1 && !settings->repetition_in_prompt)
+    return "repetition_in_prompt set to false";
   if (settings->frequency_penalty != 0) return "frequency_penalty";
   return settings->presence_penalty != 0 ? "presence_penalty" : NULL;
 }
 
-tombola_status tb_settings_check(const tombola_settings *settings, uint32_t vocab_size,
-                                 uint32_t *id_limit, tombola_error *error) {
-  for (size_t i = 0; i < tb_setting_count; i++)
-    TB_TRY(tb_setting_check(settings, &tb_settings[i], vocab_size, id_limit, error));
+static tombola_status check_length(const char *name, size_t count, size_t limit,
+                                   tombola_error *error) {
+  if (count <= limit) return TOMBOLA_OK;
+  return TB_INVALID(error, "%s has %zu tokens; the limit is %zu", name, count, limit);
+}
+
+static tombola_status check_thinking(const tombola_settings *settings, tombola_error *error) {
+  if (settings->thinking_start.count && settings->thinking_end.count) {
+    TB_TRY(check_length("thinking_start", settings->thinking_start.count, TB_MAX_MARKER, error));
+    TB_TRY(check_length("thinking_end", settings->thinking_end.count, TB_MAX_MARKER, error));
+    return check_length("thinking_message", settings->thinking_message.count, TB_MAX_MESSAGE,
+                        error);
+  }
+  if (settings->thinking_start.count) return TB_INVALID(error, "thinking_start needs thinking_end");
+  if (settings->thinking_end.count) return TB_INVALID(error, "thinking_end needs thinking_start");
+  if (settings->thinking_budget < 0 && !settings->thinking_message.count) return TOMBOLA_OK;
+  return TB_INVALID(error, "%s needs thinking_start and thinking_end",
+                    settings->thinking_budget < 0 ? "thinking_message" : "thinking_budget");
+}
+
+/* The rules between settings, none of which reads a list's entries. */
+static tombola_status check_together(const tombola_settings *settings, tombola_error *error) {
+  TB_TRY(check_thinking(settings, error));
   if (settings->max_tokens >= 0 && settings->min_tokens > settings->max_tokens)
     return TB_INVALID(error, "min_tokens (%d) is above max_tokens (%d)", settings->min_tokens,
                       settings->max_tokens);
@@ -121,8 +154,18 @@ tombola_status tb_settings_check(const tombola_settings *settings, uint32_t voca
   return tb_check_search_settings(settings, error);
 }
 
+tombola_status tb_settings_check(const tombola_settings *settings, uint32_t vocab_size,
+                                 uint32_t *id_limit, tombola_error *error) {
+  for (size_t i = 0; i < tb_setting_count; i++)
+    TB_TRY(tb_setting_check(settings, &tb_settings[i], vocab_size, id_limit, error));
+  for (size_t i = 0; i < settings->dry_breakers.count; i++)
+    TB_TRY(check_length("an entry of dry_breakers", settings->dry_breakers.items[i].count,
+                        TB_MAX_MARKER, error));
+  return check_together(settings, error);
+}
+
 tombola_status tb_settings_check_scalars(const tombola_settings *settings, tombola_error *error) {
-  tombola_settings scalars = *settings;
-  tb_take_lists(&scalars, &tb_default_settings);
-  return tb_settings_check(&scalars, TOMBOLA_MAX_VOCAB_SIZE, &(uint32_t){0}, error);
+  for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++)
+    if (!tb_is_list(which)) TB_TRY(tb_setting_check(settings, which, 0, &(uint32_t){0}, error));
+  return check_together(settings, error);
 }

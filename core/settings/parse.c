@@ -98,10 +98,11 @@ static bool read_scalar(reader *in, const tb_setting *which, tombola_settings *s
   }
 }
 
-static bool read_bias(reader *in, tombola_bias *bias) {
+/* Reads ":BIAS". */
+static bool read_bias(reader *in, float *bias) {
   double value;
-  if (!read_integer(in, &bias->token) || !accept(in, ':') || !read_number(in, &value)) return false;
-  bias->bias = (float)value;
+  if (!accept(in, ':') || !read_number(in, &value)) return false;
+  *bias = (float)value;
   return true;
 }
 
@@ -124,7 +125,9 @@ static bool read_item(reader *in, const tb_setting *which, void *item, int32_t *
     case TB_SETTING_RANGES:
       return read_integer(in, &range->begin) && accept(in, ':') && read_integer(in, &range->end);
     case TB_SETTING_BIASES:
-      return read_bias(in, item);
+      return read_integer(in, item) && read_bias(in, &((tombola_bias *)item)->bias);
+    case TB_SETTING_SEQUENCE_BIASES:
+      return read_phrase(in, item, ids) && read_bias(in, &((tombola_sequence_bias *)item)->bias);
     default:
       return read_phrase(in, item, ids);
   }
@@ -139,7 +142,7 @@ static bool read_list(reader *in, const tb_setting *which, char *items, size_t r
   if (!at_end(in)) {
     do {
       if (!read_item(in, which, items + count++ * item_size, &ids)) return false;
-    } while (accept(in, which->type == TB_SETTING_PHRASES ? ';' : ','));
+    } while (accept(in, tb_has_phrases(which) ? ';' : ','));
   }
   tb_set_list(settings, which, (tb_list){items, count});
   return true;

@@ -27,15 +27,16 @@ void tb_store_list(tombola_settings *settings, const tb_setting *owner, tb_store
 
 static tb_stored_list *copy_list(const tb_setting *which, tb_list list) {
   const size_t bytes = list.count * tb_list_item_size(which);
-  const tombola_tokens *phrases = which->type == TB_SETTING_PHRASES ? list.items : NULL;
+  const size_t phrases = tb_has_phrases(which) ? list.count : 0;
   size_t ids = 0;
-  for (size_t i = 0; phrases && i < list.count; i++) ids += phrases[i].count;
+  for (size_t i = 0; i < phrases; i++) ids += tb_phrase_at(which, list.items, i)->count;
   tb_stored_list *own = malloc(sizeof *own + bytes + ids * sizeof(int32_t));
   if (!own) return NULL;
   int32_t *next = mempcpy(own->items, list.items, bytes);
-  for (size_t i = 0; phrases && i < list.count; i++) {
-    ((tombola_tokens *)own->items)[i].ids = next;
-    if (phrases[i].count) next = mempcpy(next, phrases[i].ids, phrases[i].count * sizeof *next);
+  for (size_t i = 0; i < phrases; i++) {
+    const tombola_tokens given = *tb_phrase_at(which, list.items, i);
+    tb_phrase_at(which, own->items, i)->ids = next;
+    if (given.count) next = mempcpy(next, given.ids, given.count * sizeof *next);
   }
   return own;
 }

@@ -93,7 +93,35 @@
   NUMBER(dynatemp_exponent, 1, 0, FLT_MAX, "finite and at least 0",                                \
          "The power of the normalised entropy that dynatemp_range follows")                        \
   INTEGER(min_keep, 0, 0, INT32_MAX, "0 or more",                                                  \
-          "Min-p, top-p, typical-p and XTC leave at least this many tokens")
+          "Min-p, top-p, typical-p and XTC leave at least this many tokens")                       \
+  LIST(sequence_bias, SEQUENCE_BIASES, "ID,ID:BIAS;...",                                           \
+       "Added to a token sequence's last token when the history ends with the rest")               \
+  LIST(forced_tokens, TOKENS, "ID,ID,...", "The output starts with these, over any ban or mask")   \
+  LIST(penalty_exempt, TOKENS, "ID,ID,...",                                                        \
+       "Tokens that the penalties, DRY and the n-gram ban leave alone")                            \
+  INTEGER(no_repeat_ngram_window, -1, -1, INT32_MAX, "-1 or more",                                 \
+          "The n-gram ban sees only the last N tokens; -1 is all")                                 \
+  OTHER(bad_words_in_prompt, FLAG, "true|false", true, "true", 1,                                  \
+        "A bad word may begin in the prompt")                                                      \
+  OTHER(repetition_in_prompt, FLAG, "true|false", true, "true", 1,                                 \
+        "The repetition penalty counts the prompt too")                                            \
+  NUMBER(dry_multiplier, 0, 0, FLT_MAX, "at least 0 and within the range of f32",                  \
+         "DRY: subtracted from a token that would extend a repeat; 0 is off")                      \
+  NUMBER(dry_base, 1.75, 1, FLT_MAX, "at least 1 and within the range of f32",                     \
+         "DRY's penalty grows by this factor with each further token of the repeat")               \
+  INTEGER(dry_allowed_length, 2, 0, INT32_MAX, "0 or more",                                        \
+          "The shortest repeat that DRY penalises extending")                                      \
+  INTEGER(dry_window, -1, -1, INT32_MAX, "-1 or more",                                             \
+          "DRY sees only the last N tokens; -1 is all")                                            \
+  LIST(dry_breakers, PHRASES, "ID,ID;ID,...", "Token sequences at which DRY's repeats stop")       \
+  LIST(thinking_start, TOKENS, "ID,ID,...", "The token sequence that opens a block of thinking")   \
+  LIST(thinking_end, TOKENS, "ID,ID,...", "The token sequence that closes a block of thinking")    \
+  INTEGER(thinking_budget, -1, -1, INT32_MAX, "-1 or more",                                        \
+          "A block of thinking is closed after this many tokens; -1 is no limit")                  \
+  LIST(thinking_message, TOKENS, "ID,ID,...", "Forced before the end when thinking is cut short")  \
+  INTEGER(loop_period, 0, 0, 1024, "from 0 to 1024",                                               \
+          "A loop of up to this many tokens ends the thinking, or the sequence; 0 is off")         \
+  INTEGER(loop_count, 4, 2, 1024, "from 2 to 1024", "How many copies make a loop")
 
 #define ENTRY(field, type, syntax, default_text, lowest, highest, range, help)                     \
   {{#field, syntax, default_text, help}, TB_SETTING_##type, offsetof(tombola_settings, field),     \

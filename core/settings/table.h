@@ -9,19 +9,24 @@
 
 #include "tombola/types.h"
 
-enum { TB_MAX_NGRAM = 1024 };
+enum {
+  TB_MAX_NGRAM = 1024,
+  TB_MAX_MARKER = 64,   /* tokens in thinking_start, thinking_end or one of dry_breakers */
+  TB_MAX_MESSAGE = 1024 /* tokens in thinking_message */
+};
 
 typedef enum tb_setting_type {
-  TB_SETTING_NUMBER,  /* double */
-  TB_SETTING_INTEGER, /* int32_t */
-  TB_SETTING_FLAG,    /* bool */
-  TB_SETTING_CHOICE,  /* an enum, numbered as the words of the syntax "a|b" */
-  TB_SETTING_SEED,    /* uint64_t, with seed_is_literal */
-  TB_SETTING_TOKENS,  /* tombola_tokens */
-  TB_SETTING_STAGES,  /* tombola_stages */
-  TB_SETTING_RANGES,  /* tombola_ranges */
-  TB_SETTING_BIASES,  /* tombola_biases */
-  TB_SETTING_PHRASES  /* tombola_phrases */
+  TB_SETTING_NUMBER,         /* double */
+  TB_SETTING_INTEGER,        /* int32_t */
+  TB_SETTING_FLAG,           /* bool */
+  TB_SETTING_CHOICE,         /* an enum, numbered as the words of the syntax "a|b" */
+  TB_SETTING_SEED,           /* uint64_t, with seed_is_literal */
+  TB_SETTING_TOKENS,         /* tombola_tokens */
+  TB_SETTING_STAGES,         /* tombola_stages */
+  TB_SETTING_RANGES,         /* tombola_ranges */
+  TB_SETTING_BIASES,         /* tombola_biases */
+  TB_SETTING_PHRASES,        /* tombola_phrases */
+  TB_SETTING_SEQUENCE_BIASES /* tombola_sequence_biases */
 } tb_setting_type;
 
 typedef struct tb_setting {
@@ -67,7 +72,19 @@ static inline void tb_take_lists(tombola_settings *settings, const tombola_setti
 static inline size_t tb_list_item_size(const tb_setting *which) {
   if (which->type == TB_SETTING_TOKENS || which->type == TB_SETTING_STAGES) return sizeof(int32_t);
   if (which->type == TB_SETTING_RANGES) return sizeof(tombola_range);
+  if (which->type == TB_SETTING_SEQUENCE_BIASES) return sizeof(tombola_sequence_bias);
   return which->type == TB_SETTING_BIASES ? sizeof(tombola_bias) : sizeof(tombola_tokens);
+}
+
+/* Whether each item of the list starts with a token sequence of its own, a phrase. */
+static inline bool tb_has_phrases(const tb_setting *which) {
+  return which->type == TB_SETTING_PHRASES || which->type == TB_SETTING_SEQUENCE_BIASES;
+}
+
+/* As with strchr, the result may be written only if the items may be. */
+static inline tombola_tokens *tb_phrase_at(const tb_setting *which, const void *items,
+                                           size_t index) {
+  return (tombola_tokens *)((const char *)items + index * tb_list_item_size(which));
 }
 
 #endif

@@ -56,8 +56,7 @@ static void gives_the_references_answers(const tb_fixture *fixture) {
 static void cases_reach_every_outcome(const tb_fixture *fixture) {
   (void)fixture;
   if (case_count < ROUND) skip();
-  int statuses[TOMBOLA_UNAVAILABLE + 1] = {0}, finishes[TOMBOLA_FINISH_MAX_TOKENS + 1] = {0},
-                                     upsets = 0;
+  int statuses[TOMBOLA_UNAVAILABLE + 1] = {0}, finishes[TOMBOLA_FINISH_LOOP + 1] = {0}, upsets = 0;
   for (const trial *one = trials; one < trials + ROUND; one++) {
     statuses[one->expected.status]++;
     finishes[one->expected.finish]++;
@@ -67,6 +66,7 @@ static void cases_reach_every_outcome(const tb_fixture *fixture) {
   assert_true(statuses[TOMBOLA_BAD_LOGITS] && statuses[TOMBOLA_NOTHING_LEFT]);
   assert_true(finishes[TOMBOLA_FINISH_STOP_TOKEN] && finishes[TOMBOLA_FINISH_STOP_SEQUENCE]);
   assert_true(finishes[TOMBOLA_FINISH_MAX_TOKENS] && statuses[TOMBOLA_FINISHED]);
+  assert_true(finishes[TOMBOLA_FINISH_LOOP]);
   assert_true(upsets > ROUND / 6);
 }
 

@@ -27,6 +27,8 @@ static const struct {
                            "0:1.5,4:-inf"},
     [TB_SETTING_PHRASES] = {PROTOBUF_C_TYPE_MESSAGE, &tombola__v1__phrase_list__descriptor,
                             "1,2;3"},
+    [TB_SETTING_SEQUENCE_BIASES] = {PROTOBUF_C_TYPE_MESSAGE,
+                                    &tombola__v1__sequence_bias_list__descriptor, "1,2:0.5;3:-inf"},
 };
 
 static void assert_value_named(const ProtobufCEnumDescriptor *type, int number, const char *word,
@@ -115,18 +117,22 @@ static const tombola_settings *over_the_wire(const tombola_settings *settings, t
   return tb_settings_from_wire((Tombola__V1__Settings *)message, arena);
 }
 
-static void assert_same_list(tb_setting_type type, tb_list got, tb_list sent) {
+static void assert_same_list(const tb_setting *which, tb_list got, tb_list sent) {
   assert_int_equal(got.count, sent.count);
   assert_int_equal(!got.items, !sent.items);
   if (!sent.items || !got.items || !sent.count) return;
-  if (type != TB_SETTING_PHRASES) {
-    assert_memory_equal(got.items, sent.items, sent.count * (type <= TB_SETTING_STAGES ? 4 : 8));
+  if (!tb_has_phrases(which)) {
+    assert_memory_equal(got.items, sent.items, sent.count * tb_list_item_size(which));
     return;
   }
-  const tombola_tokens *left = got.items, *right = sent.items;
   for (size_t i = 0; i < sent.count; i++) {
-    assert_int_equal(left[i].count, right[i].count);
-    assert_memory_equal(left[i].ids, right[i].ids, right[i].count * sizeof(int32_t));
+    const tombola_tokens *left = tb_phrase_at(which, got.items, i);
+    const tombola_tokens *right = tb_phrase_at(which, sent.items, i);
+    assert_int_equal(left->count, right->count);
+    assert_memory_equal(left->ids, right->ids, right->count * sizeof(int32_t));
+    if (which->type == TB_SETTING_SEQUENCE_BIASES)
+      assert_memory_equal(&((const tombola_sequence_bias *)left)->bias,
+                          &((const tombola_sequence_bias *)right)->bias, sizeof(float));
   }
 }
 
@@ -137,7 +143,7 @@ static void assert_survives(const tombola_settings *sent) {
     const bool wide = each->type == TB_SETTING_NUMBER || each->type == TB_SETTING_SEED;
     const size_t bytes = each->type == TB_SETTING_FLAG ? 1 : 4 + 4 * wide;
     if (tb_is_list(each))
-      assert_same_list(each->type, tb_list_in(got, each), tb_list_in(sent, each));
+      assert_same_list(each, tb_list_in(got, each), tb_list_in(sent, each));
     else
       assert_memory_equal(tb_setting_in(got, each), tb_setting_in(sent, each), bytes);
   }

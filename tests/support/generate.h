@@ -60,5 +60,13 @@ void tb_random_stages(tb_random *random, tombola_settings *settings);
 void tb_turn_off_random_stages(tombola_settings *settings);
 void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *settings);
 void tb_random_stops(const tb_id_source *source, tombola_settings *settings);
+/* DRY, sequence_bias, and what the other rules see of the history. */
+void tb_random_history_rules(const tb_id_source *source, tombola_settings *settings);
+/* Forced tokens, thinking and loops. */
+void tb_random_reasoning(const tb_id_source *source, tombola_settings *settings);
+
+/* Two parts of tb_random_history_rules. */
+void tb_random_dry(const tb_id_source *source, tombola_settings *settings);
+tombola_sequence_biases tb_random_sequence_biases(const tb_id_source *source);
 
 #endif

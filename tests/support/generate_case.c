@@ -22,6 +22,8 @@ static void add_history(const tb_id_source *source, tb_test_case *test_case, siz
   if (tb_one_in(random, 3)) tb_random_bans(source, &test_case->settings);
   if (tb_one_in(random, 3)) tb_random_adjustments(source, &test_case->settings);
   if (tb_one_in(random, 8)) tb_random_stops(source, &test_case->settings);
+  if (tb_one_in(random, 3)) tb_random_history_rules(source, &test_case->settings);
+  if (tb_one_in(random, 10)) tb_random_reasoning(source, &test_case->settings);
   if (tb_one_in(random, 5)) test_case->masks = tb_random_masks(source);
 }
 

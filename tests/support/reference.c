@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/draw/lanes_scalar.h"
+#include "tests/support/reference_history.h"
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
 
@@ -55,20 +56,25 @@ static void forbid_by_lists(float *logits, const tb_test_case *test_case, tb_tes
          token < range.end && token < (int32_t)test_case->vocab_size; token++)
       logits[token] = -INFINITY;
   }
-  for (size_t i = 0; i < settings->logit_bias.count; i++)
-    if (settings->logit_bias.items[i].bias == -INFINITY)
-      logits[settings->logit_bias.items[i].token] = -INFINITY;
 }
 
-static void forbid_by_history(float *logits, const tb_test_case *test_case,
-                              tombola_tokens history) {
+static void forbid_by_history(float *logits, const tb_test_case *test_case, tombola_tokens history,
+                              tb_test_arena *arena) {
   const tombola_settings *settings = &test_case->settings;
+  const float *biases = tb_reference_biases(test_case, history, arena);
+  for (uint32_t token = 0; token < test_case->vocab_size; token++)
+    if (biases[token] == -INFINITY) logits[token] = -INFINITY;
   for (size_t i = 0; i < settings->bad_words.count; i++)
-    forbid_completion(logits, test_case->vocab_size, history, settings->bad_words.items[i]);
+    forbid_completion(logits, test_case->vocab_size,
+                      settings->bad_words_in_prompt ? history : test_case->output,
+                      settings->bad_words.items[i]);
   const size_t size = (size_t)settings->no_repeat_ngram;
+  const size_t window = (size_t)settings->no_repeat_ngram_window;
   for (size_t start = 0; size && start + size <= history.count; start++)
-    forbid_completion(logits, test_case->vocab_size, history,
-                      (tombola_tokens){history.ids + start, size});
+    if (history.count - start <= window &&
+        !tb_reference_is_exempt(settings, history.ids[start + size - 1]))
+      forbid_completion(logits, test_case->vocab_size, history,
+                        (tombola_tokens){history.ids + start, size});
 }
 
 static bool forbids_stops(const tb_test_case *test_case, tombola_tokens history,
@@ -78,7 +84,7 @@ static bool forbids_stops(const tb_test_case *test_case, tombola_tokens history,
   if (settings->beam_width || !(test_case->masks.rows || test_case->follows_trie)) return true;
   float *others = TB_NEW(arena, float, test_case->vocab_size);
   forbid_by_lists(others, test_case, arena);
-  forbid_by_history(others, test_case, history);
+  forbid_by_history(others, test_case, history, arena);
   forbid_tokens(others, settings->stop_tokens);
   return tb_reference_ranking(others, test_case->vocab_size, arena).count;
 }
@@ -94,32 +100,43 @@ static void penalise(float *logits, const tb_test_case *test_case, tombola_token
     if (settings->penalty_window >= 0 && history.count - i > (size_t)settings->penalty_window)
       continue;
     if ((uint32_t)history.ids[i] >= test_case->vocab_size) continue;
-    seen[history.ids[i]] = true;
+    if (tb_reference_is_exempt(settings, history.ids[i])) continue;
+    if (i >= test_case->prompt.count || settings->repetition_in_prompt) seen[history.ids[i]] = true;
     if (i >= test_case->prompt.count || settings->penalize_prompt) counts[history.ids[i]]++;
   }
   const float repetition = (float)settings->repetition_penalty;
+  const float *dry = tb_reference_dry(test_case, history, arena);
   for (uint32_t token = 0; token < test_case->vocab_size; token++) {
     float logit = logits[token];
-    if (!seen[token] || !isfinite(logit)) continue;
-    logit = saturated(logit > 0 ? logit / repetition : logit * repetition);
-    logit = saturated(logit - (float)counts[token] * (float)settings->frequency_penalty);
-    logits[token] = counts[token] ? saturated(logit - (float)settings->presence_penalty) : logit;
+    if (!isfinite(logit)) continue;
+    if (seen[token]) logit = saturated(logit > 0 ? logit / repetition : logit * repetition);
+    if (counts[token]) {
+      logit = saturated(logit - (float)counts[token] * (float)settings->frequency_penalty);
+      logit = saturated(logit - (float)settings->presence_penalty);
+    }
+    logits[token] = saturated(logit - dry[token]);
   }
 }
 
 float *tb_reference_logits(const tb_test_case *test_case, tb_test_arena *arena) {
   float *logits = TB_NEW(arena, float, test_case->vocab_size);
   memcpy(logits, test_case->logits, test_case->vocab_size * sizeof *logits);
+  const int32_t forced =
+      tb_reference_forced(&test_case->settings, test_case->prompt, test_case->output);
+  if (forced >= 0) {
+    for (uint32_t token = 0; token < test_case->vocab_size; token++)
+      if (token != (uint32_t)forced) logits[token] = -INFINITY;
+    return logits;
+  }
   const tombola_tokens history = tb_joined(test_case->prompt, test_case->output, arena);
   forbid_by_lists(logits, test_case, arena);
-  forbid_by_history(logits, test_case, history);
+  forbid_by_history(logits, test_case, history, arena);
   if (forbids_stops(test_case, history, arena))
     forbid_tokens(logits, test_case->settings.stop_tokens);
-  for (size_t i = 0; i < test_case->settings.logit_bias.count; i++) {
-    const tombola_bias bias = test_case->settings.logit_bias.items[i];
-    if (isfinite(logits[bias.token]))
-      logits[bias.token] = saturated(logits[bias.token] + bias.bias);
-  }
+  const float *biases = tb_reference_biases(test_case, history, arena);
+  for (uint32_t token = 0; token < test_case->vocab_size; token++)
+    if (biases[token] != 0 && isfinite(logits[token]))
+      logits[token] = saturated(logits[token] + biases[token]);
   penalise(logits, test_case, history, arena);
   return logits;
 }
@@ -221,7 +238,7 @@ tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tok
 static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
                                tb_test_arena *arena) {
   const tombola_settings *settings = &test_case->settings;
-  answer->finish = tb_reference_finish(settings, test_case->output);
+  answer->finish = tb_reference_finish_after(settings, test_case->prompt, test_case->output);
   if (answer->finish) return TOMBOLA_FINISHED;
   const float *logits = tb_reference_logits(test_case, arena);
   for (uint32_t token = 0; token < test_case->vocab_size; token++) {
@@ -236,8 +253,9 @@ static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
     answer->token = test_case->emitted
                         ? *test_case->emitted
                         : ranking.entries[tb_reference_gumbel_max(ranking, test_case)].token;
-    answer->finish = tb_reference_finish(
-        settings, tb_joined(test_case->output, (tombola_tokens){&answer->token, 1}, arena));
+    answer->finish = tb_reference_finish_after(
+        settings, test_case->prompt,
+        tb_joined(test_case->output, (tombola_tokens){&answer->token, 1}, arena));
     if (settings->logprobs < 0) return TOMBOLA_OK;
   }
   if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW)

@@ -49,6 +49,35 @@ static bool read_biases(tb_arena *arena, PyObject *value, const char *name, tb_l
   return true;
 }
 
+static bool read_sequence_bias(tb_arena *arena, PyObject *value, const char *name,
+                               tombola_sequence_bias *item) {
+  TB_OWNED *pair = tb_as_tuple(value, "an entry of sequence_bias");
+  TB_NEED(pair);
+  if (PyTuple_Size(pair) != 2) return TB_REFUSE("%s: an entry is no (tokens, bias)", name);
+  PyObject *tokens = PyTuple_GetItem(pair, 0), *bias = PyTuple_GetItem(pair, 1);
+  if (bias == Py_None || PyBool_Check(bias))
+    return TB_WRONG_TYPE(name, "numbers (-inf bans a token)", bias);
+  *item = (tombola_sequence_bias){0};
+  return tb_check_ordered(tokens, name) && tb_read_tokens(arena, tokens, name, &item->tokens) &&
+         tb_read_number(bias, name, TB_F32, &item->bias);
+}
+
+/* Takes both of transformers' forms: a dict whose keys are tuples, or a list of pairs. */
+static bool read_sequence_biases(tb_arena *arena, PyObject *value, const char *name,
+                                 tb_list *list) {
+  TB_OWNED *pairs =
+      PyObject_HasAttrString(value, "items") ? PyMapping_Items(value) : Py_NewRef(value);
+  TB_OWNED *entries = pairs ? tb_as_tuple(pairs, name) : NULL;
+  TB_NEED(entries);
+  const Py_ssize_t count = PyTuple_Size(entries);
+  tombola_sequence_bias *items = tb_take(arena, (size_t)count, sizeof *items);
+  TB_NEED(items);
+  for (Py_ssize_t i = 0; i < count; i++)
+    TB_NEED(read_sequence_bias(arena, PyTuple_GetItem(entries, i), name, &items[i]));
+  *list = (tb_list){items, (size_t)count};
+  return true;
+}
+
 static bool pair_up(tb_arena *arena, tb_table table, const char *name, tb_list *list) {
   tombola_range *ranges = tb_take(arena, table.count, sizeof *ranges);
   TB_NEED(ranges);
@@ -87,6 +116,8 @@ static bool read_list(tb_arena *arena, PyObject *value, const tb_setting *which,
   if (which->type == TB_SETTING_STAGES) return read_stages(arena, value, name, list);
   if (which->type == TB_SETTING_TOKENS) return tb_read_list(arena, value, name, TB_I32, list);
   if (which->type == TB_SETTING_BIASES) return read_biases(arena, value, name, list);
+  if (which->type == TB_SETTING_SEQUENCE_BIASES)
+    return read_sequence_biases(arena, value, name, list);
   tb_table table = {0};
   TB_NEED(tb_read_table(arena, value, name, TB_I32, &table));
   *list = (tb_list){table.rows, table.count};
@@ -210,6 +241,9 @@ static PyObject *new_item(const tb_setting *which, const void *item) {
     return PyUnicode_FromString(tb_stage_name(*(const tombola_stage *)item));
   if (which->type == TB_SETTING_TOKENS) return PyLong_FromLong(*(const int32_t *)item);
   if (which->type == TB_SETTING_PHRASES) return tb_new_tokens(*(const tombola_tokens *)item);
+  const tombola_sequence_bias *pair = item;
+  if (which->type == TB_SETTING_SEQUENCE_BIASES)
+    return Py_BuildValue("Nd", tb_new_tokens(pair->tokens), (double)pair->bias);
   const tombola_range *range = item;
   if (which->type == TB_SETTING_RANGES) return Py_BuildValue("ii", range->begin, range->end);
   const tombola_bias *bias = item;

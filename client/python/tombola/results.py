@@ -27,6 +27,7 @@ class Finish(IntEnum):
     MAX_TOKENS = 3
     TRIE_LEAF = 4
     SEARCH_DONE = 5
+    LOOP = 6
 
 
 class Ending(NamedTuple):

@@ -56,6 +56,23 @@ class SettingValues(TypedDict, total=False):
     length_penalty: float | None
     early_stopping: bool | Literal["false", "true", "never"] | None
     beam_softmax: Literal["vocabulary", "allowed"] | None
+    sequence_bias: Mapping[tuple[int, ...], float] | Sequence[tuple[Integers, float]] | None
+    forced_tokens: Integers | None
+    penalty_exempt: Integers | None
+    no_repeat_ngram_window: int | None
+    bad_words_in_prompt: bool | None
+    repetition_in_prompt: bool | None
+    dry_multiplier: float | None
+    dry_base: float | None
+    dry_allowed_length: int | None
+    dry_window: int | None
+    dry_breakers: IntegerRows | None
+    thinking_start: Integers | None
+    thinking_end: Integers | None
+    thinking_budget: int | None
+    thinking_message: Integers | None
+    loop_period: int | None
+    loop_count: int | None
     beam_widths: Integers | None
     beam_margin: float | None
     beam_prefix_cap: int | None

@@ -88,7 +88,7 @@ static tombola_status add_from_shaped(tb_job *job, const tb_operation *operation
 static bool is_only_listed(const tb_operation *operation) {
   const tb_row_plan *plan = operation->row;
   return operation->mode == TOMBOLA_LOGPROBS_RAW && plan->params->allowed.ids &&
-         !tb_is_sparse(plan) && !plan->overlay->count;
+         !tb_is_sparse(plan) && !plan->overlay->count && !plan->delta;
 }
 
 /* Finding a token in a list costs as much as reading this many of the list's logits. */

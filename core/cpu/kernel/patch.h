@@ -9,9 +9,9 @@ _Static_assert(TB_OVERLAY_PADDING % LANES == 0, "the overlay is read in whole ve
 
 /* ---- Listed tokens: each is looked up ---- */
 
-/* The operands of tb_adjust for a vector of tokens. */
+/* The operands of tb_adjust and tb_deduct for a vector of tokens. */
 typedef struct operands {
-  float biases[LANES], seen[LANES], counted[LANES];
+  float biases[LANES], seen[LANES], counted[LANES], deductions[LANES];
 } operands;
 
 /* Overwrites the operands of the tokens that the overlay has, and returns their bits. The tokens
@@ -39,6 +39,7 @@ static uint32_t look_up(const tb_overlay *overlay, const int32_t tokens[LANES], 
     found->biases[lane] = overlay->biases[places[lane]];
     found->seen[lane] = overlay->seen[places[lane]];
     found->counted[lane] = overlay->counted[places[lane]];
+    if (overlay->deductions) found->deductions[lane] = overlay->deductions[places[lane]];
   }
   return bits;
 }
@@ -55,8 +56,9 @@ static void adjust_listed(const tb_row_plan *plan, const int32_t *ids, uint32_t 
     bits |= look_up(plan->delta, tokens, &in_delta, &found);
     if (!bits) continue;
     const lanes_f32 given = lanes_load(logits + first);
-    const lanes_f32 adjusted = tb_adjust(given, lanes_load(found.biases), lanes_load(found.seen),
-                                         lanes_load(found.counted), &plan->params->penalties);
+    lanes_f32 adjusted = tb_adjust(given, lanes_load(found.biases), lanes_load(found.seen),
+                                   lanes_load(found.counted), &plan->params->penalties);
+    if (plan->delta) adjusted = tb_deduct(adjusted, lanes_load(found.deductions));
     lanes_store(logits + first, lanes_select(lanes_mask_of(bits, 0), adjusted, given));
   }
 }
@@ -137,8 +139,11 @@ static uint32_t patch_delta(const tb_row_plan *plan, const view *row, float *log
                             uint32_t *groups) {
   const tb_overlay *delta = plan->delta;
   read_tokens(row, delta->tokens, delta->count, logits);
-  for (uint32_t i = 0; i < delta->count; i += LANES)
-    adjust_vector(delta, &plan->params->penalties, i, logits);
+  for (uint32_t i = 0; i < delta->count; i += LANES) {
+    const lanes_f32 adjusted = adjust_vector(delta, &plan->params->penalties, i, logits);
+    if (delta->deductions)
+      lanes_store(logits + i, tb_deduct(adjusted, lanes_load(delta->deductions + i)));
+  }
   uint32_t count = 0;
   for (uint32_t i = 0; i < delta->count; i++) {
     const uint32_t token = (uint32_t)delta->tokens[i], group = token / GROUP;
@@ -158,9 +163,10 @@ static uint32_t patch_delta(const tb_row_plan *plan, const view *row, float *log
 static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   const tb_overlay *overlay = plan->overlay;
   uint64_t *patched = take(work, (size_t)2 * row->groups);
-  const uint32_t drafted = plan->delta ? plan->delta->count : 0, most = overlay->count + drafted;
+  const uint32_t changed = plan->delta ? plan->delta->count : 0, most = overlay->count + changed;
+  const uint32_t changed_groups = changed < row->groups ? changed : row->groups;
   uint32_t *first_patch = take(work, row->groups), *stale_groups = take(work, most);
-  float *patches = take(work, overlay->count + drafted * GROUP), *maxima = take(work, most);
+  float *patches = take(work, overlay->count + changed_groups * GROUP), *maxima = take(work, most);
   if (work->exhausted) return;
   memset(patched, 0, row->groups * sizeof *patched);
   const marks to = {patched, first_patch, patches, maxima};
@@ -175,7 +181,7 @@ static void patch(const tb_row_plan *plan, view *row, workspace *work) {
   row->patched = patched;
   row->first_patch = first_patch;
   row->patches = patches;
-  if (drafted) stale += patch_delta(plan, row, maxima, stale_groups + stale);
+  if (changed) stale += patch_delta(plan, row, maxima, stale_groups + stale);
   refresh_maxima(row, stale_groups, stale);
 }
 

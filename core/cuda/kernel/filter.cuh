@@ -153,21 +153,23 @@ COLLECTIVE OUTLINED void allow_stops_if_alone() {
 /* ---- Biases and penalties ---- */
 
 struct operands {
-  float bias, seen, counted;
+  float bias, seen, counted, deduction;
 };
 
 INLINE operands operands_at(const tb_cuda_overlay &overlay, uint32_t index) {
   const float *biases = in_global(reinterpret_cast<const float *>(overlay.tokens)) + overlay.count;
-  return {biases[index], biases[overlay.count + index], biases[2 * overlay.count + index]};
+  return {biases[index], biases[overlay.count + index], biases[2 * overlay.count + index],
+          overlay.has_deductions ? biases[3 * overlay.count + index] : 0};
 }
 
 /* Counts the device's drafts in, and adjusts the logit. */
 INLINE float adjusted(const view &row, uint32_t token, float logit, operands of) {
   ROLLED for (uint32_t i = row.filter.first_draft; i < row.filter.draft_limit; i++) {
     const float times = (uint32_t)shared.device_drafts.tokens[i] == token;
-    of = {of.bias, of.seen + times, of.counted + times};
+    of = {of.bias, of.seen + times, of.counted + times, of.deduction};
   }
-  return usable(row, tb_adjust(logit, of.bias, of.seen, of.counted, &row.filter.penalties));
+  const float penalised = tb_adjust(logit, of.bias, of.seen, of.counted, &row.filter.penalties);
+  return usable(row, tb_deduct(penalised, of.deduction));
 }
 
 /* The entries are dealt out to the task's blocks whichever slices their tokens are in. So an entry

@@ -21,7 +21,7 @@ INLINE void merge(const tb_cuda_merge &of) {
   const bool replaces =
       is_change && find(of.base.tokens, of.base.count, (uint32_t)of.changes.tokens[lane()], place);
   const operands change = is_change ? operands_at(of.changes, lane()) : operands{};
-  const bool adds = change.bias != 0 || change.seen != 0;
+  const bool adds = change.bias != 0 || change.seen != 0 || change.counted != 0;
   const uint32_t added = __ballot_sync(ALL_LANES, adds),
                  replaced = __ballot_sync(ALL_LANES, replaces);
   const auto shift_after = [&](uint32_t changes) {

@@ -100,6 +100,16 @@ typedef struct tombola_biases {
   size_t count;
 } tombola_biases;
 
+typedef struct tombola_sequence_bias {
+  tombola_tokens tokens; /* not empty */
+  float bias;            /* finite, or -INFINITY to forbid the last token */
+} tombola_sequence_bias;
+
+typedef struct tombola_sequence_biases {
+  const tombola_sequence_bias *items;
+  size_t count;
+} tombola_sequence_biases;
+
 typedef enum tombola_logprobs_mode {
   TOMBOLA_LOGPROBS_RAW = 0,      /* of the logits as given */
   TOMBOLA_LOGPROBS_PROCESSED = 1 /* of the distribution drawn from */
@@ -218,6 +228,32 @@ typedef struct tombola_settings {
   bool beam_sampling; /* the results are a seeded sample of distinct sequences, and not the best */
 
   bool ignore_stop_tokens; /* they end nothing, but min_tokens still forbids them */
+
+  /* What the rules above see of the history. */
+  bool bad_words_in_prompt;       /* if false, a bad word must lie within the output */
+  bool repetition_in_prompt;      /* if false, the repetition penalty counts only the output */
+  int32_t no_repeat_ngram_window; /* the n-gram ban sees only the last N tokens; -1 is all */
+  tombola_tokens penalty_exempt;  /* left alone by the penalties, DRY and the n-gram ban */
+
+  /* Each is added to its last token, with logit_bias, when the history ends with the rest. */
+  tombola_sequence_biases sequence_bias;
+  tombola_tokens forced_tokens; /* the output starts with these, over any ban or mask */
+
+  /* DRY, after the penalties: a token that would extend a repeat of n tokens, at least the allowed
+   * length, loses multiplier * base^(n - allowed length). */
+  double dry_multiplier; /* 0 is off */
+  double dry_base;
+  int32_t dry_allowed_length;
+  int32_t dry_window;           /* DRY sees only the last N tokens; -1 is all */
+  tombola_phrases dry_breakers; /* no repeat reaches back into one of these */
+
+  /* Reasoning; see docs/reasoning.md. A trie does not apply between a start and an end. */
+  tombola_tokens thinking_start, thinking_end;
+  int32_t thinking_budget; /* after this many tokens, the message and the end are forced; or -1 */
+  tombola_tokens thinking_message;
+  /* loop_count copies of a block of at most loop_period tokens end the thinking, or else the
+   * sequence. A period of 0 is off. */
+  int32_t loop_period, loop_count;
 
   void *storage; /* private: the lists that tombola_settings_set made */
 
@@ -365,7 +401,8 @@ typedef enum tombola_finish {
   TOMBOLA_FINISH_STOP_SEQUENCE = 2,
   TOMBOLA_FINISH_MAX_TOKENS = 3,
   TOMBOLA_FINISH_TRIE_LEAF = 4,
-  TOMBOLA_FINISH_SEARCH_DONE = 5 /* a beam search as a whole */
+  TOMBOLA_FINISH_SEARCH_DONE = 5, /* a beam search as a whole */
+  TOMBOLA_FINISH_LOOP = 6         /* see loop_period */
 } tombola_finish;
 
 /* "running", "stop_token", ...; never NULL. */
@@ -412,9 +449,10 @@ typedef struct tombola_drafts {
  * the same drafts from the host. So does a draft row, unless it has fewer than the most: then its
  * status is TOMBOLA_FINISHED. It may not read them at all if the most would reach max_tokens.
  *
- * A row with a tree, a trie, stop_sequences, bad_words of several tokens or no_repeat_ngram needs
- * its drafts on the host. A step that has such rows waits for its stream before it is enqueued; in
- * a prepared step, they fail with TOMBOLA_UNSUPPORTED. */
+ * A row needs its drafts on the host if it has a tree, a trie, stop_sequences, no_repeat_ngram,
+ * bad_words or sequence_bias of several tokens, DRY, penalty_exempt under a penalty, a thinking
+ * budget or loop_period. A step that has such rows waits for its stream before it is enqueued; in a
+ * prepared step, they fail with TOMBOLA_UNSUPPORTED. */
 typedef struct tombola_device_drafts {
   const int32_t *tokens;
   const int64_t *tokens64; /* in place of `tokens` */

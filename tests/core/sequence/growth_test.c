@@ -70,7 +70,8 @@ static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture
   assert_true(tb_list_forbidden(&config, &history, &(tb_ngram_index){0}, NULL, &forbidden));
   assert_int_equal(forbidden.count, 1);
   assert_int_equal(forbidden.ids[0], 499);
-  assert_int_equal(tb_finish_after(&config, TB_TOKENS(500), 499), TOMBOLA_FINISH_STOP_SEQUENCE);
+  const tb_history ended = {(int32_t[]){500, 499}, .length = 2};
+  assert_int_equal(tb_finish_of(&config, &ended, &(tb_thinking){0}), TOMBOLA_FINISH_STOP_SEQUENCE);
   tb_arena_free(&arena);
   tb_config_free(&config);
 }

@@ -35,6 +35,8 @@ static tombola_settings random_settings(const model *now) {
   if (tb_one_in(random, 4)) settings.penalty_window = (int32_t)tb_up_to(random, 2000);
   if (tb_one_in(random, 4)) tb_random_bans(&now->source, &settings);
   if (tb_one_in(random, 5)) tb_random_stops(&now->source, &settings);
+  if (tb_one_in(random, 2)) tb_random_history_rules(&now->source, &settings);
+  if (tb_one_in(random, 4)) tb_random_reasoning(&now->source, &settings);
   if (tb_one_in(random, 8)) tb_random_truncation(random, now->source.vocab_size, &settings);
   return settings;
 }
@@ -42,13 +44,18 @@ static tombola_settings random_settings(const model *now) {
 /* The same counts may serve the new settings, or may only seem to. */
 static tombola_settings nearby_settings(const model *now, tombola_settings settings) {
   const tombola_settings other = random_settings(now);
-  const uint32_t which = tb_below(now->source.random, 7);
+  const uint32_t which = tb_below(now->source.random, 12);
   if (which == 0) settings.repetition_penalty = other.repetition_penalty;
   if (which == 1) settings.frequency_penalty = other.frequency_penalty;
   if (which == 2) settings.presence_penalty = other.presence_penalty;
   if (which == 3) settings.penalize_prompt = !settings.penalize_prompt;
   if (which == 4) settings.penalty_window = other.penalty_window;
   if (which == 5) settings.logit_bias = other.logit_bias;
+  if (which == 7) settings.penalty_exempt = other.penalty_exempt;
+  if (which == 8) settings.repetition_in_prompt = !settings.repetition_in_prompt;
+  if (which == 9) settings.dry_allowed_length = other.dry_allowed_length;
+  if (which == 10) settings.dry_window = other.dry_window;
+  if (which == 11) settings.loop_period = other.loop_period;
   if (which == 6 && settings.logit_bias.count) {
     const size_t count = settings.logit_bias.count;
     tombola_bias *biases = TB_NEW(now->source.arena, tombola_bias, count);

@@ -61,6 +61,8 @@ static void add_state(maker *m, uint32_t row, const tb_id_source *source,
   if (tb_one_in(random, 2)) tb_random_adjustments(source, settings);
   if (tb_one_in(random, 4)) tb_random_stops(source, settings);
   if (tb_one_in(random, 8)) add_trie(m, row, source);
+  if (tb_one_in(random, 3)) tb_random_history_rules(source, settings);
+  if (tb_one_in(random, 5) && !m->states[row].trie) tb_random_reasoning(source, settings);
   tb_random_truncation(random, source->vocab_size, settings);
   tb_random_report(random, source->vocab_size, settings);
   choose_rule(random, source->vocab_size, settings);

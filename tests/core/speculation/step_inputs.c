@@ -6,6 +6,7 @@
 #include "core/engine/step.h"
 #include "tests/support/halves.h"
 #include "tests/support/reference.h"
+#include "tests/support/reference_history.h"
 
 static tombola_tokens output_at(const tb_stand *at) {
   return tb_joined(at->rounds->step.states[at->row].output, at->path, at->arena);
@@ -26,7 +27,8 @@ tombola_finish tb_finish_at(const tb_stand *at) {
   for (uint32_t item = 0; item < trie.count; item++)
     if (output.count == trie.length && starts_with(trie, item, output))
       return TOMBOLA_FINISH_TRIE_LEAF;
-  return tb_reference_finish(at->rounds->step.states[at->row].settings, output);
+  const tombola_state *state = &at->rounds->step.states[at->row];
+  return tb_reference_finish_after(state->settings, state->prompt, output);
 }
 
 /* The trie becomes an allow-list. */

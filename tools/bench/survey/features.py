@@ -201,6 +201,41 @@ FEATURES: dict[str, Callable[[Size], Script]] = {
         penalize_prompt=True,
         penalty_window=s.history // 2,
     ),
+    "Penalties on the output, 10,000 exempt": lambda s: penalised(
+        s, repetition_penalty=1.2, repetition_in_prompt=False, penalty_exempt=s.ids
+    ),
+    "No repeated 3-gram in a window, bad words in the output": lambda s: draws(
+        s.rows,
+        [s.phrases],
+        s.text,
+        no_repeat_ngram=3,
+        no_repeat_ngram_window=100,
+        bad_words=s.phrases,
+        bad_words_in_prompt=False,
+    ),
+    "10,000 sequence biases": lambda s: draws(
+        s.rows, [s.phrases], s.text, sequence_bias=[(phrase, 1.0) for phrase in s.phrases]
+    ),
+    "10,000 forced tokens": lambda s: draws(s.rows, forced_tokens=s.ids),
+    "DRY, a window of 500,000": lambda s: draws(
+        s.rows,
+        output=s.text,
+        dry_multiplier=0.8,
+        dry_base=1.75,
+        dry_allowed_length=2,
+        dry_window=s.history // 2,
+        dry_breakers=s.ids[:4, None],
+    ),
+    "A thinking budget and loops, 1M tokens": lambda s: draws(
+        s.rows,
+        output=s.text,
+        thinking_start=s.text[:1],
+        thinking_end=s.ids[:3],
+        thinking_budget=2 * s.history,
+        thinking_message=s.ids[3:9],
+        loop_period=64,
+        loop_count=16,
+    ),
     "10,000 stop tokens, before min_tokens": lambda s: draws(
         s.rows, [s.ids], stop_tokens=s.ids, min_tokens=99, max_tokens=999, ignore_stop_tokens=True
     ),
