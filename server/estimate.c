@@ -26,15 +26,19 @@ static uint64_t cost_of_change(const tombola_change *change, const tb_sequences 
   return recounted ? recounted->history.length : 0;
 }
 
+static bool may_read_history(const tombola_settings *settings) {
+  return settings->no_repeat_ngram || settings->dry_multiplier != 0;
+}
+
 /* The history that is searched for each logits row that a row reads. */
 static uint64_t searched_by(const tombola_step *step, uint32_t row, const tb_sequences *sequences) {
   if (step->sequences) {
     const tb_sequence *own = find(sequences, step->sequences[row]);
-    return own && own->config.settings.no_repeat_ngram ? own->history.length : 0;
+    return own && may_read_history(&own->config.settings) ? own->history.length : 0;
   }
   if (!step->state_count) return 0;
   const tombola_state *own = &step->states[step->state_count > 1 ? row : 0];
-  return own->settings && own->settings->no_repeat_ngram ? tokens_of(own) : 0;
+  return own->settings && may_read_history(own->settings) ? tokens_of(own) : 0;
 }
 
 /* Unless the step says, a search reads up to its width. One that the step adds has only one beam.

@@ -32,8 +32,8 @@ static bool add_biases(const tb_config *config, tb_pairs candidates, tombola_tok
   return true;
 }
 
-/* Sorted by token. As in transformers, a token's biases add up in the order given, those of the
- * token alone first. */
+/* Sorted by token. A token's biases add up in the order given, but for those of the token alone,
+ * which come first. */
 static bool list_terms(const tb_branch *branch, tb_token_list *forbidden, terms *list) {
   const tb_config *config = &branch->sequence->config;
   const tb_history history = tb_branch_history(branch);

@@ -40,9 +40,9 @@ tombola_finish tb_finish_of(const tb_config *config, const tb_history *history,
   const tombola_tokens before = {output.ids, output.count - 1};
   const tombola_finish stop = stop_at(config, before, output.ids[before.count]);
   if (stop) return stop;
-  if (settings->loop_period && tb_ends_in_loop(thinking, settings, history))
-    return TOMBOLA_FINISH_LOOP;
-  return finish_at_length(settings, output.count);
+  const tombola_finish full = finish_at_length(settings, output.count);
+  const bool loops = !full && settings->loop_period && tb_ends_in_loop(thinking, settings, history);
+  return loops ? TOMBOLA_FINISH_LOOP : full;
 }
 
 static bool list_bad_words(const tb_config *config, tombola_tokens history, tb_token_list *list) {

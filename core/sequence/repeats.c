@@ -186,7 +186,9 @@ static bool try_candidates(finder *self, const tb_repeat_index *index) {
 static bool try_all(finder *self) {
   const uint32_t count = self->length - self->start;
   const uint32_t longest = smaller(self->limits.longest, count);
-  uint32_t *lengths = tb_malloc((longest + 1) * sizeof *lengths); /* by distance from the end */
+  uint32_t usual[1024]; /* enough for a base of 1.1, so that such a step allocates nothing */
+  uint32_t *lengths =   /* by distance from the end */
+      longest < 1024 ? usual : tb_malloc((longest + 1) * sizeof *lengths);
   bool has_memory = lengths;
   for (uint32_t distance = 1, nearest = 0, furthest = 0; has_memory && distance < count;
        distance++) {
@@ -202,7 +204,7 @@ static bool try_all(finder *self) {
     const uint32_t token = (uint32_t)*follower;
     has_memory = record(self, slot_for(&self->table, token), token, length);
   }
-  tb_free(lengths);
+  if (lengths != usual) tb_free(lengths);
   return has_memory;
 }
 

@@ -36,7 +36,7 @@ static uint32_t first_loop_end(const tombola_settings *settings, const tb_histor
 bool tb_ends_in_loop(const tb_thinking *thinking, const tombola_settings *settings,
                      const tb_history *history) {
   return !thinking->is_open &&
-         history->length - history->prompt_length > (uint32_t)settings->min_tokens &&
+         history->length - history->prompt_length >= (uint32_t)settings->min_tokens &&
          first_loop_end(settings, history, history->length);
 }
 

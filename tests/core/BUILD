@@ -34,6 +34,7 @@ DEPS = [
         "engine/rows_test",
         "engine/shards_test",
         "known_faults_test",
+        "sequence/dry_test",
         "sequence/growth_test",
         "sequence/model_test",
         "sequence/patterns_test",

@@ -74,7 +74,20 @@ static tombola_settings random_settings(game *self, bool may_need_host) {
     *bias = (tombola_bias){*likely_tokens(self, 1), 1.5F};
     settings.logit_bias = (tombola_biases){bias, 1};
   }
+  settings.repetition_in_prompt = tb_one_in(random, 2);
+  if (tb_one_in(random, 6)) settings.forced_tokens = (tombola_tokens){likely_tokens(self, 3), 3};
+  tombola_sequence_bias *phrase = TB_NEW(self->arena, tombola_sequence_bias, 1);
+  *phrase = (tombola_sequence_bias){{likely_tokens(self, 2), may_need_host ? 2 : 1}, 2};
+  settings.sequence_bias = (tombola_sequence_biases){phrase, tb_one_in(random, 4)};
   if (!may_need_host) return settings;
+  if (tb_one_in(random, 4)) settings.dry_multiplier = settings.dry_allowed_length = 1;
+  if (tb_one_in(random, 4)) settings.penalty_exempt = (tombola_tokens){likely_tokens(self, 2), 2};
+  if (tb_one_in(random, 6)) settings.loop_period = settings.loop_count = 2;
+  if (tb_one_in(random, 4)) {
+    settings.thinking_start = (tombola_tokens){likely_tokens(self, 1), 1};
+    settings.thinking_end = (tombola_tokens){likely_tokens(self, 2), 2};
+    settings.thinking_budget = 1;
+  }
   if (tb_one_in(random, 4)) settings.stop_sequences = a_phrase(self);
   if (tb_one_in(random, 4)) settings.bad_words = a_phrase(self);
   if (tb_one_in(random, 4)) settings.no_repeat_ngram = 2;

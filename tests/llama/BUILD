@@ -1,3 +1,4 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
 load("//tools/rules:c.bzl", "c_binary", "c_test")
 
 c_test(
@@ -7,6 +8,31 @@ c_test(
     deps = [
         "//client/cli/files:logits_file",
         "//client/llama",
+        "//tests/support",
+    ],
+)
+
+cc_library(
+    name = "dry_with_breakers",
+    testonly = True,
+    srcs = ["dry_with_breakers.cc"],
+    hdrs = ["dry_with_breakers.h"],
+    linkstatic = True,
+    tags = ["manual"],
+    deps = [
+        "//core:types",
+        "@tombola_peers//:llama",
+    ],
+)
+
+c_test(
+    name = "dry_test",
+    data = ["//tests/data:gpt2.npy"],
+    tags = ["manual"],
+    deps = [
+        ":dry_with_breakers",
+        "//client:tombola",
+        "//client/cli/files:logits_file",
         "//tests/support",
     ],
 )

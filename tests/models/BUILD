@@ -14,6 +14,7 @@ sh_test(
     data = ADAPTER_DATA + [
         "//client/llama:generate",
         "//client/python:examples",
+        "//docs:reasoning.md",
         "//tests/docs:llama",
         "//tests/docs:manual.py",
         "//tests/examples/0.1.0:generate",

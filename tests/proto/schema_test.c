@@ -156,6 +156,9 @@ static void each_setting_survives_the_wire_and_leaves_the_others_alone(void **st
   for (const tb_setting *each = tb_settings; each < tb_settings + tb_setting_count; each++) {
     tombola_settings settings = tombola_default_settings();
     const char *text = expected[each->type].example;
+    if (each->type == TB_SETTING_NUMBER && each->lowest > 0.3) text = "1.3";
+    if (each->type == TB_SETTING_FLAG && *(const bool *)tb_setting_in(&settings, each))
+      text = "false";
     if (!text) text = strrchr(each->info.syntax, '|') + 1;
     assert_int_equal(tombola_settings_set(&settings, each->info.name, text, NULL), TOMBOLA_OK);
     assert_survives(&settings);

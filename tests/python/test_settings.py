@@ -16,6 +16,7 @@ EVERY_TYPE = {
     "allowed_tokens": [],
     "bad_words": [[1, 2], [7]],
     "logit_bias": {4: -math.inf, 2: 0.5},
+    "sequence_bias": [([1, 2], 0.5), ([3], -math.inf)],
     "temperature": 1e-300,
     "top_k": 7,
     "penalize_prompt": True,
@@ -44,6 +45,13 @@ def test_a_setting_is_parsed_from_its_text():
     for name, text in (("top_p", "2"), ("bad_words", "x"), ("top_q", "1")):
         with pytest.raises(ValueError, match=name):
             tombola.parse_setting(name, text)
+
+
+def test_sequence_bias_takes_a_dict_or_pairs():
+    assert Settings(sequence_bias={(1, 2): 0.5}) == Settings(sequence_bias=[[np.arange(1, 3), 0.5]])
+    for bad in ([[1, 2]], [([1],)], [([], 1.0)], [([1], None)], {(1,): False}, [({1, 2}, 1.0)], 3):
+        with pytest.raises((TypeError, ValueError), match="sequence_bias"):
+            Settings(sequence_bias=bad)
 
 
 def test_none_is_the_default():

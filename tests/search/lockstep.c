@@ -240,6 +240,10 @@ static tombola_settings random_settings(const tb_id_source *source, bool has_tri
   settings.logit_bias = adjusted.logit_bias;
   if (tb_one_in(random, has_trie ? 4 : 1)) tb_random_stops(source, &settings);
   vary_the_selection(source, &settings);
+  if (tb_one_in(random, 4)) settings.sequence_bias = tb_random_sequence_biases(source);
+  if (tb_one_in(random, 8) && !has_trie) settings.forced_tokens = tb_random_tokens(source, 1);
+  if (settings.repetition_penalty == 1) settings.penalty_exempt = tb_random_tokens(source, 2);
+  settings.bad_words_in_prompt = tb_one_in(random, 2);
   settings.min_tokens %= 3;
   settings.max_tokens = has_trie && !tb_one_in(random, 6) ? -1 : 2 + (int32_t)tb_below(random, 4);
   return settings;

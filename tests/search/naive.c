@@ -26,21 +26,31 @@ static uint32_t result_count(const tombola_settings *settings) {
   return tb_naive_width(settings, UINT32_MAX);
 }
 
+/* Adding a bias after the log-softmax is adding this much to the logit. */
+static float scaled_bias(float bias, const tombola_settings *settings) {
+  const float scaled = bias * tb_reference_temperature(settings);
+  return isfinite(bias) ? fmaxf(-FLT_MAX, fminf(scaled, FLT_MAX)) : bias;
+}
+
 void tb_naive_start(tb_naive_search *search, tb_test_arena *arena) {
   tb_test_case *start = &search->start;
   search->beams = TB_NEW(arena, tb_naive_beam, 1);
   search->beams->output = start->output;
   if (!start->settings.beam_width) start->settings.beam_width = 1; /* tells the reference */
   search->beam_count = !tb_finish_under(search->listing, &start->settings, start->output);
-  /* Adding a bias after the log-softmax is adding this much to the logit. */
   const tombola_biases given = start->settings.logit_bias;
   tombola_bias *biases = TB_NEW(arena, tombola_bias, given.count);
-  for (size_t i = 0; i < given.count; i++) {
-    const float scaled = given.items[i].bias * tb_reference_temperature(&start->settings);
-    biases[i] = given.items[i];
-    if (isfinite(biases[i].bias)) biases[i].bias = fmaxf(-FLT_MAX, fminf(scaled, FLT_MAX));
-  }
+  for (size_t i = 0; i < given.count; i++)
+    biases[i] =
+        (tombola_bias){given.items[i].token, scaled_bias(given.items[i].bias, &start->settings)};
   start->settings.logit_bias.items = biases;
+  tombola_sequence_biases *phrases = &start->settings.sequence_bias;
+  tombola_sequence_bias *copies = TB_NEW(arena, tombola_sequence_bias, phrases->count);
+  for (size_t i = 0; i < phrases->count; i++) {
+    copies[i] = phrases->items[i];
+    copies[i].bias = scaled_bias(copies[i].bias, &start->settings);
+  }
+  phrases->items = copies;
 }
 
 static tb_normalizer normalizer_of(const tb_test_case *test_case, const float *processed,

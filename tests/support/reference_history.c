@@ -142,8 +142,8 @@ int32_t tb_reference_forced(const tombola_settings *settings, tombola_tokens pro
 tombola_finish tb_reference_finish_after(const tombola_settings *settings, tombola_tokens prompt,
                                          tombola_tokens output) {
   const tombola_finish finish = tb_reference_finish(settings, output);
-  if (finish && finish != TOMBOLA_FINISH_MAX_TOKENS) return finish;
-  const bool loops = output.count > (size_t)settings->min_tokens &&
+  if (finish) return finish;
+  const bool loops = output.count >= (size_t)settings->min_tokens &&
                      ends_with_loop(settings, output.ids, output.count) &&
                      !tb_thinking_after(settings, prompt, output).is_open;
   return loops ? TOMBOLA_FINISH_LOOP : finish;

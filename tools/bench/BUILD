@@ -62,6 +62,18 @@ c_binary(
 )
 
 c_binary(
+    name = "time_history",
+    srcs = ["time_history.c"],
+    tags = ["manual"],
+    deps = [
+        ":measure",
+        "//client:tombola",
+        "//core/base",
+        "@tombola_peers//:llama",
+    ],
+)
+
+c_binary(
     name = "time_trie",
     srcs = ["time_trie.c"],
     deps = [

@@ -11,6 +11,7 @@ import inputs
 import numpy_peer
 from beams import beams, huge_beams
 from chart import chart
+from history import history
 from replicas import replicas
 from soak import soak
 from stages import stages
@@ -209,7 +210,7 @@ PARTS: dict[str, Callable[..., None]] = {
     part.__name__: part
     for part in (
         *(survey, draws, stages, variants, worst, served, speculation, tries, huge_trie, beams),
-        *(huge_beams, replicas, soak, shards),
+        *(huge_beams, replicas, soak, shards, history),
     )
 }
 ON_REQUEST = {"huge_trie", "huge_beams", "soak"}

@@ -20,7 +20,7 @@ ROWS_PER_CASE = 4
 
 @dataclass(frozen=True)
 class Settings:
-    """Named as in Tombola, in the order that they apply."""
+    """Named as in Tombola."""
 
     logit_bias: dict[int, float] = field(default_factory=dict)
     repetition_penalty: float = 1.0
@@ -31,19 +31,33 @@ class Settings:
     top_k: int = 0
     top_p: float = 1.0
     order: str = "vllm"
+    sequence_bias: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def as_text(self) -> dict[str, str]:
         text = {name: str(value) for name, value in vars(self).items()}
         text["logit_bias"] = ",".join(f"{token}:{bias}" for token, bias in self.logit_bias.items())
         text["bad_words"] = ";".join(",".join(map(str, word)) for word in self.bad_words)
+        text["sequence_bias"] = ";".join(
+            f"{','.join(map(str, tokens))}:{bias}" for tokens, bias in self.sequence_bias.items()
+        )
         return {name: text[name] for name in text if getattr(self, name) != getattr(PLAIN, name)}
 
 
 PLAIN = Settings()
 
 
-def cases(ranked: list[int], last: int) -> list[Settings]:
-    """Settings that bite on a row whose tokens are `ranked`, after the token `last`."""
+def cases(ranked: list[int], history: list[int]) -> list[Settings]:
+    """Settings that bite on a row whose tokens are `ranked`, after this history."""
+    last = history[-1]
+    phrases = {
+        (last, ranked[0]): -2.25,
+        (*history[-3:], ranked[0]): 0.7,
+        (ranked[0],): 0.1,
+        (*history, ranked[40]): 6.0,
+        (history[-2] + 1, last, ranked[1]): 9.0,
+        (0, *history, ranked[3]): 9.0,
+        (last, ranked[2]): -np.inf,
+    }
     bias = {ranked[0]: -3.5, ranked[3]: 1.25, ranked[5000]: 12.0, last: 2.0}
     bad_words = [[ranked[1]], [last, ranked[0]], [last + 1, ranked[2]]]
     penalty = float(np.float32(1.3))  # as torch rounds it
@@ -78,6 +92,8 @@ def cases(ranked: list[int], last: int) -> list[Settings]:
                 Settings(temperature=0.7, min_p=0.05, top_k=500, top_p=0.8),
             )
         ),
+        Settings(sequence_bias=phrases),
+        Settings(sequence_bias=phrases, repetition_penalty=penalty, top_k=20),
     ]
 
 
@@ -101,6 +117,8 @@ def process(row: NDArray[np.float16], history: list[int], settings: Settings) ->
     if settings.logit_bias:
         biases = [[[token], bias] for token, bias in settings.logit_bias.items()]
         scores = transformers.SequenceBiasLogitsProcessor(biases)(ids, scores)
+    if settings.sequence_bias:
+        scores = transformers.SequenceBiasLogitsProcessor(settings.sequence_bias)(ids, scores)
     scores = transformers.RepetitionPenaltyLogitsProcessor(settings.repetition_penalty)(ids, scores)
     if settings.bad_words:
         scores = transformers.NoBadWordsLogitsProcessor(settings.bad_words)(ids, scores)
@@ -153,11 +171,11 @@ def write_answers(
         # Earlier text in which the latest tokens led to the best ones, for n-grams to find.
         history = [*so_far[-2:], ranked[0], so_far[-1], ranked[2], *so_far]
         stride = len(rows) // ROWS_PER_CASE
-        for settings in cases(ranked, history[-1])[number % stride :: stride]:
+        for settings in cases(ranked, history)[number % stride :: stride]:
             if is_on_a_boundary(row, history, settings):
                 print(f"left out, within rounding of top_p: row {number}, {settings.as_text()}")
                 continue
-            touched = set(settings.logit_bias)
+            touched = {*settings.logit_bias, *(tokens[-1] for tokens in settings.sequence_bias)}
             touched.update(history if settings.repetition_penalty != 1 else [])
             case = {"row": number, "prompt": history, "settings": settings.as_text()}
             answers.append(case | summarize(process(row, history, settings).numpy(), touched))

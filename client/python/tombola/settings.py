@@ -56,6 +56,21 @@ class SettingValues(TypedDict, total=False):
     length_penalty: float | None
     early_stopping: bool | Literal["false", "true", "never"] | None
     beam_softmax: Literal["vocabulary", "allowed"] | None
+    beam_widths: Integers | None
+    beam_margin: float | None
+    beam_prefix_cap: int | None
+    beam_prefix_length: int | None
+    beam_sampling: bool | None
+    chain: str | Sequence[str] | None
+    top_n_sigma: float | None
+    typical_p: float | None
+    epsilon_cutoff: float | None
+    eta_cutoff: float | None
+    xtc_probability: float | None
+    xtc_threshold: float | None
+    dynatemp_range: float | None
+    dynatemp_exponent: float | None
+    min_keep: int | None
     sequence_bias: Mapping[tuple[int, ...], float] | Sequence[tuple[Integers, float]] | None
     forced_tokens: Integers | None
     penalty_exempt: Integers | None
@@ -73,21 +88,6 @@ class SettingValues(TypedDict, total=False):
     thinking_message: Integers | None
     loop_period: int | None
     loop_count: int | None
-    beam_widths: Integers | None
-    beam_margin: float | None
-    beam_prefix_cap: int | None
-    beam_prefix_length: int | None
-    beam_sampling: bool | None
-    chain: str | Sequence[str] | None
-    top_n_sigma: float | None
-    typical_p: float | None
-    epsilon_cutoff: float | None
-    eta_cutoff: float | None
-    xtc_probability: float | None
-    xtc_threshold: float | None
-    dynatemp_range: float | None
-    dynatemp_exponent: float | None
-    min_keep: int | None
 
 
 class Settings(_native.Settings):

@@ -121,6 +121,7 @@ static void add_history(const tb_fixture *fixture, tb_test_case *test_case) {
   test_case->output = tb_random_tokens(&source, 4);
   if (tb_one_in(source.random, 2)) tb_random_bans(&source, &test_case->settings);
   if (tb_one_in(source.random, 2)) tb_random_adjustments(&source, &test_case->settings);
+  if (tb_one_in(source.random, 3)) tb_random_history_rules(&source, &test_case->settings);
   if (tb_one_in(source.random, 4)) test_case->masks = tb_random_masks(&source);
 }
 

@@ -220,7 +220,9 @@ static void sequences_move_alike_on_every_shard(const tb_fixture *fixture) {
 static void shards_with_different_lists_all_fail(const tb_fixture *fixture) {
   world shards = open_world(fixture);
   const tb_test_case plain = tb_case_of(bell_row(fixture, VOCAB), VOCAB);
-  tb_test_case rows[2][6];
+  const int32_t repeating[] = {4, 5, 4};
+  const tombola_sequence_bias phrases[] = {{{repeating, 1}, 1}, {{repeating, 1}, 2}};
+  tb_test_case rows[2][10];
   for (int32_t shard = 0; shard < 2; shard++) {
     int32_t *token = TB_NEW(fixture->arena, int32_t, 1);
     tombola_bias *bias = TB_NEW(fixture->arena, tombola_bias, 1);
@@ -232,6 +234,12 @@ static void shards_with_different_lists_all_fail(const tb_fixture *fixture) {
     rows[shard][2].settings.stop_tokens = (tombola_tokens){token, 1};
     rows[shard][3].settings.logit_bias = (tombola_biases){bias, 1};
     rows[shard][4].masks = (tombola_masks){token, 1, 1, 0, TOMBOLA_HOST};
+    rows[shard][5].settings.forced_tokens = (tombola_tokens){token, 1};
+    rows[shard][6].settings.loop_period = *token;
+    rows[shard][7].prompt = (tombola_tokens){repeating, 3};
+    rows[shard][7].settings.dry_multiplier = *token;
+    rows[shard][7].settings.dry_allowed_length = 1;
+    rows[shard][8].settings.sequence_bias = (tombola_sequence_biases){&phrases[shard], 1};
   }
   for (uint32_t shard = 0; shard < 2; shard++)
     tb_assert_ok(
@@ -241,7 +249,7 @@ static void shards_with_different_lists_all_fail(const tb_fixture *fixture) {
   for (uint32_t shard = 0; shard < 2; shard++)
     for (size_t i = 0; i < TB_COUNT(*rows); i++)
       tb_assert_status(shards.results[shard].statuses[i],
-                       i < 5 ? TOMBOLA_INVALID_ARGUMENT : TOMBOLA_OK);
+                       i < 9 ? TOMBOLA_INVALID_ARGUMENT : TOMBOLA_OK);
   close_world(&shards);
 }
 

@@ -155,7 +155,24 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"xtc_threshold", "-0.1", "1.1", "nan"},
       {"dynatemp_range", "-0.1", "inf", "nan"},
       {"dynatemp_exponent", "-1", "inf", "nan"},
-      {"min_keep", "-1", "1.5"}};
+      {"min_keep", "-1", "1.5"},
+      {"sequence_bias", "1,2", ":1", "1:inf"},
+      {"forced_tokens", "-1"},
+      {"penalty_exempt", "-1"},
+      {"no_repeat_ngram_window", "-2"},
+      {"bad_words_in_prompt", "maybe"},
+      {"repetition_in_prompt", "2"},
+      {"dry_multiplier", "-1", "1e39", "nan"},
+      {"dry_base", "0.99", "inf"},
+      {"dry_allowed_length", "-1"},
+      {"dry_window", "-2"},
+      {"dry_breakers", "1;;2"},
+      {"thinking_start", "1;2"},
+      {"thinking_end", "-1"},
+      {"thinking_budget", "-2"},
+      {"thinking_message", "4194304"},
+      {"loop_period", "-1", "1025"},
+      {"loop_count", "1", "1025"}};
   assert_int_equal(TB_COUNT(cases), tb_setting_count);
   tombola_settings settings = tombola_default_settings();
   tombola_error error;

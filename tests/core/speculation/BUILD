@@ -38,6 +38,7 @@ c_library(
     for name in [
         "conformance_test",
         "distribution_test",
+        "reasoning_test",
         "refusals_test",
         "rules_test",
     ]

@@ -137,6 +137,13 @@ static void outputs_follow_the_target_under_penalties_and_stops(const tb_fixture
   check_every_rule_and_drafter(fixture, settings);
 }
 
+static void outputs_follow_the_target_under_dry(const tb_fixture *fixture) {
+  tombola_settings settings = tombola_default_settings();
+  settings.dry_multiplier = 1.5;
+  settings.dry_allowed_length = 1;
+  check_every_rule_and_drafter(fixture, settings);
+}
+
 /* ---- The same test, of verifiers with a fault ---- */
 
 /* Stops the loop when it starts a second round. */
@@ -198,6 +205,7 @@ int main(void) {
       TB_TEST(outputs_follow_the_truncated_target),
       TB_TEST(outputs_follow_the_target_under_xtc),
       TB_TEST(outputs_follow_the_target_under_penalties_and_stops),
+      TB_TEST(outputs_follow_the_target_under_dry),
       TB_TEST(noise_that_returns_in_a_later_round_would_show),
       TB_TEST(an_extra_token_from_the_last_drafts_row_would_show),
   };

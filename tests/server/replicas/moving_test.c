@@ -100,6 +100,26 @@ static void shared_steps_in_flight_are_sent_again(void **state) {
   steps_in_flight_are_sent_again(state, TOMBOLA_TRANSPORT_SHM);
 }
 
+static void thinking_and_repeats_go_on_where_they_were(void **state) {
+  fleet *self = connect_plainly(state);
+  tombola_settings settings = seeded(4);
+  const tombola_sequence_bias phrase = {TB_TOKENS(72, 9), 30};
+  settings.forced_tokens = TB_TOKENS(1, 2, 3, 70, 1, 2);
+  settings.dry_multiplier = 20;
+  settings.thinking_start = TB_TOKENS(70);
+  settings.thinking_end = TB_TOKENS(71, 72);
+  settings.thinking_budget = 5;
+  settings.sequence_bias = (tombola_sequence_biases){&phrase, 1};
+  add_both(self, 0, settings);
+  draw_both(self, 1, 6);
+  replace_server(self, SIGKILL, NULL);
+  draw_both(self, 1, 4);
+  replace_server(self, SIGKILL, NULL);
+  const tombola_step step = step_of(self, 1);
+  assert_int_equal(run_both(self, &step)->tokens[0], 72);
+  assert_int_equal(run_both(self, &step)->tokens[0], 9);
+}
+
 static void a_round_in_a_shared_buffer_goes_on_where_it_was(void **state) {
   enum { DRAFTS = STRIDE - 1 };
   fleet *self = connect_with(state, (tombola_options){.transport = TOMBOLA_TRANSPORT_SHM});
@@ -306,6 +326,7 @@ int main(void) {
       FLEET_TEST(a_seed_that_was_picked_is_kept),
       FLEET_TEST(inline_steps_in_flight_are_sent_again),
       FLEET_TEST(shared_steps_in_flight_are_sent_again),
+      FLEET_TEST(thinking_and_repeats_go_on_where_they_were),
       FLEET_TEST(a_round_in_a_shared_buffer_goes_on_where_it_was),
       FLEET_TEST(a_stalled_server_is_left_after_the_timeout),
       FLEET_TEST(a_sequence_finds_its_trie_by_hash_or_says_that_it_cannot),
