@@ -4,6 +4,8 @@
 
 #define TOP_K_TOP_P "top_k=50 top_p=0.9"
 #define PENALTIES TOP_K_TOP_P " repetition_penalty=1.2"
+#define LLAMA_CPP_CHAIN \
+  "order=llama_cpp top_k=40 top_p=0.95 min_p=0.05 xtc_probability=1 temperature=0.8"
 
 /* The main cases have the rows of Llama 3, and a target at each of three batch sizes. */
 #define TARGETS(at_1, at_32, at_128)                                    \
@@ -32,6 +34,7 @@ const tb_gpu_case tb_gpu_cases[] = {
     {"top-p", TB_GPU_STEP, "top_p=0.9", .scale = 1, TARGETS(10, 15, 35)},
     {"top-p-peaked", TB_GPU_STEP, "top_p=0.9", .scale = 2, TARGETS(10, 15, 35)},
     {"top-p-flat", TB_GPU_STEP, "top_p=0.9", .scale = 0.5F, TARGETS(10, 15, 35)},
+    {"llama-cpp-chain", TB_GPU_STEP, LLAMA_CPP_CHAIN, .scale = 1, TARGETS(12.8, 18.8, 42)},
     {"drafts-match", TB_GPU_STEP, TOP_K_TOP_P, .drafts = 4, .scale = 1, TARGETS(8, 24, 80)},
     {"drafts-token", TB_GPU_STEP, "rule=token", .drafts = 4, .scale = 1, TARGETS(20, 50, 160)},
 

@@ -110,17 +110,20 @@ static tb_depth_sums sum_depths(kept_set kept, const tb_scale *scale) {
   return depth_sums_under(kept.row, kept.end, *scale, kept.work);
 }
 
-/* A band that holds the first column and all the heavy ones has the mass, so no column beyond that
- * band is read. */
+/* A band that holds the first column and all the heavy ones has the mass. In most rows a far
+ * narrower one does, so that is read first. */
 static float distance_to_mass(kept_set kept, float centre, float temperature, uint64_t total,
                               double share) {
   if (!take_for_selection(kept.work, kept.row->columns)) return INFINITY;
   const distribution of = distribution_at(kept, temperature);
   const uint64_t goal = tb_nucleus_mass(total, share);
-  const float widest =
-      fmaxf(tb_distance(of.max, centre), tb_distance(lowest_heavy(&of, total - goal), centre));
-  return select_distance(kept.row, cut_raised(kept.end, tb_band_bottom(centre, widest)), centre,
-                         goal, &of.scale, kept.work);
+  for (uint32_t sharers = SHORTLIST / 2;; sharers = kept.row->columns) {
+    const float heavy = lowest_heavy(&of, total - goal, sharers);
+    const float widest = fmaxf(tb_distance(of.max, centre), tb_distance(heavy, centre));
+    const cut band = cut_raised(kept.end, tb_band_bottom(centre, widest));
+    const float found = select_distance(kept.row, band, centre, goal, &of.scale, kept.work);
+    if (found <= widest || sharers >= kept.row->columns) return found;
+  }
 }
 
 static float distance_to_count(kept_set kept, float centre, uint32_t count) {

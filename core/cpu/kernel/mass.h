@@ -1,4 +1,5 @@
-/* Exact sums over the kept columns: their mass, and their number. */
+/* Exact sums over the kept columns: their mass, what their entropy follows from, and their number.
+ */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_MASS_H
 #define TOMBOLA_CORE_CPU_KERNEL_MASS_H
 
@@ -70,40 +71,56 @@ enum { MASS_WAITS_IN_MEMORY = LANES == 8, MASS_LAG = MASS_WAITS_IN_MEMORY ? 8 : 
 typedef struct mass_line {
   tb_exponent exponents[MASS_LAG];
   lanes_f32 weights[MASS_LAG];
+  lanes_f32 gaps[MASS_LAG], entropy_terms[MASS_LAG]; /* of those two, if the entropy is wanted */
 } mass_line;
 
-/* Holding each result keeps the compiler from joining the parts again. */
-TB_INLINE void advance(mass_line *line, mass_sum *sum, uint32_t at) {
-  add_weights(sum, line->weights[at]);
+/* Whether the entropy is wanted is known when a loop is compiled. */
+typedef struct line_sums {
+  mass_sum mass, depths;
+  bool has_entropy;
+} line_sums;
+
+TB_INLINE void add_held(mass_sum *sum, lanes_f32 weights) {
+  add_weights(sum, weights);
   sum->low = (lanes_u32)lanes_hold((lanes_f32)sum->low);
   sum->high = (lanes_u32)lanes_hold((lanes_f32)sum->high);
-  line->weights[at] = lanes_hold(tb_weight_of(line->exponents[at]));
 }
 
-TB_INLINE void feed(mass_line *line, uint32_t at, lanes_f32 gap, const tb_scale *scale) {
+/* Holding each result keeps the compiler from joining the parts again. */
+TB_INLINE void advance(mass_line *line, line_sums *sums, uint32_t at, const tb_scale *scale) {
+  add_held(&sums->mass, line->weights[at]);
+  line->weights[at] = lanes_hold(tb_weight_of(line->exponents[at]));
+  if (!sums->has_entropy) return;
+  add_held(&sums->depths, line->entropy_terms[at]);
+  line->entropy_terms[at] = lanes_hold(tb_entropy_term(line->weights[at], line->gaps[at], scale));
+}
+
+TB_INLINE void feed(mass_line *line, line_sums *sums, uint32_t at, lanes_f32 gap,
+                    const tb_scale *scale) {
+  advance(line, sums, at, scale);
   const tb_exponent exponent = tb_exponent_of(gap, scale);
   line->exponents[at] = (tb_exponent){exponent.rounded, lanes_hold(exponent.fraction)};
+  if (sums->has_entropy) line->gaps[at] = gap;
   if (MASS_WAITS_IN_MEMORY) __asm__ volatile("" : "+m"(*line));
 }
 
 /* Any gap below this one has no mass either. */
 TB_INLINE lanes_f32 weightless_gap(const tb_scale *scale) { return lanes_of(-50 / scale->rate); }
 
-TB_INLINE void feed_kept(mass_line *line, mass_sum *sum, const view *row, uint32_t group,
+TB_INLINE void feed_kept(mass_line *line, line_sums *sums, const view *row, uint32_t group,
                          const tb_scale *scale, const fence *limits) {
   lanes_f32 logits[PARTS];
   load_group(row, group, logits);
   const float *lowest = fence_at(limits, group * GROUP);
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    advance(line, sum, part % MASS_LAG);
     const lanes_f32 gap = lanes_select(passes(logits[part], lowest, part),
                                        tb_gap(logits[part], scale), weightless_gap(scale));
-    feed(line, part % MASS_LAG, gap, scale);
+    feed(line, sums, part % MASS_LAG, gap, scale);
   }
 }
 
 /* For a row as it was given, and a scale with no shift. */
-TB_INLINE void feed_whole(mass_line *line, mass_sum *sum, const view *row, uint32_t group,
+TB_INLINE void feed_whole(mass_line *line, line_sums *sums, const view *row, uint32_t group,
                           const tb_scale *scale, tombola_dtype dtype) {
   const char *data = group_address(dtype, row, group);
   const size_t bytes = GROUP * tb_dtype_bytes(dtype);
@@ -113,40 +130,45 @@ TB_INLINE void feed_whole(mass_line *line, mass_sum *sum, const view *row, uint3
     }
   }
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-    advance(line, sum, part % MASS_LAG);
     const lanes_f32 gap = load_as(dtype, data, part) + scale->offset;
-    feed(line, part % MASS_LAG, lanes_max(gap, weightless_gap(scale)), scale);
+    feed(line, sums, part % MASS_LAG, lanes_max(gap, weightless_gap(scale)), scale);
   }
 }
 
 /* Sums the listed groups: what `limits` keeps of them, or if that is NULL all, as of `dtype`. */
-TB_INLINE uint64_t sum_groups(const distribution *of, const uint32_t *groups, uint32_t count,
-                              const fence *limits, tombola_dtype dtype) {
+TB_INLINE tb_entropy_sums sum_groups(const distribution *of, const uint32_t *groups, uint32_t count,
+                                     const fence *limits, tombola_dtype dtype, bool has_entropy) {
   const view *row = of->row;
   const tb_scale scale = of->scale;
   const tb_exponent nothing = tb_exponent_of(weightless_gap(&scale), &scale);
-  uint64_t total = 0;
+  tb_entropy_sums totals = {0, 0};
   for (uint32_t i = 0; i < count;) {
     mass_line line;
-    mass_sum sum = {0};
+    line_sums sums = {.has_entropy = has_entropy};
     UNROLLED for (size_t at = 0; at < MASS_LAG; at++) {
       line.exponents[at] = nothing;
       line.weights[at] = lanes_of(0);
+      if (has_entropy) line.gaps[at] = line.entropy_terms[at] = lanes_of(0);
     }
-    for (; i < count && sum.terms < MASS_RUN; i++) {
+    for (; i < count && sums.mass.terms < MASS_RUN; i++) {
       if (limits)
-        feed_kept(&line, &sum, row, groups[i], &scale, limits);
+        feed_kept(&line, &sums, row, groups[i], &scale, limits);
       else
-        feed_whole(&line, &sum, row, groups[i], &scale, dtype);
+        feed_whole(&line, &sums, row, groups[i], &scale, dtype);
     }
-    UNROLLED for (uint32_t at = 0; at < MASS_LAG; at++) advance(&line, &sum, at);
-    UNROLLED for (uint32_t at = 0; at < MASS_LAG; at++) add_weights(&sum, line.weights[at]);
-    total += total_of(&sum);
+    UNROLLED for (uint32_t at = 0; at < MASS_LAG; at++) advance(&line, &sums, at, &scale);
+    UNROLLED for (uint32_t at = 0; at < MASS_LAG; at++) {
+      add_weights(&sums.mass, line.weights[at]);
+      if (has_entropy) add_weights(&sums.depths, line.entropy_terms[at]);
+    }
+    totals.mass += total_of(&sums.mass);
+    if (has_entropy) totals.depths += total_of(&sums.depths);
   }
-  return total;
+  return totals;
 }
 
-static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
+TB_INLINE tb_entropy_sums sums_under(const distribution *of, cut kept, workspace *work,
+                                     bool has_entropy) {
   const view *row = of->row;
   const cut heavy = cut_of_mass(of, kept);
   const uint32_t *groups = work->group_list, count = list_groups(row, heavy, work->group_list);
@@ -154,27 +176,38 @@ static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
       of->scale.shift != 1) {
     fence limits;
     fence_start(&limits, heavy);
-    return sum_groups(of, groups, count, &limits, row->dtype);
+    return sum_groups(of, groups, count, &limits, row->dtype, has_entropy);
   }
-  if (row->dtype == TOMBOLA_F32) return sum_groups(of, groups, count, NULL, TOMBOLA_F32);
-  if (row->dtype == TOMBOLA_F16) return sum_groups(of, groups, count, NULL, TOMBOLA_F16);
-  return sum_groups(of, groups, count, NULL, TOMBOLA_BF16);
+  if (row->dtype == TOMBOLA_F32)
+    return sum_groups(of, groups, count, NULL, TOMBOLA_F32, has_entropy);
+  if (row->dtype == TOMBOLA_F16)
+    return sum_groups(of, groups, count, NULL, TOMBOLA_F16, has_entropy);
+  return sum_groups(of, groups, count, NULL, TOMBOLA_BF16, has_entropy);
+}
+
+static uint64_t mass_under(const distribution *of, cut kept, workspace *work) {
+  return sums_under(of, kept, work, false).mass;
+}
+
+static tb_entropy_sums entropy_sums_of(const distribution *of, workspace *work) {
+  return sums_under(of, of->kept, work, true);
 }
 
 static uint32_t count_under(const view *row, cut kept, workspace *work) {
   const uint32_t *groups = work->group_list, count = list_groups(row, kept, work->group_list);
   fence limits;
   fence_start(&limits, kept);
-  uint32_t total = 0;
+  lanes_f32 totals[4] = {0}; /* f32 counts exactly as far as 2^24 */
   for (uint32_t i = 0; i < count; i++) {
     lanes_f32 logits[PARTS];
     load_group(row, groups[i], logits);
     const float *lowest = fence_at(&limits, groups[i] * GROUP);
     UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-      total += count_bits(lanes_mask_bits(passes(logits[part], lowest, part)));
+      totals[part % 4] =
+          lanes_add_where(passes(logits[part], lowest, part), totals[part % 4], lanes_of(1));
     }
   }
-  return total;
+  return (uint32_t)lanes_sum((totals[0] + totals[1]) + (totals[2] + totals[3]));
 }
 
 #endif

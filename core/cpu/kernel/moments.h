@@ -1,37 +1,10 @@
-/* The passes behind core/draw/moments.h: exact sums for the entropy and the spread of the kept
- * columns, and the selection of a band around a logit. */
+/* The passes behind core/draw/moments.h: exact sums for the spread of the kept columns, and the
+ * selection of a band around a logit. */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_MOMENTS_H
 #define TOMBOLA_CORE_CPU_KERNEL_MOMENTS_H
 
 #include "core/cpu/kernel/select.h"
 #include "core/draw/moments.h"
-
-static tb_entropy_sums entropy_sums_of(const distribution *of, workspace *work) {
-  const tb_scale scale = of->scale;
-  const cut heavy = cut_of_mass(of, of->kept);
-  const uint32_t *groups = work->group_list, count = list_groups(of->row, heavy, work->group_list);
-  fence limits;
-  fence_start(&limits, heavy);
-  tb_entropy_sums totals = {0, 0};
-  for (uint32_t i = 0; i < count;) {
-    mass_sum mass = {0}, depths = {0};
-    for (; i < count && mass.terms < MASS_RUN; i++) {
-      lanes_f32 gaps[PARTS];
-      load_group(of->row, groups[i], gaps);
-      const float *lowest = fence_at(&limits, groups[i] * GROUP);
-      UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
-        gaps[part] = lanes_select(passes(gaps[part], lowest, part), tb_gap(gaps[part], &scale),
-                                  weightless_gap(&scale));
-        const lanes_f32 weights = tb_weight_of(tb_exponent_of(gaps[part], &scale));
-        add_weights(&mass, weights);
-        add_weights(&depths, tb_entropy_term(weights, gaps[part], &scale));
-      }
-    }
-    totals.mass += total_of(&mass);
-    totals.depths += total_of(&depths);
-  }
-  return totals;
-}
 
 static tb_extent extent_under(const view *row, cut kept, workspace *work) {
   const uint32_t *groups = work->group_list, count = list_groups(row, kept, work->group_list);
