@@ -62,3 +62,54 @@ def test_a_failing_callback_raises_and_leaves_no_sequence(sampler):
         with pytest.raises(kind, match=cause):
             sampler.speculate(Add(1, SETTINGS, [1]), target, bigram_model(TABLE))
     sampler.apply(Add(1))
+
+
+class Parity:
+    """Allows only tokens whose parity is their position's."""
+
+    def __init__(self):
+        self.tokens = []
+
+    def fill_mask(self, mask):
+        mask[:] = tombola.pack_masks(np.arange(20) % 2 == len(self.tokens) % 2)[0]
+
+    def advance(self, token):
+        assert token % 2 == len(self.tokens) % 2
+        self.tokens.append(token)
+
+    def roll_back(self, count):
+        del self.tokens[-count:]
+
+
+def test_a_constraint_gives_the_masked_plain_text_and_ends_after_it(sampler):
+    plain = []
+    while len(plain) < 30:
+        masks = tombola.pack_masks(np.arange(20) % 2 == len(plain) % 2)
+        state = tombola.State(SETTINGS, [1], plain)
+        plain.append(tombola.sample(TABLE[[1, *plain][-1]], state, masks=masks))
+    assert plain != plain_text()
+    for drafter in (bigram_model(TABLE / 2), lambda tokens, _: [TABLE[tokens[-1]].argmax()] * 4):
+        constraint = Parity()
+        sequence = Add(1, SETTINGS.replace(rule="match"), [1])
+        found = sampler.speculate(sequence, bigram_model(TABLE), drafter, constraint=constraint)
+        assert found.tokens == constraint.tokens == plain
+        assert 0 < found.accepted < found.drafted
+
+
+@pytest.mark.parametrize(
+    ("name", "method", "kind", "cause"),
+    [
+        ("fill_mask", lambda _: 1 / 0, ZeroDivisionError, "division"),
+        ("fill_mask", lambda mask: ~mask, ValueError, "fill the one that it is given"),
+        ("fill_mask", lambda _: None, tombola.NothingLeftError, "nothing left"),
+        ("advance", lambda _: 1 / 0, ZeroDivisionError, "division"),
+        ("roll_back", lambda _: 1 / 0, ZeroDivisionError, "division"),
+    ],
+)
+def test_a_failing_constraint_raises_and_leaves_no_sequence(embedded, name, method, kind, cause):
+    constraint = Parity()
+    setattr(constraint, name, method)
+    models = bigram_model(TABLE), bigram_model(-TABLE)
+    with pytest.raises(kind, match=cause):
+        embedded.speculate(Add(1, SETTINGS, [1]), *models, constraint=constraint)
+    embedded.apply(Add(1))
