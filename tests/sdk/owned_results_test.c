@@ -29,8 +29,8 @@ static void one_set_of_results_serves_random_rounds_of_any_shape(const tb_fixtur
   tombola_results *results = tombola_results_new();
   for (int turn = 0; turn < 100; turn++) {
     tb_test_arena arena = {0};
-    const tb_rounds rounds = tb_random_rounds(fixture->random, tb_up_to(fixture->random, 200),
-                                              tb_up_to(fixture->random, 6), &arena);
+    const tb_round_cases rounds = tb_random_rounds(fixture->random, tb_up_to(fixture->random, 200),
+                                                   tb_up_to(fixture->random, 6), &arena);
     tb_put_tries(fixture->handle, &rounds);
     (void)tombola_run(fixture->handle, &rounds.step, results, NULL);
     assert_int_equal(results->row_count, rounds.step.row_count);
