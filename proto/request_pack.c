@@ -15,6 +15,7 @@ static bool put_state(const tombola_state *state, Tombola__V1__State *out, tb_ar
   out->n_output = state->output.count;
   out->sample_index = state->sample_index;
   if (state->trie) out->trie = (char *)state->trie;
+  if (state->filter) out->filter = (char *)state->filter;
   out->excluded_items = (char **)state->excluded.ids;
   out->n_excluded_items = state->excluded.count;
   if (state->settings) out->settings = tb_settings_to_wire(state->settings, arena);
@@ -147,7 +148,8 @@ static bool put_row_state(const tombola_state *given, const tombola_state *befor
   if (out->same_lists) {
     scalars = state.settings ? *state.settings : tb_default_settings;
     tb_take_lists(&scalars, &tb_default_settings);
-    state = (tombola_state){&scalars, state.prompt, state.output, state.sample_index, NULL, {0}};
+    state =
+        (tombola_state){&scalars, state.prompt, state.output, .sample_index = state.sample_index};
   }
   return put_state(&state, out, arena);
 }

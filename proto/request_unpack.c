@@ -22,6 +22,7 @@ static tombola_status get_state(const Tombola__V1__State *sent, const tombola_st
       .output = {sent->output, sent->n_output},
       .sample_index = sent->sample_index,
       .trie = *sent->trie ? sent->trie : NULL,
+      .filter = *sent->filter ? sent->filter : NULL,
       .excluded = {(const char *const *)sent->excluded_items, sent->n_excluded_items},
   };
   if (!sent->same_history && !sent->same_lists) return TOMBOLA_OK;
@@ -38,6 +39,7 @@ static tombola_status get_state(const Tombola__V1__State *sent, const tombola_st
   if (sent->same_lists) {
     if (before->settings) tb_take_lists(settings, before->settings);
     state->trie = before->trie;
+    state->filter = before->filter;
     state->excluded = before->excluded;
   }
   return TOMBOLA_OK;
@@ -309,6 +311,7 @@ tombola_status tb_unpack_sample_request(const grpc_byte_buffer *buffer, tb_arena
       .n_output = request->n_output,
       .sample_index = request->sample_index,
       .trie = request->trie,
+      .filter = request->filter,
       .excluded_items = request->excluded_items,
       .n_excluded_items = request->n_excluded_items,
   };

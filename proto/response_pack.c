@@ -56,6 +56,7 @@ static bool put_added(const tombola_step *step, const tb_outcome *outcome,
     added->seed = outcome->changes[i].seed;
     added->unknown_excluded = outcome->changes[i].unknown_excluded;
     added->trie_hash = outcome->changes[i].trie;
+    added->filter_hash = outcome->changes[i].filter;
   }
   return out->added;
 }

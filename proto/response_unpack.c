@@ -65,11 +65,13 @@ static tombola_status get_added(const response *sent, const tombola_step *step,
   for (uint32_t i = 0; i < step->change_count; i++) {
     if (step->changes[i].kind != TOMBOLA_ADD || changes[i].status) continue;
     const Tombola__V1__Added *added = used < sent->n_added ? sent->added[used++] : NULL;
-    if (!added || added->index != i || strlen(added->trie_hash) >= TB_HASH_SIZE)
+    if (!added || added->index != i || strlen(added->trie_hash) >= TB_HASH_SIZE ||
+        strlen(added->filter_hash) >= TB_HASH_SIZE)
       return misfit("added", error);
     changes[i].seed = added->seed;
     changes[i].unknown_excluded = added->unknown_excluded;
     memcpy(changes[i].trie, added->trie_hash, strlen(added->trie_hash));
+    memcpy(changes[i].filter, added->filter_hash, strlen(added->filter_hash));
   }
   return used == sent->n_added ? TOMBOLA_OK : misfit("added", error);
 }

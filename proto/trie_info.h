@@ -1,12 +1,15 @@
-/* A trie's name and description, to and from their message. */
+/* The name and description of a trie or a filter, to and from their message. */
 #ifndef TOMBOLA_PROTO_TRIE_INFO_H
 #define TOMBOLA_PROTO_TRIE_INFO_H
 
-#include "tombola/trie.h"
+#include "core/trie/registry.h"
 #include "tombola/v1/trie.pb-c.h"
 
-/* The message points into `entry`. */
-void tb_trie_info_to_message(tombola_trie_entry *entry, Tombola__V1__TrieInfo *message);
-tombola_trie_entry tb_trie_info_from_message(const Tombola__V1__TrieInfo *message);
+/* These messages point into `entry`. */
+void tb_trie_info_to_message(tb_registry_entry *entry, Tombola__V1__TrieInfo *message);
+void tb_filter_info_to_message(tb_registry_entry *entry, Tombola__V1__FilterInfo *message);
+
+tb_registry_entry tb_trie_info_from_message(const Tombola__V1__TrieInfo *message);
+tb_registry_entry tb_filter_info_from_message(const Tombola__V1__FilterInfo *message);
 
 #endif

@@ -29,8 +29,9 @@ static void print_page(tb_service *service, FILE *out) {
   tb_print_gauge(out, "memory_limit_bytes", "--max-memory, less the share of requests.",
                  tb_counted_memory_limit(limits));
   const tombola_trie_totals tries = tb_registry_totals(service->registry);
-  tb_print_gauge(out, "tries", "Names that stand for a trie.", tries.count);
-  tb_print_gauge(out, "trie_memory_bytes", "Memory that tries hold.", tries.memory_used);
+  tb_print_gauge(out, "tries", "Names that stand for a trie or a filter.", tries.count);
+  tb_print_gauge(out, "trie_memory_bytes", "Memory that tries and filters hold.",
+                 tries.memory_used);
   tb_print_gauge(out, "trie_memory_limit_bytes", "--max-trie-memory.", tries.memory_limit);
   tb_print_gauge(out, "resident_memory_bytes", "The process's resident set.", tb_resident_memory());
 }

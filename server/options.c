@@ -121,7 +121,7 @@ static const flag flags[] = {
      COUNT(threads, 0, MOST_THREADS)},
     {"backend", "auto|portable|avx2|avx512|cuda", "auto", "All give the same tokens",
      CHOICE(backend)},
-    {"tries", "DIR", NULL, "Serve each NAME.trie in this folder, and read it again on SIGHUP",
+    {"tries", "DIR", NULL, "Serve each NAME.trie and NAME.filter here, and reread them on SIGHUP",
      TEXT(trie_folder)},
     {"map-tries", NULL, NULL,
      "Map those files in place of copying them; nothing may then write to one", SWITCH(map_tries)},

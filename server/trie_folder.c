@@ -11,32 +11,38 @@
 #include "core/trie/file.h"
 #include "server/log.h"
 
-#define SUFFIX ".trie"
+/* By its extension, which is the format's noun. NULL for any other file. */
+static const tb_blob_format *format_of(const struct dirent *file) {
+  const char *dot = strrchr(file->d_name, '.');
+  if (*file->d_name == '.' || !dot) return NULL;
+  if (!strcmp(dot + 1, tb_trie_format.noun)) return &tb_trie_format;
+  return strcmp(dot + 1, tb_filter_format.noun) != 0 ? NULL : &tb_filter_format;
+}
+
+static int is_served(const struct dirent *file) { return format_of(file) != NULL; }
 
 static size_t stem_length(const struct dirent *file) {
-  return strlen(file->d_name) - strlen(SUFFIX);
+  return (size_t)(strrchr(file->d_name, '.') - file->d_name);
 }
 
-static int is_trie(const struct dirent *file) {
-  const char *dot = strrchr(file->d_name, '.');
-  return *file->d_name != '.' && dot && !strcmp(dot, SUFFIX);
-}
-
-static bool is_file_of(const struct dirent *file, const char *name) {
-  return stem_length(file) == strlen(name) && !strncmp(file->d_name, name, strlen(name));
+static bool is_file_of(const struct dirent *file, const tb_registry_entry *entry) {
+  return format_of(file) == entry->format && stem_length(file) == strlen(entry->name) &&
+         !strncmp(file->d_name, entry->name, strlen(entry->name));
 }
 
 static void drop_removed(tb_trie_folder *folder, tb_registry *registry, struct dirent **files,
                          size_t count) {
   size_t kept = 0;
   for (size_t i = 0; i < folder->count; i++) {
-    const tombola_trie_entry old = folder->loaded[i];
+    const tb_registry_entry old = folder->loaded[i];
     size_t file = 0;
-    while (file < count && !is_file_of(files[file], old.name)) file++;
+    while (file < count && !is_file_of(files[file], &old)) file++;
     if (file < count)
       folder->loaded[kept++] = old;
-    else if (!tb_registry_drop(registry, old.name, old.info.hash, NULL))
-      tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", old.name);
+    else if (!tb_registry_drop(registry, old.format, old.name, old.hash, NULL))
+      tb_log_event(TB_LOG_INFO,
+                   old.format == &tb_trie_format ? "a trie was dropped" : "a filter was dropped",
+                   "name", old.name);
   }
   folder->count = kept;
 }
@@ -54,23 +60,23 @@ static tombola_status load_file(tb_trie_folder *folder, tb_registry *registry,
   char path[PATH_MAX + sizeof file->d_name], name[sizeof file->d_name];
   (void)snprintf(path, sizeof path, "%s/%s", folder->path, file->d_name);
   (void)snprintf(name, sizeof name, "%.*s", (int)stem_length(file), file->d_name);
-  tombola_trie_entry entry;
-  TB_TRY(tb_registry_load(registry, name, path, folder->access, &entry.info, error));
-  memcpy(entry.name, name, strlen(name) + 1);
+  tb_registry_entry entry;
+  TB_TRY(tb_registry_load(registry, format_of(file), name, path, folder->access, &entry, error));
   pthread_mutex_lock(&folder->lock);
   const size_t index = index_of(folder, name);
   folder->loaded[index] = entry;
   folder->count += index == folder->count;
   pthread_mutex_unlock(&folder->lock);
-  tb_log_event(TB_LOG_INFO, "a trie was loaded", "name", name, "hash", entry.info.hash);
+  tb_log_event(TB_LOG_INFO,
+               entry.format == &tb_trie_format ? "a trie was loaded" : "a filter was loaded",
+               "name", name, "hash", entry.hash);
   return TOMBOLA_OK;
 }
 
 static tombola_status load_files(tb_trie_folder *folder, tb_registry *registry,
                                  struct dirent **files, size_t count, tombola_error *error) {
   pthread_mutex_lock(&folder->lock);
-  tombola_trie_entry *grown =
-      reallocarray(folder->loaded, folder->count + count + 1, sizeof *grown);
+  tb_registry_entry *grown = reallocarray(folder->loaded, folder->count + count + 1, sizeof *grown);
   if (grown) {
     folder->loaded = grown;
     drop_removed(folder, registry, files, count);
@@ -91,7 +97,7 @@ tombola_status tb_trie_folder_load(tb_trie_folder *folder, tb_registry *registry
                                    tombola_error *error) {
   if (!folder->path) return TOMBOLA_OK;
   struct dirent **files;
-  const int count = scandir(folder->path, &files, is_trie, alphasort);
+  const int count = scandir(folder->path, &files, is_served, alphasort);
   if (count < 0)
     return TB_FAIL(error, TOMBOLA_BAD_FILE, "cannot read --tries %.150s: %s", folder->path,
                    strerror(errno));

@@ -1,5 +1,6 @@
-/* The folder whose NAME.trie files the server holds. Unless it is asked to map them, they are
- * copied into memory, so nothing that happens to a file afterwards can reach a running step. */
+/* The folder whose NAME.trie and NAME.filter files the server holds. Unless it is asked to map
+ * them, they are copied into memory, so nothing that happens to a file afterwards can reach a
+ * running step. */
 #ifndef TOMBOLA_SERVER_TRIE_FOLDER_H
 #define TOMBOLA_SERVER_TRIE_FOLDER_H
 
@@ -12,7 +13,7 @@ typedef struct tb_trie_folder {
   const char *path;
   tombola_trie_access access;
   pthread_mutex_t lock; /* one thread loads, and holds this while it changes the next two */
-  tombola_trie_entry *loaded;
+  tb_registry_entry *loaded;
   size_t count;
 } tb_trie_folder;
 

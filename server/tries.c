@@ -31,13 +31,18 @@ static tombola_status check_name(tb_service *service, const tb_stream_state *str
 
 static tombola_status finish_put(tb_stream_state *stream, tombola_error *error) {
   if (!stream->upload) return TB_INVALID(error, "the call has no request");
-  tombola_trie_entry entry;
+  tb_registry_entry entry;
   TB_TRY(tb_upload_finish(stream->upload, &entry, error));
-  tb_log_event(TB_LOG_INFO, "a trie was put", "name", entry.name, "hash", entry.info.hash);
-  Tombola__V1__TrieInfo info;
-  tb_trie_info_to_message(&entry, &info);
+  const bool is_filter = entry.format->is_filter;
+  tb_log_event(TB_LOG_INFO, is_filter ? "a filter was put" : "a trie was put", "name", entry.name,
+               "hash", entry.hash);
+  Tombola__V1__TrieInfo trie;
+  Tombola__V1__FilterInfo filter;
   Tombola__V1__PutTrieResponse response = TOMBOLA__V1__PUT_TRIE_RESPONSE__INIT;
-  response.trie = &info;
+  if (is_filter)
+    tb_filter_info_to_message(&entry, response.filter = &filter);
+  else
+    tb_trie_info_to_message(&entry, response.trie = &trie);
   return tb_pack(&response.base, &stream->reply, error);
 }
 
@@ -61,11 +66,16 @@ tombola_status tb_list_tries(tb_workspace *workspace, tb_stream_state *stream,
   tb_trie_list listing;
   TB_TRY(tb_registry_list(workspace->service->registry, arena, &listing, error));
   Tombola__V1__ListTriesResponse response = TOMBOLA__V1__LIST_TRIES_RESPONSE__INIT;
-  response.n_tries = listing.totals.count;
-  response.tries = tb_new_messages(&tombola__v1__trie_info__descriptor, response.n_tries, arena);
-  if (!response.tries) return TB_NO_MEMORY(error);
-  for (size_t i = 0; i < response.n_tries; i++)
-    tb_trie_info_to_message(&listing.entries[i], response.tries[i]);
+  const size_t count = listing.totals.count;
+  response.tries = tb_new_messages(&tombola__v1__trie_info__descriptor, count, arena);
+  response.filters = tb_new_messages(&tombola__v1__filter_info__descriptor, count, arena);
+  if (!response.tries || !response.filters) return TB_NO_MEMORY(error);
+  for (tb_registry_entry *entry = listing.entries; entry < listing.entries + count; entry++) {
+    if (entry->format->is_filter)
+      tb_filter_info_to_message(entry, response.filters[response.n_filters++]);
+    else
+      tb_trie_info_to_message(entry, response.tries[response.n_tries++]);
+  }
   response.memory_used = listing.totals.memory_used;
   response.memory_limit = listing.totals.memory_limit;
   return tb_pack(&response.base, &stream->reply, error);
@@ -77,8 +87,11 @@ tombola_status tb_drop_trie(tb_workspace *workspace, tb_stream_state *stream,
   TB_TRY(
       unpack(&tombola__v1__drop_trie_request__descriptor, stream, &workspace->arena, &drop, error));
   TB_TRY(check_name(workspace->service, stream, drop->name, error));
-  TB_TRY(tb_registry_drop(workspace->service->registry, drop->name, NULL, error));
-  tb_log_event(TB_LOG_INFO, "a trie was dropped", "name", drop->name);
+  TB_TRY(tb_registry_drop(workspace->service->registry,
+                          drop->is_filter ? &tb_filter_format : &tb_trie_format, drop->name, NULL,
+                          error));
+  tb_log_event(TB_LOG_INFO, drop->is_filter ? "a filter was dropped" : "a trie was dropped", "name",
+               drop->name);
   const Tombola__V1__DropTrieResponse response = TOMBOLA__V1__DROP_TRIE_RESPONSE__INIT;
   return tb_pack(&response.base, &stream->reply, error);
 }

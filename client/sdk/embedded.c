@@ -25,13 +25,13 @@ static tombola_status finish_step(tb_transport *transport, const tb_envelope *en
 
 static bool is_ready(tb_transport *transport) { return tb_engine_is_ready(transport->engine); }
 
-static tombola_status put(void *registry, const char *name, tombola_trie *trie,
-                          tombola_error *error) {
-  return tb_registry_put(registry, name, trie, 0, error);
+static tombola_status put(void *registry, const char *name, tb_blob *blob, tombola_error *error) {
+  return tb_registry_put(registry, name, blob, 0, error);
 }
 
-static tombola_status drop(void *registry, const char *name, tombola_error *error) {
-  return tb_registry_drop(registry, name, NULL, error);
+static tombola_status drop(void *registry, const tb_blob_format *format, const char *name,
+                           tombola_error *error) {
+  return tb_registry_drop(registry, format, name, NULL, error);
 }
 
 static tombola_status list(void *registry, tb_arena *arena, tb_trie_list *listing,

@@ -49,10 +49,12 @@ static tombola_status save_excluded(tb_saved_sequence *saved, tombola_items excl
 
 /* Saves all of a state but its settings. */
 static tombola_status save_state(tb_saved_sequence *saved, const tombola_state *state,
-                                 const char trie[TB_HASH_SIZE], uint64_t seed) {
+                                 const char trie[TB_HASH_SIZE], const char filter[TB_HASH_SIZE],
+                                 uint64_t seed) {
   saved->seed = seed;
   saved->prompt_length = state->prompt.count;
   memcpy(saved->trie, trie, sizeof saved->trie);
+  memcpy(saved->filter, filter, sizeof saved->filter);
   /* Room for one more keeps `tokens` from being NULL. */
   if (!TB_RESERVE(saved->tokens, saved->capacity, state->prompt.count + state->output.count + 1))
     return TOMBOLA_OUT_OF_MEMORY;
@@ -72,6 +74,7 @@ tombola_state tb_saved_state(const tb_saved_sequence *saved, tombola_settings *s
       .sample_index = saved->sample_index,
       .trie = *saved->trie ? saved->trie : NULL,
       .excluded = saved->excluded,
+      .filter = *saved->filter ? saved->filter : NULL,
   };
 }
 
@@ -108,12 +111,12 @@ static tombola_status add(tb_backup *backup, const tombola_change *change,
   backup->items[backup->count++] = saved;
   if (!source) {
     TB_TRY(set_settings(saved, change->state.settings));
-    return save_state(saved, &change->state, outcome->trie, outcome->seed);
+    return save_state(saved, &change->state, outcome->trie, outcome->filter, outcome->seed);
   }
   tb_config_share(&saved->config, &source->config);
   tombola_settings settings;
   const tombola_state state = tb_saved_state(source, &settings);
-  return save_state(saved, &state, source->trie, source->seed);
+  return save_state(saved, &state, source->trie, source->filter, source->seed);
 }
 
 void tb_backup_free(tb_backup *backup) {

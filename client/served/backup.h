@@ -17,8 +17,9 @@ typedef struct tb_saved_sequence {
   tb_config config;
   int32_t *tokens; /* the prompt, then the output */
   size_t prompt_length, length, capacity;
-  char trie[TB_HASH_SIZE]; /* by its hash, since a name may pass to another trie; or empty */
-  tombola_items excluded;  /* one block from tb_malloc, with the ids' text after the pointers */
+  /* By their hashes, since a name may pass to another; or empty. */
+  char trie[TB_HASH_SIZE], filter[TB_HASH_SIZE];
+  tombola_items excluded; /* one block from tb_malloc, with the ids' text after the pointers */
   size_t excluded_bytes;
   bool is_finished_search;
 

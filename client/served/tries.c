@@ -2,7 +2,6 @@
 
 #include "client/served/exchange.h"
 #include "core/base/error.h"
-#include "core/trie/image.h"
 #include "proto/rpc.h"
 #include "proto/trie_info.h"
 
@@ -16,8 +15,7 @@ static tombola_status ask(const tb_remote_registry *registry, const char *method
   return tb_exchange_end(&exchange, sent, type, arena, reply, error);
 }
 
-static tombola_status put(void *context, const char *name, tombola_trie *trie,
-                          tombola_error *error) {
+static tombola_status put(void *context, const char *name, tb_blob *blob, tombola_error *error) {
   const tb_remote_registry *registry = context;
   tb_exchange exchange =
       tb_exchange_begin(*registry->stream, TB_PUT_TRIE_METHOD, registry->timeout_ms);
@@ -25,11 +23,11 @@ static tombola_status put(void *context, const char *name, tombola_trie *trie,
   /* The other half of a request is ample for the name. */
   const uint64_t half = tb_grpc_stream_max_message(*registry->stream) / 2;
   const uint64_t chunk = half < CHUNK_BYTES ? half : CHUNK_BYTES;
-  for (uint64_t sent = 0; !status && !exchange.halted && sent < trie->info.bytes; sent += chunk) {
-    const uint64_t left = trie->info.bytes - sent;
+  for (uint64_t sent = 0; !status && !exchange.halted && sent < blob->size; sent += chunk) {
+    const uint64_t left = blob->size - sent;
     Tombola__V1__PutTrieRequest request = TOMBOLA__V1__PUT_TRIE_REQUEST__INIT;
     if (!sent) request.name = (char *)name;
-    request.chunk = (ProtobufCBinaryData){left < chunk ? left : chunk, trie->image + sent};
+    request.chunk = (ProtobufCBinaryData){left < chunk ? left : chunk, blob->bytes + sent};
     status = tb_exchange_send(&exchange, &request.base, error);
   }
   tb_arena arena = {0};
@@ -40,9 +38,11 @@ static tombola_status put(void *context, const char *name, tombola_trie *trie,
   return status;
 }
 
-static tombola_status drop(void *context, const char *name, tombola_error *error) {
+static tombola_status drop(void *context, const tb_blob_format *format, const char *name,
+                           tombola_error *error) {
   Tombola__V1__DropTrieRequest request = TOMBOLA__V1__DROP_TRIE_REQUEST__INIT;
   request.name = (char *)name;
+  request.is_filter = format->is_filter;
   tb_arena arena = {0};
   ProtobufCMessage *reply;
   const tombola_status status =
@@ -59,11 +59,14 @@ static tombola_status list(void *context, tb_arena *arena, tb_trie_list *listing
   TB_TRY(ask(context, TB_LIST_TRIES_METHOD, &request.base,
              &tombola__v1__list_tries_response__descriptor, arena, &reply, error));
   const Tombola__V1__ListTriesResponse *response = (void *)reply;
-  *listing = (tb_trie_list){TB_ARENA_NEW(arena, tombola_trie_entry, response->n_tries),
-                            {response->n_tries, response->memory_used, response->memory_limit}};
+  const size_t count = response->n_tries + response->n_filters;
+  *listing = (tb_trie_list){TB_ARENA_NEW(arena, tb_registry_entry, count),
+                            {count, response->memory_used, response->memory_limit}};
   if (!listing->entries) return TB_NO_MEMORY(error);
   for (size_t i = 0; i < response->n_tries; i++)
     listing->entries[i] = tb_trie_info_from_message(response->tries[i]);
+  for (size_t i = 0; i < response->n_filters; i++)
+    listing->entries[response->n_tries + i] = tb_filter_info_from_message(response->filters[i]);
   return TOMBOLA_OK;
 }
 

@@ -10,7 +10,13 @@ static atomic_size_t in_use, limit = SIZE_MAX;
 static const char *_Atomic shortage = "out of memory";
 static _Thread_local size_t taken_here;
 
+/* With no limit, nothing is refused. Python's two modules each have this count, and one may free
+ * what the other took, so there it can wrap below 0. */
 bool tb_memory_charge(size_t bytes) {
+  if (limit == SIZE_MAX) {
+    in_use += bytes;
+    return true;
+  }
   size_t before = in_use, after;
   do {
     if (__builtin_add_overflow(before, bytes, &after) || after > limit) return false;

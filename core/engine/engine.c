@@ -86,6 +86,8 @@ static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombo
   if (!added->catalog) return;
   outcome->unknown_excluded = tb_catalog_unknown_excluded(added->catalog);
   memcpy(outcome->trie, tb_catalog_info(added->catalog)->hash, sizeof outcome->trie);
+  const tombola_filter_info *filter = tb_catalog_filter(added->catalog);
+  if (filter) memcpy(outcome->filter, filter->hash, sizeof outcome->filter);
 }
 
 static tombola_status open_host(tb_engine *engine, tombola_error *error) {

@@ -4,16 +4,16 @@
 
 #include <math.h>
 
+#include "core/trie/blob.h"
 #include "tombola/types.h"
-
-enum { TB_HASH_SIZE = 33 };
 
 typedef struct tb_change_outcome {
   tombola_status status;
   const char *message; /* of a failure; otherwise NULL */
-  /* Of a sequence that was added: its seed, and its trie's hash or nothing. */
+  /* Of a sequence that was added: its seed, and the hashes of its trie and its filter, or nothing.
+   */
   uint64_t seed;
-  char trie[TB_HASH_SIZE];
+  char trie[TB_HASH_SIZE], filter[TB_HASH_SIZE];
   uint32_t unknown_excluded;
 } tb_change_outcome;
 

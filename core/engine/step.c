@@ -21,8 +21,12 @@ bool tb_same_history(const tombola_state *state, const tombola_state *other) {
          same_tokens(state->prompt, other->prompt) && same_tokens(state->output, other->output);
 }
 
+static bool same_name(const char *name, const char *other) {
+  return name && other ? !strcmp(name, other) : name == other;
+}
+
 bool tb_same_lists(const tombola_state *state, const tombola_state *other) {
-  if (!state->trie != !other->trie || (state->trie && strcmp(state->trie, other->trie) != 0) ||
+  if (!same_name(state->trie, other->trie) || !same_name(state->filter, other->filter) ||
       state->excluded.ids != other->excluded.ids || state->excluded.count != other->excluded.count)
     return false;
   const tombola_settings *own = state->settings ? state->settings : &tb_default_settings;
@@ -43,6 +47,8 @@ static tombola_status check_state(const tombola_state *state, const tombola_stat
   TB_TRY(check_array("output", state->output.ids, state->output.count, INT32_MAX, error));
   if (state->trie && !*state->trie)
     return TB_INVALID(error, "the trie's name is empty; NULL is none");
+  if (state->filter && !*state->filter)
+    return TB_INVALID(error, "the filter's name is empty; NULL is none");
   const bool has_its_size = !state->settings || state->settings->size == sizeof *state->settings;
   if (checked && has_its_size && tb_same_lists(state, checked)) return TOMBOLA_OK;
   const tombola_items *excluded = &state->excluded;

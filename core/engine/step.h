@@ -28,7 +28,8 @@ const tombola_step *tb_with_row_count(const tombola_step *step, tombola_step *co
 /* Whether two readable states point to the very same prompt and output, which are not empty. */
 bool tb_same_history(const tombola_state *state, const tombola_state *other);
 
-/* Whether they have the same trie, and point to the very same excluded items and list settings. */
+/* Whether they have the same trie and filter, and point to the very same excluded items and list
+ * settings. */
 bool tb_same_lists(const tombola_state *state, const tombola_state *other);
 
 /* Checks what would make the whole step unreadable or too large: sizes, pointers, shapes, strides

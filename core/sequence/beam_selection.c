@@ -56,6 +56,17 @@ static bool list_seen(const tb_search *search, uint32_t beam, uint32_t count, tb
   return true;
 }
 
+/* Gives a beam the boosts of its children, and adds the largest to its bound. */
+static bool plan_boosts(const tb_catalog *catalog, tb_node node, tb_arena *arena,
+                        tb_adjusted_beam *beam, double *bound) {
+  if (!tb_catalog_boosts(catalog, node, arena, &beam->children, &beam->boosts)) return false;
+  float largest = -FLT_MAX;
+  for (size_t i = 0; i < beam->children.count; i++)
+    largest = beam->boosts[i] > largest ? beam->boosts[i] : largest;
+  *bound += largest;
+  return true;
+}
+
 static bool plan_adjusted(const tb_sequence *sequence, double *bounds, tb_arena *arena,
                           tb_beam_selection *selection) {
   const tb_search *search = sequence->search;
@@ -64,6 +75,7 @@ static bool plan_adjusted(const tb_sequence *sequence, double *bounds, tb_arena 
   const uint32_t window = penalty != 1 ? (uint32_t)sequence->config.settings.penalty_window : 0;
   const uint32_t length = sequence->history.length + search->depth;
   const uint32_t own_seen = search->depth < window ? search->depth : window;
+  const bool has_boosts = tb_catalog_has_boosts(sequence->catalog);
   tb_adjusted_beam *beams = TB_ARENA_NEW(arena, tb_adjusted_beam, search->now.beam_count);
   const tb_adjusted_beams all = {beams, penalty, search->last_places,
                                  length > window ? length - window : 0};
@@ -74,10 +86,15 @@ static bool plan_adjusted(const tb_sequence *sequence, double *bounds, tb_arena 
     beams[i] = (tb_adjusted_beam){.score = search->now.scores[i]};
     if (own_seen && !list_seen(search, i, own_seen, arena, &beams[i].seen)) return false;
     bounds[i] = penalty < 1 ? INFINITY : beams[i].score;
+    if (has_boosts &&
+        !plan_boosts(sequence->catalog, search->now.nodes[i], arena, &beams[i], &bounds[i]))
+      return false;
   }
-  /* A penalty above 1 can only drop the tokens that it has seen out of a row's first. */
+  /* A penalty above 1 can only drop the tokens that it has seen out of a row's first. A
+   * lower one, or a boost, can raise any token. */
   const size_t seen = search->last_places.count + own_seen;
-  selection->row_count += penalty < 1 ? WHOLE_ROW : (uint32_t)(seen < window ? seen : window);
+  selection->row_count +=
+      penalty < 1 || has_boosts ? WHOLE_ROW : (uint32_t)(seen < window ? seen : window);
   return true;
 }
 
@@ -96,7 +113,9 @@ bool tb_plan_beam_selection(const tb_sequence *sequence, tb_noise_key noise, tb_
   const tombola_settings *settings = &sequence->config.settings;
   const tb_beam_state *now = &sequence->search->now;
   if (!plan_sizes(sequence, arena, selection)) return false;
-  if (!settings->beam_sampling && settings->repetition_penalty == 1) return true;
+  if (!settings->beam_sampling && settings->repetition_penalty == 1 &&
+      !tb_catalog_has_boosts(sequence->catalog))
+    return true;
   double *bounds = TB_ARENA_NEW(arena, double, now->beam_count);
   selection->top_k.bounds = bounds;
   if (!bounds) return false;

@@ -262,7 +262,10 @@ static bool may_improve(const tb_sequence *sequence, const tb_beam_state *next) 
   if (settings->beam_sampling || settings->early_stopping == TOMBOLA_EARLY_STOPPING_TRUE)
     return false;
   double length = tb_search_length(sequence) + 1;
-  if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER && settings->length_penalty > 0)
+  /* A positive penalty favours a long result, unless a boost has made its score positive. */
+  const bool is_positive = next->keys[0] > 0 && tb_catalog_has_boosts(sequence->catalog);
+  if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER &&
+      (is_positive ? settings->length_penalty < 0 : settings->length_penalty > 0))
     length = settings->max_tokens < 0 ? TOMBOLA_MAX_HISTORY : settings->max_tokens;
   return next->keys[0] / length_to_the(length, settings->length_penalty) >
          next->hypotheses[next->hypothesis_count - 1].ranked_score;

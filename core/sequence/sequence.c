@@ -5,6 +5,7 @@
 #include "core/base/seeds.h"
 #include "core/sequence/patterns.h"
 #include "core/settings/check.h"
+#include "core/settings/search.h"
 
 tombola_finish tb_sequence_finish_at(const tb_sequence *sequence, const tb_history *history,
                                      const tb_thinking *thinking, tb_node node) {
@@ -48,9 +49,19 @@ static tombola_status read_history(const tb_sequence *sequence, const tombola_se
 tombola_status tb_open_catalog_of(const tombola_state *state, tb_registry *registry,
                                   tb_catalog **catalog, tombola_error *error) {
   *catalog = NULL;
-  if (state->trie) return tb_catalog_open(registry, state->trie, state->excluded, catalog, error);
-  if (state->excluded.count) return TB_INVALID(error, "items are excluded, but there is no trie");
-  return TOMBOLA_OK;
+  if (!state->trie && state->filter) return TB_INVALID(error, "there is a filter, but no trie");
+  if (!state->trie && state->excluded.count)
+    return TB_INVALID(error, "items are excluded, but there is no trie");
+  if (!state->trie) return TOMBOLA_OK;
+  TB_TRY(tb_catalog_open(registry, state, catalog, error));
+  const tombola_settings *settings = state->settings;
+  if (!tb_catalog_has_boosts(*catalog) ||
+      (settings && tb_widest_beam(settings) && !settings->beam_sampling))
+    return TOMBOLA_OK;
+  return TB_INVALID(error,
+                    "filter %s has boosts, which rank a search's results; sampling takes only a "
+                    "filter without them",
+                    state->filter);
 }
 
 /* Even an empty history gets memory, so that its pointer is never NULL. */

@@ -129,6 +129,7 @@ static const char *needless_part(const tombola_change *change) {
   if (state->sample_index && change->kind != TOMBOLA_FORK) return "sample_index";
   if (state->prompt.count) return "prompt";
   if (state->trie) return "trie";
+  if (state->filter) return "filter";
   return state->excluded.count ? "excluded items" : NULL;
 }
 

@@ -1,15 +1,18 @@
 #include "core/trie/catalog.h"
 
+#include <math.h>
+
 #include "core/base/error.h"
 #include "core/base/memory.h"
 #include "core/base/sort.h"
+#include "core/trie/filter.h"
 #include "core/trie/item_ids.h"
 #include "core/trie/registry.h"
 
 struct tb_catalog {
-  tb_loan loan;
+  tb_loan loan, filter_loan;
   atomic_size_t holders;
-  int32_t *excluded; /* entries, ascending */
+  int32_t *excluded; /* entries that the filter allows, ascending */
   size_t excluded_count;
   uint32_t unknown_count; /* of the excluded ids that the trie lacks */
 };
@@ -50,14 +53,26 @@ static tombola_status exclude(tb_catalog *catalog, tombola_items items, tb_arena
     for (uint32_t j = 0; j < places[i].value; j++)
       entries[filled++] =
           (tb_pair){(uint32_t)tb_packed_get(&trie->id_entries, places[i].key + j), 0};
-  catalog->excluded_count = sort_distinct(entries, total);
-  for (size_t i = 0; i < catalog->excluded_count; i++)
-    catalog->excluded[i] = (int32_t)entries[i].key;
+  const tombola_filter *filter = catalog->filter_loan.filter;
+  for (size_t i = 0, distinct = sort_distinct(entries, total); i < distinct; i++)
+    if (!filter || tb_filter_allows(filter, entries[i].key))
+      catalog->excluded[catalog->excluded_count++] = (int32_t)entries[i].key;
   return TOMBOLA_OK;
 }
 
-tombola_status tb_catalog_open(tb_registry *registry, const char *name, tombola_items excluded,
+static tombola_status borrow_filter(tb_registry *registry, const tombola_state *state,
+                                    tb_catalog *catalog, tombola_error *error) {
+  TB_TRY(
+      tb_registry_borrow(registry, &tb_filter_format, state->filter, &catalog->filter_loan, error));
+  if (tb_filter_fits(catalog->filter_loan.filter, catalog->loan.trie)) return TOMBOLA_OK;
+  return TB_INVALID(error, "filter %.50s was made for the trie %s, but %.50s is %s; make it again",
+                    state->filter, tb_catalog_filter(catalog)->trie, state->trie,
+                    tb_catalog_info(catalog)->hash);
+}
+
+tombola_status tb_catalog_open(tb_registry *registry, const tombola_state *state,
                                tb_catalog **catalog, tombola_error *error) {
+  const tombola_items excluded = state->excluded;
   *catalog = NULL;
   if (excluded.count > TOMBOLA_MAX_EXCLUDED)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%zu excluded items are over the limit of %d",
@@ -66,7 +81,9 @@ tombola_status tb_catalog_open(tb_registry *registry, const char *name, tombola_
   if (!opened) return TB_NO_MEMORY(error);
   atomic_init(&opened->holders, 1);
   tb_arena scratch = {0};
-  tombola_status status = tb_registry_borrow(registry, name, &opened->loan, error);
+  tombola_status status =
+      tb_registry_borrow(registry, &tb_trie_format, state->trie, &opened->loan, error);
+  if (!status && state->filter) status = borrow_filter(registry, state, opened, error);
   if (!status && excluded.count) status = exclude(opened, excluded, &scratch, error);
   tb_arena_free(&scratch);
   if (status)
@@ -90,12 +107,17 @@ size_t tb_catalog_bytes(const tb_catalog *catalog) {
 void tb_catalog_release(tb_catalog *catalog) {
   if (!catalog || atomic_fetch_sub(&catalog->holders, 1) != 1) return;
   tb_registry_return(&catalog->loan);
+  tb_registry_return(&catalog->filter_loan);
   tb_free(catalog->excluded);
   tb_free(catalog);
 }
 
 const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog) {
   return &catalog->loan.trie->info;
+}
+
+const tombola_filter_info *tb_catalog_filter(const tb_catalog *catalog) {
+  return catalog->filter_loan.filter ? &catalog->filter_loan.filter->info : NULL;
 }
 
 /* ---- Walking ------------------------------------------------------------------------------- */
@@ -110,6 +132,20 @@ static tb_item_range excluded_among(const tb_catalog *catalog, tb_item_range ent
       tb_lower_bound(catalog->excluded + first, rest < entries.count ? rest : entries.count,
                      (int32_t)(entries.first + entries.count));
   return (tb_item_range){(uint32_t)first, (uint32_t)count};
+}
+
+static uint32_t count_allowed(const tb_catalog *catalog, tb_item_range entries) {
+  const tombola_filter *filter = catalog->filter_loan.filter;
+  return filter ? tb_filter_count(filter, entries) : entries.count;
+}
+
+/* Whether an entry is allowed and not excluded. The entries must be asked about in order, and
+ * `gone` starts as the excluded ones among them. */
+static bool is_left(const tb_catalog *catalog, uint32_t entry, tb_item_range *gone) {
+  if (!gone->count || (uint32_t)catalog->excluded[gone->first] != entry)
+    return !catalog->filter_loan.filter || tb_filter_allows(catalog->filter_loan.filter, entry);
+  *gone = (tb_item_range){gone->first + 1, gone->count - 1};
+  return false;
 }
 
 /* Visits only the children that hold an excluded entry, so a wide node costs little more. */
@@ -128,7 +164,7 @@ static bool drop_emptied(const tb_catalog *catalog, tb_node node, tb_arena *aren
         tb_node_entries(trie, tb_node_next(trie, node, children->ids[passed + before]));
     const uint32_t within = excluded_among(catalog, entries).count;
     at += within ? within : 1;
-    if (within < entries.count) continue;
+    if (within < count_allowed(catalog, entries)) continue;
     if (!kept) kept = TB_ARENA_NEW(arena, int32_t, children->count);
     if (!kept) return false;
     memcpy(kept + kept_count, children->ids + passed, before * sizeof *kept);
@@ -143,16 +179,56 @@ static bool drop_emptied(const tb_catalog *catalog, tb_node node, tb_arena *aren
 
 bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *arena,
                          tombola_tokens *children) {
-  *children = tb_node_children(catalog->loan.trie, node, arena);
+  const tombola_filter *filter = catalog->filter_loan.filter;
+  *children = filter ? tb_filter_children(filter, catalog->loan.trie, node, arena, NULL)
+                     : tb_node_children(catalog->loan.trie, node, arena);
   if (!children->ids) return false;
   return !catalog->excluded_count || drop_emptied(catalog, node, arena, children);
 }
 
+/* No entry here has a boost above `most`, so the scan ends at one that has. */
+static float largest_boost_left(const tb_catalog *catalog, tb_item_range entries, float most) {
+  const float *boosts = catalog->filter_loan.filter->entry_boosts;
+  tb_item_range gone = excluded_among(catalog, entries);
+  float largest = -INFINITY;
+  for (uint32_t i = 0, entry = entries.first; i < entries.count && largest < most; i++, entry++)
+    if (is_left(catalog, entry, &gone) && boosts[entry] > largest) largest = boosts[entry];
+  return largest;
+}
+
+/* The filter's answer for a child stands unless an excluded entry has that very boost. */
+bool tb_catalog_boosts(const tb_catalog *catalog, tb_node node, tb_arena *arena,
+                       tombola_tokens *children, const float **boosts) {
+  const tombola_trie *trie = catalog->loan.trie;
+  const tombola_filter *filter = catalog->filter_loan.filter;
+  float *largest = NULL;
+  *children = tb_filter_children(filter, trie, node, arena, &largest);
+  *boosts = largest;
+  if (!children->ids) return false;
+  const tb_item_range gone = excluded_among(catalog, tb_node_entries(trie, node));
+  int32_t rescanned = -1;
+  for (uint32_t at = gone.first; at < gone.first + gone.count; at++) {
+    const uint32_t entry = (uint32_t)catalog->excluded[at];
+    const int32_t token = tb_entry_token(trie, entry, tb_node_depth(node));
+    const size_t child = tb_lower_bound(children->ids, children->count, token);
+    if (token <= rescanned || child == children->count ||
+        filter->entry_boosts[entry] < largest[child])
+      continue;
+    const tb_item_range entries =
+        tb_node_entries(trie, tb_node_next(trie, node, children->ids[child]));
+    largest[child] = largest_boost_left(catalog, entries, largest[child]);
+    rescanned = token;
+  }
+  return true;
+}
+
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token) {
   const tb_node next = tb_node_next(catalog->loan.trie, node, token);
-  if (next == TOMBOLA_NO_NODE || !catalog->excluded_count) return next;
+  if (next == TOMBOLA_NO_NODE || (!catalog->excluded_count && !catalog->filter_loan.filter))
+    return next;
   const tb_item_range entries = tb_node_entries(catalog->loan.trie, next);
-  return excluded_among(catalog, entries).count < entries.count ? next : TOMBOLA_NO_NODE;
+  return excluded_among(catalog, entries).count < count_allowed(catalog, entries) ? next
+                                                                                  : TOMBOLA_NO_NODE;
 }
 
 bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node) {
@@ -161,6 +237,8 @@ bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node) {
 
 void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node) {
   tb_node_prefetch(catalog->loan.trie, node);
+  if (catalog->filter_loan.filter)
+    tb_filter_prefetch(catalog->filter_loan.filter, catalog->loan.trie, node);
 }
 
 bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
@@ -171,10 +249,7 @@ bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
   if (!ids) return false;
   size_t count = 0;
   for (uint32_t i = 0; i < entries.count; i++) {
-    if (gone.count && (uint32_t)catalog->excluded[gone.first] == entries.first + i) {
-      gone = (tb_item_range){gone.first + 1, gone.count - 1};
-      continue;
-    }
+    if (!is_left(catalog, entries.first + i, &gone)) continue;
     ids[count] = tb_entry_id(catalog->loan.trie, entries.first + i, arena);
     if (!ids[count++]) return false;
   }

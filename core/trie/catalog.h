@@ -6,16 +6,18 @@
 #include "core/trie/registry.h"
 #include "tombola/trie.h"
 
-/* A trie less some excluded items: no walk enters a branch in which all are excluded. It never
- * changes, counts its holders, and keeps its trie alive. */
+/* The items of a trie that a filter allows, if there is one, less some that are excluded. No walk
+ * enters a node with none of them beneath it. It never changes, counts its holders, and keeps its
+ * trie and its filter alive. */
 typedef struct tb_catalog tb_catalog;
 
 typedef uint64_t tb_node;
 #define TB_ROOT ((tb_node)0)
 
-/* `name` is a name or a hash. An excluded id that the trie lacks is ignored.
- * Errors: UNKNOWN_TRIE (also when `registry` is NULL), LIMIT_EXCEEDED, OUT_OF_MEMORY. */
-tombola_status tb_catalog_open(tb_registry *registry, const char *name, tombola_items excluded,
+/* Reads the state's trie, filter and excluded items. An excluded id that the trie lacks is ignored.
+ * Errors: UNKNOWN_TRIE (also when `registry` is NULL), INVALID_ARGUMENT (a filter of another trie),
+ * LIMIT_EXCEEDED, OUT_OF_MEMORY. */
+tombola_status tb_catalog_open(tb_registry *registry, const tombola_state *state,
                                tb_catalog **catalog, tombola_error *error);
 tb_catalog *tb_catalog_hold(tb_catalog *catalog);
 void tb_catalog_release(tb_catalog *catalog); /* accepts NULL */
@@ -23,25 +25,36 @@ void tb_catalog_release(tb_catalog *catalog); /* accepts NULL */
 /* How many of the excluded ids were ignored. */
 uint32_t tb_catalog_unknown_excluded(const tb_catalog *catalog);
 
-/* Its own memory, without the trie's. */
+/* Its own memory, without the trie's or the filter's. */
 size_t tb_catalog_bytes(const tb_catalog *catalog);
 
 /* Of the whole trie. tb_catalog_open finds it again by the hash. */
 const tombola_trie_info *tb_catalog_info(const tb_catalog *catalog);
+/* NULL if it has no filter. */
+const tombola_filter_info *tb_catalog_filter(const tb_catalog *catalog);
 
-/* The tokens that lead on from a node, ascending; none at a leaf, or at the root if every item is
- * excluded. `ids` is never NULL, and points into the trie or `arena`. False if memory runs out. */
+static inline bool tb_catalog_has_boosts(const tb_catalog *catalog) {
+  return catalog && tb_catalog_filter(catalog) && tb_catalog_filter(catalog)->has_boosts;
+}
+
+/* The tokens that lead on from a node, ascending; none at a leaf, or at the root if no item is
+ * left. `ids` is never NULL, and points into the trie or `arena`. False if memory runs out. */
 bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *arena,
                          tombola_tokens *children);
+
+/* For a catalog with boosts: some tokens that include a node's children, ascending, and the largest
+ * boost of the items that each leads to, or -inf. Both are in `arena`. False if memory runs out. */
+bool tb_catalog_boosts(const tb_catalog *catalog, tb_node node, tb_arena *arena,
+                       tombola_tokens *children, const float **boosts);
 
 /* TOMBOLA_NO_NODE if `token` is not among the node's children. */
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token);
 bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node);
 
-/* Starts loading what the three calls above will read of the node. */
+/* Starts loading what the calls above will read of the node. */
 void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node);
 
-/* The items at a leaf that are not excluded, copied whole to `arena`. False if memory runs out. */
+/* The items that are left at a leaf, copied whole to `arena`. False if memory runs out. */
 bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
                       tombola_items *items);
 

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/error.h"
-#include "core/trie/image.h"
 
 #define SYSTEM_FAILURE(error) TB_FAIL(error, TOMBOLA_BAD_FILE, "%s", strerror(errno))
 
@@ -23,8 +23,8 @@ static tombola_status blame(tombola_status status, const char *verb, const char 
 
 typedef struct source {
   int file;
-  tb_trie_header header;
-  tombola_trie_info info;
+  tb_blob_header header;
+  tb_blob preview;
 } source;
 
 static tombola_status read_part(int file, void *into, uint64_t start, uint64_t end,
@@ -38,90 +38,134 @@ static tombola_status read_part(int file, void *into, uint64_t start, uint64_t e
   return TOMBOLA_OK;
 }
 
+/* `size` is that of the whole file, which may be less than a header. */
+static tombola_status check_header(const tb_blob_format *expected, source *from, uint64_t size,
+                                   tombola_error *error) {
+  const tb_blob_format *format = expected ? expected : tb_blob_format_of(&from->header);
+  if (size < sizeof from->header &&
+      !memcmp(&from->header, format->magic, sizeof from->header.magic))
+    return TB_FAIL(error, TOMBOLA_BAD_FILE, "the %s is truncated within its header", format->noun);
+  TB_TRY(tb_blob_preview(&from->header, format, &from->preview, error));
+  if (size == from->preview.size) return TOMBOLA_OK;
+  return TB_FAIL(error, TOMBOLA_BAD_FILE, "the %s is %s: it has %" PRIu64 " bytes, not %" PRIu64,
+                 format->noun, size < from->preview.size ? "truncated" : "damaged", size,
+                 from->preview.size);
+}
+
 /* The caller closes from->file, whatever happens. Opening does not block, even on a FIFO. */
-static tombola_status open_source(const char *path, source *from, tombola_error *error) {
+static tombola_status open_source(const tb_blob_format *format, const char *path, source *from,
+                                  tombola_error *error) {
   *from = (source){.file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat about;
   if (from->file < 0 || fstat(from->file, &about)) return SYSTEM_FAILURE(error);
   if (!S_ISREG(about.st_mode)) return TB_FAIL(error, TOMBOLA_BAD_FILE, "not a regular file");
   const uint64_t size = (uint64_t)about.st_size, whole = sizeof from->header;
   TB_TRY(read_part(from->file, &from->header, 0, size < whole ? size : whole, error));
-  if (size < whole && !memcmp(from->header.magic, TB_TRIE_MAGIC, sizeof from->header.magic))
-    return TB_FAIL(error, TOMBOLA_BAD_FILE, "the trie is truncated within its header");
-  TB_TRY(tb_trie_preview(&from->header, &from->info, error));
-  if (size == from->info.bytes) return TOMBOLA_OK;
-  return TB_FAIL(error, TOMBOLA_BAD_FILE, "the trie is %s: it has %" PRIu64 " bytes, not %" PRIu64,
-                 size < from->info.bytes ? "truncated" : "damaged", size, from->info.bytes);
+  return check_header(format, from, size, error);
 }
 
-static tombola_status read_trie(const source *from, tombola_trie_access access, tombola_trie **trie,
+/* Ends the making of a blob, which is left only if that has gone well and it passes its check. */
+static tombola_status keep_if_sound(tombola_status status, tb_blob **blob, tombola_error *error) {
+  if (!status) status = tb_blob_check(*blob, error);
+  if (!status) return TOMBOLA_OK;
+  tb_blob_release(*blob);
+  *blob = NULL;
+  return status;
+}
+
+/* *blob starts as NULL. */
+static tombola_status read_blob(const source *from, tombola_trie_access access, tb_blob **blob,
                                 tombola_error *error) {
-  if (access == TOMBOLA_TRIE_MAP) {
-    TB_TRY(tb_trie_map(&from->header, from->file, trie, error));
-  } else {
-    TB_TRY(tb_trie_allocate(&from->header, trie, error));
-    TB_TRY(read_part(from->file, (*trie)->image, sizeof from->header, from->info.bytes, error));
-  }
-  return tb_trie_check(*trie, error);
+  if (access == TOMBOLA_TRIE_MAP)
+    return keep_if_sound(tb_blob_map(&from->header, from->file, blob, error), blob, error);
+  TB_TRY(tb_blob_allocate(&from->header, blob, error));
+  return keep_if_sound(
+      read_part(from->file, (*blob)->bytes, sizeof from->header, (*blob)->size, error), blob,
+      error);
+}
+
+tombola_status tb_blob_open(const tb_blob_format *format, const char *path,
+                            tombola_trie_access access, tb_blob **blob, tombola_error *error) {
+  *blob = NULL;
+  if (!path) return TB_INVALID(error, "path is NULL");
+  if (access != TOMBOLA_TRIE_MAP && access != TOMBOLA_TRIE_COPY)
+    return TB_INVALID(error, "access is neither TOMBOLA_TRIE_MAP nor TOMBOLA_TRIE_COPY");
+  source from;
+  tombola_status status = open_source(format, path, &from, error);
+  if (!status) status = read_blob(&from, access, blob, error);
+  if (from.file >= 0) close(from.file);
+  return blame(status, "open", path, error);
 }
 
 tombola_status tombola_trie_open(const char *path, tombola_trie_access access, tombola_trie **trie,
                                  tombola_error *error) {
-  if (trie) *trie = NULL;
-  if (!path || !trie) return TB_INVALID(error, "path or trie is NULL");
-  if (access != TOMBOLA_TRIE_MAP && access != TOMBOLA_TRIE_COPY)
-    return TB_INVALID(error, "access is neither TOMBOLA_TRIE_MAP nor TOMBOLA_TRIE_COPY");
-  source from;
-  tombola_status status = open_source(path, &from, error);
-  if (!status) status = read_trie(&from, access, trie, error);
-  if (from.file >= 0) close(from.file);
-  if (status) {
-    tombola_trie_free(*trie);
-    *trie = NULL;
-  }
-  return blame(status, "open", path, error);
+  if (!trie) return TB_INVALID(error, "trie is NULL");
+  tb_blob *blob;
+  const tombola_status status = tb_blob_open(&tb_trie_format, path, access, &blob, error);
+  *trie = (tombola_trie *)blob;
+  return status;
 }
 
-static tombola_status shelve(tb_registry *registry, const char *name, const source *from,
-                             tombola_trie_access access, tombola_trie_info *info,
-                             tombola_error *error) {
+tombola_status tombola_filter_open(const char *path, tombola_trie_access access,
+                                   tombola_filter **filter, tombola_error *error) {
+  if (!filter) return TB_INVALID(error, "filter is NULL");
+  tb_blob *blob;
+  const tombola_status status = tb_blob_open(&tb_filter_format, path, access, &blob, error);
+  *filter = (tombola_filter *)blob;
+  return status;
+}
+
+tombola_status tb_blob_from_bytes(const tb_blob_format *format, const void *bytes, size_t size,
+                                  tb_blob **blob, tombola_error *error) {
+  source from = {0};
+  *blob = NULL;
+  memcpy(&from.header, bytes, size < sizeof from.header ? size : sizeof from.header);
+  TB_TRY(check_header(format, &from, size, error));
+  TB_TRY(tb_blob_allocate(&from.header, blob, error));
+  memcpy((*blob)->bytes, bytes, size);
+  return keep_if_sound(TOMBOLA_OK, blob, error);
+}
+
+static tombola_status put_source(tb_registry *registry, const char *name, const source *from,
+                                 tombola_trie_access access, tb_registry_entry *entry,
+                                 tombola_error *error) {
   tb_loan known = {0};
-  tombola_trie *trie = NULL;
+  tb_blob *blob = NULL;
   uint64_t reserved = 0;
   tombola_status status = TOMBOLA_OK;
-  if (!tb_registry_borrow(registry, from->info.hash, &known, NULL)) {
-    trie = tb_trie_hold(known.trie);
+  if (!tb_registry_borrow(registry, from->preview.format, from->preview.hash, &known, NULL)) {
+    blob = tb_blob_hold(known.blob);
   } else {
-    reserved = from->info.bytes;
-    TB_TRY(tb_registry_reserve(registry, reserved, error));
-    status = read_trie(from, access, &trie, error);
+    TB_TRY(tb_registry_reserve(registry, &from->preview, error));
+    reserved = from->preview.size;
+    status = read_blob(from, access, &blob, error);
   }
-  if (!status) status = tb_registry_put(registry, name, trie, reserved, error);
+  if (!status) status = tb_registry_put(registry, name, blob, reserved, error);
   if (status)
     tb_registry_unreserve(registry, reserved);
   else
-    *info = trie->info;
-  tombola_trie_free(trie);
+    *entry = tb_registry_entry_of(name, blob);
+  tb_blob_release(blob);
   tb_registry_return(&known);
   return status;
 }
 
-tombola_status tb_registry_load(tb_registry *registry, const char *name, const char *path,
-                                tombola_trie_access access, tombola_trie_info *info,
-                                tombola_error *error) {
+tombola_status tb_registry_load(tb_registry *registry, const tb_blob_format *format,
+                                const char *name, const char *path, tombola_trie_access access,
+                                tb_registry_entry *entry, tombola_error *error) {
   source from = {.file = -1};
   tombola_status status = tb_check_trie_name(name, error);
-  if (!status) status = open_source(path, &from, error);
-  if (!status) status = shelve(registry, name, &from, access, info, error);
+  if (!status) status = open_source(format, path, &from, error);
+  if (!status) status = put_source(registry, name, &from, access, entry, error);
   if (from.file >= 0) close(from.file);
   return blame(status, "load", path, error);
 }
 
 /* ---- Writing ------------------------------------------------------------------------------- */
 
-static tombola_status write_image(const tombola_trie *trie, int file, tombola_error *error) {
-  for (uint64_t done = 0; done < trie->info.bytes;) {
-    const ssize_t wrote = write(file, trie->image + done, trie->info.bytes - done);
+static tombola_status write_blob(const tb_blob *blob, int file, tombola_error *error) {
+  for (uint64_t done = 0; done < blob->size;) {
+    const ssize_t wrote = write(file, blob->bytes + done, blob->size - done);
     if (wrote < 0 && errno != EINTR) return SYSTEM_FAILURE(error);
     if (wrote > 0) done += (uint64_t)wrote;
   }
@@ -140,7 +184,7 @@ static int create_beside(const char *path, char temporary[PATH_MAX]) {
   }
 }
 
-static tombola_status save(const tombola_trie *trie, const char *path, tombola_error *error) {
+static tombola_status save(const tb_blob *blob, const char *path, tombola_error *error) {
   struct stat old;
   const bool replacing = !stat(path, &old);
   if (replacing && !S_ISREG(old.st_mode))
@@ -150,7 +194,7 @@ static tombola_status save(const tombola_trie *trie, const char *path, tombola_e
   if (file < 0) return SYSTEM_FAILURE(error);
   tombola_status status = TOMBOLA_OK;
   if (replacing && fchmod(file, old.st_mode & 0777)) status = SYSTEM_FAILURE(error);
-  if (!status) status = write_image(trie, file, error);
+  if (!status) status = write_blob(blob, file, error);
   if (close(file) && !status) status = SYSTEM_FAILURE(error);
   if (!status && rename(temporary, path)) status = SYSTEM_FAILURE(error);
   if (status) unlink(temporary);
@@ -159,5 +203,11 @@ static tombola_status save(const tombola_trie *trie, const char *path, tombola_e
 
 tombola_status tombola_trie_save(const tombola_trie *trie, const char *path, tombola_error *error) {
   if (!trie || !path) return TB_INVALID(error, "trie or path is NULL");
-  return blame(save(trie, path, error), "write", path, error);
+  return blame(save((const tb_blob *)trie, path, error), "write", path, error);
+}
+
+tombola_status tombola_filter_save(const tombola_filter *filter, const char *path,
+                                   tombola_error *error) {
+  if (!filter || !path) return TB_INVALID(error, "filter or path is NULL");
+  return blame(save((const tb_blob *)filter, path, error), "write", path, error);
 }

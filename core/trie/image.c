@@ -1,64 +1,32 @@
 #include "core/trie/image.h"
 
-#include <errno.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-#include "core/base/error.h"
-
-enum { SECTION_ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
-
-#define DAMAGED(error, why) TB_FAIL(error, TOMBOLA_BAD_FILE, "the trie is damaged: " why)
-
-void *tb_allocate_large(size_t count, size_t item_size) {
-  char *memory = calloc(count, item_size);
-  const size_t bytes = count * item_size, skipped = -(uintptr_t)memory % HUGE_PAGE;
-  if (memory && bytes >= skipped + HUGE_PAGE)
-    madvise(memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-  return memory;
-}
+_Static_assert(sizeof(tb_trie_header) == sizeof(tb_blob_header), "all headers have one size");
 
 /* ---- Layout -------------------------------------------------------------------------------- */
 
-typedef struct cursor {
-  uint8_t *image; /* NULL when only measuring */
-  uint64_t used;
-} cursor;
-
-static void *place(cursor *at, uint64_t bytes) {
-  const uint64_t start = (at->used + SECTION_ALIGNMENT - 1) & -(uint64_t)SECTION_ALIGNMENT;
-  at->used = start + bytes;
-  return at->image ? at->image + start : NULL;
-}
-
-static tb_packed place_packed(cursor *at, uint64_t count, uint64_t largest) {
+static tb_packed place_packed(tb_section_cursor *at, uint64_t count, uint64_t largest) {
   tb_packed array = {.count = count, .width = tb_bits_for(largest)};
-  array.bytes = place(at, tb_packed_size(&array));
+  array.bytes = tb_place_section(at, tb_packed_size(&array));
   return array;
 }
 
 /* Sizes follow from the header's counts alone, so no section can lie outside the image. */
-static uint64_t lay_out(tombola_trie *trie) {
+static uint64_t place_sections(tombola_trie *trie) {
   const tb_trie_header *header = &trie->header;
   const uint64_t entries = header->entries;
   const uint64_t last_target = entries > header->branches ? entries : header->branches;
   const bool mixed = header->min_length != header->max_length;
-  cursor at = {trie->image, sizeof *header};
-  trie->levels = place(&at, (header->max_length + 1) * sizeof *trie->levels);
-  trie->branches = place(&at, (header->branches + UINT64_C(1)) * sizeof *trie->branches);
-  trie->labels = place(&at, header->edges * sizeof *trie->labels);
+  tb_section_cursor at = {trie->blob.bytes, sizeof *header};
+  trie->levels = tb_place_section(&at, (header->max_length + 1) * sizeof *trie->levels);
+  trie->branches = tb_place_section(&at, (header->branches + UINT64_C(1)) * sizeof *trie->branches);
+  trie->labels = tb_place_section(&at, header->edges * sizeof *trie->labels);
   trie->targets = place_packed(&at, header->edges, last_target << TB_FEW_BITS);
   trie->tokens = place_packed(&at, header->tokens, header->id_limit - 1);
   trie->starts = place_packed(&at, mixed ? entries + 1 : 0, header->tokens);
   trie->entry_ids = place_packed(&at, entries, header->ids - 1);
   trie->id_entries = place_packed(&at, entries, entries - 1);
   trie->id_starts = place_packed(&at, header->id_bytes ? header->ids + 1 : 0, header->id_bytes);
-  trie->id_text = place(&at, header->id_bytes);
+  trie->id_text = tb_place_section(&at, header->id_bytes);
   return at.used;
 }
 
@@ -79,91 +47,34 @@ static bool is_possible(const tb_trie_header *header) {
          header->id_bytes <= entries * TOMBOLA_MAX_ITEM_ID;
 }
 
-static void spell_hash(const tb_trie_header *header, tombola_trie_info *info) {
-  for (size_t i = 0; i < sizeof header->hash; i++)
-    snprintf(info->hash + 2 * i, 3, "%02x", header->hash[i]);
+static uint64_t measure(const tb_blob_header *header) {
+  tombola_trie trie = {0};
+  memcpy(&trie.header, header, sizeof *header);
+  return is_possible(&trie.header) ? place_sections(&trie) : 0;
 }
 
-tombola_status tb_trie_preview(const tb_trie_header *header, tombola_trie_info *info,
-                               tombola_error *error) {
-  if (memcmp(header->magic, TB_TRIE_MAGIC, sizeof header->magic) != 0)
-    return TB_FAIL(error, TOMBOLA_BAD_FILE, "not a trie; `tombola trie build` makes one");
-  if (header->version != TB_TRIE_VERSION)
-    return TB_FAIL(error, TOMBOLA_BAD_FILE,
-                   "the trie has format version %" PRIu32 ", and this build reads version %d",
-                   header->version, TB_TRIE_VERSION);
-  if (!is_possible(header)) return DAMAGED(error, "its header is impossible");
-  *info = (tombola_trie_info){.items = header->entries,
-                              .sequences = header->sequences,
-                              .bytes = lay_out(&(tombola_trie){.header = *header}),
-                              .id_limit = header->id_limit,
-                              .min_length = header->min_length,
-                              .max_length = header->max_length};
-  spell_hash(header, info);
-  return TOMBOLA_OK;
+static void lay_out(tb_blob *blob, const tb_blob_header *given) {
+  tombola_trie *trie = (tombola_trie *)blob;
+  const tb_trie_header *header = memcpy(&trie->header, given, sizeof *given);
+  trie->info = (tombola_trie_info){.items = header->entries,
+                                   .sequences = header->sequences,
+                                   .bytes = place_sections(trie),
+                                   .id_limit = header->id_limit,
+                                   .min_length = header->min_length,
+                                   .max_length = header->max_length};
+  memcpy(trie->info.hash, blob->hash, sizeof blob->hash);
 }
 
-/* ---- Lifetime ------------------------------------------------------------------------------ */
-
-static void free_image(const tombola_trie *trie) {
-  if (trie->mapped)
-    munmap(trie->image, trie->info.bytes);
-  else
-    free(trie->image);
-}
-
-/* Takes ownership of the image, even if it fails. */
-static tombola_status wrap(tombola_trie *filled, tombola_trie **trie, tombola_error *error) {
-  *trie = malloc(sizeof **trie);
-  if (!*trie) {
-    free_image(filled);
-    return TB_NO_MEMORY(error);
-  }
-  lay_out(filled);
-  **trie = *filled;
-  atomic_init(&(*trie)->holders, 1);
-  return TOMBOLA_OK;
-}
+/* ---- Building and checking ----------------------------------------------------------------- */
 
 tombola_status tb_trie_allocate(const tb_trie_header *header, tombola_trie **trie,
                                 tombola_error *error) {
-  tombola_trie filled = {.header = *header};
-  TB_TRY(tb_trie_preview(header, &filled.info, error));
-  filled.image = tb_allocate_large(filled.info.bytes, 1);
-  if (!filled.image) return TB_NO_MEMORY(error);
-  memcpy(filled.image, header, sizeof *header);
-  return wrap(&filled, trie, error);
-}
-
-tombola_status tb_trie_map(const tb_trie_header *header, int file, tombola_trie **trie,
-                           tombola_error *error) {
-  tombola_trie filled = {.header = *header, .mapped = true};
-  TB_TRY(tb_trie_preview(header, &filled.info, error));
-  filled.image = mmap(NULL, filled.info.bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
-  if (filled.image == MAP_FAILED)
-    return errno == ENOMEM ? TB_NO_MEMORY(error)
-                           : TB_FAIL(error, TOMBOLA_BAD_FILE, "cannot map it: %s", strerror(errno));
-  return wrap(&filled, trie, error);
-}
-
-tombola_trie *tb_trie_hold(tombola_trie *trie) {
-  atomic_fetch_add(&trie->holders, 1);
-  return trie;
-}
-
-void tombola_trie_free(tombola_trie *trie) {
-  if (!trie || atomic_fetch_sub(&trie->holders, 1) != 1) return;
-  free_image(trie);
-  free(trie);
-}
-
-/* ---- Sealing and checking ------------------------------------------------------------------ */
-
-static XXH128_canonical_t hash_of(const tombola_trie *trie) {
-  const size_t skipped = offsetof(tb_trie_header, version);
-  XXH128_canonical_t hash;
-  XXH128_canonicalFromHash(&hash, XXH3_128bits(trie->image + skipped, trie->info.bytes - skipped));
-  return hash;
+  tb_blob_header common;
+  tb_blob *blob = NULL;
+  memcpy(&common, header, sizeof common);
+  const tombola_status status = tb_blob_allocate(&common, &blob, error);
+  *trie = (tombola_trie *)blob;
+  return status;
 }
 
 static void note_fan_out(tombola_trie *trie) {
@@ -173,10 +84,10 @@ static void note_fan_out(tombola_trie *trie) {
 }
 
 void tb_trie_seal(tombola_trie *trie) {
-  const XXH128_canonical_t hash = hash_of(trie);
-  memcpy(trie->header.hash, hash.digest, sizeof hash.digest);
-  memcpy(trie->image, &trie->header, sizeof trie->header);
-  spell_hash(&trie->header, &trie->info);
+  memcpy(trie->blob.bytes, &trie->header, sizeof trie->header);
+  tb_blob_seal(&trie->blob);
+  memcpy(&trie->header, trie->blob.bytes, sizeof trie->header);
+  memcpy(trie->info.hash, trie->blob.hash, sizeof trie->blob.hash);
   note_fan_out(trie);
 }
 
@@ -193,16 +104,24 @@ static bool branch_is_sound(const tombola_trie *trie, const tb_trie_branch *bran
          trie->labels[end - 1] < (int32_t)trie->header.id_limit;
 }
 
-tombola_status tb_trie_check(tombola_trie *trie, tombola_error *error) {
-  const XXH128_canonical_t hash = hash_of(trie);
-  if (memcmp(hash.digest, trie->header.hash, sizeof hash.digest) != 0)
-    return DAMAGED(error, "its checksum is wrong");
+static const char *find_damage(tb_blob *blob) {
+  tombola_trie *trie = (tombola_trie *)blob;
   for (uint32_t branch = 0; branch < trie->header.branches; branch++)
-    if (!branch_is_sound(trie, &trie->branches[branch]))
-      return DAMAGED(error, "a branch is impossible");
+    if (!branch_is_sound(trie, &trie->branches[branch])) return "a branch is impossible";
   note_fan_out(trie);
-  return TOMBOLA_OK;
+  return NULL;
 }
+
+const tb_blob_format tb_trie_format = {.noun = "trie",
+                                       .magic = TB_TRIE_MAGIC,
+                                       .maker = "tombola trie build",
+                                       .version = TB_TRIE_VERSION,
+                                       .object_size = sizeof(tombola_trie),
+                                       .measure = measure,
+                                       .lay_out = lay_out,
+                                       .find_damage = find_damage};
+
+void tombola_trie_free(tombola_trie *trie) { tb_blob_release((tb_blob *)trie); }
 
 const tombola_trie_info *tombola_trie_describe(const tombola_trie *trie) { return &trie->info; }
 

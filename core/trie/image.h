@@ -7,16 +7,14 @@
 #ifndef TOMBOLA_CORE_TRIE_IMAGE_H
 #define TOMBOLA_CORE_TRIE_IMAGE_H
 
-#include <stdatomic.h>
-
+#include "core/trie/blob.h"
 #include "core/trie/packed.h"
-#include "tombola/trie.h"
 
 enum { TB_TRIE_VERSION = 1, TB_FEW_ENTRIES = 32, TB_FEW_BITS = 6 };
 
 typedef struct tb_trie_header {
   char magic[8];
-  uint8_t hash[16]; /* of all that follows, so it is the checksum too */
+  uint8_t hash[TB_HASH_BYTES];
   uint32_t version, id_limit, min_length, max_length;
   uint32_t entries, sequences, branches;
   uint32_t ids; /* distinct */
@@ -30,6 +28,7 @@ typedef struct tb_trie_branch {
 } tb_trie_branch;
 
 struct tombola_trie {
+  tb_blob blob;
   tb_trie_header header;
   tombola_trie_info info;
 
@@ -43,33 +42,12 @@ struct tombola_trie {
   tb_packed id_entries;       /* the entries, in the order of their ids */
   tb_packed id_starts;        /* of each id in `id_text` */
   char *id_text;              /* shorter ids first, then by their bytes */
-
-  uint8_t *image;
-  bool mapped;
-  atomic_size_t holders;
 };
 
-/* Checks a header alone, and says how many bytes its trie has and what hash it claims. */
-tombola_status tb_trie_preview(const tb_trie_header *header, tombola_trie_info *info,
-                               tombola_error *error);
-
-/* A trie of a header's size, which is zero past the header, for the caller to fill. */
+/* For a build: a trie that is zero past its header, and is sealed once it has been filled. */
 tombola_status tb_trie_allocate(const tb_trie_header *header, tombola_trie **trie,
                                 tombola_error *error);
-
-/* As tb_trie_allocate, but maps an open file, which must be long enough. */
-tombola_status tb_trie_map(const tb_trie_header *header, int file, tombola_trie **trie,
-                           tombola_error *error);
-
-/* A filled trie is ready once it has been sealed, if built here, or else checked. */
 void tb_trie_seal(tombola_trie *trie);
-tombola_status tb_trie_check(tombola_trie *trie, tombola_error *error);
-
-/* Adds a reference, which tombola_trie_free releases. */
-tombola_trie *tb_trie_hold(tombola_trie *trie);
-
-/* Zeroed memory for free(), on huge pages if it is large and the system has them. */
-void *tb_allocate_large(size_t count, size_t item_size);
 
 #define TB_TRIE_MAGIC "\x89TBTRIE\n"
 

@@ -15,11 +15,16 @@ static const tb_trie_branch *branch_of(const tombola_trie *trie, uint64_t node) 
   return &trie->branches[index_of(node) < trie->header.branches ? index_of(node) : 0];
 }
 
-static tombola_tokens labels_of(const tombola_trie *trie, uint64_t node) {
+tb_edge_range tb_node_edges(const tombola_trie *trie, uint64_t node) {
   const tb_trie_branch *branch = branch_of(trie, node);
   const bool goes_on = tb_node_depth(node) < trie->header.max_length;
-  return (tombola_tokens){trie->labels + branch->first_edge,
-                          goes_on ? branch[1].first_edge - branch->first_edge : 0};
+  return (tb_edge_range){branch->first_edge,
+                         goes_on ? branch[1].first_edge - branch->first_edge : 0};
+}
+
+static tombola_tokens labels_of(const tombola_trie *trie, uint64_t node) {
+  const tb_edge_range edges = tb_node_edges(trie, node);
+  return (tombola_tokens){trie->labels + edges.first, edges.count};
 }
 
 static inline int32_t token_at(const tombola_trie *trie, uint64_t entry, uint32_t depth) {

@@ -17,6 +17,15 @@ typedef struct tb_item_range {
 
 tb_item_range tb_node_entries(const tombola_trie *trie, uint64_t node);
 
+static inline bool tb_node_is_branch(uint64_t node) { return !(node % (1 << TB_FEW_BITS)); }
+
+typedef struct tb_edge_range {
+  uint64_t first, count;
+} tb_edge_range;
+
+/* Of a branch. */
+tb_edge_range tb_node_edges(const tombola_trie *trie, uint64_t node);
+
 /* Ascending; `ids` points into the trie or `arena`, and is NULL only if memory runs out. */
 tombola_tokens tb_node_children(const tombola_trie *trie, uint64_t node, tb_arena *arena);
 

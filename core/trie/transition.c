@@ -56,7 +56,7 @@ tombola_status tb_transition_in_registry(tb_registry *registry, const char *name
                                          const uint64_t *nodes, size_t count, tb_arena *arena,
                                          tb_offspring *offspring, tombola_error *error) {
   tb_loan loan;
-  TB_TRY(tb_registry_borrow(registry, name, &loan, error));
+  TB_TRY(tb_registry_borrow(registry, &tb_trie_format, name, &loan, error));
   const tombola_status status = list_children(loan.trie, nodes, count, arena, offspring, error);
   tb_registry_return(&loan);
   return status;

@@ -70,6 +70,64 @@ TB_TEST(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved) {
                      "such as 'lamp,pen'; give one id for each --exclude");
 }
 
+#define ON_SALE                                                                                 \
+  "1: score -1.6052, tokens 0 3, item \"d\\x1bsk\"\n2: score -2.8134, tokens 2 2, item \"pen, " \
+  "red\"\n"
+
+TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
+  const char *const files[] = {
+      "pen, red\nd\x1bsk 3\n", "# sale\n\n pen, red\t0 \rd\x1bsk\t3e0",
+      "\xEF\xBB\xBFid,boost\r\n\"pen, red\",\r\n\"d\x1bsk\",\"3.0\"\r\n,\r\n",
+      "sku;boost\npen, red;0\nd\x1bsk ; +3"};
+  for (size_t i = 0; i < TB_COUNT(files); i++) {
+    tb_write_text("sale.txt", files[i]);
+    assert_string_equal(tb_expect(BEAM "--width 5 --filter sale.txt", 0, ON_SALE).err, "");
+  }
+  tb_assert_contains(
+      tb_shell("tombola trie filter items.trie --filter sale.txt -o sale.filter").out,
+      "a filter of 2 items with boosts");
+  tb_expect(BEAM "--width 5 --filter sale.filter", 0, ON_SALE);
+  tb_assert_contains(tb_shell("tombola decode steps.npy --trie items.trie --filter sale.txt").err,
+                     "has boosts");
+  const char *const bad[][2] = {{"lamp\r\nsofa 2", "line 2: the trie has no item \"sofa\""},
+                                {"big sofa", "line 1: the trie has no item \"big sofa\""},
+                                {"lamp high", "\"high\", which is no finite boost"},
+                                {"lamp nan", "no finite boost"},
+                                {"lamp 1\nlamp 2", "\"lamp\" is given two boosts"}};
+  for (size_t i = 0; i < TB_COUNT(bad); i++) {
+    tb_write_text("bad.txt", bad[i][0]);
+    tb_assert_contains(tb_expect(BEAM "--width 5 --filter bad.txt", 1, "").err, bad[i][1]);
+  }
+}
+
+TB_TEST(a_server_is_lent_a_filter_or_holds_it_by_name) {
+  tb_write_text("sale.txt", "pen, red\nd\x1bsk 3\n");
+  assert_int_equal(tb_shell("mkdir held && cp items.trie held && tombola trie filter items.trie "
+                            "--filter sale.txt -o held/sale.filter")
+                       .status,
+                   0);
+  tb_process server = tb_start("tombolad --listen unix:socket");
+  tb_expect(BEAM "--width 5 --filter sale.txt --server unix:socket", 0, ON_SALE);
+  tb_expect("tombola trie list --server unix:socket --json", 0, "");
+  assert_int_equal(tb_shell("tombola trie put held/sale.filter --server unix:socket").status, 0);
+  tb_assert_contains(tb_shell("tombola trie list --server unix:socket").out, "sale: a filter of 2");
+  tb_expect("tombola trie drop sale --server unix:socket", 0, "");
+  tb_expect("tombola trie list --server unix:socket --json", 0, "");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+
+  server = tb_start("tombolad --listen unix:socket --tries held --trie-changes admin");
+  tb_expect(BEAM "--width 5 --filter sale.txt --server unix:socket", 0, ON_SALE);
+  tb_expect("tombola trie drop sale --server unix:socket", 1, "");
+  assert_int_equal(tb_stop(&server, SIGTERM), 0);
+}
+
+TB_TEST(the_settings_of_a_search_are_flags) {
+  tb_expect(BEAM "--beam-widths 1,5", 0, "1: " LAMP);
+  tb_expect(BEAM "--width 5 --beam-margin 1", 0, "1: " LAMP "2: " PENS);
+  tb_assert_contains(tb_expect(BEAM "--beam-widths 3,0", 2, "").err, "the width of step 2");
+  tb_assert_contains(tb_shell(BEAM "--width 2 --beam-sampling true").err, "seed");
+}
+
 TB_TEST(the_other_commands_follow_a_trie_and_name_the_items_reached) {
   tb_expect("tombola decode steps.npy --trie items.trie --top-k 1 --seed 1 --exclude lamp --json",
             0,
@@ -202,6 +260,9 @@ int main(void) {
       cmocka_unit_test(json_has_the_tokens_the_plain_sum_and_the_items),
       cmocka_unit_test(without_a_trie_the_search_ends_with_the_rows_or_a_stop),
       cmocka_unit_test(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved),
+      cmocka_unit_test(a_filter_picks_and_boosts_items_however_it_was_saved),
+      cmocka_unit_test(a_server_is_lent_a_filter_or_holds_it_by_name),
+      cmocka_unit_test(the_settings_of_a_search_are_flags),
       cmocka_unit_test(the_other_commands_follow_a_trie_and_name_the_items_reached),
       cmocka_unit_test(wrong_usage_and_failed_searches_name_the_cause),
       cmocka_unit_test(a_server_is_lent_the_trie_and_gives_the_same_results),

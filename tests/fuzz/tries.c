@@ -44,7 +44,8 @@ static void use(tb_registry *registry) {
   tb_arena arena = {0};
   for (size_t count = 0; count <= 3; count += 3) {
     tb_catalog *catalog;
-    if (!tb_catalog_open(registry, "t", (tombola_items){excluded, count}, &catalog, NULL))
+    if (!tb_catalog_open(registry, &(tombola_state){.trie = "t", .excluded = {excluded, count}},
+                         &catalog, NULL))
       walk(catalog, &arena);
     tb_catalog_release(catalog);
   }
@@ -61,7 +62,7 @@ static bool run_trie(const uint8_t *data, size_t size) {
   put_checksum_right(file, size);
   tb_registry *registry;
   tb_upload *upload;
-  tombola_trie_entry entry;
+  tb_registry_entry entry;
   tombola_error error;
   TB_REQUIRE(!tb_registry_create(1 << 20, &registry, &error) &&
              !tb_upload_start(registry, "t", &upload, &error));
@@ -78,7 +79,7 @@ static bool run_trie(const uint8_t *data, size_t size) {
 static void give_built(tb_take_example *take, const tombola_trie_source *source) {
   tombola_trie *trie;
   TB_REQUIRE(!tombola_trie_build(source, &trie, NULL));
-  take(trie->image, trie->info.bytes);
+  take(trie->blob.bytes, trie->info.bytes);
   tombola_trie_free(trie);
 }
 

@@ -37,6 +37,7 @@ c_test(
     )
     for name in [
         "constrained_test",
+        "filter_test",
         "sampling_test",
         "search_test",
     ]

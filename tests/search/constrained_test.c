@@ -104,21 +104,24 @@ static void change(walker *self) {
   }
 }
 
-/* The trie loses its name at once, so that the sequence and its forks have to keep it. */
+/* The trie and the filter lose their names at once, so the sequence and its forks must keep them.
+ */
 static walker start_walking(const tb_fixture *fixture, uint32_t vocab_size) {
   const tombola_trie_source source = tb_catalog_within(fixture, vocab_size, 300);
   const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
-  walker self = {fixture, tb_random_exclusions(fixture, &whole),
+  const tb_search_catalog filtered =
+      tb_one_in(fixture->random, 2) ? tb_random_filter(fixture, &whole, "some", false) : whole;
+  walker self = {fixture, tb_random_exclusions(fixture, &filtered),
                  tb_ids_of_listing(fixture, &whole, vocab_size),
                  .state = tb_case_of(NULL, vocab_size)};
   choose_settings(&self);
   self.state.prompt = tb_random_tokens(&self.ids, tb_below(fixture->random, 20));
   tombola_state state = tb_state_of(&self.state);
-  state.trie = "catalog";
-  state.excluded = self.listing.excluded;
+  tb_follow_listing(&state, &self.listing);
   tb_put_catalog(fixture->handle, "catalog", &source);
   apply(&self, (tombola_change){TOMBOLA_ADD, .state = state}, TOMBOLA_OK);
   tb_assert_ok(tombola_drop_trie(fixture->handle, "catalog", NULL));
+  if (state.filter) tb_assert_ok(tombola_drop_filter(fixture->handle, state.filter, NULL));
   return self;
 }
 

@@ -20,8 +20,10 @@ static const char *number_as_id(size_t number, tb_test_arena *arena) {
 }
 
 tb_search_catalog tb_search_catalog_of(const tombola_trie_source *source, tb_test_arena *arena) {
-  const tb_search_catalog listing = {.items = TB_NEW(arena, tb_listed, source->count),
-                                     .count = source->count};
+  const tb_search_catalog listing = {
+      .items = TB_NEW(arena, tb_listed, source->count),
+      .count = source->count,
+      .source = memcpy(TB_NEW(arena, tombola_trie_source, 1), source, sizeof *source)};
   for (size_t i = 0; i < source->count; i++) {
     tombola_tokens tokens = {source->tokens + i * source->length, source->length};
     if (source->starts)
@@ -29,7 +31,8 @@ tb_search_catalog tb_search_catalog_of(const tombola_trie_source *source, tb_tes
                                 source->starts[i + 1] - source->starts[i]};
     if (source->has_end_token && tokens.ids[tokens.count - 1] != source->end_token)
       tokens = tb_extended(tokens, source->end_token, arena);
-    listing.items[i] = (tb_listed){tokens, source->ids ? source->ids[i] : number_as_id(i, arena)};
+    listing.items[i] =
+        (tb_listed){tokens, source->ids ? source->ids[i] : number_as_id(i, arena), 0};
   }
   return listing;
 }
@@ -41,15 +44,49 @@ static bool names(tombola_items items, const char *id) {
 }
 
 tb_search_catalog tb_random_exclusions(const tb_fixture *fixture, const tb_search_catalog *whole) {
-  if (tb_one_in(fixture->random, 2)) return *whole;
+  if (!whole->count || tb_one_in(fixture->random, 2)) return *whole;
   const uint32_t count = tb_up_to(fixture->random, whole->count < 200 ? 2 * whole->count : 400);
   const char **ids = TB_NEW(fixture->arena, const char *, count + 1);
   for (uint32_t i = 0; i < count; i++)
     ids[i] = whole->items[tb_below(fixture->random, whole->count)].id;
   ids[count] = "in no catalog";
-  tb_search_catalog rest = {TB_NEW(fixture->arena, tb_listed, whole->count), 0, {ids, count + 1}};
+  tb_search_catalog rest = *whole;
+  rest.items = TB_NEW(fixture->arena, tb_listed, whole->count);
+  rest.count = 0;
+  rest.excluded = (tombola_items){ids, count + 1};
   for (size_t i = 0; i < whole->count; i++)
     if (!names(rest.excluded, whole->items[i].id)) rest.items[rest.count++] = whole->items[i];
+  return rest;
+}
+
+/* An id's fate follows from its text, so that all of its sequences share it. */
+tb_search_catalog tb_random_filter(const tb_fixture *fixture, const tb_search_catalog *whole,
+                                   const char *name, bool may_boost) {
+  const double share = TB_PICK(fixture->random, double, 0.5, 0.5, 0.05, 0.95, 1);
+  const uint32_t levels = may_boost ? TB_PICK(fixture->random, uint32_t, 1, 2, 3, 1000) : 1;
+  const float lowest = may_boost ? TB_PICK(fixture->random, float, 0, 0, -2, 15) : 0;
+  const uint64_t seed = tb_random_word(fixture->random);
+  tb_search_catalog rest = {TB_NEW(fixture->arena, tb_listed, whole->count), .filter = name};
+  const char **ids = TB_NEW(fixture->arena, const char *, whole->count);
+  float *boosts = TB_NEW(fixture->arena, float, whole->count);
+  for (size_t i = 0; i < whole->count; i++) {
+    tb_listed item = whole->items[i];
+    tb_random own = {seed};
+    for (const char *letter = item.id; *letter; letter++)
+      own = (tb_random){tb_random_word(&own) + (uint8_t)*letter};
+    if (tb_uniform(&own) >= share) continue;
+    boosts[rest.count] = item.boost = lowest + 8.0F * (float)tb_below(&own, levels) / (float)levels;
+    ids[rest.count] = item.id;
+    rest.items[rest.count++] = item;
+    rest.has_boosts |= item.boost != 0;
+  }
+  tombola_trie *trie = tb_built(whole->source);
+  tombola_filter *filter;
+  const tombola_filter_source source = {sizeof source, rest.count, ids, .boosts = boosts};
+  tb_assert_ok(tombola_filter_build(trie, &source, &filter, NULL));
+  tb_assert_ok(tombola_put_filter(fixture->handle, name, filter, NULL));
+  tombola_filter_free(filter);
+  tombola_trie_free(trie);
   return rest;
 }
 
@@ -104,6 +141,7 @@ void tb_follow_listing(tombola_state *state, const tb_search_catalog *listing) {
   if (!listing) return;
   state->trie = "catalog";
   state->excluded = listing->excluded;
+  state->filter = listing->filter;
 }
 
 static bool starts_with(tombola_tokens tokens, tombola_tokens start) {
@@ -111,6 +149,15 @@ static bool starts_with(tombola_tokens tokens, tombola_tokens start) {
   for (size_t i = 0; i < start.count; i++)
     if (tokens.ids[i] != start.ids[i]) return false;
   return true;
+}
+
+double tb_boost_under(const tb_search_catalog *listing, tombola_tokens output) {
+  if (!listing || !listing->has_boosts) return 0;
+  float largest = -INFINITY;
+  for (size_t i = 0; i < listing->count; i++)
+    if (listing->items[i].boost > largest && starts_with(listing->items[i].tokens, output))
+      largest = listing->items[i].boost;
+  return largest;
 }
 
 bool tb_are_same(tombola_tokens a, tombola_tokens b) {

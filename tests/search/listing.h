@@ -8,18 +8,30 @@
 typedef struct tb_listed {
   tombola_tokens tokens; /* with any end token */
   const char *id;
+  float boost;
 } tb_listed;
 
 typedef struct tb_search_catalog {
   tb_listed *items;
   size_t count;
   tombola_items excluded; /* the ids that were taken out */
+  const tombola_trie_source *source;
+  const char *filter; /* the name of one that it has been through, or NULL */
+  bool has_boosts;
 } tb_search_catalog;
 
 tb_search_catalog tb_search_catalog_of(const tombola_trie_source *source, tb_test_arena *arena);
 
 /* The listing without some of its ids, or all, or none. */
 tb_search_catalog tb_random_exclusions(const tb_fixture *fixture, const tb_search_catalog *whole);
+
+/* Some of a whole listing's ids, or all, or none, perhaps with boosts. Puts that filter on the
+ * fixture's handle, under the name. */
+tb_search_catalog tb_random_filter(const tb_fixture *fixture, const tb_search_catalog *whole,
+                                   const char *name, bool may_boost);
+
+/* The largest boost of the items that start with these tokens; 0 if there is no catalog. */
+double tb_boost_under(const tb_search_catalog *listing, tombola_tokens output);
 
 /* Up to `most` items of fixed or mixed length, with or without an end token, over nodes that have
  * from one child to the whole vocabulary, which is at least 2. */

@@ -260,7 +260,7 @@ static tb_trial random_trial(const tb_fixture *fixture, const tb_search_catalog 
   tb_test_case *start = &trial.naive.start;
   start->settings = random_settings(&source, listing);
   start->prompt = tb_random_tokens(&source, tb_below(random, 6));
-  if (tb_one_in(random, 6) && (!listing || listing->count))
+  if (tb_one_in(random, 6) && (listing ? listing : whole)->count)
     start->output = (tombola_tokens){(listing ? listing : whole)->items->tokens.ids, 1};
   trial.sparse = tb_one_in(random, 6);
   trial.masked = tb_one_in(random, 5);
@@ -277,6 +277,11 @@ void tb_run_random_searches(const tb_fixture *fixture, uint32_t vocab_size, uint
   tb_put_catalog(fixture->handle, "catalog", &source);
   const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
   tb_trial *trials = TB_NEW(fixture->arena, tb_trial, count);
-  for (uint32_t i = 0; i < count; i++) trials[i] = random_trial(fixture, &whole, vocab_size);
+  const tb_search_catalog filtered[] = {tb_random_filter(fixture, &whole, "one", true),
+                                        tb_random_filter(fixture, &whole, "another", true)};
+  for (uint32_t i = 0; i < count; i++) {
+    const uint32_t choice = tb_below(fixture->random, 4);
+    trials[i] = random_trial(fixture, choice < 2 ? &filtered[choice] : &whole, vocab_size);
+  }
   tb_run_in_lockstep(fixture, trials, count, census);
 }

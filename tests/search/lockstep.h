@@ -21,7 +21,8 @@ typedef struct tb_census {
 void tb_run_in_lockstep(const tb_fixture *fixture, tb_trial *trials, uint32_t count,
                         tb_census *census);
 
-/* Does that for `count` searches of random settings, most under one random catalog. */
+/* Does that for `count` searches of random settings, most under one random catalog and its filters.
+ */
 void tb_run_random_searches(const tb_fixture *fixture, uint32_t vocab_size, uint32_t count,
                             tb_census *census);
 

@@ -96,8 +96,10 @@ static tombola_status continue_beam(const tb_naive_search *search, uint32_t pare
     const float logprob =
         penalised(&test_case, entry.token, fminf(tb_logprob(entry.logit, &normalizer), FLT_MAX));
     const double before = search->beams[parent].score;
+    const double boost =
+        tb_boost_under(search->listing, tb_extended(test_case.output, entry.token, arena));
     all->items[all->count++] =
-        (continuation){before + logprob, before + logprob, parent, rank, entry.token};
+        (continuation){before + logprob, before + boost + logprob, parent, rank, entry.token};
   }
   return TOMBOLA_OK;
 }
@@ -120,8 +122,12 @@ static bool gives_up(const tb_naive_search *search) {
   if (search->ending_count < result_count(settings)) return false;
   if (!search->beam_count || settings->early_stopping == TOMBOLA_EARLY_STOPPING_TRUE) return true;
   double length = (double)search->beams->output.count;
-  if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER && settings->length_penalty > 0)
-    length = settings->max_tokens < 0 ? TOMBOLA_MAX_HISTORY : settings->max_tokens;
+  const double longest = settings->max_tokens < 0 ? TOMBOLA_MAX_HISTORY : settings->max_tokens;
+  const double key = search->beams->key, power = settings->length_penalty;
+  const bool longest_is_best = search->listing && search->listing->has_boosts
+                                   ? key / pow(longest, power) > key / pow(length, power)
+                                   : power > 0;
+  if (settings->early_stopping == TOMBOLA_EARLY_STOPPING_NEVER && longest_is_best) length = longest;
   return search->beams->key / pow(length, settings->length_penalty) <=
          search->endings[search->ending_count - 1].ranked_score;
 }

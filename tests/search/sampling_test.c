@@ -147,6 +147,14 @@ static void items_of_mixed_length_are_sampled_exactly(const tb_fixture *fixture)
   assert_exact(fixture, settings, &listing, 2);
 }
 
+static void the_items_of_a_filter_are_sampled_exactly(const tb_fixture *fixture) {
+  const tb_search_catalog whole = put_mixed_lengths(fixture);
+  tb_search_catalog filtered = whole;
+  while (filtered.count < 4 || filtered.count > whole.count - 2)
+    filtered = tb_random_filter(fixture, &whole, "some", false);
+  assert_exact(fixture, tombola_default_settings(), &filtered, 3);
+}
+
 static void free_text_is_sampled_exactly(const tb_fixture *fixture) {
   tombola_settings settings = tombola_default_settings();
   settings.banned_tokens = TB_TOKENS(1, 3);
@@ -189,7 +197,9 @@ static void a_wider_sample_extends_a_narrower_and_starts_with_the_plain_one(
     const tombola_trie_source source = tb_catalog_within(fixture, VOCAB, MOST_WIDTH);
     tb_put_catalog(fixture->handle, "catalog", &source);
     const tb_search_catalog whole = tb_search_catalog_of(&source, fixture->arena);
-    const tb_search_catalog listing = tb_random_exclusions(fixture, &whole);
+    const tb_search_catalog filtered =
+        seed % 2 ? tb_random_filter(fixture, &whole, "some", false) : whole;
+    const tb_search_catalog listing = tb_random_exclusions(fixture, &filtered);
     if (!listing.count) continue;
     tombola_settings settings = tombola_default_settings();
     settings.seed = seed;
@@ -253,6 +263,7 @@ static void a_partial_row_is_asked_for_whole(const tb_fixture *fixture) {
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(items_of_mixed_length_are_sampled_exactly),
+      TB_TEST(the_items_of_a_filter_are_sampled_exactly),
       TB_TEST(free_text_is_sampled_exactly),
       TB_TEST(beams_that_die_leave_an_exact_sample_of_the_rest),
       TB_BACKEND_TEST(a_wider_sample_extends_a_narrower_and_starts_with_the_plain_one),

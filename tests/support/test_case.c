@@ -13,12 +13,8 @@ tb_test_case tb_case_of(const float *logits, uint32_t vocab_size) {
 }
 
 tombola_state tb_state_of(const tb_test_case *test_case) {
-  return (tombola_state){&test_case->settings,
-                         test_case->prompt,
-                         test_case->output,
-                         test_case->sample_index,
-                         NULL,
-                         {0}};
+  return (tombola_state){&test_case->settings, test_case->prompt, test_case->output,
+                         .sample_index = test_case->sample_index};
 }
 
 static uint32_t top_room(const tb_test_case *test_case) {

@@ -18,7 +18,7 @@ static void assert_opens_as(const char *path, const tombola_trie *expected) {
     tb_assert_ok(tombola_trie_open(path, access, &trie, NULL));
     assert_string_equal(hash_of(trie), hash_of(expected));
     assert_int_equal(trie->info.max_fan_out, expected->info.max_fan_out);
-    assert_memory_equal(trie->image, expected->image, expected->info.bytes);
+    assert_memory_equal(trie->blob.bytes, expected->blob.bytes, expected->info.bytes);
     tombola_trie_free(trie);
   }
 }
@@ -54,9 +54,10 @@ static void the_version_1_file_opens(const tb_fixture *fixture) {
   tb_registry *registry;
   tb_catalog *catalog;
   tb_assert_ok(tb_registry_create(0, &registry, NULL));
-  tb_assert_ok(tb_registry_put(registry, "old", trie, 0, NULL));
-  tb_assert_ok(tb_catalog_open(registry, "old", (tombola_items){(const char *[]){"twin"}, 1},
-                               &catalog, NULL));
+  tb_assert_ok(tb_registry_put(registry, "old", &trie->blob, 0, NULL));
+  tb_assert_ok(tb_catalog_open(
+      registry, &(tombola_state){.trie = "old", .excluded = {(const char *[]){"twin"}, 1}},
+      &catalog, NULL));
   tb_node node = TB_ROOT;
   for (const int32_t *token = (int32_t[]){7, 139, 128255, 0, -1}; *token >= 0; token++)
     node = tb_catalog_next(catalog, node, *token);
@@ -77,7 +78,7 @@ static void any_cut_or_changed_byte_is_refused(const tb_fixture *fixture) {
   const tombola_trie_source source = tb_even_catalog(fixture, 40, 3, 9);
   tombola_trie *trie = tb_built(&source);
   const size_t size = trie->info.bytes;
-  uint8_t *bytes = memcpy(TB_NEW(fixture->arena, uint8_t, size + 1), trie->image, size);
+  uint8_t *bytes = memcpy(TB_NEW(fixture->arena, uint8_t, size + 1), trie->blob.bytes, size);
   for (size_t at = 0; at < size; at++) {
     tb_write_bytes(path, bytes, at);
     assert_not_opened(path, at < 8 ? "not a trie" : "truncated");
@@ -154,8 +155,8 @@ static void an_open_trie_outlasts_its_file(const tb_fixture *fixture) {
   const tombola_trie_access zeroed = {0};
   tb_assert_ok(tombola_trie_open(path, zeroed, &copied, NULL));
   assert_int_equal(truncate(path, 0), 0);
-  assert_memory_equal(mapped->image, first->image, first->info.bytes);
-  assert_memory_equal(copied->image, second->image, second->info.bytes);
+  assert_memory_equal(mapped->blob.bytes, first->blob.bytes, first->info.bytes);
+  assert_memory_equal(copied->blob.bytes, second->blob.bytes, second->info.bytes);
   tombola_trie *const all[] = {first, second, mapped, copied};
   for (size_t i = 0; i < TB_COUNT(all); i++) tombola_trie_free(all[i]);
 }
@@ -185,9 +186,11 @@ static void wander(const tb_fixture *fixture, tb_registry *registry,
     ids[i] = source->ids[tb_below(fixture->random, source->count)];
   tb_catalog *catalog;
   tb_loan loan;
-  tb_assert_ok(tb_registry_borrow(registry, "damaged", &loan, NULL));
-  tb_assert_ok(tb_catalog_open(registry, "damaged",
-                               (tombola_items){ids, tb_below(fixture->random, 9)}, &catalog, NULL));
+  tb_assert_ok(tb_registry_borrow(registry, &tb_trie_format, "damaged", &loan, NULL));
+  tb_assert_ok(tb_catalog_open(
+      registry,
+      &(tombola_state){.trie = "damaged", .excluded = {ids, tb_below(fixture->random, 9)}},
+      &catalog, NULL));
   tb_arena arena = {0};
   for (int walk = 0; walk < 12; walk++) {
     uint32_t depth = 0;
@@ -209,9 +212,9 @@ static void damage(tb_random *random, tombola_trie *trie) {
     size_t at = first + tb_below(random, size - first);
     const int fill = TB_PICK(random, int, -1, -1, 0, 255);
     for (uint32_t run = tb_up_to(random, 32); run && at < size; run--)
-      trie->image[at++] = (uint8_t)(fill < 0 ? tb_below(random, 256) : (uint32_t)fill);
+      trie->blob.bytes[at++] = (uint8_t)(fill < 0 ? tb_below(random, 256) : (uint32_t)fill);
   }
-  memcpy(&trie->header, trie->image, sizeof trie->header);
+  memcpy(&trie->header, trie->blob.bytes, sizeof trie->header);
   trie->header.max_length = trie->info.max_length; /* sealing reads that many levels */
   tb_trie_seal(trie);
 }
@@ -227,9 +230,9 @@ static void damage_under_a_good_checksum_is_refused_or_harmless(const tb_fixture
     tombola_trie *trie = tb_built(&source);
     damage(fixture->random, trie);
     tb_upload *upload;
-    tombola_trie_entry entry;
+    tb_registry_entry entry;
     tb_assert_ok(tb_upload_start(registry, "damaged", &upload, NULL));
-    if (!tb_upload_add(upload, trie->image, trie->info.bytes, NULL) &&
+    if (!tb_upload_add(upload, trie->blob.bytes, trie->info.bytes, NULL) &&
         !tb_upload_finish(upload, &entry, NULL)) {
       accepted++;
       wander(fixture, registry, &source);

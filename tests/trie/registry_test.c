@@ -19,7 +19,7 @@ static tombola_trie *trie_of(int32_t token) {
 static tombola_status put(tb_registry *registry, const char *name, int32_t token,
                           tombola_error *error) {
   tombola_trie *trie = trie_of(token);
-  const tombola_status status = tb_registry_put(registry, name, trie, 0, error);
+  const tombola_status status = tb_registry_put(registry, name, &trie->blob, 0, error);
   tombola_trie_free(trie);
   return status;
 }
@@ -36,7 +36,8 @@ static tb_registry *registry_for(uint64_t tries, uint64_t *each) {
 /* The token of the trie's one item; -1 if there is no such trie, and -2 if the walk goes wrong. */
 static int32_t token_of(tb_registry *registry, const char *name) {
   tb_catalog *catalog;
-  if (tb_catalog_open(registry, name, (tombola_items){0}, &catalog, NULL)) return -1;
+  if (tb_catalog_open(registry, &(tombola_state){.trie = name, .excluded = {0}}, &catalog, NULL))
+    return -1;
   const int32_t token = (int32_t)tb_catalog_info(catalog)->id_limit - 1;
   tb_node node = TB_ROOT;
   for (int depth = 0; depth < 3 && node != TOMBOLA_NO_NODE; depth++)
@@ -53,10 +54,10 @@ static void a_replaced_trie_counts_until_its_last_holder_leaves(const tb_fixture
   tb_assert_ok(put(registry, "a", 4, NULL));
   tb_assert_ok(put(registry, "twin", 4, NULL));
   assert_int_equal(tb_registry_totals(registry).memory_used, each);
-  tb_assert_ok(tb_registry_drop(registry, "twin", NULL, NULL));
+  tb_assert_ok(tb_registry_drop(registry, &tb_trie_format, "twin", NULL, NULL));
 
   tb_catalog *running;
-  tb_assert_ok(tb_catalog_open(registry, "a", (tombola_items){0}, &running, NULL));
+  tb_assert_ok(tb_catalog_open(registry, &(tombola_state){.trie = "a"}, &running, NULL));
   tombola_trie_info old;
   memcpy(old.hash, tb_catalog_info(running)->hash, sizeof old.hash);
   tb_assert_ok(put(registry, "a", 5, NULL));
@@ -78,11 +79,12 @@ static void a_trie_may_arrive_a_byte_at_a_time_and_holds_its_room(const tb_fixtu
   uint64_t each;
   tb_registry *registry = registry_for(1, &each);
   tombola_trie *trie = trie_of(7);
-  tombola_trie_entry entry;
+  tb_registry_entry entry;
   for (uint64_t sent = each - 1; sent <= each; sent++) {
     tb_upload *upload;
     tb_assert_ok(tb_upload_start(registry, "slow", &upload, NULL));
-    for (size_t i = 0; i < sent; i++) tb_assert_ok(tb_upload_add(upload, trie->image + i, 1, NULL));
+    for (size_t i = 0; i < sent; i++)
+      tb_assert_ok(tb_upload_add(upload, trie->blob.bytes + i, 1, NULL));
     tb_assert_status(put(registry, "other", 4, NULL), TOMBOLA_LIMIT_EXCEEDED);
     tb_assert_status(tb_upload_add(upload, "xx", 2, NULL), TOMBOLA_BAD_FILE);
     tb_assert_status(tb_upload_finish(upload, &entry, NULL),
@@ -101,10 +103,11 @@ static void an_unchanged_file_loads_again_in_a_full_registry(const tb_fixture *f
   const char *path = tb_scratch_path(fixture, "a.trie");
   for (int round = 0; round < 3; round++) {
     tombola_trie *trie = trie_of(4 + round / 2);
-    tombola_trie_info info;
+    tb_registry_entry info;
     tb_assert_ok(tombola_trie_save(trie, path, NULL));
-    tb_assert_status(tb_registry_load(registry, "a", path, TOMBOLA_TRIE_COPY, &info, NULL),
-                     round < 2 ? TOMBOLA_OK : TOMBOLA_LIMIT_EXCEEDED);
+    tb_assert_status(
+        tb_registry_load(registry, &tb_trie_format, "a", path, TOMBOLA_TRIE_COPY, &info, NULL),
+        round < 2 ? TOMBOLA_OK : TOMBOLA_LIMIT_EXCEEDED);
     assert_int_equal(token_of(registry, "a"), 4);
     assert_int_equal(tb_registry_totals(registry).memory_used, each);
     tombola_trie_free(trie);

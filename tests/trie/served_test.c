@@ -100,10 +100,10 @@ static void a_put_that_fails_leaves_the_old_trie_and_frees_its_room(const tb_fix
   tb_assert_ok(tombola_put_trie(handle, "a", old, NULL));
   tb_assert_refused(tombola_put_trie(handle, "a", large, &error), TOMBOLA_LIMIT_EXCEEDED, &error,
                     "their memory limit is 1048576");
-  damaged->image[damaged->info.bytes / 2] ^= 1;
+  damaged->blob.bytes[damaged->info.bytes / 2] ^= 1;
   tb_assert_refused(tombola_put_trie(handle, "a", damaged, &error), TOMBOLA_BAD_FILE, &error,
                     "checksum");
-  damaged->info.bytes--;
+  damaged->blob.size--;
   tb_assert_refused(tombola_put_trie(handle, "a", damaged, &error), TOMBOLA_BAD_FILE, &error,
                     "truncated");
   tombola_trie_entry entry;

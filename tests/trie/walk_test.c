@@ -109,8 +109,9 @@ static walk walk_all(const tb_fixture *fixture, const tombola_trie_source *sourc
   walk at = {.trie = tb_built(source), .groups = TB_NEW(fixture->arena, group, count * LONGEST)};
   tb_registry *registry;
   tb_assert_ok(tb_registry_create(0, &registry, NULL));
-  tb_assert_ok(tb_registry_put(registry, "catalog", at.trie, 0, NULL));
-  tb_assert_ok(tb_catalog_open(registry, "catalog", excluded, &at.catalog, NULL));
+  tb_assert_ok(tb_registry_put(registry, "catalog", (tb_blob *)at.trie, 0, NULL));
+  tb_assert_ok(tb_catalog_open(registry, &(tombola_state){.trie = "catalog", .excluded = excluded},
+                               &at.catalog, NULL));
   tb_registry_destroy(registry);
   at.groups[at.group_count++] = (group){TB_ROOT, items, count, 0};
   for (size_t i = 0; i < at.group_count; i++) {

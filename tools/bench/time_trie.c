@@ -52,7 +52,7 @@ static void make_names(tombola_trie_source *source) {
 
 /* The least that a check could cost: bringing each cache line in. */
 static double time_read(const tombola_trie *trie) {
-  const volatile uint8_t *bytes = trie->image;
+  const volatile uint8_t *bytes = trie->blob.bytes;
   const double start = seconds();
   for (size_t i = 0; i < trie->info.bytes; i += 64) (void)bytes[i];
   return seconds() - start;

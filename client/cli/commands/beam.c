@@ -58,6 +58,7 @@ static tb_exit fit_to_file(tb_setup *setup) {
 
 static tb_exit search(tb_setup *setup) {
   if (!setup->settings.beam_sampling) setup->seed_was_picked = false; /* nothing is drawn */
+  tb_report_seed(setup);
   TB_OR_EXIT(fit_to_file(setup));
   TB_OR_EXIT(tb_setup_add_sequence(setup));
   const tombola_results *results = setup->results;

@@ -7,7 +7,9 @@
 
 #include "client/cli/flags/values.h"
 #include "client/cli/print/json.h"
+#include "client/cli/setup/filter_file.h"
 #include "core/base/clock.h"
+#include "core/trie/file.h"
 
 /* ---- Printing ------------------------------------------------------------------------------ */
 
@@ -30,6 +32,22 @@ static void print_summary(const tb_arguments *arguments, const char *name,
   if (name) tb_text_write(tb_span_of(name), TB_TEXT_PROSE, stdout);
   printf("%s%" PRIu64 " items, %" PRIu64 " sequences, %" PRIu64 " bytes, hash %s\n",
          name ? ": " : "", info->items, info->sequences, info->bytes, info->hash);
+}
+
+static void print_filter(const tb_arguments *arguments, const char *name,
+                         const tombola_filter_info *info) {
+  if (arguments->json) {
+    json_t *line = tb_must(json_pack("{sIsIsssssb}", "items", (json_int_t)info->items, "bytes",
+                                     (json_int_t)info->bytes, "hash", info->hash, "trie",
+                                     info->trie, "has_boosts", info->has_boosts));
+    if (name) tb_json_set(line, "name", tb_json_string(name));
+    tb_json_write(line);
+    return;
+  }
+  if (name) tb_text_write(tb_span_of(name), TB_TEXT_PROSE, stdout);
+  printf("%sa filter of %" PRIu64 " items%s, %" PRIu64 " bytes, hash %s, for trie %s\n",
+         name ? ": " : "", info->items, info->has_boosts ? " with boosts" : "", info->bytes,
+         info->hash, info->trie);
 }
 
 static void write_item(const char *id, tombola_tokens tokens, FILE *out) {
@@ -171,6 +189,24 @@ static tb_exit dump(const tb_arguments *arguments) {
   return TB_EXIT_OK;
 }
 
+static tb_exit make_filter(const tb_arguments *arguments) {
+  if (!arguments->filter) return TB_MISUSED("give the file of ids, with --filter");
+  if (!arguments->output) return TB_MISUSED("give the file to write, with -o");
+  if (is_same_file(arguments->output, arguments->path) ||
+      is_same_file(arguments->output, arguments->filter))
+    return TB_MISUSED("-o %s would overwrite an input", arguments->output);
+  tombola_trie *trie;
+  tombola_filter *filter = NULL;
+  tombola_error error;
+  TB_OR_EXIT(open_operand(arguments, &trie));
+  tb_exit status = tb_read_filter(arguments->filter, trie, &filter);
+  if (!status) status = tb_exit_for(tombola_filter_save(filter, arguments->output, &error), &error);
+  if (!status) print_filter(arguments, NULL, tombola_filter_describe(filter));
+  tombola_filter_free(filter);
+  tombola_trie_free(trie);
+  return status;
+}
+
 /* ---- A server's tries ---------------------------------------------------------------------- */
 
 static tb_exit on_server(const tb_arguments *arguments,
@@ -189,12 +225,17 @@ static tombola_status put_there(const tb_arguments *arguments, tombola *handle,
   char *stem = tb_must(strdup(basename(arguments->path))), *dot = strrchr(stem, '.');
   if (dot) *dot = '\0';
   const char *name = arguments->name ? arguments->name : stem;
-  tombola_trie *trie;
+  tb_blob *blob;
   tombola_status status =
-      tombola_trie_open(arguments->path, tb_trie_access(arguments), &trie, error);
-  if (!status) status = tombola_put_trie(handle, name, trie, error);
-  if (!status) print_summary(arguments, name, tombola_trie_describe(trie));
-  tombola_trie_free(trie);
+      tb_blob_open(NULL, arguments->path, tb_trie_access(arguments), &blob, error);
+  if (!status && blob->format == &tb_filter_format) {
+    status = tombola_put_filter(handle, name, (tombola_filter *)blob, error);
+    if (!status) print_filter(arguments, name, tombola_filter_describe((tombola_filter *)blob));
+  } else if (!status) {
+    status = tombola_put_trie(handle, name, (tombola_trie *)blob, error);
+    if (!status) print_summary(arguments, name, tombola_trie_describe((tombola_trie *)blob));
+  }
+  tb_blob_release(blob);
   free(stem);
   return status;
 }
@@ -202,21 +243,28 @@ static tombola_status put_there(const tb_arguments *arguments, tombola *handle,
 static tombola_status list_there(const tb_arguments *arguments, tombola *handle,
                                  tombola_error *error) {
   tombola_trie_entry *entries = tb_must(calloc(TOMBOLA_MAX_TRIES, sizeof *entries));
-  tombola_trie_totals totals;
-  const tombola_status status =
-      tombola_list_tries(handle, entries, TOMBOLA_MAX_TRIES, &totals, error);
-  for (size_t i = 0; !status && i < totals.count && i < TOMBOLA_MAX_TRIES; i++)
+  tombola_filter_entry *filters = tb_must(calloc(TOMBOLA_MAX_TRIES, sizeof *filters));
+  tombola_trie_totals tries, totals;
+  tombola_status status = tombola_list_tries(handle, entries, TOMBOLA_MAX_TRIES, &tries, error);
+  if (!status) status = tombola_list_filters(handle, filters, TOMBOLA_MAX_TRIES, &totals, error);
+  for (size_t i = 0; !status && i < tries.count && i < TOMBOLA_MAX_TRIES; i++)
     print_summary(arguments, entries[i].name, &entries[i].info);
+  for (size_t i = 0; !status && i < totals.count && i < TOMBOLA_MAX_TRIES; i++)
+    print_filter(arguments, filters[i].name, &filters[i].info);
   if (!status && !arguments->json)
-    printf("%zu in all, using %" PRIu64 " of the %" PRIu64 " bytes allowed\n", totals.count,
-           totals.memory_used, totals.memory_limit);
+    printf("%zu in all, using %" PRIu64 " of the %" PRIu64 " bytes allowed\n",
+           tries.count + totals.count, totals.memory_used, totals.memory_limit);
   free(entries);
+  free(filters);
   return status;
 }
 
 static tombola_status drop_there(const tb_arguments *arguments, tombola *handle,
                                  tombola_error *error) {
-  return tombola_drop_trie(handle, arguments->path, error);
+  const tombola_status status = tombola_drop_trie(handle, arguments->path, error);
+  const bool was_filter =
+      status == TOMBOLA_UNKNOWN_TRIE && !tombola_drop_filter(handle, arguments->path, NULL);
+  return was_filter ? TOMBOLA_OK : status;
 }
 
 static tb_exit put(const tb_arguments *arguments) { return on_server(arguments, put_there); }
@@ -250,24 +298,38 @@ static const tb_command *const subcommands[] = {
         .takes = TB_TAKES_TRIE_FILE,
         .act = dump},
     &(const tb_command){
+        .name = "trie filter",
+        .summary = "Save a filter: the items of a trie that may be returned, and their boosts",
+        .operand = "TRIE",
+        .description = "Makes a filter's file, for 'trie put', a server's --tries or --filter.",
+        .flags =
+            (const tb_flag[]){{"filter", "FILE", "Has an id, and perhaps a boost, on each line",
+                               TB_FLAG_INTO(filter, text)},
+                              {"output", "FILE", "Where to write the filter; also -o",
+                               TB_FLAG_INTO(output, text)},
+                              {.help = NULL}},
+        .takes = TB_TAKES_TRIE_FILE,
+        .act = make_filter},
+    &(const tb_command){
         .name = "trie put",
-        .summary = "Send a trie to a server",
+        .summary = "Send a trie or a filter to a server",
         .operand = "FILE",
         .description =
-            "Sends a trie to a server, in place of any of the same name. Running sequences\n"
-            "keep the old one.",
+            "Sends a trie or a filter to a server, in place of any of the same name. Running\n"
+            "sequences keep the old one.",
         .takes = TB_TAKES_SERVER | TB_TAKES_NAME | TB_TAKES_TRIE_FILE,
         .act = put},
-    &(const tb_command){.name = "trie list",
-                        .summary = "List a server's tries",
-                        .description = "Lists a server's tries, and the memory that they hold.",
-                        .takes = TB_TAKES_SERVER,
-                        .act = list},
+    &(const tb_command){
+        .name = "trie list",
+        .summary = "List a server's tries and filters",
+        .description = "Lists a server's tries and filters, and the memory that they hold.",
+        .takes = TB_TAKES_SERVER,
+        .act = list},
     &(const tb_command){
         .name = "trie drop",
-        .summary = "Remove a trie from a server",
+        .summary = "Remove a trie or a filter from a server",
         .operand = "NAME",
-        .description = "Removes a trie from a server. Running sequences keep it until they end.",
+        .description = "Removes a trie or a filter from a server. Running sequences keep it.",
         .takes = TB_TAKES_SERVER,
         .act = drop},
     NULL,
@@ -275,6 +337,6 @@ static const tb_command *const subcommands[] = {
 
 const tb_command tb_trie_command = {
     .name = "trie",
-    .summary = "Build, describe and serve tries: build, info, dump, put, list, drop",
+    .summary = "Build, describe and serve tries: build, info, dump, filter, put, list, drop",
     .subcommands = subcommands,
 };

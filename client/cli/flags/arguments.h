@@ -49,7 +49,7 @@ typedef struct tb_arguments {
 
   tombola_settings settings;
   tb_numbers prompt;
-  const char *trie;
+  const char *trie, *filter;
   bool map_trie;
   tb_texts excluded, exclude_files;
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/cli/setup/filter_file.h"
 #include "client/cli/text/encoding.h"
 #include "core/base/error.h"
 #include "core/base/seeds.h"
@@ -68,53 +69,75 @@ tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
   for (size_t i = 0; i < arguments->exclude_files.count; i++)
     TB_OR_EXIT(exclude_file(constraint, arguments->exclude_files.items[i]));
   note_strangers(constraint);
-  return TB_EXIT_OK;
+  return arguments->filter
+             ? tb_read_filter(arguments->filter, constraint->trie, &constraint->filter)
+             : TB_EXIT_OK;
 }
 
 void tb_constraint_close(tb_constraint *constraint) {
   tombola_trie_free(constraint->trie);
+  tombola_filter_free(constraint->filter);
   for (size_t i = 0; i < constraint->excluded_count; i++) free(constraint->excluded[i]);
   tb_free((void *)constraint->excluded);
 }
 
-/* A trie stays, and answers to its hash, while a sequence follows it. Sequences end with their
- * stream, so this one keeps the trie for just as long as the process has the handle. */
+/* A trie or a filter stays, and answers to its hash, while a sequence follows it. Sequences end
+ * with their stream, so this one keeps them for just as long as the process has the handle. */
 static tombola_status anchor(const tb_constraint *constraint, tombola *handle,
                              tombola_error *error) {
-  const tombola_change add = {.kind = TOMBOLA_ADD,
-                              .sequence = TB_ANCHOR_SEQUENCE,
-                              .state.trie = tombola_trie_describe(constraint->trie)->hash};
+  tombola_settings settings = tombola_default_settings();
+  /* Only a search may have boosts. */
+  settings.beam_width =
+      constraint->filter && tombola_filter_describe(constraint->filter)->has_boosts;
+  tombola_change add = {
+      .kind = TOMBOLA_ADD, .sequence = TB_ANCHOR_SEQUENCE, .state.settings = &settings};
+  tb_constraint_apply(constraint, &add.state);
+  add.state.excluded = (tombola_items){0};
   return tombola_apply(handle, &add, error);
 }
 
-/* A put needs a name, which is dropped again at once. */
-static tombola_status send_and_anchor(const tb_constraint *constraint, tombola *handle,
-                                      tombola_error *error) {
-  char name[32];
-  (void)snprintf(name, sizeof name, "lent-%" PRIx64, tb_random_seed(&(tb_seed_source){0}));
-  TB_TRY(tombola_put_trie(handle, name, constraint->trie, error));
-  const tombola_status status = anchor(constraint, handle, error);
-  (void)tombola_drop_trie(handle, name, NULL);
-  return status;
+enum { LENT_NAME_SIZE = 32 };
+
+static const char *lent_name(char name[LENT_NAME_SIZE]) {
+  (void)snprintf(name, LENT_NAME_SIZE, "lent-%" PRIx64, tb_random_seed(&(tb_seed_source){0}));
+  return name;
 }
 
+/* A put needs a name, which is dropped again at once. The filter is the smaller, and the likelier
+ * to be missing, so it goes first. */
 tb_exit tb_constraint_lend(const tb_constraint *constraint, tombola *handle) {
   if (!constraint->trie) return TB_EXIT_OK;
+  char filter[LENT_NAME_SIZE] = "", trie[LENT_NAME_SIZE] = "";
   tombola_error error;
   tombola_status status = anchor(constraint, handle, &error);
-  if (status == TOMBOLA_UNKNOWN_TRIE) status = send_and_anchor(constraint, handle, &error);
+  if (status == TOMBOLA_UNKNOWN_TRIE && constraint->filter) {
+    status = tombola_put_filter(handle, lent_name(filter), constraint->filter, &error);
+    if (status) return TB_FAILED("--filter: %s", error.message);
+    status = anchor(constraint, handle, &error);
+  }
+  if (status == TOMBOLA_UNKNOWN_TRIE) {
+    status = tombola_put_trie(handle, lent_name(trie), constraint->trie, &error);
+    if (!status) {
+      status = anchor(constraint, handle, &error);
+      (void)tombola_drop_trie(handle, trie, NULL);
+    }
+  }
+  if (*filter) (void)tombola_drop_filter(handle, filter, NULL);
   return status ? TB_FAILED("--trie: %s", error.message) : TB_EXIT_OK;
 }
 
 tombola_status tb_constraint_share(const tb_constraint *constraint, tombola *handle,
                                    tombola_error *error) {
   if (!constraint->trie || !tombola_backend_in_use(handle)) return TOMBOLA_OK;
+  if (constraint->filter)
+    TB_TRY(tombola_put_filter(handle, "shared-filter", constraint->filter, error));
   return tombola_put_trie(handle, "shared", constraint->trie, error);
 }
 
 void tb_constraint_apply(const tb_constraint *constraint, tombola_state *state) {
   if (!constraint->trie) return;
   state->trie = tombola_trie_describe(constraint->trie)->hash;
+  if (constraint->filter) state->filter = tombola_filter_describe(constraint->filter)->hash;
   state->excluded =
       (tombola_items){(const char *const *)constraint->excluded, constraint->excluded_count};
 }

@@ -1,4 +1,4 @@
-/* --trie and its exclusions: the catalog that a command's sequences follow. */
+/* --trie, its filter and its exclusions: the catalog that a command's sequences follow. */
 #ifndef TOMBOLA_CLIENT_CLI_SETUP_CONSTRAINT_H
 #define TOMBOLA_CLIENT_CLI_SETUP_CONSTRAINT_H
 
@@ -7,6 +7,7 @@
 /* Starts zeroed, which is no constraint. */
 typedef struct tb_constraint {
   tombola_trie *trie;
+  tombola_filter *filter; /* or NULL */
   char **excluded;
   size_t excluded_count, excluded_capacity;
 } tb_constraint;
@@ -16,8 +17,8 @@ tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
                            tb_constraint *constraint);
 void tb_constraint_close(tb_constraint *constraint);
 
-/* Has the handle, or its server, hold the trie until the handle closes or this process dies. That
- * takes one sequence. A server that already has the trie is not sent it. */
+/* Has the handle, or its server, hold the trie and filter until the handle closes or this process
+ * dies. That takes one sequence. A server that already has them is sent nothing. */
 enum { TB_ANCHOR_SEQUENCE = 0 };
 tb_exit tb_constraint_lend(const tb_constraint *constraint, tombola *handle);
 

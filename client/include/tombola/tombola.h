@@ -238,6 +238,17 @@ TOMBOLA_API tombola_status tombola_list_tries(tombola *handle, tombola_trie_entr
                                               size_t capacity, tombola_trie_totals *totals,
                                               tombola_error *error);
 
+/* Likewise for filters, which share the tries' names, memory limit and permissions: a put is
+ * refused with INVALID_ARGUMENT if the other kind has the name. A filter may be put before its
+ * trie. */
+TOMBOLA_API tombola_status tombola_put_filter(tombola *handle, const char *name,
+                                              tombola_filter *filter, tombola_error *error);
+TOMBOLA_API tombola_status tombola_drop_filter(tombola *handle, const char *name,
+                                               tombola_error *error);
+TOMBOLA_API tombola_status tombola_list_filters(tombola *handle, tombola_filter_entry *entries,
+                                                size_t capacity, tombola_trie_totals *totals,
+                                                tombola_error *error);
+
 /* tombola_trie_transition, on the trie of this name or hash. Errors: its own, and UNKNOWN_TRIE. */
 TOMBOLA_API tombola_status tombola_run_transition(tombola *handle, const char *trie,
                                                   const tombola_transition *transition,

@@ -1,4 +1,5 @@
 /* The Handle type: opening and closing, the methods that run steps, and the table of all. */
+#include "client/python/native/filter.h"
 #include "client/python/native/handle.h"
 #include "client/python/native/methods.h"
 #include "client/python/native/options.h"
@@ -130,6 +131,9 @@ static PyMethodDef methods[] = {{"run", run, METH_O, NULL},
                                 {"put_trie", tb_put_trie, METH_VARARGS, NULL},
                                 {"drop_trie", tb_drop_trie, METH_O, NULL},
                                 {"list_tries", tb_list_tries, METH_NOARGS, NULL},
+                                {"put_filter", tb_put_filter, METH_VARARGS, NULL},
+                                {"drop_filter", tb_drop_filter, METH_O, NULL},
+                                {"list_filters", tb_list_filters, METH_NOARGS, NULL},
                                 {"transition", tb_run_transition, METH_VARARGS, NULL},
                                 {"backend", backend, METH_NOARGS, NULL},
                                 {"close", close_handle, METH_NOARGS, NULL},

@@ -1,4 +1,5 @@
 /* The module tombola._native; _native.pyi lists what it holds. */
+#include "client/python/native/filter.h"
 #include "client/python/native/methods.h"
 #include "client/python/native/results.h"
 #include "client/python/native/settings.h"
@@ -19,6 +20,9 @@ static PyMethodDef functions[] = {{"describe_settings", describe_settings, METH_
                                   {"parse_setting", tb_parse_setting, METH_VARARGS, NULL},
                                   {"build_trie", tb_build_trie, METH_VARARGS, NULL},
                                   {"open_trie", tb_open_trie, METH_VARARGS, NULL},
+                                  {"build_filter", tb_build_filter, METH_VARARGS, NULL},
+                                  {"open_filter", tb_open_filter, METH_VARARGS, NULL},
+                                  {"filter_from_bytes", tb_restore_filter, METH_O, NULL},
                                   {0}};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tombola._native", .m_size = -1,
@@ -41,6 +45,7 @@ PyMODINIT_FUNC PyInit__native(void) {
           add_type(module, &tb_view_spec, &tb_view_type) &&
           add_type(module, &tb_handle_spec, &handle_type) &&
           add_type(module, &tb_buffer_spec, &tb_buffer_type) &&
+          add_type(module, &tb_filter_spec, &tb_filter_type) &&
           add_type(module, &tb_trie_spec, &tb_trie_type));
   TB_NEED(!PyModule_AddStringConstant(module, "VERSION", TOMBOLA_VERSION) &&
           !PyModule_AddIntConstant(module, "DRAW_VERSION", TOMBOLA_DRAW_VERSION) &&

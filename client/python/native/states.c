@@ -25,7 +25,7 @@ static bool is_repeated(const last_state *last, PyObject *fields, Py_ssize_t ind
 /* From a State or a Change, which have the same attributes. */
 static bool read_state(tb_python_step *self, PyObject *value, last_state *last,
                        tombola_state *state) {
-  enum { SETTINGS, PROMPT, OUTPUT, SAMPLE_INDEX, TRIE, EXCLUDED };
+  enum { SETTINGS, PROMPT, OUTPUT, SAMPLE_INDEX, TRIE, EXCLUDED, FILTER };
   TB_OWNED *fields = PyObject_CallMethod(value, "_state", NULL);
   TB_NEED(fields && read_settings(self, PyTuple_GetItem(fields, SETTINGS), state));
   tb_arena *arena = &self->arena;
@@ -46,7 +46,8 @@ static bool read_state(tb_python_step *self, PyObject *value, last_state *last,
   last->state = state;
   return tb_read_number(PyTuple_GetItem(fields, SAMPLE_INDEX), "sample_index", TB_U32,
                         &state->sample_index) &&
-         tb_read_text(arena, PyTuple_GetItem(fields, TRIE), "trie", &state->trie);
+         tb_read_text(arena, PyTuple_GetItem(fields, TRIE), "trie", &state->trie) &&
+         tb_read_text(arena, PyTuple_GetItem(fields, FILTER), "filter", &state->filter);
 }
 
 static bool read_field(PyObject *value, const char *name, tb_element element, void *number) {

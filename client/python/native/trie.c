@@ -9,7 +9,7 @@ typedef struct trie_object {
 
 PyTypeObject *tb_trie_type;
 
-static tombola_trie *trie_of(PyObject *object) { return ((trie_object *)object)->trie; }
+tombola_trie *tb_trie_of(PyObject *object) { return ((trie_object *)object)->trie; }
 
 static PyObject *adopt(tombola_trie *trie) {
   PyObject *object = PyType_GenericAlloc(tb_trie_type, 0);
@@ -21,7 +21,7 @@ static PyObject *adopt(tombola_trie *trie) {
 }
 
 static void destroy(PyObject *self) {
-  tombola_trie_free(trie_of(self));
+  tombola_trie_free(tb_trie_of(self));
   tb_free_object(self);
 }
 
@@ -95,7 +95,7 @@ static PyObject *save(PyObject *self, PyObject *given) {
   TB_SCRATCH arena = {0};
   const char *path;
   TB_NEED(tb_read_path(&arena, given, "path", &path));
-  TB_CALL(tombola_trie_save, trie_of(self), path);
+  TB_CALL(tombola_trie_save, tb_trie_of(self), path);
   return Py_NewRef(Py_None);
 }
 
@@ -107,13 +107,13 @@ static PyObject *new_info(const tombola_trie_info *info) {
 }
 
 static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-  return new_info(tombola_trie_describe(trie_of(self)));
+  return new_info(tombola_trie_describe(tb_trie_of(self)));
 }
 
 static PyObject *level_at(PyObject *self, PyObject *given) {
   uint32_t depth = 0;
   TB_NEED(tb_read_number(given, "depth", TB_U32, &depth));
-  const tombola_trie_level level = tombola_trie_level_at(trie_of(self), depth);
+  const tombola_trie_level level = tombola_trie_level_at(tb_trie_of(self), depth);
   return Py_BuildValue("II", level.nodes, level.max_fan_out);
 }
 
@@ -121,7 +121,8 @@ static PyObject *item_at(PyObject *self, PyObject *given) {
   uint64_t index = 0;
   TB_NEED(tb_read_number(given, "index", TB_U64, &index));
   tombola_trie_item item;
-  TB_NEED(tombola_trie_item_at(trie_of(self), index, &item) || TB_REFUSE("there is no such item"));
+  TB_NEED(tombola_trie_item_at(tb_trie_of(self), index, &item) ||
+          TB_REFUSE("there is no such item"));
   TB_OWNED *id = tb_new_text(item.id);
   TB_NEED(id);
   return Py_BuildValue("ON", id, tb_new_tokens((tombola_tokens){item.tokens, item.length}));
@@ -137,7 +138,7 @@ static PyObject *contains(PyObject *self, PyObject *arguments) {
           tb_read_list(&arena, given_tokens, "tokens", TB_I32, &list));
   const tombola_tokens tokens = {list.items, list.count};
   return PyBool_FromLong(
-      tombola_trie_contains(trie_of(self), id, tb_is_given(given_tokens) ? &tokens : NULL));
+      tombola_trie_contains(tb_trie_of(self), id, tb_is_given(given_tokens) ? &tokens : NULL));
 }
 
 /* ---- Node transition ----------------------------------------------------------------------- */
@@ -176,7 +177,7 @@ static PyObject *transition(PyObject *self, PyObject *asked) {
   TB_SCRATCH arena = {0};
   tombola_transition arrays = TOMBOLA_TRANSITION_INIT;
   TB_NEED(read_transition(&arena, asked, &arrays));
-  TB_CALL(tombola_trie_transition, trie_of(self), &arrays);
+  TB_CALL(tombola_trie_transition, tb_trie_of(self), &arrays);
   return Py_NewRef(Py_None);
 }
 
@@ -200,7 +201,7 @@ PyObject *tb_put_trie(PyObject *object, PyObject *arguments) {
   TB_NEED(PyArg_ParseTuple(arguments, "sO!:put_trie", &name, tb_trie_type, &trie));
   TB_ENTERED *self = tb_enter(object);
   TB_NEED(self);
-  TB_CALL(tombola_put_trie, self->handle, name, trie_of(trie));
+  TB_CALL(tombola_put_trie, self->handle, name, tb_trie_of(trie));
   return Py_NewRef(Py_None);
 }
 

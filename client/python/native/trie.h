@@ -7,6 +7,9 @@
 extern PyType_Spec tb_trie_spec;
 extern PyTypeObject *tb_trie_type;
 
+/* Takes an object of that type. */
+tombola_trie *tb_trie_of(PyObject *object);
+
 PyObject *tb_build_trie(PyObject *module, PyObject *arguments);
 PyObject *tb_open_trie(PyObject *module, PyObject *arguments);
 

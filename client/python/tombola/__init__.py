@@ -29,6 +29,7 @@ from .errors import (
     UnsupportedError,
     WrongPositionError,
 )
+from .filters import Filter, FilterInfo
 from .results import Ending, Finish, Results
 from .sampler import DeviceBuffer, Options, Pending, Sampler, sample
 from .sequences import Add, Append, Change, Drop, Fork, State, Truncate, Update
@@ -60,6 +61,8 @@ __all__ = [
     "Ending",
     "Error",
     "Exchange",
+    "Filter",
+    "FilterInfo",
     "Finish",
     "Fork",
     "Forward",

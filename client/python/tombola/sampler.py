@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _native
 from .arrays import Integers, Logits, PerRow, Tensor
+from .filters import Filter, FilterInfo
 from .results import Results
 from .sequences import Add, Change, State
 from .settings import Settings
@@ -335,6 +336,16 @@ class Sampler:
     def list_tries(self) -> TrieListing:
         entries, used, limit = self._handle.list_tries()
         return TrieListing({name: TrieInfo(*info) for name, info in entries}, used, limit)
+
+    def put_filter(self, name: str, filter: Filter) -> None:
+        """As `put_trie`. Filters share the tries' names and their limit on memory."""
+        self._handle.put_filter(name, filter._filter)
+
+    def drop_filter(self, name: str) -> None:
+        self._handle.drop_filter(name)
+
+    def list_filters(self) -> dict[str, FilterInfo]:
+        return {name: FilterInfo(*info) for name, info in self._handle.list_filters()}
 
     def transition(
         self,

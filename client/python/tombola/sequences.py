@@ -10,7 +10,7 @@ from typing import ClassVar
 from .arrays import Integers
 from .settings import Settings
 
-_FIELDS = ("settings", "prompt", "output", "sample_index", "trie", "excluded")
+_FIELDS = ("settings", "prompt", "output", "sample_index", "trie", "excluded", "filter")
 
 
 class _Stateful:
@@ -34,6 +34,8 @@ class State(_Stateful):
     trie: str | None = None
     #: Items of that trie that the output may not lead to.
     excluded: Iterable[str | int] | None = None
+    #: The name or hash of a filter of that trie, to whose items the output must lead.
+    filter: str | None = None
 
     def __post_init__(self) -> None:
         # Each step reads the state again, and would find an iterator empty.

@@ -13,7 +13,7 @@ extern "C" {
 #define TOMBOLA_MAX_ITEM_LENGTH 4096 /* tokens, an end token included */
 #define TOMBOLA_MAX_ITEM_ID 4096     /* bytes */
 #define TOMBOLA_MAX_EXCLUDED (1 << 20)
-#define TOMBOLA_MAX_TRIES 4096           /* names in one handle or server */
+#define TOMBOLA_MAX_TRIES 4096           /* names of tries and filters in a handle or server */
 #define TOMBOLA_MAX_TRIE_NAME 127        /* letters, digits, '_', '-' and '.' */
 #define TOMBOLA_MAX_TRANSITION (1 << 24) /* children of all the nodes in one transition */
 
@@ -158,6 +158,53 @@ typedef struct tombola_transition {
 TOMBOLA_API tombola_status tombola_trie_transition(const tombola_trie *trie,
                                                    const tombola_transition *transition,
                                                    tombola_error *error);
+
+/* ---- Filters ------------------------------------------------------------------------------- */
+
+/* The items of one trie that may be returned, each with a boost that a search adds to its score.
+ * Like a trie it never changes, and any number of threads and handles may use one at once. */
+typedef struct tombola_filter tombola_filter;
+
+/* The allowed items, in any order. An id may be given twice, but not with two boosts. */
+typedef struct tombola_filter_source {
+  size_t size;
+
+  size_t count;
+  const char *const *ids;
+  const uint64_t *numbers; /* in place of `ids`, where those are numbers */
+  const float *boosts;     /* finite; NULL is all 0, and a filter of only zeros has no boosts */
+} tombola_filter_source;
+
+#define TOMBOLA_FILTER_SOURCE_INIT TOMBOLA_SIZED(tombola_filter_source)
+
+/* Keeps nothing of `trie` or `source`. On failure *filter is NULL.
+ * Errors: INVALID_ARGUMENT (an id that the trie lacks, a bad boost), OUT_OF_MEMORY. */
+TOMBOLA_API tombola_status tombola_filter_build(const tombola_trie *trie,
+                                                const tombola_filter_source *source,
+                                                tombola_filter **filter, tombola_error *error);
+
+/* These three are as for a trie. */
+TOMBOLA_API void tombola_filter_free(tombola_filter *filter);
+TOMBOLA_API tombola_status tombola_filter_save(const tombola_filter *filter, const char *path,
+                                               tombola_error *error);
+TOMBOLA_API tombola_status tombola_filter_open(const char *path, tombola_trie_access access,
+                                               tombola_filter **filter, tombola_error *error);
+
+typedef struct tombola_filter_info {
+  char hash[33];  /* its identity, which depends on its trie, its items and their boosts */
+  char trie[33];  /* the hash of the only trie that it works with */
+  uint64_t items; /* that it allows, counted as the trie's are */
+  uint64_t bytes; /* in memory, and as a file */
+  bool has_boosts;
+} tombola_filter_info;
+
+/* Lasts as long as the filter. */
+TOMBOLA_API const tombola_filter_info *tombola_filter_describe(const tombola_filter *filter);
+
+typedef struct tombola_filter_entry {
+  char name[TOMBOLA_MAX_TRIE_NAME + 1];
+  tombola_filter_info info;
+} tombola_filter_entry;
 
 #ifdef __cplusplus
 }

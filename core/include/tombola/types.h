@@ -52,10 +52,10 @@ typedef enum tombola_status {
   TOMBOLA_WRONG_POSITION = 6, /* the sequence is not at the position that the row expects */
   TOMBOLA_LIMIT_EXCEEDED = 7,
   TOMBOLA_OUT_OF_MEMORY = 8,
-  TOMBOLA_UNSUPPORTED = 9,    /* this build, machine or server cannot do what was asked */
-  TOMBOLA_UNAVAILABLE = 10,   /* the server cannot be reached, or the stream to it broke */
-  TOMBOLA_DEVICE_FAILED = 11, /* CUDA failed, and the handle can no longer be used */
-  TOMBOLA_UNKNOWN_TRIE = 12,
+  TOMBOLA_UNSUPPORTED = 9,     /* this build, machine or server cannot do what was asked */
+  TOMBOLA_UNAVAILABLE = 10,    /* the server cannot be reached, or the stream to it broke */
+  TOMBOLA_DEVICE_FAILED = 11,  /* CUDA failed, and the handle can no longer be used */
+  TOMBOLA_UNKNOWN_TRIE = 12,   /* or filter */
   TOMBOLA_BAD_FILE = 13,       /* a file cannot be read or written, or is not what it should be */
   TOMBOLA_START_AGAIN = 14,    /* a beam search was lost with its server: add it again */
   TOMBOLA_NEEDS_WHOLE_ROW = 15 /* a partial row does not decide the result: send the whole row */
@@ -372,6 +372,9 @@ typedef struct tombola_state {
    * that it began with, wherever the name moves. */
   const char *trie;
   tombola_items excluded; /* items of the trie that the output may not lead to */
+  /* The name or hash of a filter of that trie, to whose items the output must lead; NULL is none.
+   * It is kept as the trie is. Only a search that does not sample takes one with boosts. */
+  const char *filter;
 } tombola_state;
 
 typedef enum tombola_change_kind {
@@ -522,9 +525,9 @@ typedef struct tombola_step {
 typedef struct tombola_ending {
   tombola_tokens tokens; /* the whole output */
   tombola_finish finish;
-  double score;        /* of a beam: the sum of its logprobs and biases; otherwise 0 */
+  double score;        /* of a beam: the sum of its logprobs, biases and boost; otherwise 0 */
   double ranked_score; /* of a beam: score / length^length_penalty, by which they are ordered */
-  tombola_items items; /* at a trie's leaf: the items there that are not excluded */
+  tombola_items items; /* at a trie's leaf: the items there that are allowed */
 } tombola_ending;
 
 typedef struct tombola_endings {

@@ -135,13 +135,30 @@ tombola_status draw_served(const fleet *self, uint64_t sequence, tombola_error *
   return tombola_next(self->served, sequence, self->logits[0], VOCAB, &token, NULL, error);
 }
 
-void put_trie(const char *address, tombola *handle, const char *name, int32_t first_token) {
+static tombola_trie *binary_trie(int32_t first_token) {
   enum { ITEMS = 16, LENGTH = 4 };
   int32_t tokens[ITEMS * LENGTH];
   for (int i = 0; i < ITEMS * LENGTH; i++) tokens[i] = first_token + (i / LENGTH >> i % LENGTH & 1);
   const tombola_trie_source source = {sizeof source, ITEMS, tokens, .length = LENGTH};
   tombola_trie *trie;
   tb_assert_ok(tombola_trie_build(&source, &trie, NULL));
+  return trie;
+}
+
+void put_filter(const char *address, tombola *handle, const char *name, uint64_t item) {
+  tombola_trie *trie = binary_trie(20);
+  tombola_filter *filter;
+  const tombola_filter_source source = {sizeof source, 1, .numbers = &item};
+  tb_assert_ok(tombola_filter_build(trie, &source, &filter, NULL));
+  tombola *own = address ? tb_open_at(address, PATIENCE_MS) : NULL;
+  tb_assert_ok(tombola_put_filter(own ? own : handle, name, filter, NULL));
+  tombola_close(own);
+  tombola_filter_free(filter);
+  tombola_trie_free(trie);
+}
+
+void put_trie(const char *address, tombola *handle, const char *name, int32_t first_token) {
+  tombola_trie *trie = binary_trie(first_token);
   tombola *own = address ? tb_open_at(address, PATIENCE_MS) : NULL;
   tb_assert_ok(tombola_put_trie(own ? own : handle, name, trie, NULL));
   tombola_close(own);

@@ -47,6 +47,8 @@ tombola_settings seeded(uint64_t seed);
 void add_both(const fleet *self, uint64_t sequence, tombola_settings settings);
 tombola_status draw_served(const fleet *self, uint64_t sequence, tombola_error *error);
 void put_trie(const char *address, tombola *handle, const char *name, int32_t first_token);
+/* Likewise, a filter that allows one item of the trie whose first token is 20. */
+void put_filter(const char *address, tombola *handle, const char *name, uint64_t item);
 
 #define FLEET_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 

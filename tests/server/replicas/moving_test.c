@@ -198,6 +198,28 @@ static void a_sequence_finds_its_trie_by_hash_or_says_that_it_cannot(void **stat
   tb_assert_status(draw_served(self, 1, NULL), TOMBOLA_UNKNOWN_SEQUENCE);
 }
 
+static void a_sequence_finds_its_filter_by_hash_or_waits_for_it(void **state) {
+  fleet *self = connect_plainly(state);
+  for (int side = 0; side < 2; side++) {
+    put_trie(NULL, side ? self->twin : self->served, "items", 20);
+    put_filter(NULL, side ? self->twin : self->served, "stock", 5);
+  }
+  const tombola_settings settings = seeded(3);
+  apply_both(self, (tombola_change){TOMBOLA_ADD,
+                                    .state = {&settings, .trie = "items", .filter = "stock"}});
+  for (uint32_t fork = 1; fork < 8; fork++)
+    apply_both(self, (tombola_change){TOMBOLA_FORK, fork, .state.sample_index = fork});
+  draw_both(self, 8, 1);
+
+  replace_server(self, SIGKILL, NULL);
+  put_trie(self->addresses[self->place], NULL, "items", 20);
+  put_filter(self->addresses[self->place], NULL, "stock", 11);
+  tombola_error error;
+  tb_assert_refused(draw_served(self, 1, &error), TOMBOLA_UNKNOWN_TRIE, &error, "no filter");
+  put_filter(self->addresses[self->place], NULL, "older", 5);
+  draw_both(self, 8, 3);
+}
+
 static void add_on_trie(const fleet *self, uint64_t sequence) {
   const tombola_settings settings = seeded(sequence);
   apply_both(self, (tombola_change){TOMBOLA_ADD, sequence, .state = {&settings, .trie = "items"}});
@@ -329,6 +351,7 @@ int main(void) {
       FLEET_TEST(thinking_and_repeats_go_on_where_they_were),
       FLEET_TEST(a_round_in_a_shared_buffer_goes_on_where_it_was),
       FLEET_TEST(a_stalled_server_is_left_after_the_timeout),
+      FLEET_TEST(a_sequence_finds_its_filter_by_hash_or_waits_for_it),
       FLEET_TEST(a_sequence_finds_its_trie_by_hash_or_says_that_it_cannot),
       FLEET_TEST(sequences_go_on_once_their_trie_is_put_again),
       FLEET_TEST(a_step_over_max_message_fails_alone_and_loses_no_search),
