@@ -27,7 +27,7 @@ static tb_exit run(const tb_command *command, int argc, char **argv) {
     tb_print_help(command, arguments.flags);
   } else if (!status && command->act) {
     status = command->act(&arguments);
-  } else if (!status) {
+  } else if (!status && command->draw) {
     tb_setup setup;
     status = tb_setup_open(command, &arguments, &setup);
     if (!status) status = command->draw(&setup);

@@ -1,5 +1,5 @@
 load("//tools/rules:c.bzl", "c_library", "c_test")
-load(":cuda_test.bzl", "cuda_test", "kernel_test")
+load(":cuda_test.bzl", "kernel_test")
 
 # All that a program needs to use the CUDA back end with no GPU and no toolkit.
 alias(

@@ -41,7 +41,8 @@ static tb_exit refuse_flag(const tb_command *command, const tb_flag *flags, cons
 static tb_flag *find_flag(const tb_arguments *arguments, const char *word, const char **value) {
   if (word[1] != '-') {
     *value = word[2] ? word + 2 : NULL;
-    return tb_flag_named(arguments, word[1] == 'h' ? "help" : word[1] == 'o' ? "output" : "");
+    if (word[1] == 'h') return tb_flag_named(arguments, "help");
+    return word[1] == 'o' ? tb_flag_named(arguments, "output") : NULL;
   }
   const int length = (int)strcspn(word + 2, "=");
   *value = word[2 + length] ? word + 3 + length : NULL;

@@ -249,7 +249,9 @@ class Sampler:
         counts, sums = np.frombuffer(count_bytes, np.uint32), np.frombuffer(sum_bytes, np.float64)
         if (counts == width).all():
             return Sparse(ids.view(PartialIds) if partial.any() else ids, best, sums, partial)
-        marked = [row.view(PartialIds) if cut else row for row, cut in zip(ids, partial, strict=True)]
+        marked = [
+            row.view(PartialIds) if cut else row for row, cut in zip(ids, partial, strict=True)
+        ]
         return Sparse(
             [row[:length] for row, length in zip(marked, counts, strict=True)],
             [row[:length] for row, length in zip(best, counts, strict=True)],
@@ -312,7 +314,9 @@ class Sampler:
         a draft's cost as a fraction of a target call, each round drafts as many as should pay.
         A `constraint`, such as a grammar, masks the drafter and the target alike.
         """
-        return run_loop(self._handle, sequence, target, drafter, on_token, max_drafts, draft_cost, constraint)
+        return run_loop(
+            self._handle, sequence, target, drafter, on_token, max_drafts, draft_cost, constraint
+        )
 
     def host_buffer(self, shape: Sequence[int], dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """An array that the "shm" and "cuda" transports share with the server, with no copy.
