@@ -16,7 +16,7 @@
 #include "tombola/types.h"
 
 #define TB_MAX_MESSAGE_BYTES (1 << 30)
-enum { TB_MAX_BULK_FIELDS = 4 };
+enum { TB_MAX_FIELDS = 256, TB_MAX_BULK_FIELDS = 4 }; /* in one type of message */
 
 /* The value of a `bytes` field that is left empty in the message: rows without their padding. */
 typedef struct tb_bulk {

@@ -136,7 +136,7 @@ static bool list_pieces(struct bulk_field bulk, size_t most, tb_arena *arena, tb
 // NOLINTNEXTLINE(misc-no-recursion)
 static tombola_status check_fields(const ProtobufCMessageDescriptor *type, cursor at,
                                    tombola_error *error) {
-  uint64_t seen = 0; /* by index; no message has more fields than this has bits */
+  uint64_t seen[TB_MAX_FIELDS / 64] = {0}; /* a bit for each field */
   for (uint64_t key, bytes; at.left && read_field_header(&at, &key, &bytes);
        advance(&at, bytes, NULL)) {
     if ((key & 7) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) continue;
@@ -147,11 +147,12 @@ static tombola_status check_fields(const ProtobufCMessageDescriptor *type, curso
         memchr(GRPC_SLICE_START_PTR(*at.slice) + at.within, 0, bytes))
       return TB_INVALID(error, "`%s` of a %s holds a zero byte", field->name, type->short_name);
     if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
-    const uint64_t bit = (uint64_t)1 << (field - type->fields) % 64;
-    if ((seen & bit) && field->label != PROTOBUF_C_LABEL_REPEATED)
+    const size_t index = (size_t)(field - type->fields);
+    const uint64_t bit = (uint64_t)1 << index % 64;
+    if ((seen[index / 64] & bit) && field->label != PROTOBUF_C_LABEL_REPEATED)
       return TB_INVALID(error, "`%s` of a %s is sent in several parts; merge them before sending",
                         field->name, type->short_name);
-    seen |= bit;
+    seen[index / 64] |= bit;
     TB_TRY(check_fields(field->descriptor, (cursor){at.slice, at.within, bytes}, error));
   }
   return TOMBOLA_OK;

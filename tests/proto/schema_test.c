@@ -54,6 +54,7 @@ static void every_setting_has_a_field_of_its_name_and_type_with_presence(void **
   (void)state;
   const ProtobufCMessageDescriptor *type = &tombola__v1__settings__descriptor;
   assert_int_equal(type->n_fields, tb_setting_count);
+  assert_true(type->n_fields <= TB_MAX_FIELDS); /* no other message comes near it */
   for (const tb_setting *each = tb_settings; each < tb_settings + tb_setting_count; each++) {
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field_by_name(type, each->info.name);
