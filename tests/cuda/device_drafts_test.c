@@ -314,7 +314,8 @@ static void compare_draft_steps(game *self, uint32_t depth) {
                            actual.finishes[row] == TOMBOLA_FINISH_MAX_TOKENS;
     if (is_unread) {
       expect_finished(&expected, row, TOMBOLA_FINISH_MAX_TOKENS);
-    } else if (self->lengths[row] < depth && !expected.statuses[row]) {
+    } else if (self->lengths[row] < depth &&
+               (!expected.statuses[row] || expected.statuses[row] == TOMBOLA_NOTHING_LEFT)) {
       expect_finished(&expected, row, TOMBOLA_FINISH_RUNNING);
       self->seen.short_chains++;
     }

@@ -74,7 +74,7 @@ static void shards_merge_to_a_token(void **state) {
   int32_t token = -1;
   const tombola_results results = {.size = sizeof results, .tokens = &token};
   const tombola_slice slice = {0, VOCAB_SIZE};
-  const uint32_t ranks = 1;
+  const uint32_t shards = 1;
   uint64_t gathered[128];
 #include "tests/docs/shards_1.inc"
   tb_assert_ok(status);

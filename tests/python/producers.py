@@ -34,6 +34,8 @@ new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
 class Producer:
     """Lends a numpy array's memory from 64 bytes before it, and counts the loans that are out."""
 
+    lenders = []  # noqa: RUF012  In DLPack, a loan keeps its memory alive.
+
     def __init__(self, array, code=FLOAT, device=(CPU, 0), packed=False, address=None):
         self.address = address or array.ctypes.data
         self.array, self.device, self.loans, self.streams = array, device, 0, []
@@ -58,6 +60,7 @@ class Producer:
         self.loans -= 1
 
     def lend(self, managed, stream):
+        self.lenders.append(self)
         self.loans += 1
         self.streams.append(stream)
         return c.addressof(managed)

@@ -71,10 +71,12 @@ static void memory_that_the_device_cannot_reach_is_refused_by_name(const tb_fixt
   const char *const names[] = {
       "logits.data", "logits.data",   "draft_logits.data", "masks.data",
       "aligned",     "device_tokens", "device_statuses",   "device_token_counts"};
+  const tombola_row_kind draws[] = {TOMBOLA_DRAW, TOMBOLA_DRAW};
   int32_t on_host = 0;
   for (size_t i = 0; i < TB_COUNT(names); i++, *self = right) {
     if (i == 0) self->step.logits.data = second_wins;
     if (i == 1) self->step.logits.rows = 1 << 16, self->step.logits.stride = 1 << 20;
+    if (i == 2) self->step.kinds = draws;
     if (i == 2)
       self->step.draft_logits = (tombola_logits){second_wins, TOMBOLA_F32, 1, 0, TOMBOLA_DEVICE};
     if (i == 3) self->step.masks = (tombola_masks){&on_host, 1, 1, 0, TOMBOLA_DEVICE};

@@ -38,7 +38,7 @@ void tb_stopwatch_put_trie(tombola *handle, const char *name, const char *path) 
 static void run_sharded(tombola *handle, const tb_python_step *step) {
   static char gathered[1 << 20];
   tombola_digest digest;
-  TB_MUST(tombola_digest_slice, handle, &step->step, step->slice, &step->results, &digest);
+  TB_MUST(tombola_digest_slice, handle, &step->step, step->slice, &step->owned.results, &digest);
   for (bool again = true; again;) {
     if (digest.bytes > sizeof gathered) tb_give_up("the digest is too large");
     TB_MUST(tombola_merge, handle, memcpy(gathered, digest.data, digest.bytes), 1, &again, &digest);
@@ -50,7 +50,7 @@ double tb_stopwatch_run(tombola *handle, const tb_python_step *step) {
   if (step->is_sharded)
     run_sharded(handle, step);
   else
-    TB_MUST(tombola_run, handle, &step->step, &step->results);
+    TB_MUST(tombola_run, handle, &step->step, &step->owned.results);
   return tb_microseconds() - began;
 }
 
