@@ -7,7 +7,7 @@ static void *take_results(tb_packet *packet, size_t count, size_t item_bytes) {
   return tb_cuda_take(&packet->results, count * item_bytes).host;
 }
 
-/* An offer's own basis takes the place of the raw view. */
+/* A beam's own basis takes the place of the raw view. */
 static bool has_own_basis(const tb_operation *operation) {
   return operation->kind == TB_BEAM_CANDIDATES && operation->mode == TOMBOLA_LOGPROBS_PROCESSED &&
          operation->basis != operation->row;
@@ -121,13 +121,13 @@ void tb_unpack_report(const tb_cuda_operation *from, tb_operation *to, const tb_
   const tb_normalizer *normalizer = &from->report->normalizer;
   if (to->kind == TB_BEAM_CANDIDATES) {
     if (!from->report->count) return;
-    const tb_beam_offer offer = {to->beam,
+    const tb_beam_tokens best = {to->beam,
                                  from->report->count,
                                  &from->picks->token,
                                  &from->picks->logit,
                                  sizeof *from->picks / sizeof(float),
                                  *normalizer};
-    tb_beam_top_k_offer(job->beam_top_k, &offer);
+    tb_beam_top_k_add_tokens(job->beam_top_k, &best);
     return;
   }
   to->count = from->report->count;

@@ -69,15 +69,16 @@ static void choose_route(const tb_task *task, tb_cuda_task *packed) {
   if (top > top_k) packed->shortlist_count = top;
 }
 
-/* The last three warps share the chores of any size; the bounds on the noise may take more. */
-static void count_chore_threads(tb_cuda_task *packed, uint32_t slice_bits) {
+/* The last three warps share the side work, whatever its size; the bounds on the noise may take
+ * more. */
+static void count_side_threads(tb_cuda_task *packed, uint32_t slice_bits) {
   enum { WARP = 32, FEWEST = 3 * WARP, GROUPS_A_THREAD = 4 };
   tb_cuda_view *view = &packed->view;
   if (!view->noise_bounds && !packed->job && !packed->operation_count) return;
   const uint32_t threads =
       view->noise_bounds ? (view->window_count / GROUPS_A_THREAD >> slice_bits) + WARP : 0;
-  view->chore_threads = threads < TB_CUDA_THREADS ? threads - threads % WARP : TB_CUDA_THREADS;
-  if (threads < FEWEST) view->chore_threads = FEWEST;
+  view->side_threads = threads < TB_CUDA_THREADS ? threads - threads % WARP : TB_CUDA_THREADS;
+  if (threads < FEWEST) view->side_threads = FEWEST;
 }
 
 static tombola_status status_if_empty(const tb_job *job, const tb_row_plan *plan) {
@@ -140,7 +141,7 @@ static void pack_task(packer *to, const family *of, uint32_t index) {
   if (task.report_count || task.draft >= 0) grid->is_lean = false;
   ask_for_shortcuts(to, &task, packed);
   choose_route(&task, packed);
-  count_chore_threads(packed, grid->slice_bits);
+  count_side_threads(packed, grid->slice_bits);
   if (packed->has_device_drafts || packed->raw || packed->view.dtype != grid->dtype)
     packed->view.is_plain = false;
   const uint32_t spans = (packed->view.end + TB_CUDA_SPAN - 1) / TB_CUDA_SPAN;

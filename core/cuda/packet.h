@@ -77,8 +77,8 @@ typedef struct __attribute__((aligned(16))) tb_cuda_view {
   uint32_t begin, end; /* the row's positions */
   uint8_t dtype;
   bool is_plain; /* it has the grid's type, and its task has nothing else to scan for */
-  /* How many of a block's last threads have chores, such as bounding the noise. */
-  uint16_t chore_threads;
+  /* How many of a block's last threads do side work during the scan, such as bounding the noise. */
+  uint16_t side_threads;
 
   /* The scan writes these too, but for a sparse row's tokens. Each may be NULL. */
   uint32_t *listed_tokens;
@@ -183,7 +183,7 @@ typedef struct __attribute__((aligned(16))) tb_cuda_task {
   /* For the general kernel only. */
   uint32_t operation_count;
   const tb_cuda_operation *operations;
-  const tb_cuda_view *raw; /* NULL if `view` serves. An offer may have its basis here. */
+  const tb_cuda_view *raw; /* NULL if `view` serves. A beam may have its basis here. */
   tb_cuda_slot *slot;      /* NULL unless its logprobs go to the device */
   double log_normalizer;   /* of a sparse row, if it has one */
   float raw_temperature;
@@ -213,7 +213,7 @@ typedef struct tb_cuda_drafts {
   bool are_int64;
 } tb_cuda_drafts;
 
-/* A round has a task for each place's target, and then one for each proposal. */
+/* A round has a task for each position's target, and then one for each proposal. */
 typedef struct tb_cuda_job {
   const tb_cuda_task *tasks;
   tb_cuda_result *results; /* of each task */

@@ -114,11 +114,11 @@ static tombola_status run_draws(const trial *of, tb_backend *backend, tb_cuda_st
 static tombola_status run_round(const trial *of, tb_backend *backend, tb_cuda_stream *stream,
                                 int32_t token, answer *to, tombola_error *error) {
   tb_operation draw = draw_of(of, TARGET, to);
-  const tb_draft_position place = {&of->plans[TARGET], &of->plans[DRAFTER], &draw, 1};
+  const tb_draft_position position = {&of->plans[TARGET], &of->plans[DRAFTER], &draw, 1};
   const tb_draft draft = {token, 0, TB_NO_POSITION};
   uint32_t path;
-  tb_round round = {TOMBOLA_RULE_TOKEN,  .positions = &place, .drafts = &draft,
-                    .position_count = 1, .draft_count = 1,    .path = &path};
+  tb_round round = {TOMBOLA_RULE_TOKEN,  .positions = &position, .drafts = &draft,
+                    .position_count = 1, .draft_count = 1,       .path = &path};
   return run_jobs(backend, stream, &(tb_job){.round = &round}, 1, to, error);
 }
 

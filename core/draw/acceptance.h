@@ -1,20 +1,22 @@
-/* The rules of speculative verification, over g drafts x(0) .. x(g-1), draft i judged at place i.
- * Any change here changes tokens, and so TOMBOLA_DRAW_VERSION.
+/* The rules of speculative verification. A round has g drafts x(0) .. x(g-1), and draft i is judged
+ * at position i, where p is the target's distribution and q the drafter's. `token` is rejection
+ * sampling, and `block` is block verification. Any change here changes tokens, and so
+ * TOMBOLA_DRAW_VERSION.
  *
- * `match`: Draw at place 0. While a draft at that place has the token drawn, accept it and draw at
- * its next place.
+ * `match`: Draw at position 0. While a draft at that position has the token drawn, accept it and
+ * draw at its next position.
  *
- * `token`: For i from 0, measure p and then q at place i, and go on while tb_token_accepts. At the
- * first refusal, draw from the residual there with weight 1.
+ * `token`: For i from 0, measure p and then q at position i, and go on while tb_token_accepts. At
+ * the first refusal, draw from the residual there with weight 1.
  *
  * `block`: For i from 0, measure p and then q, and w(i+1) = tb_block_weight, stopping after a
  * weight of 0. Then go down from the last i with a weight, and accept i drafts at the first where
- * tb_block_accepts; 0 needs no test. Draw from the residual at place i with weight w(i).
+ * tb_block_accepts; 0 needs no test. Draw from the residual at position i with weight w(i).
  *
- * Under the last two, if all g are accepted and there is a place g, the last token is an ordinary
- * draw there. So it is where a residual has no mass. Each target's plan has the noise of its last
- * draw. A row is reached when one of these steps reads it, and a draft with q = 0 fails where q is
- * read. */
+ * Under the last two, if all g are accepted and there is a position g, the last token is an
+ * ordinary draw there. So it is where a residual has no mass. Each target's plan has the noise of
+ * its last draw. A row is reached when one of these steps reads it, and a draft with q = 0 fails
+ * where q is read. */
 #ifndef TOMBOLA_CORE_DRAW_ACCEPTANCE_H
 #define TOMBOLA_CORE_DRAW_ACCEPTANCE_H
 

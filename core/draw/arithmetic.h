@@ -26,7 +26,7 @@ TB_INLINE lanes_f32 tb_log_of_parts(lanes_f32 exponent, lanes_f32 fraction) {
   return lanes_fma(exponent, lanes_of((float)TB_LN_2), ratio * series);
 }
 
-/* An Exp(1) value, -log(1 - u), from 2^-33 to 16.7. Small values decide the race, so they come from
+/* An Exp(1) value, -log(1 - u), from 2^-33 to 16.7. Small values decide a draw, so they come from
  * the end where u keeps all 32 bits of the word. */
 TB_INLINE lanes_f32 tb_exponential(lanes_u32 word) {
   const lanes_f32 high = lanes_from_integer((lanes_i32)(word >> 16));
@@ -39,8 +39,9 @@ TB_INLINE lanes_f32 tb_exponential(lanes_u32 word) {
   return -tb_log_of_parts(exponent, lanes_select(near_one, -uniform, mantissa - 1.0F));
 }
 
-/* The logarithm of a token's clock, from its group's Exp(1) value and its own. The smallest of 64
- * Exp(1) values is Exp(1) / 64, and each of the others exceeds it by an Exp(1) of its own. */
+/* log(E), which is minus a token's Gumbel noise, from its group's Exp(1) value and its own. The
+ * smallest of 64 Exp(1) values is Exp(1) / 64, and each other exceeds it by an Exp(1) of its own.
+ */
 TB_INLINE lanes_f32 tb_log_noise_of(lanes_f32 of_group, lanes_f32 of_member, lanes_mask leads) {
   const lanes_f32 first = of_group * (1.0F / TB_GROUP);
   const lanes_f32 noise = lanes_select(leads, first, first + of_member);

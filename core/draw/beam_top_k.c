@@ -6,10 +6,10 @@ static void insertion_sort(tb_beam_candidate *candidates, uint32_t count) {
   for (uint32_t next = 1; next < count; next++) {
     if (!tb_beam_candidate_is_ahead(&candidates[next], &candidates[next - 1])) continue;
     const tb_beam_candidate candidate = candidates[next];
-    uint32_t place = next;
-    for (; place && tb_beam_candidate_is_ahead(&candidate, &candidates[place - 1]); place--)
-      candidates[place] = candidates[place - 1];
-    candidates[place] = candidate;
+    uint32_t index = next;
+    for (; index && tb_beam_candidate_is_ahead(&candidate, &candidates[index - 1]); index--)
+      candidates[index] = candidates[index - 1];
+    candidates[index] = candidate;
   }
 }
 
@@ -71,7 +71,7 @@ static void sort_best(tb_beam_candidate *candidates, uint32_t count, uint32_t wa
 }
 
 /* Drops the sorted candidates that are past their group's cap, and returns how many are left. One
- * that is dropped could never come back, since later offers only push it further behind. */
+ * that is dropped could never come back, since later candidates only push it further behind. */
 static uint32_t apply_cap(const tb_beam_groups *groups, tb_beam_candidate *sorted, uint32_t count) {
   uint32_t kept = 0;
   for (uint32_t i = 0; i < count; i++) groups->taken[groups->of_beam[sorted[i].beam]] = 0;
@@ -92,16 +92,16 @@ void tb_beam_top_k_settle(tb_beam_top_k *self) {
   if (self->count == self->size) self->bar = sorted[self->count - 1].key;
 }
 
-void tb_beam_top_k_offer(tb_beam_top_k *self, const tb_beam_offer *offer) {
-  if (self->add_offer) {
-    self->add_offer(self, offer);
+void tb_beam_top_k_add_tokens(tb_beam_top_k *self, const tb_beam_tokens *row) {
+  if (self->add_with_keys) {
+    self->add_with_keys(self, row);
     return;
   }
-  const tb_normalizer normalizer = offer->normalizer;
-  const double score = self->bounds[offer->beam];
-  for (size_t at = 0, end = offer->count * offer->stride; at < end; at += offer->stride) {
-    const float logit = offer->logits[at], logprob = tb_beam_logprob(logit, &normalizer);
+  const tb_normalizer normalizer = row->normalizer;
+  const double score = self->bounds[row->beam];
+  for (size_t at = 0, end = row->count * row->stride; at < end; at += row->stride) {
+    const float logit = row->logits[at], logprob = tb_beam_logprob(logit, &normalizer);
     tb_beam_top_k_add(
-        self, (tb_beam_candidate){score + logprob, offer->beam, offer->tokens[at], logit, logprob});
+        self, (tb_beam_candidate){score + logprob, row->beam, row->tokens[at], logit, logprob});
   }
 }

@@ -1,4 +1,4 @@
-/* Keeps the best continuations of a search's beams, which a back end offers in any order.
+/* Keeps the best continuations of a search's beams, which a back end adds in any order.
  *
  * Continuations are ordered by a *key*. In a plain search that is the beam's score plus the token's
  * logprob. A search with boosts, a penalty or sampling brings its own function for keys, which runs
@@ -24,14 +24,14 @@ static inline bool tb_beam_candidate_is_ahead(const tb_beam_candidate *a,
   return tb_ranks_ahead(a->logit, (uint32_t)a->token, b->logit, (uint32_t)b->token);
 }
 
-/* All that a back end offers of one beam's row, in any order. */
-typedef struct tb_beam_offer {
+/* The tokens of one beam's row that may reach the bar, in any order. */
+typedef struct tb_beam_tokens {
   uint32_t beam, count;
   const int32_t *tokens;
   const float *logits;
   size_t stride; /* from one token to the next, and from one logit to the next */
   tb_normalizer normalizer;
-} tb_beam_offer;
+} tb_beam_tokens;
 
 /* At most `cap` of the best may come from the beams of one group. */
 typedef struct tb_beam_groups {
@@ -43,14 +43,14 @@ typedef struct tb_beam_groups {
 typedef struct tb_beam_top_k {
   /* No key of a beam is above its bound plus the token's logprob. A bound may be +inf. */
   const double *bounds;
-  /* Works out an offer's keys and calls tb_beam_top_k_add. If NULL, each key is just that sum. */
-  void (*add_offer)(struct tb_beam_top_k *self, const tb_beam_offer *offer);
-  const void *context; /* for add_offer */
+  /* Works out the tokens' keys and calls tb_beam_top_k_add. If NULL, each key is just that sum. */
+  void (*add_with_keys)(struct tb_beam_top_k *self, const tb_beam_tokens *row);
+  const void *context; /* for add_with_keys */
   tb_beam_groups groups;
   tb_beam_candidate *candidates; /* room for 4 * size */
   uint32_t size, count;
   uint32_t settle_at; /* the count at which it next settles; starts as `size` */
-  double bar;         /* no lower key can win a place */
+  double bar;         /* no lower key can be among the best */
 } tb_beam_top_k;
 
 /* Never falls as the logit rises. A bias can take a logprob past the top of f32. */
@@ -59,8 +59,8 @@ static inline float tb_beam_logprob(float logit, const tb_normalizer *normalizer
   return logprob < FLT_MAX ? logprob : FLT_MAX;
 }
 
-/* A back end calls this at most once for each beam, and then the next. */
-void tb_beam_top_k_offer(tb_beam_top_k *self, const tb_beam_offer *offer);
+/* A back end calls this at most once for each beam, and tb_beam_top_k_settle at the end. */
+void tb_beam_top_k_add_tokens(tb_beam_top_k *self, const tb_beam_tokens *row);
 
 /* Leaves the best `size` candidates at most, best first, and raises the bar. */
 void tb_beam_top_k_settle(tb_beam_top_k *self);

@@ -13,8 +13,7 @@ enum { TB_MOST_STAGES = 12 };
 enum {
   TB_BEAMS_HONOUR = 1,
   TB_SHARDS_HONOUR = 2, /* even with no top-k before it */
-  /* It keeps a prefix of the rank order, whose end does not depend on the tokens behind that end.
-   */
+  /* It keeps a prefix of the rank order, whose end does not depend on the tokens behind it. */
   TB_INDEPENDENT = 4,
   TB_DROPS_HEAD = 8 /* It may drop the first token, so that even a greedy draw has to run it. */
 };

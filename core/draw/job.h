@@ -11,7 +11,7 @@
 
 /* The settings that shape a distribution, ready for use. */
 typedef struct tb_sampling_params {
-  uint64_t version;       /* rules of one version, other than 0, have the same two lists */
+  uint64_t version;       /* parameters of one version, unless 0, have the same two lists */
   tombola_ranges banned;  /* ascending, apart and not empty; they may pass the vocabulary's end */
   tombola_tokens allowed; /* ascending and distinct; off when ids is NULL */
   tb_penalties penalties;
@@ -91,11 +91,11 @@ typedef enum tb_operation_kind {
   /* Writes the best `count` tokens, and their `logprobs` and `logits` where given. Lowers `count`
    * if there are fewer. */
   TB_TOP,
-  /* Enters the row's tokens, with their processed logits, in the job's contest, as the
+  /* Adds the row's tokens, with their processed logits, to the job's beam top-k, as the
    * continuations of `beam`, scored by the normalizer of `basis` under `mode`. The row has no
    * truncation, and only its first `count` tokens in rank order can matter. */
   TB_BEAM_CANDIDATES,
-  /* The row has no truncation. Writes the winner of the race among the tokens ahead of marks[0],
+  /* The row has no truncation. Writes the Gumbel-max winner among the tokens ahead of marks[0],
    * then the winner among those ahead of that one, and so on, with their `logits`. Lowers `count`
    * if it runs out of tokens first. */
   TB_FRONTIER,
@@ -104,7 +104,7 @@ typedef enum tb_operation_kind {
   TB_SUM
 } tb_operation_kind;
 
-/* A place in the rank order. Ahead of it are higher logits, and equal ones with lower ids. */
+/* A point in the rank order. Ahead of it are higher logits, and equal ones with lower ids. */
 typedef struct tb_mark {
   float logit; /* finite */
   int32_t token;
@@ -134,7 +134,7 @@ typedef struct tb_operation {
   const tb_shard_operands *shard;
 } tb_operation;
 
-/* A place in a round: where a target row is, and so where a token may be emitted. */
+/* A position in a round: where a target row is, and so where a token may be emitted. */
 typedef struct tb_draft_position {
   const tb_row_plan *target;
   const tb_row_plan *proposal; /* q of the draft here, under `token` and `block` */
@@ -144,7 +144,7 @@ typedef struct tb_draft_position {
   uint32_t operation_count;
 } tb_draft_position;
 
-/* Draft i is judged at place `at`; if it is accepted, the round goes on at place `next`, or ends if
+/* Draft i is judged at position `at`; if it is accepted, the round goes on at `next`, or ends if
  * that is TB_NO_POSITION. Under `token` and `block` those are i and i + 1. */
 typedef struct tb_draft {
   int32_t token;
@@ -153,14 +153,14 @@ typedef struct tb_draft {
 
 #define TB_NO_POSITION UINT32_MAX
 
-/* A verification, which starts at place 0. acceptance.h defines it, and which rows it reaches: only
- * those can fail it. */
+/* A verification, which starts at position 0. acceptance.h defines it, and which rows it reaches:
+ * only those can fail it. */
 typedef struct tb_round {
   tombola_rule rule;
   double threshold;
   tb_noise_key noise; /* of the round's start, with no purpose */
   const tb_draft_position *positions;
-  const tb_draft *drafts; /* under `match`, no two at one place have the same token */
+  const tb_draft *drafts; /* under `match`, no two at one position have the same token */
   uint32_t position_count, draft_count;
 
   uint32_t *path;    /* out: the accepted drafts, in order */
@@ -171,8 +171,8 @@ typedef struct tb_round {
  * plans for `most` of them, with any token in each tb_draft, and the back end reads the real ones.
  * A round that max_tokens cuts short has fewer than `most`; the rest are only read and checked.
  *
- * A round ends where the chain does: the place after the last draft is an ordinary draw, and with
- * no draft at all it has the noise of a plain one. It also ends at an accepted draft that is a
+ * A round ends where the chain does: the position after the last draft is an ordinary draw, and
+ * with no draft at all it has the noise of a plain one. It also ends at an accepted draft that is a
  * stop. Any other job is FINISHED if the chain is shorter than `most`, or has a stop. A draft that
  * is past the vocabulary makes the job INVALID_ARGUMENT, with that draft as culprit and no row at
  * fault. */
@@ -188,10 +188,9 @@ typedef struct tb_device_drafts {
   uint32_t read_count;
 } tb_device_drafts;
 
-/* Either a round, or operations on one row, of which only the first may be a draw. With a contest,
- * they are all TB_BEAM_CANDIDATES, each on a row of its own, a row that has nothing left is no
- * failure, and the back end leaves the contest settled.
- */
+/* Either a round, or operations on one row, of which only the first may be a draw. In a beam step
+ * they are all TB_BEAM_CANDIDATES, each on a row of its own; a row that has nothing left is then no
+ * failure, and the back end settles `beam_top_k` at the end. */
 typedef struct tb_job {
   uint32_t row; /* of the step */
   tb_operation *operations;

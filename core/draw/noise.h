@@ -1,4 +1,14 @@
-/* The random words behind the clocks: Philox4x32-10 (Salmon et al. 2011), and which word is whose.
+/* The noise of the Gumbel-max draw.
+ *
+ * Each token has an Exp(1) value E, and its Gumbel noise is -log(E). The token with the greatest
+ * logit + temperature * noise is an exact sample of the softmax. E is a function of the key and the
+ * token id alone, through Philox4x32-10 (Salmon et al. 2011), so there is no random state, and a
+ * row draws the same token in any batch and on any back end.
+ *
+ * Tokens come in groups of 64. A group draws its smallest E and the member that has it, the
+ * *leader*; every other member adds an Exp(1) of its own. The 64 values are then independent, and
+ * one random word bounds the noise of them all, so a draw can skip most groups unopened.
+ *
  * Any change here changes tokens, and so TOMBOLA_DRAW_VERSION. */
 #ifndef TOMBOLA_CORE_DRAW_NOISE_H
 #define TOMBOLA_CORE_DRAW_NOISE_H
@@ -10,7 +20,7 @@
 /* Token t is member t % TB_GROUP of group t / TB_GROUP. */
 enum { TB_GROUP = 64 };
 
-/* All that a draw's clocks depend on. */
+/* All that a draw's noise depends on. */
 typedef struct tb_noise_key {
   uint64_t seed;
   uint32_t sample_index;
@@ -26,9 +36,9 @@ enum { TB_COIN = TB_PURPOSE(0, 1) };
 
 /* Independent streams of words under one key. */
 typedef enum tb_noise_stream {
-  TB_STREAM_GROUP = 0,  /* word g gives group g's smallest clock */
+  TB_STREAM_GROUP = 0,  /* word g gives group g's smallest E */
   TB_STREAM_LEADER = 1, /* word g, modulo TB_GROUP, is the member that has it */
-  TB_STREAM_MEMBER = 2, /* word t gives how far behind its leader token t is */
+  TB_STREAM_MEMBER = 2, /* word t gives how far token t's E is above its leader's */
   TB_STREAM_UNIFORM = 3 /* the first two outputs of counter 0 are 64 uniform bits */
 } tb_noise_stream;
 

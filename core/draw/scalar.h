@@ -40,16 +40,19 @@ TB_INLINE double tb_power_of_two(int exponent) {
   return power;
 }
 
-/* A base from 0 to 1 to a power of at least 0, by the series of exp. 0 to the power 0 is 1. */
+/* e^power for a power up to 700, by its series. The C library's differs between systems. */
+TB_INLINE double tb_exp(double power) {
+  if (!(power > -700)) return 0;
+  const double twos = rint(power / TB_LN_2), rest = power - twos * TB_LN_2;
+  double series = 1;
+  for (int term = 14; term; term--) series = 1 + series * rest / term;
+  return series * tb_power_of_two((int)twos);
+}
+
+/* A base from 0 to 1 to a power of at least 0. 0 to the power 0 is 1. */
 TB_INLINE double tb_power(double base, double exponent) {
   if (exponent == 0 || base >= 1) return 1;
-  const double logarithm = base > 0 ? exponent * tb_log(base) : -INFINITY;
-  if (logarithm < -700) return 0;
-  const int twos = (int)(logarithm * TB_LOG2_E - 0.5);
-  const double rest = logarithm - twos * TB_LN_2;
-  double series = 1;
-  TB_UNROLLED for (int term = 12; term > 0; term--) series = series * rest * (1.0 / term) + 1;
-  return series * tb_power_of_two(twos);
+  return base > 0 ? tb_exp(exponent * tb_log(base)) : 0;
 }
 
 /* The next f32 above a finite one. */
@@ -115,7 +118,7 @@ TB_INLINE tb_scale tb_scale_of(float max, float temperature) {
   return scale;
 }
 
-/* A token's score, logit - temperature * log(clock), with nothing rounded away: the product of two
+/* A token's score, logit - temperature * log(E), with nothing rounded away: the product of two
  * f32 is exact in a double, and `low` is what the sum lost (Knuth's TwoSum). */
 typedef struct tb_score {
   double high, low;
@@ -139,7 +142,7 @@ typedef struct tb_candidate {
   uint32_t index;
 } tb_candidate;
 
-/* The race goes to the higher score, and a tie to the first in rank order. */
+/* The draw goes to the higher score, and a tie to the first in rank order. */
 TB_INLINE bool tb_beats(const tb_candidate *candidate, const tb_candidate *other) {
   if (candidate->score.high != other->score.high) return candidate->score.high > other->score.high;
   if (candidate->score.low != other->score.low) return candidate->score.low > other->score.low;

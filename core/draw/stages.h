@@ -6,19 +6,18 @@
  * it includes this file, a back end defines the type `kept_set`, which is passed by value, and
  * these primitives. Their sums are of integers, so they are the same in any order.
  *
- *   float kept_max(kept)                   the first logit
- *   kept_set keep_from_logit(kept, lowest) the tokens whose logits are at least `lowest`
- *   kept_set keep_first(kept, count)       the first `count` tokens, or all if there are fewer
- *   kept_set keep_mass(kept, T, share)     those with less than this share of the mass ahead of
- * them kept_set drop_first(kept, count)       all but the first `count`, which leaves some uint32_t
- * count_kept(kept) uint64_t sum_mass(kept, T)             the mass at temperature T, in
- * TB_UNIT_MASS tb_entropy_sums sum_entropy(kept, T)   that mass, and what the entropy follows from
- *   tb_extent extent_of(kept)              the count, and the last logit
- *   tb_depth_sums sum_depths(kept, scale)  what the logits' mean and variance follow from
- *   float distance_to_mass(kept, centre, T, total, share)
- *   float distance_to_count(kept, centre, count)
- *                                          the least tb_distance from a logit within which there is
- *                                          this share of the mass, or this many tokens; else +inf
+ * - kept_max(kept): the first logit.
+ * - keep_from_logit(kept, lowest): the tokens whose logits are at least `lowest`.
+ * - keep_first(kept, count): the first `count` tokens, or all if there are fewer.
+ * - keep_mass(kept, T, share): the tokens with less than this share of the mass ahead of them.
+ * - drop_first(kept, count): all but the first `count` tokens, which must leave some.
+ * - count_kept(kept): the number of tokens.
+ * - sum_mass(kept, T): the mass at temperature T, where the first token has TB_UNIT_MASS.
+ * - sum_entropy(kept, T): that mass, and the sum that the entropy follows from.
+ * - extent_of(kept): the count, and the last logit.
+ * - sum_depths(kept, scale): the sums that the logits' mean and variance follow from.
+ * - distance_to_mass(kept, centre, T, total, share) and distance_to_count(kept, centre, count): the
+ *   least distance from the logit `centre` that takes in so much mass or so many tokens, or +inf.
  *
  * On a GPU every thread of a block runs these functions together, on the same values. */
 #ifndef TOMBOLA_CORE_DRAW_STAGES_H

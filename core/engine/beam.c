@@ -21,7 +21,8 @@ static tombola_status check_rows(const tb_row *row, uint32_t beams, tombola_erro
 }
 
 static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t count,
-                                      tb_plan *plan, tb_operation *offer, tombola_error *error) {
+                                      tb_plan *plan, tb_operation *operation,
+                                      tombola_error *error) {
   const tombola_settings *settings = &row->sequence->config.settings;
   const tb_branch branch = tb_search_beam(row->sequence, beam);
   TB_TRY(tb_plan_target(row, &branch, row->logits_count == 1 ? 0 : beam, plan, error));
@@ -29,12 +30,12 @@ static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t
     return tb_ask_for_whole_row(plan, "beam_sampling may draw a token that it left out", error);
   /* A row stays partial under the other softmax only if nothing is forbidden, so the two agree. */
   const bool whole = settings->beam_softmax == TOMBOLA_SOFTMAX_VOCABULARY || plan->is_partial;
-  *offer = (tb_operation){.kind = TB_BEAM_CANDIDATES,
-                          .row = &plan->row,
-                          .mode = whole ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
-                          .count = count < plan->row.columns ? count : plan->row.columns,
-                          .beam = beam,
-                          .basis = &plan->row};
+  *operation = (tb_operation){.kind = TB_BEAM_CANDIDATES,
+                              .row = &plan->row,
+                              .mode = whole ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
+                              .count = count < plan->row.columns ? count : plan->row.columns,
+                              .beam = beam,
+                              .basis = &plan->row};
   if (whole && tb_is_sparse(&plan->row) &&
       (!plan->row.input.sparse.log_normalizer || plan->row.params->raw_temperature != 1))
     return TB_INVALID(
@@ -48,7 +49,7 @@ static tombola_status plan_candidates(const tb_row *row, uint32_t beam, uint32_t
   unbiased->row.overlay = &tb_no_overlay;
   unbiased->row.delta = NULL;
   unbiased->row.log = NULL;
-  offer->basis = &unbiased->row;
+  operation->basis = &unbiased->row;
   return TOMBOLA_OK;
 }
 
@@ -60,18 +61,19 @@ static tombola_status plan_beams(tb_row *row, tombola_error *error) {
   TB_TRY(tb_search_reserve(row->sequence, error));
   TB_TRY(tb_take_plans(row->planner, now->beam_count, &plans, error));
   beam_step *self = row->own = TB_ARENA_NEW(arena, beam_step, 1);
-  tb_operation *offers = TB_ARENA_NEW(arena, tb_operation, now->beam_count);
+  tb_operation *operations = TB_ARENA_NEW(arena, tb_operation, now->beam_count);
   const tb_noise_key noise = {row->outcome->seed, row->sample_index,
                               tb_search_length(row->sequence), 0};
-  if (!self || !offers || !tb_plan_beam_selection(row->sequence, noise, arena, &self->selection))
+  if (!self || !operations ||
+      !tb_plan_beam_selection(row->sequence, noise, arena, &self->selection))
     return TB_NO_MEMORY(error);
   for (uint32_t beam = 0; row->sequence->catalog && beam < now->beam_count; beam++)
     tb_catalog_prefetch(row->sequence->catalog, now->nodes[beam]);
   for (uint32_t beam = 0; beam < now->beam_count; beam++)
-    TB_TRY(
-        plan_candidates(row, beam, self->selection.row_count, &plans[beam], &offers[beam], error));
+    TB_TRY(plan_candidates(row, beam, self->selection.row_count, &plans[beam], &operations[beam],
+                           error));
   self->plans = plans;
-  row->job->operations = offers;
+  row->job->operations = operations;
   row->job->operation_count = now->beam_count;
   row->job->beam_top_k = &self->selection.top_k;
   return TOMBOLA_OK;
@@ -87,10 +89,10 @@ static tombola_status check_left_out(const beam_step *self, uint32_t beam, tombo
   const tb_beam_candidate rival = {self->selection.top_k.bounds[beam] + logprob, beam, best.token,
                                    best.logit, logprob};
   const tb_beam_candidate *last = self->decided.last_used;
-  /* Under an add_offer, the rival's key is only a bound, so its rank settles no tie. */
+  /* Under an add_with_keys, the rival's key is only a bound, so its rank settles no tie. */
   const bool is_behind =
-      last && (self->selection.top_k.add_offer ? last->key > rival.key
-                                               : tb_beam_candidate_is_ahead(last, &rival));
+      last && (self->selection.top_k.add_with_keys ? last->key > rival.key
+                                                   : tb_beam_candidate_is_ahead(last, &rival));
   if (is_behind || rival.key < self->decided.lowest_key) return TOMBOLA_OK;
   return tb_ask_for_whole_row(plan, "a token that it left out may continue the search", error);
 }

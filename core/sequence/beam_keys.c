@@ -4,12 +4,12 @@
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
 
-static tb_beam_candidate candidate_at(const tb_beam_offer *offer, size_t index) {
-  const float logit = offer->logits[index * offer->stride];
-  return (tb_beam_candidate){.beam = offer->beam,
-                             .token = offer->tokens[index * offer->stride],
+static tb_beam_candidate candidate_at(const tb_beam_tokens *row, size_t index) {
+  const float logit = row->logits[index * row->stride];
+  return (tb_beam_candidate){.beam = row->beam,
+                             .token = row->tokens[index * row->stride],
                              .logit = logit,
-                             .logprob = tb_beam_logprob(logit, &offer->normalizer)};
+                             .logprob = tb_beam_logprob(logit, &row->normalizer)};
 }
 
 /* ---- A repetition penalty, boosts, or both ---- */
@@ -25,11 +25,11 @@ static float boost_of(const tb_adjusted_beam *beam, int32_t token) {
   return child < beam->children.count ? beam->boosts[child] : -INFINITY;
 }
 
-void tb_add_adjusted_offer(tb_beam_top_k *top_k, const tb_beam_offer *offer) {
+void tb_add_adjusted_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row) {
   const tb_adjusted_beams *all = top_k->context;
-  const tb_adjusted_beam *beam = &all->beams[offer->beam];
-  for (size_t i = 0; i < offer->count; i++) {
-    tb_beam_candidate next = candidate_at(offer, i);
+  const tb_adjusted_beam *beam = &all->beams[row->beam];
+  for (size_t i = 0; i < row->count; i++) {
+    tb_beam_candidate next = candidate_at(row, i);
     const double base = beam->boosts ? beam->score + boost_of(beam, next.token) : beam->score;
     if (all->penalty != 1 && isfinite(next.logprob)) {
       const float penalised =
@@ -44,17 +44,9 @@ void tb_add_adjusted_offer(tb_beam_top_k *top_k, const tb_beam_offer *offer) {
 
 /* ---- Stochastic beam search ---- */
 
-double tb_exp(double power) {
-  if (!(power > -700)) return 0;
-  const double twos = rint(power / TB_LN_2), rest = power - twos * TB_LN_2;
-  double series = 1;
-  for (int term = 14; term; term--) series = 1 + series * rest / term;
-  return ldexp(series, (int)twos);
-}
-
 /* Makes the Gumbel noise of one beam's tokens, as a plain draw does. */
 typedef struct gumbel_source {
-  const tb_beam_offer *offer;
+  const tb_beam_tokens *row;
   tb_noise_key key;
   uint32_t group, group_word; /* of the last token, since tokens mostly come in order */
 } gumbel_source;
@@ -66,10 +58,10 @@ static double most_noise(uint32_t word) {
 
 /* A token's logit over the temperature, plus its noise; or -inf if that is surely below `least`. */
 static double perturbed(gumbel_source *source, size_t index, double least) {
-  const tb_beam_offer *offer = source->offer;
-  const uint32_t token = (uint32_t)offer->tokens[index * offer->stride], group = token / TB_GROUP;
+  const tb_beam_tokens *row = source->row;
+  const uint32_t token = (uint32_t)row->tokens[index * row->stride], group = token / TB_GROUP;
   const double scaled =
-      (offer->logits[index * offer->stride] - offer->normalizer.origin) * offer->normalizer.rate;
+      (row->logits[index * row->stride] - row->normalizer.origin) * row->normalizer.rate;
   if (group != source->group)
     source->group_word = tb_noise_word(&source->key, TB_STREAM_GROUP, group);
   source->group = group;
@@ -90,25 +82,25 @@ static double conditioned(double parent, double own, double gap) {
   return (rest < parent ? rest : parent) - tb_log(1 + tb_exp(-fabs(rest - parent)));
 }
 
-void tb_add_sampled_offer(tb_beam_top_k *top_k, const tb_beam_offer *offer) {
+void tb_add_sampled_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row) {
   const tb_sampled_beams *all = top_k->context;
-  const double parent = all->keys[offer->beam];
+  const double parent = all->keys[row->beam];
   if (parent < top_k->bar) return;
   /* The first beam has the noise of a plain draw, so the first result is the plain sample. */
-  gumbel_source source = {offer, all->noise, UINT32_MAX, 0};
-  source.key.purpose = TB_PURPOSE(0, offer->beam);
+  gumbel_source source = {row, all->noise, UINT32_MAX, 0};
+  source.key.purpose = TB_PURPOSE(0, row->beam);
   double largest = -INFINITY;
-  for (size_t i = 0; i < offer->count; i++) {
+  for (size_t i = 0; i < row->count; i++) {
     const double own = perturbed(&source, i, largest);
     if (own > largest) largest = own;
   }
-  const double offset = all->scores[offer->beam] - offer->normalizer.log_total;
-  for (size_t i = 0; i < offer->count; i++) {
+  const double offset = all->scores[row->beam] - row->normalizer.log_total;
+  for (size_t i = 0; i < row->count; i++) {
     /* A child that is log 2 behind both the bar and the largest has a key below the bar. */
     const double bar = top_k->bar - offset, lower = bar < largest ? bar : largest;
     const double own = perturbed(&source, i, lower - 1 - (fabs(offset) + fabs(lower)) * 0x1p-48);
     if (own == -INFINITY) continue;
-    tb_beam_candidate next = candidate_at(offer, i);
+    tb_beam_candidate next = candidate_at(row, i);
     next.key = conditioned(parent, own + offset, largest - own);
     tb_beam_top_k_add(top_k, next);
   }

@@ -1,5 +1,5 @@
 /* The keys of a search's continuations, where they are more than a sum of logprobs. Each function
- * here is a tb_beam_top_k's `add_offer`, and reads only the context that was planned for it. */
+ * here is a tb_beam_top_k's `add_with_keys`, and reads only the context that was planned for it. */
 #ifndef TOMBOLA_CORE_SEQUENCE_BEAM_KEYS_H
 #define TOMBOLA_CORE_SEQUENCE_BEAM_KEYS_H
 
@@ -27,7 +27,7 @@ typedef struct tb_adjusted_beams {
 } tb_adjusted_beams;
 
 /* As in transformers, the penalty applies to a token's logprob and bias, and not to its logit. */
-void tb_add_adjusted_offer(tb_beam_top_k *top_k, const tb_beam_offer *offer);
+void tb_add_adjusted_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row);
 
 /* ---- Stochastic beam search (Kool et al. 2019) ---- */
 
@@ -38,11 +38,8 @@ typedef struct tb_sampled_beams {
 
 /* A sequence's key is its log-probability plus Gumbel noise, so the best k keys are a sample
  * without replacement. A beam's key is the largest among the sequences that it leads to, so its
- * children's are drawn on the condition that their maximum is its own. The offer must have every
+ * children's are drawn on the condition that their maximum is its own. It must be given every
  * token. */
-void tb_add_sampled_offer(tb_beam_top_k *top_k, const tb_beam_offer *offer);
-
-/* e^power for a power up to 700, the same on every system as the C library's is not. */
-double tb_exp(double power);
+void tb_add_sampled_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row);
 
 #endif

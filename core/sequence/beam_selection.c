@@ -79,7 +79,7 @@ static bool plan_adjusted(const tb_sequence *sequence, double *bounds, tb_arena 
   tb_adjusted_beam *beams = TB_ARENA_NEW(arena, tb_adjusted_beam, search->now.beam_count);
   const tb_adjusted_beams all = {beams, penalty, search->last_places,
                                  length > window ? length - window : 0};
-  selection->top_k.add_offer = tb_add_adjusted_offer;
+  selection->top_k.add_with_keys = tb_add_adjusted_tokens;
   selection->top_k.context = tb_arena_copy(arena, &all, 1, sizeof all);
   if (!beams || !selection->top_k.context) return false;
   for (uint32_t i = 0; i < search->now.beam_count; i++) {
@@ -103,7 +103,7 @@ static bool plan_sampled(const tb_beam_state *now, tb_noise_key noise, double *b
   const tb_sampled_beams all = {now->scores, now->keys, noise};
   for (uint32_t i = 0; i < now->beam_count; i++) bounds[i] = INFINITY;
   selection->row_count = WHOLE_ROW;
-  selection->top_k.add_offer = tb_add_sampled_offer;
+  selection->top_k.add_with_keys = tb_add_sampled_tokens;
   selection->top_k.context = tb_arena_copy(arena, &all, 1, sizeof all);
   return selection->top_k.context;
 }

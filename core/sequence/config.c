@@ -203,7 +203,7 @@ static void set_search_params(tb_config *config) {
     scale_bias(&others[i].bias, temperature);
 }
 
-/* The rules already have their lists. */
+/* The parameters already have their lists. */
 static tombola_status set_params(tb_config *config, tombola_error *error) {
   const tombola_settings *settings = &config->settings;
   config->params.penalties =

@@ -4,8 +4,9 @@
 
 #define TOP_K_TOP_P "top_k=50 top_p=0.9"
 #define PENALTIES TOP_K_TOP_P " repetition_penalty=1.2"
-#define LLAMA_CPP_CHAIN \
-  "order=llama_cpp top_k=40 top_p=0.95 min_p=0.05 xtc_probability=1 temperature=0.8"
+#define LLAMA_CPP_CHAIN                                                               \
+  "order=llama_cpp top_k=40 top_p=0.95 min_p=0.05 xtc_probability=1 temperature=0.8 " \
+  "dry_multiplier=0.8"
 
 /* The main cases have the rows of Llama 3, and a target at each of three batch sizes. */
 #define TARGETS(at_1, at_32, at_128)                                    \

@@ -9,8 +9,9 @@ enum { PROMPT_TOKENS = 2048 };
 
 static void add_sequences(tombola *handle, const tb_gpu_inputs *inputs) {
   int32_t prompt[PROMPT_TOKENS];
+  /* It ends as it began, so that DRY has a repeat to penalise. */
   for (size_t i = 0; i < PROMPT_TOKENS; i++)
-    prompt[i] = (int32_t)(tb_mix(i) % inputs->step.vocab_size);
+    prompt[i] = (int32_t)(tb_mix(i % (PROMPT_TOKENS - 4)) % inputs->step.vocab_size);
   for (uint32_t i = 0; i < inputs->step.row_count; i++) {
     const tombola_change add = {
         TOMBOLA_ADD, i,

@@ -1,5 +1,5 @@
-/* A step of a search: each beam's row offers its best tokens to the beam top-k. The best beams come
- * first, so the bar soon rises, and most rows offer a few tokens or none. */
+/* A step of a search: each beam's row adds its best tokens to the beam top-k. The best beams come
+ * first, so the bar soon rises, and most rows add a few tokens or none. */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_BEAM_H
 #define TOMBOLA_CORE_CPU_KERNEL_BEAM_H
 
@@ -40,8 +40,8 @@ static void enter_gathered(const view *row, uint32_t count, const tb_operation *
     count = narrow_gathered(count, cut_gathered(count, operation->count, NULL, work), work);
   int32_t *tokens = (int32_t *)work->gathered_columns;
   for (uint32_t i = 0; row->ids && i < count; i++) tokens[i] = row->ids[tokens[i]];
-  const tb_beam_offer offer = {operation->beam, count, tokens, work->gathered, 1, *normalizer};
-  tb_beam_top_k_offer(beam_top_k, &offer);
+  const tb_beam_tokens best = {operation->beam, count, tokens, work->gathered, 1, *normalizer};
+  tb_beam_top_k_add_tokens(beam_top_k, &best);
 }
 
 /* ---- Any row ---- */
@@ -82,8 +82,7 @@ static tombola_status add_from_shaped(tb_job *job, const tb_operation *operation
                     job->beam_top_k, work);
 }
 
-/* ---- A row under a trie: the row as given has to be read anyway, and the children are listed ----
- */
+/* ---- A row under a trie, whose children are listed ---- */
 
 static bool is_only_listed(const tb_operation *operation) {
   const tb_row_plan *plan = operation->row;

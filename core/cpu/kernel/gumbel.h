@@ -1,5 +1,6 @@
-/* The exponential race. Cheap upper bounds on scores rule out nearly every token; the few that are
- * left get their exact clocks, and only those decide. */
+/* The Gumbel-max draw, with the noise that core/draw/noise.h defines. Cheap upper bounds on scores
+ * rule out nearly every token; the few that are left get their exact noise, and only that decides.
+ */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_GUMBEL_H
 #define TOMBOLA_CORE_CPU_KERNEL_GUMBEL_H
 
@@ -45,9 +46,9 @@ TB_INLINE lanes_u32 noise_words(const tb_noise_key *key, tb_noise_stream stream,
   return lanes_to_bits(words);
 }
 
-/* Bounds are on log2(weight / clock), which orders tokens as their scores do. The first token has
- * weight 1 and a clock below 17, so the winner is above FIRST_BAR; no clock is below 2^-39, so its
- * weight is above 2^-44. In that range the rounding of a bound, and the error of an exact clock,
+/* Bounds are on log2(weight / E), which orders tokens as their scores do. The first token has
+ * weight 1 and an E below 17, so the winner is above FIRST_BAR; no E is below 2^-39, so its
+ * weight is above 2^-44. In that range the rounding of a bound, and the error of an exact E,
  * come to less than 1e-4 together. */
 #define FIRST_BAR (-4.25F)
 #define BOUND_SLACK 0x1p-9F
@@ -75,7 +76,7 @@ TB_INLINE lanes_f32 bound_of(const gumbel_search *now, lanes_f32 logits, lanes_f
                    log_weight);
 }
 
-/* The tokens of one vector, with all that their clocks come from. */
+/* The tokens of one vector, with all that their noise comes from. */
 typedef struct candidate_vector {
   lanes_f32 logits;
   lanes_u32 group_words, member_words;
@@ -134,7 +135,7 @@ static void open_group(gumbel_search *now, const fence *limits, uint32_t group,
   }
 }
 
-/* Bounds each group by its largest logit and its smallest clock. Returns each lane's highest. */
+/* Bounds each group by its largest logit and its smallest E. Returns each lane's highest. */
 static lanes_f32 bound_groups(const gumbel_search *now, cut kept, float *restrict bounds,
                               uint32_t *restrict group_words) {
   const view *row = now->row;

@@ -1,4 +1,4 @@
-/* Top-p without a sort: race first, then ask whether the winner is in the nucleus. Rough sums with
+/* Top-p without a sort: draw first, then ask whether the winner is in the nucleus. Rough sums with
  * a known error settle nearly every such case, opening few groups; exact sums settle the rest.
  */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_NUCLEUS_H
@@ -22,7 +22,7 @@ TB_INLINE lanes_f32 rough_weight(lanes_f32 logits, const tb_scale *scale) {
   return lanes_from_bits(lanes_to_bits(sum) << 9);
 }
 
-/* What is known of a distribution's total, kept from one case to the next. */
+/* What is known of a distribution's total mass, kept from one winner to the next. */
 typedef struct survey {
   const distribution *of;
   double top_p;

@@ -7,7 +7,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "two mask words are read as one");
 
 /* An allow-list this many times shorter than the row is read alone, without a pass. A longer one
- * would cost a draw its groups of clocks, and an overlay a look-up for each token. */
+ * is quicker as a mask, since a list has no groups to skip, and looks each token up in the overlay.
+ */
 enum { SHORT_ALLOW_LIST = 256 };
 
 static bool forbids_some(const tb_row_plan *plan) {

@@ -5,7 +5,7 @@
 #include "core/base/arena.h"
 #include "core/cpu/kernel/view.h"
 
-/* Up to this many tokens, clocks are cheaper one by one than through the bounds of all groups. */
+/* Up to this many tokens, noise is cheaper one by one than through the bounds of all groups. */
 enum { SHORTLIST = 256 };
 
 typedef struct workspace {

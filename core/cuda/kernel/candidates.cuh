@@ -1,5 +1,5 @@
 /* Gumbel-max among a few candidates: the winner has the greatest logit + temperature * noise, where
- * a token's noise is minus the logarithm of its clock. */
+ * the noise is Gumbel, as core/draw/noise.h defines it. */
 #ifndef TOMBOLA_CORE_CUDA_KERNEL_CANDIDATES_CUH
 #define TOMBOLA_CORE_CUDA_KERNEL_CANDIDATES_CUH
 

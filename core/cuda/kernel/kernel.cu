@@ -17,7 +17,7 @@
 /* ---- A task's scan ---- */
 
 /* What the last warps do beside the scan. The task may be in any memory. */
-INLINE void do_chores(const tb_cuda_task &task, slice own) {
+INLINE void do_side_work(const tb_cuda_task &task, slice own) {
   const uint32_t role = from_last() / WARP;
   if (task.view.noise_bounds) bound_noise(task, own);
   if (role == 1 && task.view.is_plain && task.view.listed_count)
@@ -51,8 +51,8 @@ COLLECTIVE OUTLINED void scan_other(slice own) {
       filter_and_scan((row_index)which, own);
     }
   }
-  /* The chores take this copy, since a chain may have changed which noise the task has. */
-  if (RARELY(from_last() < task.view.chore_threads)) do_chores(task, own);
+  /* The side work takes this copy, since a chain may have changed which noise the task has. */
+  if (RARELY(from_last() < task.view.side_threads)) do_side_work(task, own);
 }
 
 /* Copies the task to shared memory, and scans a slice of it. A plain row's scan does not wait for
@@ -67,9 +67,9 @@ COLLECTIVE INLINE void scan_task(const tb_cuda_task &task, uint32_t dtype, slice
     if (row.is_plain) scan_tiles<decltype(type)::value, PLAIN>(row, OWN_ROW, own);
   });
   if (RARELY(!row.is_plain)) return scan_other(own);
-  if (RARELY(from_last() < row.chore_threads)) return do_chores(task, own);
+  if (RARELY(from_last() < row.side_threads)) return do_side_work(task, own);
   /* If the ragged ends are all that there is to do, this is less code to fetch. */
-  if (RARELY(from_last() < row.listed_count && !row.chore_threads)) {
+  if (RARELY(from_last() < row.listed_count && !row.side_threads)) {
     view bare = row;
     bare.open = nullptr;
     bare.noise_bounds = nullptr;

@@ -43,7 +43,7 @@ INLINE tb_cuda_outcome verify_by_match() {
   return end_with(accepted, position);
 }
 
-/* Of a contest, which has a task for each beam. */
+/* Of a beam step, which has a task for each beam. */
 INLINE tb_cuda_outcome first_failure() {
   uint32_t first = TB_NO_POSITION;
   ROLLED for (uint32_t i = lane(); i < shared.job.task_count; i += WARP) {

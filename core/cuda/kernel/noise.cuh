@@ -4,7 +4,7 @@
 
 #include "core/cuda/kernel/view.cuh"
 
-/* No token of a group has more noise, -log(clock), than its leader. The leader's clock is
+/* No token of a group has more noise, -log(E), than its leader. The leader's E is
  * -log(1 - u) / 64, which is at least u / 64. The slack covers rough_log2, and tb_log_noise, which
  * is good to 3e-7 of at most 27.1 and not quite monotone. */
 INLINE float noise_bound(uint32_t group_word) {
@@ -24,7 +24,7 @@ INLINE void bound_noise(const tb_cuda_task &task, slice own) {
   float *const bounds = in_global(row.noise_bounds);
   if (!from_last() && !own.index) bounds[-1] = 0;
   ROLLED for (uint32_t group = (from_last() / 16 << own.bits | own.index) * 64 + lane() % 16;
-              group < count; group += (uint32_t)row.chore_threads * 4 << own.bits) {
+              group < count; group += (uint32_t)row.side_threads * 4 << own.bits) {
     uint64_t words[4] = {TB_NOISE_COUNTER(first + group), noise.position, noise.sample_index,
                          tb_noise_label(&noise, TB_STREAM_GROUP)};
     tb_philox(words, noise.seed);
@@ -34,7 +34,7 @@ INLINE void bound_noise(const tb_cuda_task &task, slice own) {
   }
 }
 
-/* The most noise that a token of a window can have. No clock is below 2^-39. A row that is not
+/* The most noise that a token of a window can have. No E is below 2^-39. A row that is not
  * aligned starts each window with the last few tokens of the group before. */
 struct noise_ceiling {
   const float *own, *before;

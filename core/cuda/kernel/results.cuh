@@ -37,7 +37,8 @@ OUTLINED void write_logprobs(size_t index, tb_cuda_slot *from) {
   }
 }
 
-/* The task that reported on a job's token is at the place after the drafts accepted before it. */
+/* The task that reported on a job's token is at the position after the drafts accepted before it.
+ */
 OUTLINED void write_all_logprobs(uint32_t row, uint32_t count) {
   const uint32_t stride = shared.grid.device.token_stride;
   ROLLED for (uint32_t i = 0; i < stride; i++) {

@@ -103,9 +103,9 @@ struct block_memory {
   /* Of a job that has drafts. */
   loaded_drafts device_drafts;
   tb_draft drafts[TOMBOLA_MAX_DRAFTS];
-  uint8_t accepted_at[TOMBOLA_MAX_DRAFTS + 1]; /* the draft that each place agrees with */
+  uint8_t accepted_at[TOMBOLA_MAX_DRAFTS + 1]; /* the draft that each position agrees with */
   uint8_t path[TOMBOLA_MAX_DRAFTS];            /* the accepted drafts, in order */
-  double block_weights[TOMBOLA_MAX_DRAFTS + 1], uniforms[TOMBOLA_MAX_DRAFTS + 1]; /* by place */
+  double block_weights[TOMBOLA_MAX_DRAFTS + 1], uniforms[TOMBOLA_MAX_DRAFTS + 1]; /* by position */
 };
 
 static __shared__ block_memory shared;

@@ -229,7 +229,7 @@ typedef struct tombola_settings {
 
   bool ignore_stop_tokens; /* they end nothing, but min_tokens still forbids them */
 
-  /* What the rules above see of the history. */
+  /* What the settings above see of the history. */
   bool bad_words_in_prompt;       /* if false, a bad word must lie within the output */
   bool repetition_in_prompt;      /* if false, the repetition penalty counts only the output */
   int32_t no_repeat_ngram_window; /* the n-gram ban sees only the last N tokens; -1 is all */

@@ -113,9 +113,9 @@ static void the_nucleus_holds_some_mass_and_never_more_than_all(const tb_fixture
 
 static bool wins(float logit, float log_noise, uint32_t index, const tb_candidate *other,
                  float temperature) {
-  const tb_candidate runner = {tb_score_of(logit, temperature, log_noise), logit, index};
-  assert_true(tb_beats(&runner, other) != tb_beats(other, &runner));
-  return tb_beats(&runner, other);
+  const tb_candidate candidate = {tb_score_of(logit, temperature, log_noise), logit, index};
+  assert_true(tb_beats(&candidate, other) != tb_beats(other, &candidate));
+  return tb_beats(&candidate, other);
 }
 
 static void scores_are_compared_with_nothing_rounded_away(const tb_fixture *fixture) {

@@ -113,7 +113,7 @@ static void leaders_and_other_members_of_one_group_win_their_share(const tb_fixt
   assert_true(leaders > DRAWS / 10 && leaders < DRAWS * 9 / 10);
 }
 
-/* Each of these tokens has a probability of 3e-7, so it wins only on a very small clock. */
+/* Each of these tokens has a probability of 3e-7, so it wins only on very large noise. */
 static void a_far_tail_wins_its_share(const tb_fixture *fixture) {
   enum { VOCAB = 16384 };
   float *logits = TB_NEW(fixture->arena, float, VOCAB);

@@ -176,7 +176,7 @@ static void usual_settings_take_few_exchanges(const tb_fixture *fixture) {
   close_world(&shards);
 }
 
-/* The slower a token's clock, the higher its logit, but never by enough: all are on the frontier.
+/* The lower a token's noise, the higher its logit, but never by enough: all are on the frontier.
  */
 static void a_frontier_that_overflows_takes_more_exchanges_and_gives_the_same_token(
     const tb_fixture *fixture) {

@@ -218,7 +218,8 @@ static void a_threshold_accepts_what_the_drafter_thought_unlikely(const tb_fixtu
   assert_always(fixture, &example, TB_TOKENS(0));
 }
 
-/* The second row makes the sequence's tally move, after the first has been planned from it. */
+/* The second row makes the sequence's token counts move, after the first has been planned from it.
+ */
 static void draft_rows_of_one_sequence_share_a_step(const tb_fixture *fixture) {
   tombola_settings settings = tb_settings_with(TOMBOLA_RULE_BLOCK);
   settings.temperature = 0;
