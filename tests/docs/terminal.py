@@ -1,4 +1,4 @@
-"""Runs the manual's commands as a reader would, in a folder that looks like a built checkout."""
+"""Runs the manual's commands as a reader would, in a copy of the installed share/tombola."""
 
 import os
 import re
@@ -9,10 +9,14 @@ from pathlib import Path
 
 # A line, with those that its backslashes and its here-document take.
 COMMAND = re.compile(r"^(?!$)(?:.*\\\n)*(?:.*<<'END'\n(?:.*\n)*?END|.*)$", re.MULTILINE)
+SERVES = re.compile(r"tombola serve|tombolad(?! --(help|version))")
 PATIENCE = 120
+# tests/install names the folder of the installed commands.
+PROGRAMS = Path(os.environ.get("TOMBOLA_PROGRAMS", "bin")).absolute()
 
 # What the pages say, and what stands for it here: nothing listens beyond loopback or takes long.
 STAND_INS = {
+    "tools/tombola ": "tombola ",
     "0.0.0.0": "127.0.0.1",
     "sampler.example": "127.0.0.1",
     "/tmp/tombola.sock": "tombola.sock",
@@ -26,11 +30,10 @@ STAND_INS = {
 class Terminal:
     def __init__(self, folder):
         self.folder, self.server, self.ports = folder, None, {}
-        self.path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        (folder / "tools").mkdir()
+        self.path = f"{PROGRAMS}:{Path(sys.executable).parent}:{os.environ['PATH']}"
         (folder / "tries").mkdir()
-        (folder / "tools/tombola").symlink_to(Path("bin/tombola").resolve())
-        (folder / "tests").symlink_to(Path("tests").resolve())
+        for name in ("client", "proto", "tests"):
+            (folder / name).symlink_to(Path(name).resolve())
 
     def has(self, program):
         return shutil.which(program, path=self.path)
@@ -46,7 +49,7 @@ class Terminal:
             **streams,
         )
 
-    def serve(self, command="tools/tombola serve"):
+    def serve(self, command="tombola serve"):
         """Takes the last server's place, on free ports that later commands are pointed at."""
         self.close()
         if "--listen" not in command:
@@ -66,7 +69,7 @@ class Terminal:
         """What the command prints, on both streams. It must succeed."""
         for theirs, ours in STAND_INS.items():
             command = command.replace(theirs, ours)
-        if command.startswith("tools/tombola serve"):
+        if SERVES.match(command):
             self.serve(command)
             return ""
         with self.start(self.localise(command), stderr=subprocess.STDOUT) as process:

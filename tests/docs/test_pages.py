@@ -17,7 +17,7 @@ BUILDING_PAGES = {
 }
 # Commands that start Bazel, which a test inside it cannot do. .ci/run runs the same launchers and
 # targets, and tests/gpu_bundle the bundle's script.
-BUILDS = re.compile(r"tools/(bazel|gpu|lint|python|test-|toolchain|coverage)|\.ci/|tombola-gpu")
+BUILDS = re.compile(r"tools/(?!tombola |deploy/)|\.ci/|tombola-gpu")
 
 CERTIFY = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=server \
   -config /dev/null -addext subjectAltName=IP:127.0.0.1 -keyout server.key -out server.pem &&
