@@ -90,8 +90,7 @@ static bool put_rows(const tombola_step *step, Tombola__V1__DecodeRequest *reque
   request->n_score_tokens = rows;
   request->score_tokens = tb_new_messages(&tombola__v1__token_list__descriptor, rows, arena);
   for (uint32_t i = 0; request->score_tokens && i < rows; i++)
-    if (tb_row_kind(step, i) == TOMBOLA_SCORE)
-      tb_tokens_to_wire(step->score_tokens[i], request->score_tokens[i]);
+    tb_tokens_to_wire(tb_row_score_tokens(step, i), request->score_tokens[i]);
   return request->score_tokens;
 }
 

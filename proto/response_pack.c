@@ -150,6 +150,36 @@ static bool put_logprobs(const tb_slot *slots, size_t count, Tombola__V1__Decode
   return true;
 }
 
+static bool put_entropies(const tb_slot *slots, size_t count, Tombola__V1__DecodeResponse *out,
+                          tb_arena *arena) {
+  bool any = false;
+  for (size_t i = 0; i < count; i++) any |= !isnan(slots[i].entropy);
+  if (!any) return true;
+  out->n_entropies = count;
+  out->entropies = TB_ARENA_NEW(arena, float, count);
+  for (size_t i = 0; out->entropies && i < count; i++) out->entropies[i] = slots[i].entropy;
+  return out->entropies;
+}
+
+static bool put_kept_sets(const tb_slot *slots, size_t count, Tombola__V1__DecodeResponse *out,
+                          tb_arena *arena) {
+  for (size_t i = 0; i < count; i++) out->n_kept_tokens += slots[i].kept_listed;
+  if (!out->n_kept_tokens) return true;
+  out->n_kept_counts = out->n_kept_logprobs = out->n_kept_listed_counts = count;
+  out->kept_counts = TB_ARENA_NEW(arena, uint32_t, count);
+  out->kept_logprobs = TB_ARENA_NEW(arena, float, count);
+  out->kept_listed_counts = TB_ARENA_NEW(arena, uint32_t, count);
+  int32_t *tokens = out->kept_tokens = TB_ARENA_NEW(arena, int32_t, out->n_kept_tokens);
+  if (!out->kept_counts || !out->kept_logprobs || !out->kept_listed_counts || !tokens) return false;
+  for (size_t i = 0; i < count; i++) {
+    const uint32_t listed = out->kept_listed_counts[i] = slots[i].kept_listed;
+    out->kept_counts[i] = slots[i].kept_count;
+    out->kept_logprobs[i] = slots[i].kept_logprob;
+    if (listed) tokens = mempcpy(tokens, slots[i].kept_tokens, listed * sizeof *tokens);
+  }
+  return true;
+}
+
 static bool put_endings(const tb_row_outcome *rows, uint32_t count,
                         Tombola__V1__DecodeResponse *out, tb_arena *arena) {
   for (uint32_t i = 0; i < count; i++) out->n_endings += rows[i].endings.count;
@@ -190,6 +220,7 @@ tombola_status tb_pack_decode_response(const tombola_step *step, const tb_outcom
   Tombola__V1__DecodeResponse response = TOMBOLA__V1__DECODE_RESPONSE__INIT;
   response.beam_width = outcome->beam_width;
   response.most_top_logprobs = outcome->top_logprobs;
+  response.most_kept_tokens = outcome->kept_tokens;
   const tb_slot *slots = list_slots(outcome->rows, step->row_count, arena, &response.n_tokens);
   if (!slots || !put_failures(step, outcome, &response, arena) ||
       !put_added(step, outcome, &response, arena) ||
@@ -197,6 +228,8 @@ tombola_status tb_pack_decode_response(const tombola_step *step, const tb_outcom
       !put_unknown_excluded(outcome->rows, step->row_count, &response, arena) ||
       !put_tokens(step, outcome->rows, slots, &response, arena) ||
       !put_logprobs(slots, response.n_tokens, &response, arena) ||
+      !put_entropies(slots, response.n_tokens, &response, arena) ||
+      !put_kept_sets(slots, response.n_tokens, &response, arena) ||
       !put_endings(outcome->rows, step->row_count, &response, arena) ||
       !put_scores(step, outcome, &response, arena))
     return TB_NO_MEMORY(error);
@@ -231,6 +264,18 @@ static bool put_sampled_row(const tb_row_outcome *row, uint32_t index, Tombola__
   if (row->endings.count) {
     out->items = (char **)row->endings.items->items.ids;
     out->n_items = row->endings.items->items.count;
+  }
+  if (!isnan(slot.entropy)) {
+    out->entropy_presence_case = TOMBOLA__V1__SAMPLED_ROW__ENTROPY_PRESENCE_ENTROPY;
+    out->entropy = slot.entropy;
+  }
+  if (slot.kept_count) {
+    out->kept_set = tb_new_message(&tombola__v1__kept_set__descriptor, arena);
+    if (!out->kept_set) return false;
+    out->kept_set->count = slot.kept_count;
+    out->kept_set->logprob = slot.kept_logprob;
+    out->kept_set->n_tokens = slot.kept_listed;
+    out->kept_set->tokens = slot.kept_tokens;
   }
   if (!slot.rank) return true;
   out->logprobs = tb_new_message(&tombola__v1__logprobs__descriptor, arena);

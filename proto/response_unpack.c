@@ -138,6 +138,35 @@ static tombola_status get_logprobs(const response *sent, const tombola_step *ste
   return used == sent->n_top_tokens ? TOMBOLA_OK : misfit("top_counts", error);
 }
 
+static tombola_status get_entropies(const response *sent, tb_slot *slots, tombola_error *error) {
+  if (sent->n_entropies && sent->n_entropies != sent->n_tokens) return misfit("entropies", error);
+  for (size_t i = 0; i < sent->n_entropies; i++) slots[i].entropy = sent->entropies[i];
+  return TOMBOLA_OK;
+}
+
+static tombola_status get_kept_sets(const response *sent, const tombola_step *step, tb_slot *slots,
+                                    tombola_error *error) {
+  const size_t count = sent->n_kept_counts;
+  if (sent->most_kept_tokens > step->vocab_size) return misfit("most_kept_tokens", error);
+  if (count && count != sent->n_tokens) return misfit("kept_counts", error);
+  if (sent->n_kept_logprobs != count) return misfit("kept_logprobs", error);
+  if (sent->n_kept_listed_counts != count) return misfit("kept_listed_counts", error);
+  for (size_t i = 0; i < sent->n_kept_tokens; i++)
+    if ((uint32_t)sent->kept_tokens[i] >= step->vocab_size) return misfit("kept_tokens", error);
+  size_t used = 0;
+  for (size_t i = 0; i < count; i++) {
+    slots[i].kept_count = sent->kept_counts[i];
+    slots[i].kept_logprob = sent->kept_logprobs[i];
+    slots[i].kept_listed = sent->kept_listed_counts[i];
+    if (!slots[i].kept_listed) continue;
+    if (slots[i].kept_listed > sent->n_kept_tokens - used)
+      return misfit("kept_listed_counts", error);
+    slots[i].kept_tokens = sent->kept_tokens + used;
+    used += slots[i].kept_listed;
+  }
+  return used == sent->n_kept_tokens ? TOMBOLA_OK : misfit("kept_listed_counts", error);
+}
+
 static tombola_status get_endings(const response *sent, uint32_t row_count, tb_row_outcome *rows,
                                   tombola_ending *endings, tombola_error *error) {
   for (size_t i = 0; i < sent->n_endings; i++) {
@@ -188,6 +217,7 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer,
   TB_TRY(check_lengths(sent, step, error));
   outcome->beam_width = sent->beam_width;
   outcome->top_logprobs = sent->most_top_logprobs;
+  outcome->kept_tokens = sent->most_kept_tokens;
   outcome->changes = TB_ARENA_NEW(arena, tb_change_outcome, step->change_count);
   outcome->rows = TB_ARENA_NEW(arena, tb_row_outcome, step->row_count);
   tb_slot *slots = TB_ARENA_NEW(arena, tb_slot, sent->n_tokens);
@@ -198,6 +228,8 @@ tombola_status tb_unpack_decode_response(const grpc_byte_buffer *buffer,
   TB_TRY(get_rows(sent, step, outcome->rows, error));
   TB_TRY(get_slots(sent, envelope, outcome->rows, slots, error));
   TB_TRY(get_logprobs(sent, step, slots, error));
+  TB_TRY(get_entropies(sent, slots, error));
+  TB_TRY(get_kept_sets(sent, step, slots, error));
   TB_TRY(get_endings(sent, step->row_count, outcome->rows, endings, error));
   return get_scores(sent, step, outcome->rows, error);
 }

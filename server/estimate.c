@@ -61,8 +61,10 @@ tb_estimate tb_estimate_step(const tombola_step *step, size_t score_count,
   for (uint32_t i = 0; i < step->state_count; i++) time += tokens_of(&step->states[i]);
   for (uint32_t row = 0; row < step->row_count; row++) {
     uint64_t count = most_read_by(step, row, sequences);
-    if (count > TOMBOLA_MAX_BEAM_WIDTH)
-      count = TOMBOLA_MAX_BEAM_WIDTH; /* no legal row reads more */
+    /* A row that asks for more fails before it reads any. */
+    const bool is_long = tb_row_kind(step, row) == TOMBOLA_SCORE_CONTINUATION;
+    const uint64_t most = is_long ? TOMBOLA_MAX_READS : TOMBOLA_MAX_BEAM_WIDTH;
+    if (count > most) count = most;
     reads += count;
     time += count * (FIXED_COST + searched_by(step, row, sequences));
   }

@@ -62,7 +62,7 @@ typedef struct tb_command {
 } tb_command;
 
 extern const tb_command tb_sample_command, tb_decode_command, tb_serve_command, tb_bench_command,
-    tb_trie_command, tb_beam_command, tb_load_command, tb_verify_command;
+    tb_trie_command, tb_beam_command, tb_load_command, tb_verify_command, tb_score_command;
 
 /* Prints a line on standard error. It may quote any bytes: control characters are escaped. */
 __attribute__((format(printf, 1, 2))) void tb_note(const char *format, ...);

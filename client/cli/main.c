@@ -15,9 +15,10 @@ static const tb_command program = {
     .description =
         "\n'tombola COMMAND --help' lists a command's flags, and 'tombola --version' the version.\n"
         "Exit status: 0; 1 when a row or the work failed; 2 for wrong usage or settings.\n",
-    .subcommands = (const tb_command *const[]){
-        &tb_sample_command, &tb_decode_command, &tb_verify_command, &tb_trie_command,
-        &tb_beam_command, &tb_serve_command, &tb_load_command, &tb_bench_command, NULL}};
+    .subcommands =
+        (const tb_command *const[]){&tb_sample_command, &tb_decode_command, &tb_score_command,
+                                    &tb_verify_command, &tb_trie_command, &tb_beam_command,
+                                    &tb_serve_command, &tb_load_command, &tb_bench_command, NULL}};
 
 static tb_exit run(const tb_command *command, int argc, char **argv) {
   if (command->run) return command->run(argc, argv);

@@ -220,6 +220,8 @@ static tombola_status start(adapter *self, const tombola_settings *settings, tom
   tombola_status status = tombola_settings_check(settings, error);
   if (!status && settings) status = tombola_settings_copy(settings, &self->settings, error);
   self->settings.logprobs = -1; /* nothing here could return them */
+  self->settings.entropy = false;
+  self->settings.kept_tokens = 0;
   if (!status) status = tombola_open(&options, &self->handle, error);
   /* Settings that can never draw are refused now, since llama.cpp would abort at the first draw. */
   tombola_finish finish;

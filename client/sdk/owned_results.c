@@ -143,7 +143,8 @@ tombola_status tb_owned_results_reserve(tb_owned_results *self, const tombola_st
                                 [TB_PER_SCORE_START] = scores ? rows + 1 : 0,
                                 [TB_PER_SCORE] = scores};
   const uint32_t token_stride =
-      has_fixed_token_stride(self) ? results->token_stride : tb_longest_round(step);
+      has_fixed_token_stride(self) ? results->token_stride : tb_longest_row(step);
+  results->kept_stride = 0;
   const tombola_status status = resize(self, lengths, at_least_one(token_stride),
                                        has_fixed_top_stride(self) ? results->top_stride : 0, error);
   if (status) {
@@ -157,9 +158,20 @@ tombola_status tb_owned_results_reserve(tb_owned_results *self, const tombola_st
   return TOMBOLA_OK;
 }
 
+static tombola_status widen_for_kept_tokens(tb_owned_results *self, size_t lengths[TB_EXTENTS],
+                                            uint32_t stride, tombola_error *error) {
+  lengths[TB_PER_KEPT_ENTRY] = lengths[TB_PER_SLOT] * stride;
+  if (lengths[TB_PER_KEPT_ENTRY] > TOMBOLA_MAX_LOGPROBS)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "rows * token_stride * kept_tokens is above %d",
+                   TOMBOLA_MAX_LOGPROBS);
+  TB_TRY(resize(self, lengths, self->results.token_stride, self->results.top_stride, error));
+  self->results.kept_stride = stride;
+  return TOMBOLA_OK;
+}
+
 tombola_status tb_owned_results_widen(tb_owned_results *self, const tombola_step *step,
                                       const tb_outcome *outcome, tombola_error *error) {
-  if (!outcome->beam_width && !outcome->top_logprobs) return TOMBOLA_OK;
+  if (!outcome->beam_width && !outcome->top_logprobs && !outcome->kept_tokens) return TOMBOLA_OK;
   self->has_search = outcome->beam_width;
   size_t lengths[TB_EXTENTS];
   memcpy(lengths, self->lengths, sizeof lengths);
@@ -172,5 +184,7 @@ tombola_status tb_owned_results_widen(tb_owned_results *self, const tombola_step
     status = resize(self, lengths, width, results->top_stride, error);
   if (!status && !has_fixed_top_stride(self))
     status = resize(self, lengths, results->token_stride, outcome->top_logprobs, error);
+  if (!status && outcome->kept_tokens)
+    status = widen_for_kept_tokens(self, lengths, outcome->kept_tokens, error);
   return tb_locate(status, error, "the step has run, but its results are cut short");
 }

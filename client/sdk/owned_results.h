@@ -2,9 +2,9 @@
  *
  * Room is made in two stages. All that the step itself tells is reserved before it is sent, so that
  * a lack of memory moves no sequence. Only the engine knows the width of a search and a sequence's
- * `logprobs` setting, so the slots are widened for those once the outcome is in. Arrays only grow,
- * and old ones last until the results are freed: steady steps allocate nothing, and a step may take
- * its inputs from the results that it is about to fill. */
+ * `logprobs` and `kept_tokens`, so the slots are widened for those once the outcome is in. Arrays
+ * only grow, and old ones last until the results are freed: steady steps allocate nothing, and a
+ * step may take its inputs from the results that it is about to fill. */
 #ifndef TOMBOLA_CLIENT_SDK_OWNED_RESULTS_H
 #define TOMBOLA_CLIENT_SDK_OWNED_RESULTS_H
 

@@ -9,11 +9,14 @@
 // clang-format off
 
 /* X(array, the field of a tb_slot that it copies) */
-#define TB_SLOT_RESULTS(X) \
-  X(tokens, token)         \
-  X(origins, origin)       \
-  X(logprobs, logprob)     \
-  X(ranks, rank)
+#define TB_SLOT_RESULTS(X)   \
+  X(tokens, token)           \
+  X(origins, origin)         \
+  X(logprobs, logprob)       \
+  X(ranks, rank)             \
+  X(entropies, entropy)      \
+  X(kept_counts, kept_count) \
+  X(kept_logprobs, kept_logprob)
 
 /* X(array, the field of a tb_row_outcome that it copies) */
 #define TB_ROW_RESULTS(X)      \
@@ -32,6 +35,7 @@
   X(top_counts, TB_PER_SLOT)                   \
   X(top_tokens, TB_PER_TOP_ENTRY)              \
   X(top_logprobs, TB_PER_TOP_ENTRY)            \
+  X(kept_tokens, TB_PER_KEPT_ENTRY)            \
   X(scores, TB_PER_SCORE)                      \
   X(score_starts, TB_PER_SCORE_START)          \
   X(change_statuses, TB_PER_CHANGE)            \
@@ -56,6 +60,7 @@ typedef enum tb_extent {
   TB_PER_CHANGE,
   TB_PER_SLOT,
   TB_PER_TOP_ENTRY,
+  TB_PER_KEPT_ENTRY,
   TB_PER_SCORE_START,
   TB_PER_SCORE,
   TB_EXTENTS

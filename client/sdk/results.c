@@ -17,6 +17,8 @@ static tombola_status check_results(const tombola_results *results, size_t score
                       results->scores_capacity);
   if (is_callers && (results->top_tokens || results->top_logprobs) && !results->top_stride)
     return TB_INVALID(error, "top_tokens or top_logprobs is set, but top_stride is 0");
+  if (is_callers && results->kept_tokens && !results->kept_stride)
+    return TB_INVALID(error, "kept_tokens is set in the results, but kept_stride is 0");
   if ((results->device_top_tokens || results->device_top_tokens64 ||
        results->device_top_logprobs) &&
       !results->top_stride)
@@ -42,7 +44,7 @@ static uint32_t token_stride(const tombola_results *results) {
 static bool has_slots(const tombola_results *results) {
 #define IS_SET(array, field) results->array ||
   return TB_SLOT_RESULTS(IS_SET) results->top_counts || results->top_tokens ||
-         results->top_logprobs;
+         results->top_logprobs || results->kept_tokens;
 }
 
 static tb_device_results device_results_of(const tombola_results *results) {
@@ -89,6 +91,9 @@ static void put_slot(const tombola_results *results, size_t index, tb_slot slot)
 #define PUT_SLOT(array, field) \
   if (results->array) results->array[index] = slot.field;
   TB_SLOT_RESULTS(PUT_SLOT)
+  for (uint32_t i = 0; results->kept_tokens && i < results->kept_stride; i++)
+    results->kept_tokens[index * results->kept_stride + i] =
+        i < slot.kept_listed ? slot.kept_tokens[i] : -1;
 
   const uint32_t top = slot.top_count < results->top_stride ? slot.top_count : results->top_stride;
   const size_t start = index * results->top_stride;

@@ -215,7 +215,14 @@ static bool emit(loop *self, uint32_t slot) {
                              .was_draft = slot < *results->accepted,
                              .logprob = results->logprobs[slot],
                              .rank = results->ranks[slot],
-                             .top_count = results->top_counts[slot]};
+                             .top_count = results->top_counts[slot],
+                             .entropy = results->entropies[slot],
+                             .kept_logprob = results->kept_logprobs[slot],
+                             .kept_count = results->kept_counts[slot]};
+  const uint32_t room = results->kept_stride;
+  if (room)
+    emitted.kept_tokens = (tombola_tokens){results->kept_tokens + (size_t)slot * room,
+                                           emitted.kept_count < room ? emitted.kept_count : room};
   if (emitted.top_count) {
     emitted.top_tokens = results->top_tokens + (size_t)slot * results->top_stride;
     emitted.top_logprobs = results->top_logprobs + (size_t)slot * results->top_stride;

@@ -72,6 +72,8 @@ static tombola_status admit(tb_backend *backend, const tb_batch *batch, tombola_
 static uint64_t cost_of(const tb_job *job) {
   if (job->round) return 2 * ((uint64_t)job->round->positions->target->columns + ROW_OVERHEAD);
   const uint64_t columns = job->operations->row->columns;
+  if (job->operations_per_row)
+    return job->operation_count / job->operations_per_row * (columns + ROW_OVERHEAD);
   return job->beam_top_k ? job->operation_count * (columns * 8 + ROW_OVERHEAD / 4)
                          : columns + ROW_OVERHEAD;
 }

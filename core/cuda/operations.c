@@ -1,6 +1,7 @@
 #include "core/cuda/operations.h"
 
 #include "core/cuda/views.h"
+#include "core/draw/as_given.h"
 #include "core/draw/beam_top_k.h"
 
 static void *take_results(tb_packet *packet, size_t count, size_t item_bytes) {
@@ -15,7 +16,9 @@ static bool has_own_basis(const tb_operation *operation) {
 
 static void pack_measure(tb_packet *packet, const tb_task *task, const tb_operation *operation,
                          tb_cuda_operation *packed) {
-  packed->needs_normalizer = operation->count || operation->normalizer;
+  packed->needs_entropy = operation->entropy;
+  packed->needs_size = operation->size;
+  packed->needs_normalizer = operation->count || operation->normalizer || operation->entropy;
   packed->measures_drawn = task->draw && operation->tokens == task->draw->tokens;
   if (operation->tokens && !packed->measures_drawn)
     packed->tokens =
@@ -50,7 +53,8 @@ static tb_cuda_operation pack_operation(tb_packet *packet, const tb_task *task,
   tb_cuda_operation packed = {
       .kind = operation->kind,
       .count = operation->count,
-      .is_raw = operation->mode == TOMBOLA_LOGPROBS_RAW || has_own_basis(operation),
+      .is_untruncated = operation->mode != TOMBOLA_LOGPROBS_PROCESSED || has_own_basis(operation),
+      .fills_slot = !operation->reports_kept_set,
       .report = take_results(packet, 1, sizeof *packed.report)};
   if (operation->ranks) packed.ranks = take_results(packet, packed.count, sizeof *packed.ranks);
   if (operation->kind == TB_MEASURE)
@@ -70,22 +74,50 @@ static const tb_cuda_view *pack_second_view(tb_packet *packet, const tb_row_plan
 }
 
 static tb_cuda_slot *pack_slot(tb_packet *packet, const tb_operation *last, uint32_t top_stride) {
-  const uint32_t wanted = last->kind == TB_TOP ? last->count : 0;
-  const tb_cuda_slot slot = {.top_capacity = wanted < top_stride ? wanted : top_stride};
+  const uint32_t wanted = last->kind == TB_TOP && !last->reports_kept_set ? last->count : 0;
+  const tb_cuda_slot slot = {.logprob = NAN,
+                             .top_capacity = wanted < top_stride ? wanted : top_stride};
   const tb_cuda_address room =
       tb_cuda_take(&packet->tables, sizeof slot + slot.top_capacity * sizeof(tb_cuda_top_entry));
   if (room.host) memcpy(room.host, &slot, sizeof slot);
   return room.device;
 }
 
+/* Tempered logprobs are of the task's own view, at a temperature that may depend on the row. */
+static void pack_tempering(const tb_stage *stage, tb_cuda_task *packed) {
+  _Static_assert(TOMBOLA_STAGE_XTC + 1 < TB_MOST_STAGES, "a task has room for one more stage");
+  packed->stages[packed->stage_count] = *stage;
+  packed->raw_temperature = stage->extras[0] > 0 ? 0 : (float)stage->value;
+}
+
+/* The distribution that the task's untruncated operations read. */
+static void pack_untruncated(tb_packet *packet, const tb_row_plan *plan, tombola_logprobs_mode mode,
+                             tb_cuda_task *packed) {
+  packed->raw_temperature = plan->params->raw_temperature;
+  packed->has_normalizer = mode == TOMBOLA_LOGPROBS_RAW && tb_log_normalizer(&plan->input);
+  if (packed->has_normalizer) packed->log_normalizer = *plan->input.sparse.log_normalizer;
+  if (mode == TOMBOLA_LOGPROBS_PROCESSED) return;
+  if (mode == TOMBOLA_LOGPROBS_TEMPERED) {
+    pack_tempering(&plan->params->tempering, packed);
+    return;
+  }
+  tb_row_plan beyond = *plan; /* what the mode leaves out */
+  if (mode == TOMBOLA_LOGPROBS_MASKED) beyond.mask = NULL;
+  if (!tb_has_filter(&beyond)) return;
+  const tb_row_plan given = tb_plan_as_given(plan, mode);
+  packed->raw = pack_second_view(packet, &given, true);
+}
+
 void tb_pack_reports(tb_packet *packet, const tb_task *task, const tb_device_results *device,
                      tb_cuda_address operations, tb_cuda_task *packed) {
-  const tb_row_plan *plan = task->plan;
-  bool reads_raw = false;
+  tombola_logprobs_mode mode = TOMBOLA_LOGPROBS_PROCESSED;
   for (uint32_t i = 0; i < task->report_count; i++) {
     const tb_cuda_operation operation = pack_operation(packet, task, &task->reports[i]);
     if (operations.host) ((tb_cuda_operation *)operations.host)[i] = operation;
-    *(task->reports[i].mode == TOMBOLA_LOGPROBS_RAW ? &reads_raw : &packed->needs_cut) = true;
+    if (task->reports[i].mode == TOMBOLA_LOGPROBS_PROCESSED)
+      packed->needs_cut = true;
+    else
+      mode = task->reports[i].mode;
   }
   packed->operations = operations.device;
   packed->operation_count = task->report_count;
@@ -97,16 +129,15 @@ void tb_pack_reports(tb_packet *packet, const tb_task *task, const tb_device_res
     packed->has_normalizer = false;
     return;
   }
-  if (reads_raw && tb_has_filter(plan)) packed->raw = pack_second_view(packet, plan, true);
-  packed->raw_temperature = plan->params->raw_temperature;
-  packed->has_normalizer = tb_log_normalizer(&plan->input);
-  if (packed->has_normalizer) packed->log_normalizer = *plan->input.sparse.log_normalizer;
+  pack_untruncated(packet, task->plan, mode, packed);
 }
 
 /* ---- Results ---- */
 
 static void unpack_numbers(const tb_cuda_operation *from, const tb_operation *to) {
   if (to->normalizer) *to->normalizer = from->report->normalizer;
+  if (to->entropy) *to->entropy = from->report->entropy;
+  if (to->size) *to->size = from->report->count;
   if (!to->count) return;
   if (from->logprobs) memcpy(to->logprobs, from->logprobs, to->count * sizeof *to->logprobs);
   if (from->masses) memcpy(to->shard->masses, from->masses, to->count * sizeof *from->masses);

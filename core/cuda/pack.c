@@ -61,7 +61,9 @@ static void choose_route(const tb_task *task, tb_cuda_task *packed) {
   packed->route = TB_ROUTE_TOP_K;
 
   /* What a draw reports is its logprob and its rank, and perhaps then the best tokens. */
-  if (!task->report_count || packed->raw || packed->view.is_sparse) return;
+  if (!task->report_count || task->reports->entropy || tb_has_filter(task->plan) ||
+      packed->view.is_sparse)
+    return;
   const tb_operation *last = &task->reports[task->report_count - 1];
   const uint32_t top = last->kind == TB_TOP ? last->count : 0;
   if (top > TB_CUDA_MOST_LEAN_K || packed->raw_temperature != 1) return;

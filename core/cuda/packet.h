@@ -102,7 +102,8 @@ typedef struct tb_cuda_pick {
 
 typedef struct tb_cuda_report {
   tb_normalizer normalizer;
-  uint32_t count; /* of picks */
+  uint32_t count; /* of picks; or the size of the distribution that is measured */
+  float entropy;
 } tb_cuda_report;
 
 /* Any tb_operation but a draw. Those that list tokens leave them as picks; only those of
@@ -110,9 +111,10 @@ typedef struct tb_cuda_report {
 typedef struct tb_cuda_operation {
   tb_operation_kind kind;
   uint32_t count;
-  bool is_raw;
+  bool is_untruncated; /* reads the task's whole raw view, and not what the chain keeps */
   bool measures_drawn; /* in place of `tokens` */
-  bool needs_normalizer, needs_given;
+  bool fills_slot;     /* of the task, if that has one */
+  bool needs_normalizer, needs_given, needs_entropy, needs_size;
   float max, temperature; /* as in tb_shard_operands */
   const int32_t *tokens;
   const tb_mark *marks;
@@ -183,10 +185,10 @@ typedef struct __attribute__((aligned(16))) tb_cuda_task {
   /* For the general kernel only. */
   uint32_t operation_count;
   const tb_cuda_operation *operations;
-  const tb_cuda_view *raw; /* NULL if `view` serves. A beam may have its basis here. */
+  const tb_cuda_view *raw; /* The row as given, masked, or a beam's basis; NULL if `view` serves. */
   tb_cuda_slot *slot;      /* NULL unless its logprobs go to the device */
   double log_normalizer;   /* of a sparse row, if it has one */
-  float raw_temperature;
+  float raw_temperature;   /* 0 if it is worked out, by the stage that follows the chain's last */
   bool has_normalizer;
 
   tb_stage stages[TB_MOST_STAGES]; /* for the long route */

@@ -34,15 +34,15 @@ tombola_status tb_packet_reserve(tb_packet *packet, const tb_device *device,
                (shape->host_logits ? positions * sizeof(float) : 0)) +
       (shape->host_masks ? tasks * positions / 8 : 0);
 
-  /* For each window, a task has 8 bytes of open bits, 4 of maximum for each of its two views, 4 of
-   * noise bound, and under 1 of estimate. */
+  /* For each window, a task has 8 bytes of open bits and 4 of maximum for each of its two views, 4
+   * of noise bound, and under 1 of estimate. */
   const size_t scratch =
-      tasks * (TASK_BYTES + positions / TB_CUDA_WINDOW * 21 +
+      tasks * (TASK_BYTES + positions / TB_CUDA_WINDOW * 29 +
                entries * (2 * sizeof(float) + sizeof(uint32_t))) +
       targets * top * sizeof(uint64_t) +
       blocks * (TB_CUDA_REQUEST_BYTES + positions / TB_CUDA_SPAN * sizeof(uint64_t));
 
-  const size_t results = targets * (TASK_BYTES / 8 + top * sizeof(tb_cuda_pick));
+  const size_t results = targets * (TASK_BYTES / 4 + top * sizeof(tb_cuda_pick));
   TB_TRY(tb_cuda_arena_reserve(device, &packet->tables, tables, error));
   TB_TRY(tb_cuda_arena_reserve(device, &packet->inputs, inputs, error));
   TB_TRY(tb_cuda_arena_reserve(device, &packet->scratch, scratch, error));

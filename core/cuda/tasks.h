@@ -17,8 +17,15 @@ static inline uint32_t tb_judged_count(const tb_round *round) {
   return round->rule == TOMBOLA_RULE_MATCH ? 0 : round->draft_count;
 }
 
+/* Of a job that is no round. */
+static inline uint32_t tb_operations_per_task(const tb_job *job) {
+  if (job->beam_top_k) return 1;
+  return job->operations_per_row ? job->operations_per_row : job->operation_count;
+}
+
 static inline uint32_t tb_task_count(const tb_job *job) {
   if (job->round) return job->round->position_count + tb_judged_count(job->round);
+  if (job->operations_per_row) return job->operation_count / job->operations_per_row;
   return job->beam_top_k ? job->operation_count : 1;
 }
 
@@ -35,8 +42,10 @@ static inline tb_task tb_task_of(tb_operation *operations, uint32_t count, int32
 
 static inline tb_task tb_task_at(const tb_job *job, uint32_t index) {
   const tb_round *round = job->round;
-  if (!round)
-    return tb_task_of(job->operations + index, job->beam_top_k ? 1 : job->operation_count, -1);
+  if (!round) {
+    const uint32_t count = tb_operations_per_task(job);
+    return tb_task_of(job->operations + (size_t)index * count, count, -1);
+  }
   const uint32_t at = index < round->position_count ? index : index - round->position_count;
   const tb_draft_position *position = &round->positions[at];
   /* A draft that the host has not seen still has to mark its tasks as judges. */

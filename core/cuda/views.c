@@ -176,7 +176,7 @@ void tb_pack_view(tb_packet *packet, const tb_row_plan *plan, bool is_raw, tb_cu
   } else {
     place_dense_row(plan, view);
   }
-  const bool has_filter = !is_raw && tb_has_filter(plan);
+  const bool has_filter = tb_has_filter(plan);
   if (has_filter) pack_filter(packet, plan, view);
   view->is_plain = !is_raw && !has_filter && view->window_count;
   const size_t maxima = (size_t)view->window_count + view->listed_count;

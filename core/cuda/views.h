@@ -16,8 +16,8 @@ static inline bool tb_has_filter(const tb_row_plan *plan) {
          plan->first_draft < plan->draft_limit;
 }
 
-/* Fills in all of a view but noise_bounds and the estimates, which it leaves off. A raw view has no
- * filter. */
+/* Fills in all of a view but noise_bounds and the estimates, which it leaves off. In a raw view,
+ * NaN and +inf count as -inf. */
 void tb_pack_view(tb_packet *packet, const tb_row_plan *plan, bool is_raw, tb_cuda_view *view);
 
 #endif

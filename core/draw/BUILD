@@ -5,6 +5,7 @@ c_library(
     srcs = ["beam_top_k.c"],
     hdrs = [
         "acceptance.h",
+        "as_given.h",
         "backend.h",
         "beam_top_k.h",
         "chain.h",

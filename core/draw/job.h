@@ -17,6 +17,7 @@ typedef struct tb_sampling_params {
   tb_penalties penalties;
   float raw_temperature; /* of the raw distribution: 1, except in a search */
   tb_chain chain;
+  tb_stage tempering; /* set only if logprobs are tempered: the one stage that they go through */
 } tb_sampling_params;
 
 enum { TB_OVERLAY_PADDING = 16, TB_MOST_RECENT = 32 };
@@ -86,7 +87,8 @@ typedef enum tb_operation_kind {
   /* Writes tokens[0]. */
   TB_DRAW,
   /* Reads `count` tokens, perhaps none, or takes the whole vocabulary if `tokens` is NULL and the
-   * count is not 0. Writes their logprobs, and `ranks` and `normalizer` where given. */
+   * count is not 0. Writes their logprobs, and where given `ranks`, `normalizer`, `entropy`, and
+   * in `size` the number of tokens in the distribution. */
   TB_MEASURE,
   /* Writes the best `count` tokens, and their `logprobs` and `logits` where given. Lowers `count`
    * if there are fewer. */
@@ -129,7 +131,10 @@ typedef struct tb_operation {
   uint32_t *ranks;
   float *logits;
   tb_normalizer *normalizer;
+  float *entropy;
+  uint32_t *size;
   uint32_t beam;
+  bool reports_kept_set;    /* and so has no part in the device results */
   const tb_row_plan *basis; /* `row` itself, or `row` without its overlay */
   const tb_shard_operands *shard;
 } tb_operation;
@@ -195,6 +200,9 @@ typedef struct tb_job {
   uint32_t row; /* of the step */
   tb_operation *operations;
   uint32_t operation_count;
+  /* If not 0, the operations come in runs of this many, each on a row of its own, and none draws.
+   * The first row that fails fails the job. */
+  uint32_t operations_per_row;
   tb_round *round;
   struct tb_beam_top_k *beam_top_k;
   tb_device_drafts *device_drafts; /* or NULL */

@@ -121,8 +121,11 @@ static tombola_status conclude_beams(tb_row *row, tombola_error *error) {
   outcome->token_count = next->beam_count;
   for (uint32_t i = 0; i < next->beam_count; i++) {
     const tb_beam_candidate *beam = &self->decided.beams[i];
-    outcome->slots[i] = (tb_slot){
-        .token = beam->token, .origin = (int32_t)beam->beam, .logprob = (float)next->scores[i]};
+    outcome->slots[i] = (tb_slot){.entropy = NAN,
+                                  .kept_logprob = NAN,
+                                  .token = beam->token,
+                                  .origin = (int32_t)beam->beam,
+                                  .logprob = (float)next->scores[i]};
   }
   return TOMBOLA_OK;
 }

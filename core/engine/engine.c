@@ -144,7 +144,7 @@ static tb_outcome commit_step(tb_engine *engine) {
   tb_rows_commit(&engine->rows, engine->status, &engine->cause);
   tb_temporary_sequences_end(&engine->temporaries);
   return (tb_outcome){engine->changes, engine->rows.outcomes, engine->rows.beam_width,
-                      engine->rows.top_logprobs};
+                      engine->rows.top_logprobs, engine->rows.kept_tokens};
 }
 
 tb_outcome tb_engine_finish(tb_engine *engine) {

@@ -48,9 +48,11 @@ static uint64_t hash_scalars(const tb_row *row, const tb_row_plan *plan) {
                               (uint32_t)settings->loop_count,
                               (uint32_t)settings->min_tokens,
                               settings->ignore_stop_tokens,
-                              (uint32_t)settings->max_tokens};
+                              (uint32_t)settings->max_tokens,
+                              settings->logprobs_mode};
   const double reals[] = {params->chain.temperature, params->penalties.repetition,
-                          params->penalties.frequency, params->penalties.presence};
+                          params->penalties.frequency, params->penalties.presence,
+                          params->tempering.value};
   return mix_in(mix_in(hash_chain(&params->chain), numbers, sizeof numbers), reals, sizeof reals);
 }
 

@@ -23,11 +23,15 @@ typedef struct tb_slot {
   float logprob;
   uint32_t rank; /* 0 if there is no logprob */
   uint32_t top_count;
+  float entropy, kept_logprob;
+  uint32_t kept_count, kept_listed; /* the size of the kept set, and how many ids follow */
   int32_t *top_tokens;
   float *top_logprobs;
+  int32_t *kept_tokens;
 } tb_slot;
 
-#define TB_EMPTY_SLOT ((tb_slot){.token = -1, .origin = -1, .logprob = NAN})
+#define TB_EMPTY_SLOT \
+  ((tb_slot){.token = -1, .origin = -1, .logprob = NAN, .entropy = NAN, .kept_logprob = NAN})
 
 typedef struct tb_row_outcome {
   tombola_status status;
@@ -56,8 +60,8 @@ typedef struct tb_outcome {
   tb_change_outcome *changes;
   tb_row_outcome *rows;
   /* What the results need room for: the width of the widest search that has a row, or 0; and the
-   * most top logprobs that the rows' settings ask for, up to the size of the vocabulary. */
-  uint32_t beam_width, top_logprobs;
+   * most top logprobs and kept ids that the rows' settings ask for, up to the vocabulary's size. */
+  uint32_t beam_width, top_logprobs, kept_tokens;
 } tb_outcome;
 
 #endif

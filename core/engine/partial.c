@@ -4,8 +4,10 @@
 
 #include "core/base/error.h"
 #include "core/base/sort.h"
+#include "core/draw/as_given.h"
 #include "core/draw/lanes_scalar.h"
 #include "core/engine/allowed.h"
+#include "core/engine/emission.h"
 #include "core/sequence/overlay.h"
 #include "core/settings/chain.h"
 /* After the lanes that it is written over. */
@@ -215,17 +217,35 @@ static tombola_status prove_kept_set(tb_plan *plan, const ranking *ranked, tb_ar
 
 /* ---- Kinds of row ---- */
 
-static bool scores_raw_logits(const tb_row *row) {
-  return (row->kind == TOMBOLA_SCORE || row->kind == TOMBOLA_SCORE_ALL) &&
-         row->sequence->config.settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
+static bool gives_scores(const tb_row *row) {
+  return row->kind == TOMBOLA_SCORE || row->kind == TOMBOLA_SCORE_ALL ||
+         row->kind == TOMBOLA_SCORE_CONTINUATION;
 }
 
-static bool lists_the_scored_tokens(const tb_row *row, const tb_row_plan *plan) {
-  const tombola_step *step = row->planner->envelope.step;
+static bool scores_raw_logits(const tb_row *row, const tb_row_plan *plan) {
+  return gives_scores(row) && tb_reported_mode(row, plan) == TOMBOLA_LOGPROBS_RAW;
+}
+
+static bool lists_the_scored_tokens(const tb_row *row, const tb_plan *plan) {
+  const tombola_tokens tokens = tb_row_score_tokens(row->planner->envelope.step, row->index);
   if (row->kind == TOMBOLA_SCORE_ALL) return false;
-  for (size_t i = 0; i < tb_row_score_count(step, row->index); i++)
-    if (!is_listed(plan, step->score_tokens[row->index].ids[i])) return false;
+  if (row->kind == TOMBOLA_SCORE_CONTINUATION)
+    return is_listed(&plan->row, tokens.ids[plan->input - row->first_logits]);
+  for (size_t i = 0; i < tokens.count; i++)
+    if (!is_listed(&plan->row, tokens.ids[i])) return false;
   return true;
+}
+
+/* Masked and tempered logprobs are normalised over all that is allowed, so the list must hold it.
+ */
+static bool normalizes_the_report(const tb_row *row, const tb_row_plan *plan) {
+  const tombola_settings *settings = &row->sequence->config.settings;
+  const tombola_logprobs_mode mode = tb_reported_mode(row, plan);
+  if (settings->logprobs < 0 && !settings->entropy && !gives_scores(row)) return true;
+  if (mode == TOMBOLA_LOGPROBS_TEMPERED) return !allows_one_left_out(plan);
+  if (mode != TOMBOLA_LOGPROBS_MASKED) return true;
+  const tb_row_plan masked = tb_plan_as_given(plan, mode);
+  return !allows_one_left_out(&masked);
 }
 
 /* Whether the list holds all that a beam's log-softmax is over, or its log-normaliser stands in. */
@@ -239,7 +259,9 @@ tombola_status tb_plan_partial(const tb_row *row, tb_plan *plan, tombola_error *
   const tb_row_plan *own = &plan->row;
   const tb_mark last = last_listed(own);
   if (last.logit == -INFINITY || own->columns == own->vocab_size) return TOMBOLA_OK;
-  if (scores_raw_logits(row) && !lists_the_scored_tokens(row, own))
+  if (!normalizes_the_report(row, own))
+    return tb_ask_for_whole_row(plan, "lacks mass that this logprobs_mode counts", error);
+  if (scores_raw_logits(row, own) && !lists_the_scored_tokens(row, plan))
     return tb_ask_for_whole_row(plan, "lacks a token to be scored", error);
   if (row->kind == TOMBOLA_BEAM && !normalizes_a_beam(row, own))
     return tb_ask_for_whole_row(plan, "does not give this search's log-softmax", error);
@@ -257,7 +279,8 @@ tombola_status tb_plan_partial(const tb_row *row, tb_plan *plan, tombola_error *
   ranking ranked;
   TB_TRY(rank_listed(row->planner, plan, &ranked, error));
   /* A NaN in the list fails the row's own job, as it would the whole row's. */
-  if (ranked.status == TOMBOLA_BAD_LOGITS || (ranked.count && scores_raw_logits(row)))
+  if (ranked.status == TOMBOLA_BAD_LOGITS) return TOMBOLA_OK;
+  if (ranked.count && scores_raw_logits(row, own) && !row->sequence->config.settings.kept_tokens)
     return TOMBOLA_OK;
   return prove_kept_set(plan, &ranked, row->planner->arena, error);
 }

@@ -1,5 +1,7 @@
 #include "core/engine/plan.h"
 
+#include <inttypes.h>
+
 #include "core/base/clear.h"
 #include "core/base/error.h"
 #include "core/base/sort.h"
@@ -297,6 +299,23 @@ tombola_status tb_check_slots(const tb_row *row, uint32_t count, tombola_error *
   const uint32_t limit = row->planner->envelope.slot_limit;
   if (!limit || count <= limit) return TOMBOLA_OK;
   return TB_INVALID(error, "the row may give %u tokens, but token_stride is %u", count, limit);
+}
+
+tombola_status tb_check_input_rows(const char *name, uint64_t first, uint64_t count, uint64_t rows,
+                                   tombola_error *error) {
+  if (first + count <= rows) return TOMBOLA_OK;
+  return TB_INVALID(
+      error, "the row needs %" PRIu64 " %s rows from row %" PRIu64 ", but the step has %" PRIu64,
+      count, name, first, rows);
+}
+
+tombola_status tb_check_target_rows(const tb_row *row, tombola_error *error) {
+  const tombola_step *step = row->planner->envelope.step;
+  if (row->first_mask >= 0)
+    TB_TRY(tb_check_input_rows("mask", (uint64_t)row->first_mask, row->logits_count,
+                               step->masks.rows, error));
+  return tb_check_input_rows("logits", row->first_logits, row->logits_count,
+                             (uint64_t)step->logits.rows + step->sparse_count, error);
 }
 
 tombola_status tb_check_drafts(const tb_row *row, tombola_tokens drafts, tombola_error *error) {

@@ -48,6 +48,13 @@ tb_noise_key tb_round_noise(const tb_row *row, uint32_t purpose);
 /* Fails if the caller has no room for this many tokens. */
 tombola_status tb_check_slots(const tb_row *row, uint32_t count, tombola_error *error);
 
+/* Fails unless `count` inputs of this name, from `first` on, are among the step's `rows`. */
+tombola_status tb_check_input_rows(const char *name, uint64_t first, uint64_t count, uint64_t rows,
+                                   tombola_error *error);
+
+/* Likewise, of all the logits rows and masks that a row may read. */
+tombola_status tb_check_target_rows(const tb_row *row, tombola_error *error);
+
 /* Fails unless a row's drafts are few enough and, if the host has them, in the vocabulary. */
 tombola_status tb_check_drafts(const tb_row *row, tombola_tokens drafts, tombola_error *error);
 

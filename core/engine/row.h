@@ -7,6 +7,8 @@
 #include "core/engine/step.h"
 #include "core/sequence/branch.h"
 
+enum { TB_MOST_HISTORY_ENTRIES = 1 << 26 };
+
 /* What the rows of one step share. */
 typedef struct tb_planner {
   tb_envelope envelope;
@@ -16,8 +18,9 @@ typedef struct tb_planner {
   tombola_slice slice;
   const struct tb_row_handler *const *handlers; /* by kind of row */
   tb_arena *arena;
-  size_t logprobs_left; /* of TOMBOLA_MAX_LOGPROBS */
-  size_t reads_left;    /* of TOMBOLA_MAX_READS */
+  size_t logprobs_left;        /* of TOMBOLA_MAX_LOGPROBS */
+  size_t reads_left;           /* of TOMBOLA_MAX_READS */
+  size_t history_entries_left; /* of TB_MOST_HISTORY_ENTRIES, for continuations */
   tb_backend *backend;
   tb_backend *host;                 /* on the CPU; there is one if the step has sparse rows */
   tombola_device_drafts downloaded; /* the host's copy, once a row has needed it */
@@ -60,6 +63,6 @@ typedef struct tb_row_handler {
 } tb_row_handler;
 
 extern const tb_row_handler tb_draw_row, tb_peek_row, tb_score_row, tb_draft_row, tb_verify_row,
-    tb_beam_row, tb_shard_row;
+    tb_beam_row, tb_continuation_row, tb_shard_row;
 
 #endif

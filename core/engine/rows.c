@@ -13,7 +13,7 @@ static const tb_row_handler *const handlers[] = {
     [TOMBOLA_DRAW] = &tb_draw_row,   [TOMBOLA_PEEK] = &tb_peek_row,
     [TOMBOLA_SCORE] = &tb_score_row, [TOMBOLA_SCORE_ALL] = &tb_score_row,
     [TOMBOLA_DRAFT] = &tb_draft_row, [TOMBOLA_VERIFY] = &tb_verify_row,
-    [TOMBOLA_BEAM] = &tb_beam_row};
+    [TOMBOLA_BEAM] = &tb_beam_row,   [TOMBOLA_SCORE_CONTINUATION] = &tb_continuation_row};
 
 tb_row_path tb_whole_rows(const tombola_step *step) {
   return (tb_row_path){handlers, step->vocab_size, {0, step->vocab_size}};
@@ -25,7 +25,7 @@ tb_row_path tb_sharded_rows(uint32_t vocab_size, tombola_slice slice) {
       [TOMBOLA_DRAW] = &tb_shard_row,  [TOMBOLA_PEEK] = &tb_shard_row,
       [TOMBOLA_SCORE] = &tb_shard_row, [TOMBOLA_SCORE_ALL] = &tb_shard_row,
       [TOMBOLA_DRAFT] = &tb_shard_row, [TOMBOLA_VERIFY] = &tb_shard_row,
-      [TOMBOLA_BEAM] = &tb_shard_row};
+      [TOMBOLA_BEAM] = &tb_shard_row,  [TOMBOLA_SCORE_CONTINUATION] = &tb_shard_row};
   _Static_assert(sizeof sharded == sizeof handlers, "every kind of row needs a handler");
   return (tb_row_path){sharded, vocab_size, slice};
 }
@@ -48,6 +48,7 @@ bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
   planner->arena = arena;
   planner->logprobs_left = TOMBOLA_MAX_LOGPROBS;
   planner->reads_left = TOMBOLA_MAX_READS;
+  planner->history_entries_left = TB_MOST_HISTORY_ENTRIES;
   planner->backend = backend;
   planner->downloaded = (tombola_device_drafts){0};
   rows->planned = TB_ARENA_NEW(arena, tb_row, count);
@@ -93,7 +94,7 @@ static bool moves_sequence(const tb_row *row) {
 
 static tombola_status check_kind(const tb_row *row, tombola_error *error) {
   const tb_sequence *sequence = row->sequence;
-  if ((unsigned)row->kind > TOMBOLA_BEAM)
+  if ((unsigned)row->kind > TOMBOLA_SCORE_CONTINUATION)
     return TB_INVALID(error, "%d is no kind of row", (int)row->kind);
   if (row->kind == TOMBOLA_BEAM && !sequence->search)
     return TB_INVALID(error, "a beam row needs a sequence that was added with a beam_width");
@@ -142,22 +143,25 @@ static void fail_row(const tb_row *row, tombola_status status, const tombola_err
                               .unknown_excluded = outcome->unknown_excluded};
 }
 
+static void widen(uint32_t *width, int32_t wanted, uint32_t vocab_size) {
+  if (wanted > (int32_t)*width)
+    *width = (uint32_t)wanted < vocab_size ? (uint32_t)wanted : vocab_size;
+}
+
 /* A row that fails or has ended counts too, so that the results keep their shape. */
 static void note_widths(tb_rows *rows, const tb_row *row) {
   const tombola_settings *settings = &row->sequence->config.settings;
   if (row->kind == TOMBOLA_BEAM && settings->beam_width > (int32_t)rows->beam_width)
     rows->beam_width = (uint32_t)settings->beam_width;
-  if (settings->logprobs <= (int32_t)rows->top_logprobs) return;
-  const uint32_t vocab_size = rows->planner.vocab_size;
-  const uint32_t wanted = (uint32_t)settings->logprobs;
-  rows->top_logprobs = wanted < vocab_size ? wanted : vocab_size;
+  widen(&rows->top_logprobs, settings->logprobs, rows->planner.vocab_size);
+  widen(&rows->kept_tokens, settings->kept_tokens, rows->planner.vocab_size);
 }
 
 void tb_rows_plan(tb_rows *rows, tb_sequences *sequences,
                   const tb_temporary_sequences *temporaries) {
   const tombola_step *step = rows->batch.step;
   tb_step_layout layout = {0};
-  rows->beam_width = rows->top_logprobs = 0;
+  rows->beam_width = rows->top_logprobs = rows->kept_tokens = 0;
   for (uint32_t index = 0; index < step->row_count; index++) {
     tb_row *row = &rows->planned[rows->batch.job_count];
     *row = (tb_row){.planner = &rows->planner,
@@ -187,7 +191,7 @@ tombola_status tb_describe_job(const tb_job *job, tombola_error *error) {
   const tb_plan *plan = (const tb_plan *)job->failed;
   if (plan->row.refusal) return TB_FAIL(error, plan->row.refusal, "%s", plan->cause);
   char where[48] = "";
-  if (job->round || job->beam_top_k || plan->is_draft)
+  if (job->round || job->beam_top_k || job->operations_per_row || plan->is_draft)
     (void)snprintf(where, sizeof where, "%s row %" PRIu64 ": ", plan->is_draft ? "draft" : "logits",
                    plan->input);
   if (job->status == TOMBOLA_BAD_LOGITS)

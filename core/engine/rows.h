@@ -13,7 +13,7 @@ typedef struct tb_rows {
   tb_row_outcome *outcomes;
   tombola_status *statuses;
   tb_batch batch;
-  uint32_t beam_width, top_logprobs; /* as in tb_outcome */
+  uint32_t beam_width, top_logprobs, kept_tokens; /* as in tb_outcome */
 } tb_rows;
 
 /* How a step's rows are planned and concluded: from whole rows of logits, or from a shard's slice

@@ -165,18 +165,20 @@ static tb_mark last_mark(const merger *now) {
 /* The row has its token. */
 static void ask_for_logprobs(const merger *now) {
   tb_shard_state *self = now->self;
-  const bool reports = now->row->sequence->config.settings.logprobs >= 0;
-  self->phase = self->raw || (reports && self->by_frontier) ? TB_LOGPROBS : TB_SETTLED;
+  const tombola_logprobs_mode mode = now->row->sequence->config.settings.logprobs_mode;
+  self->phase = self->sums_logprobs ? TB_LOGPROBS : TB_SETTLED;
   if (self->phase == TB_SETTLED) return;
   const int32_t token = self->emission.slot.token;
   uint32_t own = 0;
   while (self->candidates.tokens[own] != token) own++;
-  self->marks[0] = self->raw ? behind_all : last_mark(now);
+  self->marks[0] = mode == TOMBOLA_LOGPROBS_PROCESSED ? last_mark(now) : behind_all;
   self->marks[1] =
       (tb_mark){(self->raw ? self->candidates.given : self->candidates.logits)[own], token};
   self->mark_count = 2;
   self->operands.max = self->raw ? largest(self->top) : self->max;
   self->operands.temperature = self->raw ? 1 : now->params->chain.temperature;
+  if (mode == TOMBOLA_LOGPROBS_TEMPERED)
+    self->operands.temperature = (float)now->params->tempering.value;
 }
 
 static void choose(const merger *now, int32_t token) {
@@ -218,8 +220,9 @@ static tombola_status merge_candidates(const merger *now) {
   tb_sampling_params params = *now->params;
   tb_plan plan;
   TB_TRY(plan_listing(now, self->candidates, tb_without_lists(&params), &plan));
-  TB_TRY(tb_schedule_draw(now->row, &plan, !self->raw && !self->by_frontier, &self->emission,
-                          now->error));
+  TB_TRY(tb_schedule_draw(now->row, &plan, !self->sums_logprobs, &self->emission, now->error));
+  if (self->sums_logprobs)
+    TB_TRY(tb_schedule_kept_set(now->row, &plan, &self->emission, now->error));
   TB_TRY(run_on_host(now, self->emission.operations, self->emission.operation_count));
   tb_emitted(&self->emission);
   ask_for_logprobs(now);

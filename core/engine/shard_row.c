@@ -19,6 +19,31 @@ static tombola_status check_stages(const tb_chain *chain, tombola_error *error) 
   return TOMBOLA_OK;
 }
 
+/* Only a top-k that comes before any top-p brings the whole kept set to every shard. */
+static tombola_status check_reports(const tb_config *config, const tb_shard_state *self,
+                                    tombola_error *error) {
+  const tombola_settings *settings = &config->settings;
+  const bool has_kept_set = !self->by_frontier && !self->asks_about_nucleus;
+  const bool is_processed = settings->logprobs_mode == TOMBOLA_LOGPROBS_PROCESSED;
+  if (settings->kept_tokens && !has_kept_set)
+    return TB_FAIL(
+        error, TOMBOLA_UNSUPPORTED,
+        "shards cannot give kept_tokens unless top_k is set, and comes before any top_p");
+  if (settings->entropy && !(has_kept_set && is_processed))
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "shards cannot give entropy unless logprobs_mode is processed, and top_k is set "
+                   "and comes before any top_p");
+  if (settings->logprobs < 0) return TOMBOLA_OK;
+  if (is_processed && self->asks_about_nucleus)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "shards cannot give processed logprobs under top_p without top_k before it; set "
+                   "top_k, or logprobs_mode to raw");
+  if (settings->logprobs_mode == TOMBOLA_LOGPROBS_TEMPERED && (float)settings->dynatemp_range > 0)
+    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                   "shards cannot give tempered logprobs under dynatemp_range");
+  return TOMBOLA_OK;
+}
+
 static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombola_error *error) {
   const tb_config *config = &row->sequence->config;
   const tb_outline *outline = &config->params.chain.outline;
@@ -29,22 +54,21 @@ static tombola_status size_digest(const tb_row *row, tb_shard_state *self, tombo
   const bool reports = config->settings.logprobs >= 0;
   self->by_frontier = !top_k;
   self->asks_about_nucleus = !first_k && outline->top_p != 1;
-  self->raw = reports && config->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
-  if (reports && !self->raw && self->asks_about_nucleus)
-    return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
-                   "shards cannot give processed logprobs under top_p without top_k before it; set "
-                   "top_k, or logprobs_mode to raw");
+  TB_TRY(check_reports(config, self, error));
+  const tombola_logprobs_mode mode = config->settings.logprobs_mode;
+  self->sums_logprobs = reports && (mode != TOMBOLA_LOGPROBS_PROCESSED || self->by_frontier);
+  self->raw = reports && (mode == TOMBOLA_LOGPROBS_RAW || mode == TOMBOLA_LOGPROBS_MASKED);
   self->list_size = self->by_frontier ? TB_FRONTIER_SIZE : top_k;
-  if (self->raw || (reports && self->by_frontier))
-    self->top_size = least((uint32_t)config->settings.logprobs, vocab_size);
+  if (self->sums_logprobs) self->top_size = least((uint32_t)config->settings.logprobs, vocab_size);
   if (self->raw && !self->top_size) self->top_size = 1; /* for the raw maximum */
   const size_t entries = (size_t)self->list_size + self->top_size;
   if (entries > row->planner->logprobs_left)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED,
                    "the step's digest would list more than %d tokens", TOMBOLA_MAX_LOGPROBS);
   row->planner->logprobs_left -= entries;
-  /* A list of 1, with its top entry, has just the room for two sums and two counts. */
-  self->bytes = sizeof(tb_row_digest) + 8 * (entries + (self->raw ? (self->list_size + 1) / 2 : 0));
+  /* A later exchange needs three words, for two sums and two counts. */
+  const size_t words = entries + (self->raw ? (self->list_size + 1) / 2 : 0);
+  self->bytes = sizeof(tb_row_digest) + 8 * (self->sums_logprobs && words < 3 ? 3 : words);
   return TOMBOLA_OK;
 }
 
@@ -87,14 +111,17 @@ tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *di
   return parts;
 }
 
-static tb_operation lister(const tb_shard_state *self, tb_operation_kind kind, bool raw,
-                           uint32_t size, tb_token_logits to) {
-  return (tb_operation){.kind = kind,
-                        .row = &self->slice.row,
-                        .mode = raw ? TOMBOLA_LOGPROBS_RAW : TOMBOLA_LOGPROBS_PROCESSED,
-                        .count = kind == TB_TOP ? least(size, self->slice.row.columns) : size,
-                        .tokens = to.tokens,
-                        .logits = to.logits};
+/* A slice has no truncation, so its processed distribution serves for tempered logprobs too. */
+static tb_operation lister(const tb_row *row, tb_operation_kind kind, bool raw, uint32_t size,
+                           tb_token_logits to) {
+  const tb_shard_state *self = row->own;
+  return (tb_operation){
+      .kind = kind,
+      .row = &self->slice.row,
+      .mode = raw ? tb_reported_mode(row, &self->slice.row) : TOMBOLA_LOGPROBS_PROCESSED,
+      .count = kind == TB_TOP ? least(size, self->slice.row.columns) : size,
+      .tokens = to.tokens,
+      .logits = to.logits};
 }
 
 tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest) {
@@ -107,14 +134,14 @@ tb_job tb_shard_job(const tb_row *row, tb_row_digest *digest) {
   self->operands.given = NULL;
   if (self->phase == TB_CANDIDATES) {
     self->operands.given = parts.candidates.given;
-    operations[0] = lister(self, self->by_frontier ? TB_FRONTIER : TB_TOP, false, self->list_size,
+    operations[0] = lister(row, self->by_frontier ? TB_FRONTIER : TB_TOP, false, self->list_size,
                            parts.candidates);
-    operations[1] = lister(self, TB_TOP, self->raw, self->top_size, parts.top);
+    operations[1] = lister(row, TB_TOP, self->raw, self->top_size, parts.top);
     job.operation_count += self->top_size != 0;
   } else {
     const bool reports = self->phase == TB_LOGPROBS;
     operations[0] =
-        lister(self, TB_SUM, reports && self->raw, self->mark_count, (tb_token_logits){0});
+        lister(row, TB_SUM, reports && self->raw, self->mark_count, (tb_token_logits){0});
     operations[0].ranks = reports ? parts.counts : NULL;
   }
   operations[0].shard = &self->operands;

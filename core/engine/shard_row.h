@@ -46,7 +46,9 @@ typedef struct tb_shard_state {
 
   /* Fixed by the settings. */
   tb_fingerprint fingerprint;
-  bool by_frontier, asks_about_nucleus, raw;
+  bool by_frontier, asks_about_nucleus;
+  bool sums_logprobs; /* in an exchange of their own */
+  bool raw;           /* those are raw or masked, and so of the logits as given */
   uint32_t list_size, top_size;
   size_t bytes; /* a multiple of 8 */
 

@@ -193,8 +193,9 @@ static tombola_status count_scores(const tombola_step *step, size_t *count, tomb
     if (scores > TOMBOLA_MAX_LOGPROBS - *count)
       return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "the step asks for more than %d scores",
                      TOMBOLA_MAX_LOGPROBS);
-    if (scores && step->kinds[row] == TOMBOLA_SCORE)
-      TB_TRY(check_array("score_tokens", step->score_tokens[row].ids, scores, SIZE_MAX, error));
+    const tombola_tokens tokens = tb_row_score_tokens(step, row);
+    TB_TRY(check_array("score_tokens", tokens.ids, tokens.count,
+                       scores ? SIZE_MAX : TOMBOLA_MAX_READS, error));
     *count += scores;
   }
   return TOMBOLA_OK;

@@ -72,9 +72,19 @@ static inline bool tb_rows_share_a_seed(const tombola_step *step) {
 
 /* Whether the step names a kind of row that can give several tokens. */
 static inline bool tb_has_wide_rows(const tombola_step *step) {
-  for (uint32_t row = 0; step->kinds && row < step->row_count; row++)
-    if (step->kinds[row] == TOMBOLA_VERIFY || step->kinds[row] == TOMBOLA_BEAM) return true;
+  for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
+    const tombola_row_kind kind = step->kinds[row];
+    if (kind == TOMBOLA_VERIFY || kind == TOMBOLA_BEAM || kind == TOMBOLA_SCORE_CONTINUATION)
+      return true;
+  }
   return false;
+}
+
+/* None for a row of a kind that does not read them. */
+static inline tombola_tokens tb_row_score_tokens(const tombola_step *step, uint32_t row) {
+  const tombola_row_kind kind = tb_row_kind(step, row);
+  const bool reads = kind == TOMBOLA_SCORE || kind == TOMBOLA_SCORE_CONTINUATION;
+  return reads && step->score_tokens ? step->score_tokens[row] : (tombola_tokens){0};
 }
 
 static inline bool tb_has_device_drafts(const tombola_step *step) {
@@ -99,21 +109,28 @@ static inline tombola_tokens tb_unpadded(tombola_tokens drafts) {
   return drafts;
 }
 
-/* The most tokens that a verify row of the step may give; 0 if it has none. */
-static inline uint32_t tb_longest_round(const tombola_step *step) {
-  size_t most = 0;
-  for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
-    const size_t tokens = tb_row_drafts(step, row).tokens.count + 1;
-    if (step->kinds[row] == TOMBOLA_VERIFY && tokens > most) most = tokens;
-  }
-  return most <= TOMBOLA_MAX_DRAFTS ? (uint32_t)most : TOMBOLA_MAX_DRAFTS + 1;
+/* The logits rows that a row reads by default, unless it is a search's. */
+static inline uint32_t tb_default_logits_count(const tombola_step *step, uint32_t row) {
+  const tombola_row_kind kind = tb_row_kind(step, row);
+  if (kind == TOMBOLA_SCORE_CONTINUATION) return (uint32_t)tb_row_score_tokens(step, row).count;
+  return 1 + (kind == TOMBOLA_VERIFY ? (uint32_t)tb_row_drafts(step, row).tokens.count : 0);
 }
 
-/* The logits rows that a row reads, unless it is a search's and the step does not say. */
 static inline uint32_t tb_row_logits_count(const tombola_step *step, uint32_t row) {
-  if (step->logits_counts) return step->logits_counts[row];
-  const bool verifies = tb_row_kind(step, row) == TOMBOLA_VERIFY;
-  return 1 + (verifies ? (uint32_t)tb_row_drafts(step, row).tokens.count : 0);
+  return step->logits_counts ? step->logits_counts[row] : tb_default_logits_count(step, row);
+}
+
+/* The most slots that a round or a continuation of the step may fill; 0 if it has neither. */
+static inline uint32_t tb_longest_row(const tombola_step *step) {
+  uint32_t most = 0;
+  for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
+    const uint32_t limit = step->kinds[row] == TOMBOLA_VERIFY               ? TOMBOLA_MAX_DRAFTS + 1
+                           : step->kinds[row] == TOMBOLA_SCORE_CONTINUATION ? TOMBOLA_MAX_READS
+                                                                            : 0;
+    const uint32_t slots = tb_default_logits_count(step, row);
+    if (slots > most && limit > most) most = slots < limit ? slots : limit;
+  }
+  return most;
 }
 
 /* The room that a row takes in the scores, whether or not it succeeds. */

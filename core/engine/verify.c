@@ -1,6 +1,4 @@
 /* A row that verifies drafts: every position that its round may reach is planned at once. */
-#include <inttypes.h>
-
 #include "core/base/error.h"
 #include "core/engine/device_drafts.h"
 #include "core/engine/emission.h"
@@ -59,27 +57,16 @@ static tombola_status read_tree(const tombola_drafts *drafts, tree *shape, tombo
   return TOMBOLA_OK;
 }
 
-static tombola_status check_rows(const char *name, uint64_t first, uint64_t count, uint64_t rows,
-                                 tombola_error *error) {
-  if (first + count <= rows) return TOMBOLA_OK;
-  return TB_INVALID(
-      error, "the row needs %" PRIu64 " %s rows from row %" PRIu64 ", but the step has %" PRIu64,
-      count, name, first, rows);
-}
-
 /* Checks that every logits row, draft row and mask that the round might read exists. What is in one
  * can fail the round only if the round reaches it. */
 static tombola_status check_inputs(const tb_row *row, const tombola_drafts *drafts,
                                    tombola_error *error) {
   const tombola_step *step = row->planner->envelope.step;
-  if (row->first_mask >= 0)
-    TB_TRY(
-        check_rows("mask", (uint64_t)row->first_mask, row->logits_count, step->masks.rows, error));
   if (drafts->has_q)
-    TB_TRY(check_rows("draft", drafts->first_q_row, drafts->tokens.count,
-                      (uint64_t)step->draft_logits.rows + step->draft_probability_count, error));
-  return check_rows("logits", row->first_logits, row->logits_count,
-                    (uint64_t)step->logits.rows + step->sparse_count, error);
+    TB_TRY(tb_check_input_rows("draft", drafts->first_q_row, drafts->tokens.count,
+                               (uint64_t)step->draft_logits.rows + step->draft_probability_count,
+                               error));
+  return tb_check_target_rows(row, error);
 }
 
 /* The row may have logits for its drafts' padding too, up to `padded_count` drafts. */

@@ -211,6 +211,8 @@ static tombola_status set_params(tb_config *config, tombola_error *error) {
                      (float)settings->presence_penalty};
   tb_dry_set_scalars(&config->dry, settings);
   TB_TRY(tb_chain_compile(settings, &config->params.chain, error));
+  const bool is_tempered = settings->logprobs_mode == TOMBOLA_LOGPROBS_TEMPERED;
+  config->params.tempering = is_tempered ? tb_tempering_of(settings) : (tb_stage){0};
   config->has_draft_params = settings->draft_unconstrained || settings->draft_temperature >= 0 ||
                              settings->draft_min_p >= 0 || settings->draft_top_k >= 0 ||
                              settings->draft_top_p >= 0;

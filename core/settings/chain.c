@@ -176,6 +176,12 @@ tombola_status tb_chain_compile(const tombola_settings *settings, tb_chain *chai
   return TOMBOLA_OK;
 }
 
+tb_stage tb_tempering_of(const tombola_settings *settings) {
+  tb_stage stage = stage_of(settings, S(TEMPERATURE));
+  if (keeps_only_first(settings, &stage)) stage.value = 1;
+  return stage;
+}
+
 void tb_chain_remove_truncation(tb_chain *chain) {
   if (chain->temperature == 0) chain->temperature = 1;
   chain->count = 1;

@@ -54,6 +54,10 @@ tombola_status tb_chain_compile(const tombola_settings *settings, tb_chain *chai
 /* The name of the setting that keeps a stage from having a trait, for a refusal. */
 const char *tb_stage_culprit(const tb_stage *stage);
 
+/* The temperature stage alone, for the `tempered` mode of logprobs. Greedy has a temperature of 1.
+ */
+tb_stage tb_tempering_of(const tombola_settings *settings);
+
 /* Leaves only a chain's temperature, which is 1 if it was greedy. */
 void tb_chain_remove_truncation(tb_chain *chain);
 

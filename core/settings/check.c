@@ -107,6 +107,8 @@ inline tombola_status tb_setting_check(const tombola_settings *settings, const t
 /* The first setting that a search cannot honour, apart from the stages of the chain. */
 static const char *not_for_searches(const tombola_settings *settings) {
   if (settings->logprobs >= 0) return "logprobs";
+  if (settings->entropy) return "entropy";
+  if (settings->kept_tokens) return "kept_tokens";
   if (settings->ignore_stop_tokens) return "ignore_stop_tokens";
   if (settings->dry_multiplier != 0) return "dry_multiplier";
   if (settings->no_repeat_ngram_window >= 0) return "no_repeat_ngram_window";

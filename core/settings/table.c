@@ -37,8 +37,12 @@
         "From 0 to 2^64 - 1; given none, or -1, one is picked and reported")                       \
   INTEGER(logprobs, -1, -1, INT32_MAX, "-1 or more",                                               \
           "Reports the drawn token's logprob and rank, and the top N; -1 is off")                  \
-  OTHER(logprobs_mode, CHOICE, "raw|processed", TOMBOLA_LOGPROBS_RAW, "raw", 1,                    \
-        "Logprobs are of the logits as given, or of the distribution drawn from")                  \
+  OTHER(logprobs_mode, CHOICE, "raw|processed|masked|tempered", TOMBOLA_LOGPROBS_RAW, "raw", 3,    \
+        "Logprobs are of the logits as given, as drawn from, once masked, or before truncation")   \
+  OTHER(entropy, FLAG, "true|false", false, "false", 1,                                            \
+        "Reports the entropy of the distribution that logprobs_mode names")                        \
+  INTEGER(kept_tokens, 0, 0, INT32_MAX, "0 or more",                                               \
+          "Reports the kept set: its size, up to N ids, and the logprob within it; 0 is off")      \
   LIST(stop_tokens, TOKENS, "ID,ID,...", "Tokens that end the sequence")                           \
   LIST(stop_sequences, PHRASES, "ID,ID;ID,...", "Token sequences that end the sequence")           \
   INTEGER(min_tokens, 0, 0, INT32_MAX, "0 or more",                                                \

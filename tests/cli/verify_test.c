@@ -40,6 +40,31 @@ TB_TEST(without_the_last_row_there_is_no_extra_token) {
                      "{\"tokens\":[4,9],\"accepted\":2,");
 }
 
+TB_TEST(a_round_reports_the_entropy_and_the_kept_set) {
+  tb_expect(VERIFY "same.npy --draft-tokens 0,1 --top-k 1 --entropy --kept-tokens 4", 0,
+            "match accepts 1 of the drafts [0,1]\n"
+            "draft 0: token 0, entropy 0.6628\n"
+            "  logprob 0.0000 among 1 kept: 0\n"
+            "target row 1: token 0, entropy 0.6628\n"
+            "  logprob 0.0000 among 1 kept: 0\n");
+}
+
+TB_TEST(score_reports_on_each_token_under_its_history) {
+  tb_expect(
+      "tombola score same.npy --score-tokens 0,0,1 --frequency-penalty 0.5 "
+      "--logprobs-mode tempered --spawn-server",
+      0,
+      "step 0: token 0, logprob -0.4741, rank 1\n"
+      "step 1: token 0, logprob -0.6931, rank 1\n"
+      "step 2: token 1, logprob -0.4741, rank 1\n");
+  tb_assert_contains(
+      tb_shell("tombola score same.npy --score-tokens 1 --top-k 1 --kept-tokens 1 --json").out,
+      "\"kept_count\":1,\"kept_logprob\":null,\"kept_tokens\":[0]}");
+  tb_expect_error("tombola score same.npy", 2, "give the tokens to score");
+  tb_expect_error("tombola score same.npy --score-tokens 0,0,0,0", 2, "the file has 3 rows");
+  tb_expect_error("tombola score nan.npy --score-tokens 0,0", 1, "logits row 1: ");
+}
+
 TB_TEST(drafts_end_at_their_padding) {
   tb_assert_contains(tb_shell(VERIFY "target.npy --draft-tokens 4,-1 --json").out,
                      "{\"tokens\":[4,9],\"accepted\":1,");
@@ -167,6 +192,8 @@ TB_TEST(served_output_equals_embedded_output) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(a_round_gives_the_accepted_drafts_and_one_more_token),
+      cmocka_unit_test(a_round_reports_the_entropy_and_the_kept_set),
+      cmocka_unit_test(score_reports_on_each_token_under_its_history),
       cmocka_unit_test(without_the_last_row_there_is_no_extra_token),
       cmocka_unit_test(drafts_end_at_their_padding),
       cmocka_unit_test(a_tree_gives_its_accepted_path),

@@ -54,6 +54,13 @@ kernel_test(
 )
 
 kernel_test(
+    name = "rollouts_test",
+    srcs = ["//tests/core:engine/rollouts_test.c"],
+    env = {"TOMBOLA_CASES": "30"},
+    deps = DEPS,
+)
+
+kernel_test(
     name = "changes_test",
     srcs = ["//tests/core:sequence/model_test.c"],
     env = {"TOMBOLA_GAMES": "1"},

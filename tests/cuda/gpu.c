@@ -47,6 +47,10 @@ tombola_results tb_room_for(const tombola_step *step, uint32_t token_stride, uin
   room.logprobs = TB_NEW(arena, float, slots);
   room.ranks = TB_NEW(arena, uint32_t, slots);
   room.top_counts = TB_NEW(arena, uint32_t, slots);
+  room.entropies = TB_NEW(arena, float, slots);
+  room.kept_counts = TB_NEW(arena, uint32_t, slots);
+  room.kept_logprobs = TB_NEW(arena, float, slots);
+  room.kept_tokens = TB_NEW(arena, int32_t, slots *room.kept_stride);
   room.top_stride = top_stride;
   room.top_tokens = TB_NEW(arena, int32_t, slots *top_stride);
   room.top_logprobs = TB_NEW(arena, float, slots *top_stride);
@@ -84,6 +88,10 @@ void tb_assert_same_results(const tombola_step *step, const tombola_results *exp
   ASSERT_SAME(top_counts, slots);
   ASSERT_SAME(top_tokens, slots * expected->top_stride);
   ASSERT_SAME(top_logprobs, slots * expected->top_stride);
+  ASSERT_SAME(entropies, slots);
+  ASSERT_SAME(kept_counts, slots);
+  ASSERT_SAME(kept_logprobs, slots);
+  ASSERT_SAME(kept_tokens, slots * expected->kept_stride);
   ASSERT_SAME(scores, expected->scores_capacity);
 }
 

@@ -284,7 +284,7 @@ static void make_round(round_maker *maker, tombola_rule rule) {
 
 static void rounds_agree(const tb_fixture *fixture, tombola_rule rule) {
   uint32_t whole = 0, partial = 0, failed = 0;
-  for (uint32_t trial = 0; trial < tb_trials(60); trial++, tb_test_arena_free(fixture->arena)) {
+  for (uint32_t trial = 0; trial < tb_trials(100); trial++, tb_test_arena_free(fixture->arena)) {
     round_maker maker = {.fixture = fixture};
     make_round(&maker, rule);
     const tombola_results results = run_both(fixture, maker.step, MOST_DRAFTS + 1);

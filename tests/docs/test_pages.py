@@ -24,11 +24,11 @@ CERTIFY = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noen
   cp server.pem ca.pem"""
 
 
-def pages_with(*languages, but=None):
+def pages_with(*languages, but=()):
     chosen = [
         page
         for page in pages()
-        if page.name not in (*BUILDING_PAGES, but)
+        if page.name not in (*BUILDING_PAGES, *but)
         and any(
             block.language in languages and not BUILDS.search(block.text) for block in blocks(page)
         )
@@ -93,7 +93,7 @@ def test_the_readmes_first_command_prints_the_text_that_it_promises(terminal):
     assert f"`{printed.rstrip()}`" in Path("README.md").read_text().replace("\n", " ")
 
 
-@pages_with("python", but="reasoning.md")  # tests/models runs that, since it needs a model.
+@pages_with("python", but=("reasoning.md", "rollouts.md"))  # tests/models runs those.
 def test_python_runs(page, terminal):
     scope = {}
     # tests/models runs the one that needs a model.

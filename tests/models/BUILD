@@ -15,6 +15,7 @@ sh_test(
         "//client/llama:generate",
         "//client/python:examples",
         "//docs:reasoning.md",
+        "//docs:rollouts.md",
         "//tests/docs:llama",
         "//tests/docs:manual.py",
         "//tests/examples/0.1.0:generate",

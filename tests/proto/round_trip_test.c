@@ -81,6 +81,12 @@ static void assert_same_slot(tb_slot got, tb_slot want) {
   assert_int_equal(got.rank, want.rank);
   assert_memory_equal(&got.logprob, &want.logprob, sizeof(float));
   assert_int_equal(got.top_count, want.top_count);
+  assert_memory_equal(&got.entropy, &want.entropy, sizeof(float));
+  assert_memory_equal(&got.kept_logprob, &want.kept_logprob, sizeof(float));
+  assert_int_equal(got.kept_count, want.kept_count);
+  assert_int_equal(got.kept_listed, want.kept_listed);
+  if (want.kept_listed)
+    assert_memory_equal(got.kept_tokens, want.kept_tokens, want.kept_listed * sizeof(int32_t));
   if (!want.top_count) return;
   assert_memory_equal(got.top_tokens, want.top_tokens, want.top_count * sizeof(int32_t));
   assert_memory_equal(got.top_logprobs, want.top_logprobs, want.top_count * sizeof(float));

@@ -78,7 +78,9 @@ static const tombola_settings *some_settings(maker *m) {
   if (one_in(m, 3)) settings->top_k = (int32_t)below(m, 9) - 1;
   if (one_in(m, 3)) settings->top_p = below(m, 4) * 0.3;
   if (one_in(m, 2)) settings->logprobs = (int32_t)below(m, 7);
-  if (one_in(m, 2)) settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  if (one_in(m, 2)) settings->logprobs_mode = (tombola_logprobs_mode)(1 + below(m, 3));
+  settings->entropy = one_in(m, 5);
+  if (one_in(m, 4)) settings->kept_tokens = (int32_t)below(m, 7);
   if (one_in(m, 4)) settings->min_tokens = 2;
   if (one_in(m, 4)) settings->max_tokens = (int32_t)below(m, 6);
   return settings;
@@ -173,13 +175,14 @@ static void add_row_arrays(maker *m, tombola_step *step) {
   int64_t *positions = TB_ARENA_NEW(m->arena, int64_t, count);
   tombola_tokens *score_tokens = TB_ARENA_NEW(m->arena, tombola_tokens, count);
   for (uint32_t i = 0; i < count; i++) {
-    kinds[i] = (tombola_row_kind)(one_in(m, 25) ? TOMBOLA_BEAM + below(m, 2)
+    kinds[i] = (tombola_row_kind)(one_in(m, 25) ? TOMBOLA_BEAM + below(m, 3)
                                                 : below(m, TOMBOLA_SCORE_ALL + 1));
+    if (one_in(m, 8)) kinds[i] = TOMBOLA_SCORE_CONTINUATION;
     logits_rows[i] = below(m, count + one_in(m, 5));
     positions[i] = one_in(m, 3) ? (int64_t)below(m, 3) : -1;
     /* A row that is no score row has garbage there. */
-    score_tokens[i] =
-        kinds[i] == TOMBOLA_SCORE ? some_tokens(m, below(m, 4)) : (tombola_tokens){NULL, 99};
+    const bool scores = kinds[i] == TOMBOLA_SCORE || kinds[i] == TOMBOLA_SCORE_CONTINUATION;
+    score_tokens[i] = scores ? some_tokens(m, below(m, 4)) : (tombola_tokens){NULL, 99};
   }
   if (one_in(m, 2)) step->kinds = kinds;
   if (one_in(m, 2)) step->logits_rows = logits_rows;

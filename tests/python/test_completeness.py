@@ -58,6 +58,7 @@ def test_every_field_of_a_step_and_its_results_is_offered():
     rest = (fields_of("tombola_step") | fields_of("tombola_results")) - offered
     inferred = {
         "scores_capacity",
+        "kept_stride",
         "storage",
         "device_tokens64",
         "device_top_tokens64",

@@ -170,7 +170,12 @@ static tombola_status check_token(void *context, const tombola_emitted *emitted,
                             .rank = emitted->rank,
                             .top_count = emitted->top_count,
                             .top_tokens = (int32_t *)emitted->top_tokens,
-                            .top_logprobs = (float *)emitted->top_logprobs};
+                            .top_logprobs = (float *)emitted->top_logprobs,
+                            .entropy = emitted->entropy,
+                            .kept_logprob = emitted->kept_logprob,
+                            .kept_count = emitted->kept_count,
+                            .kept_room = (uint32_t)emitted->kept_tokens.count,
+                            .kept_tokens = (int32_t *)emitted->kept_tokens.ids};
   assert_true(tb_answers_agree(&expected, &actual));
   assert_int_equal(emitted->position, text->count);
   self->drafts += emitted->was_draft;
@@ -183,6 +188,8 @@ static void each_token_comes_with_its_logprobs_until_a_callback_stops(const tb_f
     rig *self = new_rig(fixture, TB_THE_TARGET, -1);
     checker tokens = {fixture, self, 0};
     self->settings.logprobs = logprobs;
+    self->settings.entropy = logprobs % 2;
+    self->settings.kept_tokens = 11 - logprobs;
     self->speculation.max_drafts = 3;
     self->speculation.on_token = check_token;
     self->speculation.on_token_context = &tokens;

@@ -29,6 +29,9 @@ typedef struct answer {
   int32_t tokens[SLOTS], origins[SLOTS], top_tokens[SLOTS * TOP];
   tombola_finish finishes[ROWS];
   uint32_t positions[ROWS], token_counts[ROWS], accepted[ROWS], ranks[SLOTS], top_counts[SLOTS];
+  uint32_t kept_counts[SLOTS];
+  int32_t kept_tokens[SLOTS * TOP];
+  float entropies[SLOTS], kept_logprobs[SLOTS];
   float logprobs[SLOTS], top_logprobs[SLOTS * TOP], scores[];
 } answer;
 
@@ -53,7 +56,12 @@ static tombola_results results_in(answer *a, size_t scores) {
                            .scores = a->scores,
                            .scores_capacity = scores,
                            .change_statuses = a->change_statuses,
-                           .change_errors = a->change_errors};
+                           .change_errors = a->change_errors,
+                           .entropies = a->entropies,
+                           .kept_counts = a->kept_counts,
+                           .kept_logprobs = a->kept_logprobs,
+                           .kept_stride = TOP,
+                           .kept_tokens = a->kept_tokens};
 }
 
 /* What a run of the scenario met, one bit for each value. */
@@ -133,12 +141,12 @@ static void close_run(const run *r) {
 static void every_kind_of_row_change_and_failure_matches(void **state) {
   const tb_daemon *server = *state;
   for (int transport = 0; transport < TB_TRANSPORTS; transport++) {
-    run r = open_run(server->addresses[transport], 33, 1200, 1);
+    run r = open_run(server->addresses[transport], 33, 3000, 1);
     compare(&r);
     close_run(&r);
     assert_int_equal(r.met.statuses, (2 << TOMBOLA_WRONG_POSITION) - 1);
     assert_int_equal(r.met.finishes, (2 << TOMBOLA_FINISH_MAX_TOKENS) - 1);
-    assert_int_equal(r.met.row_kinds, (2 << TOMBOLA_VERIFY) - 1);
+    assert_int_equal(r.met.row_kinds, (2 << TOMBOLA_SCORE_CONTINUATION) - 1 - (1 << TOMBOLA_BEAM));
     assert_int_equal(r.met.accepted % 8, 7);
     assert_int_equal(r.met.change_kinds, (2 << TOMBOLA_DROP) - 2);
     assert_int_equal(r.met.dtypes, (2 << TOMBOLA_BF16) - 1);

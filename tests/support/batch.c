@@ -89,23 +89,22 @@ tombola_results tb_results_for(const tombola_step *step, tb_test_arena *arena) {
                            .scores = TB_NEW(arena, float, scores),
                            .scores_capacity = scores,
                            .change_statuses = TB_NEW(arena, tombola_status, step->change_count),
-                           .change_errors = TB_NEW(arena, tombola_error, step->change_count)};
+                           .change_errors = TB_NEW(arena, tombola_error, step->change_count),
+                           .entropies = TB_NEW(arena, float, rows),
+                           .kept_counts = TB_NEW(arena, uint32_t, rows),
+                           .kept_logprobs = TB_NEW(arena, float, rows),
+                           .kept_stride = step->vocab_size,
+                           .kept_tokens = TB_NEW(arena, int32_t, entries)};
 }
 
 bool tb_results_agree(const tb_answer *expected, uint32_t count, const tombola_results *results) {
   float *scores = results->scores;
   for (uint32_t row = 0; row < count; scores += expected[row++].score_count) {
-    const size_t top = (size_t)row * results->top_stride;
-    const tb_answer actual = {.status = results->statuses[row],
-                              .error = results->errors[row],
-                              .token = results->tokens[row],
-                              .finish = results->finishes[row],
-                              .logprob = results->logprobs[row],
-                              .rank = results->ranks[row],
-                              .top_count = results->top_counts[row],
-                              .top_tokens = results->top_tokens + top,
-                              .top_logprobs = results->top_logprobs + top,
-                              .scores = scores};
+    tb_answer actual = tb_answer_in(results, row);
+    actual.status = results->statuses[row];
+    actual.error = results->errors[row];
+    actual.finish = results->finishes[row];
+    actual.scores = scores;
     if (tb_answers_agree(&expected[row], &actual)) continue;
     printf("  in row %u\n", row);
     return false;

@@ -59,6 +59,8 @@ void tb_random_truncation(tb_random *random, uint32_t vocab_size, tombola_settin
 void tb_random_stages(tb_random *random, tombola_settings *settings);
 void tb_turn_off_random_stages(tombola_settings *settings);
 void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *settings);
+/* For a sparse row, which does not give that. */
+void tb_avoid_raw_entropy(tombola_settings *settings);
 void tb_random_stops(const tb_id_source *source, tombola_settings *settings);
 /* DRY, sequence_bias, and what the other rules see of the history. */
 void tb_random_history_rules(const tb_id_source *source, tombola_settings *settings);

@@ -102,6 +102,7 @@ tb_test_case tb_random_case(tb_random *random, uint32_t vocab_size, tb_test_aren
     aim_at_winner(random, &test_case, &scratch);
   tb_test_arena_free(&scratch);
   tb_random_report(random, vocab_size, settings);
+  if (test_case.sparse) tb_avoid_raw_entropy(settings);
   if (tb_one_in(random, 4))
     test_case.kind =
         TB_PICK(random, tombola_row_kind, TOMBOLA_PEEK, TOMBOLA_SCORE, TOMBOLA_SCORE_ALL);

@@ -194,7 +194,17 @@ void tb_random_report(tb_random *random, uint32_t vocab_size, tombola_settings *
   if (!tb_one_in(random, 3))
     settings->logprobs = tb_one_in(random, 3) ? random_count(random, vocab_size)
                                               : TB_PICK(random, int32_t, 0, 1, 5, 20);
-  if (tb_one_in(random, 2)) settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  if (!tb_one_in(random, 3))
+    settings->logprobs_mode = (tombola_logprobs_mode)(1 + tb_below(random, 3));
+  settings->entropy = tb_one_in(random, 4);
+  if (tb_one_in(random, 4))
+    settings->kept_tokens = tb_one_in(random, 2) ? TB_PICK(random, int32_t, 1, 8, 64, INT32_MAX)
+                                                 : (int32_t)tb_up_to(random, vocab_size);
+}
+
+void tb_avoid_raw_entropy(tombola_settings *settings) {
+  const tombola_logprobs_mode mode = settings->logprobs_mode;
+  if (mode == TOMBOLA_LOGPROBS_RAW || mode == TOMBOLA_LOGPROBS_MASKED) settings->entropy = false;
 }
 
 void tb_random_stops(const tb_id_source *source, tombola_settings *settings) {

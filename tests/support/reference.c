@@ -35,7 +35,7 @@ static void forbid_completion(float *logits, uint32_t vocab_size, tombola_tokens
     logits[last] = -INFINITY;
 }
 
-static bool mask_allows(const tombola_masks *masks, uint32_t token) {
+bool tb_reference_mask_allows(const tombola_masks *masks, uint32_t token) {
   if (!masks->rows) return true;
   if (token / 32 >= masks->words) return false;
   return (uint32_t)tb_mask_of(masks)[token / 32] >> token % 32 & 1;
@@ -47,7 +47,7 @@ static void forbid_by_lists(float *logits, const tb_test_case *test_case, tb_tes
   const tombola_tokens allowed = settings->allowed_tokens;
   for (size_t i = 0; allowed.ids && i < allowed.count; i++) listed[allowed.ids[i]] = true;
   for (uint32_t token = 0; token < test_case->vocab_size; token++)
-    if ((allowed.ids && !listed[token]) || !mask_allows(&test_case->masks, token))
+    if ((allowed.ids && !listed[token]) || !tb_reference_mask_allows(&test_case->masks, token))
       logits[token] = -INFINITY;
   forbid_tokens(logits, settings->banned_tokens);
   for (size_t i = 0; i < settings->banned_ranges.count; i++) {
@@ -188,37 +188,7 @@ uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_ca
   return winner;
 }
 
-/* ---- Report and stop ---- */
-
-static tb_normalizer normalizer_of(tb_ranking ranking, const tb_test_case *test_case) {
-  const bool raw = test_case->settings.logprobs_mode == TOMBOLA_LOGPROBS_RAW;
-  if (raw && test_case->sparse) return (tb_normalizer){0, 1, test_case->sparse->log_normalizer};
-  const float temperature = ranking.temperature;
-  return tb_normalizer_of(ranking.entries[0].logit, temperature,
-                          tb_reference_mass(ranking, ranking.count, temperature));
-}
-
-static void report(tb_ranking ranking, const tb_test_case *test_case, tb_answer *answer,
-                   tb_test_arena *arena) {
-  const tb_normalizer normalizer = normalizer_of(ranking, test_case);
-  float *logprobs = TB_NEW(arena, float, test_case->vocab_size);
-  for (uint32_t token = 0; token < test_case->vocab_size; token++) logprobs[token] = -INFINITY;
-  for (uint32_t place = 0; place < ranking.count; place++) {
-    const tb_ranked_token entry = ranking.entries[place];
-    logprobs[entry.token] = tb_logprob(entry.logit, &normalizer);
-    if (entry.token == answer->token) {
-      answer->logprob = logprobs[entry.token];
-      answer->rank = place + 1;
-    }
-    if ((int32_t)place < test_case->settings.logprobs) {
-      answer->top_tokens[place] = entry.token;
-      answer->top_logprobs[answer->top_count++] = logprobs[entry.token];
-    }
-  }
-  for (size_t i = 0; i < answer->score_count; i++)
-    answer->scores[i] =
-        logprobs[test_case->kind == TOMBOLA_SCORE ? (size_t)test_case->score_tokens.ids[i] : i];
-}
+/* ---- Stop ---- */
 
 tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
   const bool is_late = output.count > (size_t)settings->min_tokens;
@@ -239,7 +209,7 @@ static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
                                tb_test_arena *arena) {
   const tombola_settings *settings = &test_case->settings;
   answer->finish = tb_reference_finish_after(settings, test_case->prompt, test_case->output);
-  if (answer->finish) return TOMBOLA_FINISHED;
+  if (answer->finish && !test_case->never_ends) return TOMBOLA_FINISHED;
   const float *logits = tb_reference_logits(test_case, arena);
   for (uint32_t token = 0; token < test_case->vocab_size; token++) {
     if (logits[token] < INFINITY) continue;
@@ -256,11 +226,8 @@ static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
     answer->finish = tb_reference_finish_after(
         settings, test_case->prompt,
         tb_joined(test_case->output, (tombola_tokens){&answer->token, 1}, arena));
-    if (settings->logprobs < 0) return TOMBOLA_OK;
   }
-  if (settings->logprobs_mode == TOMBOLA_LOGPROBS_RAW)
-    ranking = tb_reference_ranking(test_case->logits, test_case->vocab_size, arena);
-  report(ranking, test_case, answer, arena);
+  tb_reference_report(ranking, test_case, answer, arena);
   return TOMBOLA_OK;
 }
 

@@ -44,5 +44,9 @@ tb_noise_key tb_reference_noise(const tb_test_case *test_case);
 float tb_reference_log_noise(const tb_test_case *test_case, int32_t token);
 /* The winner's place in the ranking. */
 uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_case);
+bool tb_reference_mask_allows(const tombola_masks *masks, uint32_t token);
+/* Completes an answer that has its token, if it is to have one. `kept` is what the chain leaves. */
+void tb_reference_report(tb_ranking kept, const tb_test_case *test_case, tb_answer *answer,
+                         tb_test_arena *arena);
 
 #endif

@@ -17,14 +17,34 @@ tombola_state tb_state_of(const tb_test_case *test_case) {
                          .sample_index = test_case->sample_index};
 }
 
-static uint32_t top_room(const tb_test_case *test_case) {
-  const int32_t wanted = test_case->settings.logprobs;
+static uint32_t room_for(const tb_test_case *test_case, int32_t wanted) {
   if (wanted <= 0) return 0;
   return (uint32_t)wanted < test_case->vocab_size ? (uint32_t)wanted : test_case->vocab_size;
 }
 
+static uint32_t top_room(const tb_test_case *test_case) {
+  return room_for(test_case, test_case->settings.logprobs);
+}
+
+tb_answer tb_answer_in(const tombola_results *results, size_t slot) {
+  return (tb_answer){.token = results->tokens[slot],
+                     .logprob = results->logprobs[slot],
+                     .rank = results->ranks[slot],
+                     .top_count = results->top_counts[slot],
+                     .top_tokens = results->top_tokens + slot * results->top_stride,
+                     .top_logprobs = results->top_logprobs + slot * results->top_stride,
+                     .entropy = results->entropies[slot],
+                     .kept_logprob = results->kept_logprobs[slot],
+                     .kept_count = results->kept_counts[slot],
+                     .kept_room = results->kept_stride,
+                     .kept_tokens = results->kept_tokens + slot * results->kept_stride};
+}
+
 tb_answer tb_blank_answer(const tb_test_case *test_case, tb_test_arena *arena) {
-  tb_answer answer = {.token = -1, .logprob = NAN};
+  tb_answer answer = TB_NO_ANSWER;
+  answer.kept_room = room_for(test_case, test_case->settings.kept_tokens);
+  answer.kept_tokens = TB_NEW(arena, int32_t, answer.kept_room);
+  for (uint32_t i = 0; i < answer.kept_room; i++) answer.kept_tokens[i] = -1;
   answer.top_tokens = TB_NEW(arena, int32_t, top_room(test_case));
   answer.top_logprobs = TB_NEW(arena, float, top_room(test_case));
   if (test_case->kind == TOMBOLA_SCORE) answer.score_count = test_case->score_tokens.count;
@@ -38,8 +58,9 @@ tb_answer tb_blank_answer(const tb_test_case *test_case, tb_test_arena *arena) {
 static void spoil(tb_answer *answer) {
   answer->status = TOMBOLA_UNAVAILABLE;
   answer->token = -2;
-  answer->logprob = INFINITY;
-  answer->rank = answer->top_count = UINT32_MAX;
+  answer->logprob = answer->entropy = answer->kept_logprob = INFINITY;
+  answer->rank = answer->top_count = answer->kept_count = UINT32_MAX;
+  for (uint32_t i = 0; i < answer->kept_room; i++) answer->kept_tokens[i] = -2;
   for (size_t i = 0; i < answer->score_count; i++) answer->scores[i] = INFINITY;
 }
 
@@ -56,7 +77,12 @@ static tombola_results results_into(tb_answer *answer, uint32_t top_stride) {
                            .top_tokens = top_stride ? answer->top_tokens : NULL,
                            .top_logprobs = top_stride ? answer->top_logprobs : NULL,
                            .scores = answer->scores,
-                           .scores_capacity = answer->score_count};
+                           .scores_capacity = answer->score_count,
+                           .entropies = &answer->entropy,
+                           .kept_counts = &answer->kept_count,
+                           .kept_logprobs = &answer->kept_logprob,
+                           .kept_stride = answer->kept_room,
+                           .kept_tokens = answer->kept_room ? answer->kept_tokens : NULL};
 }
 
 static tb_answer ask(tombola *handle, const uint64_t *sequence, const tb_test_case *test_case,
@@ -117,13 +143,27 @@ static bool same_status(const tb_answer *expected, const tb_answer *actual) {
   return false;
 }
 
+static int32_t kept_token_at(const tb_answer *answer, size_t index) {
+  return index < answer->kept_room ? answer->kept_tokens[index] : -1;
+}
+
+static bool same_kept_set(const tb_answer *expected, const tb_answer *actual) {
+  bool same = same_integer("kept_counts", 0, expected->kept_count, actual->kept_count) &&
+              same_float("kept_logprobs", 0, expected->kept_logprob, actual->kept_logprob);
+  for (size_t i = 0; same && (i < expected->kept_room || i < actual->kept_room); i++)
+    same = same_integer("kept_tokens", i, kept_token_at(expected, i), kept_token_at(actual, i));
+  return same;
+}
+
 bool tb_answers_agree(const tb_answer *expected, const tb_answer *actual) {
   bool same = same_status(expected, actual) &&
               same_integer("tokens", 0, expected->token, actual->token) &&
               same_integer("finishes", 0, expected->finish, actual->finish) &&
               same_float("logprobs", 0, expected->logprob, actual->logprob) &&
               same_integer("ranks", 0, expected->rank, actual->rank) &&
-              same_integer("top_counts", 0, expected->top_count, actual->top_count);
+              same_integer("top_counts", 0, expected->top_count, actual->top_count) &&
+              same_float("entropies", 0, expected->entropy, actual->entropy) &&
+              same_kept_set(expected, actual);
   for (size_t i = 0; same && i < expected->top_count; i++)
     same = same_integer("top_tokens", i, expected->top_tokens[i], actual->top_tokens[i]) &&
            same_float("top_logprobs", i, expected->top_logprobs[i], actual->top_logprobs[i]);
@@ -141,6 +181,7 @@ void tb_print_case(const tb_test_case *test_case) {
   printf("  temperature %.9g, min_p %.17g, top_k %d, top_p %.17g, logprobs %d, mode %d\n",
          settings->temperature, settings->min_p, settings->top_k, settings->top_p,
          settings->logprobs, (int)settings->logprobs_mode);
+  printf("  entropy %d, kept_tokens %d\n", settings->entropy, settings->kept_tokens);
   printf(
       "  order %d, %zu stages; sigma %g, typical %.17g, epsilon %g, eta %g, XTC %g at %g, "
       "range %g to the %g, min_keep %d\n",

@@ -28,6 +28,7 @@ typedef struct tb_test_case {
   uint32_t purpose;
   const int32_t *emitted;
   bool follows_trie; /* also for the reference: allowed_tokens stands for a trie's children */
+  bool never_ends;   /* and for a place in a continuation, which goes on past any stop */
 } tb_test_case;
 
 /* The fields are those of tombola_results. */
@@ -42,7 +43,15 @@ typedef struct tb_answer {
   float *top_logprobs;
   size_t score_count;
   float *scores;
+  float entropy, kept_logprob;
+  uint32_t kept_count, kept_room;
+  int32_t *kept_tokens; /* kept_room of them, padded with -1 */
 } tb_answer;
+
+#define TB_NO_ANSWER {.token = -1, .logprob = NAN, .entropy = NAN, .kept_logprob = NAN}
+
+/* What is in one slot of results that have every array of slots. */
+tb_answer tb_answer_in(const tombola_results *results, size_t slot);
 
 /* A draw from f32 logits, with the default settings and seed 0. */
 tb_test_case tb_case_of(const float *logits, uint32_t vocab_size);

@@ -37,7 +37,7 @@ static void print_step(decoder *self, uint32_t number, bool is_last) {
   } else {
     const tb_span bytes = tb_token_bytes(&setup->tokenizer, setup->results->tokens[0]);
     json_t *text = bytes.data ? tb_json_text(&self->text, bytes, is_last) : NULL;
-    tb_report_draw(setup, place, setup->results, 0, text);
+    tb_report_draw(setup, place, 0, text);
   }
 }
 
@@ -60,7 +60,7 @@ static tb_exit decode(tb_setup *setup) {
   const tb_arguments *arguments = setup->arguments;
   decoder self = {
       .setup = setup,
-      .is_prose = arguments->tokenizer && !arguments->json && setup->settings.logprobs < 0,
+      .is_prose = arguments->tokenizer && !arguments->json && !tb_has_reports(setup),
   };
   tb_report_seed(setup);
   const tb_exit status = run_steps(&self);

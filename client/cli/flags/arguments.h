@@ -62,6 +62,7 @@ typedef struct tb_arguments {
   double duration_s;
   tb_load_options load;
   tb_verify_options verify;
+  tb_numbers score_tokens;
 
   tb_catalog_options catalog;
   int32_t end_token;

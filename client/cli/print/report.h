@@ -8,8 +8,10 @@
 /* Tells people the seed, if it was picked for them. JSON lines carry it themselves. */
 void tb_report_seed(const tb_setup *setup);
 
-/* For --draws: turns logprobs off, with a note if they were asked for. */
-void tb_drop_logprobs(tb_setup *setup);
+/* Whether the settings ask for logprobs, the entropy or the kept set. */
+bool tb_has_reports(const tb_setup *setup);
+/* For --draws: turns those off, with a note for each that was asked for. */
+void tb_drop_reports(tb_setup *setup);
 
 /* Which row of the file a result belongs to, and what the command calls it: "row" or "step". */
 typedef struct tb_row_label {
@@ -19,10 +21,11 @@ typedef struct tb_row_label {
 
 void tb_report_failure(tb_setup *setup, tb_row_label place, const tombola_error *error);
 
-/* Prints entry `index` of the results. `text`, which may be NULL and is consumed, is what JSON
- * gives as the token's text. */
-void tb_report_draw(tb_setup *setup, tb_row_label place, const tombola_results *results,
-                    uint32_t index, json_t *text);
+/* Prints row `index` of the setup's results. `text`, which may be NULL and is consumed, is what
+ * JSON gives as the token's text. */
+void tb_report_draw(tb_setup *setup, tb_row_label place, uint32_t index, json_t *text);
+/* Likewise one token of a step's only row, which has several. */
+void tb_report_slot(const tb_setup *setup, tb_row_label place, uint32_t index);
 
 /* Prints a space and the token's text in quotes, if the tokenizer has it. */
 void tb_report_quoted(const tb_setup *setup, int32_t token);
@@ -40,9 +43,8 @@ void tb_json_add_finish(const tombola_results *results, uint32_t index, json_t *
 
 /* Starts a row's JSON line. */
 json_t *tb_json_line(tb_row_label place);
-/* Sets the logprob, rank and top entries of slot `index`. */
-void tb_json_add_logprobs(const tb_setup *setup, const tombola_results *results, uint32_t index,
-                          json_t *line);
+/* Sets what the settings report of slot `index`. */
+void tb_json_add_reports(const tb_setup *setup, uint32_t index, json_t *line);
 /* Adds the seed if it was picked, then prints the line and consumes it. */
 void tb_json_print(const tb_setup *setup, json_t *line);
 

@@ -75,6 +75,11 @@ typedef struct tombola_emitted {
   uint32_t rank, top_count;
   const int32_t *top_tokens;
   const float *top_logprobs;
+
+  /* As in tombola_results, if the settings `entropy` and `kept_tokens` are on. */
+  float entropy, kept_logprob;
+  uint32_t kept_count;
+  tombola_tokens kept_tokens;
 } tombola_emitted;
 
 /* ---- The loop ------------------------------------------------------------------------------ */

@@ -69,10 +69,12 @@ static tombola_status on_token(void *context, const tombola_emitted *emitted,
   callbacks *shared = context;
   PyEval_RestoreThread(shared->thread);
   PyObject *answer = PyObject_CallFunction(
-      shared->on_token, "iIiiNdINN", emitted->token, emitted->position, emitted->was_draft,
+      shared->on_token, "iIiiNdINNdIdN", emitted->token, emitted->position, emitted->was_draft,
       emitted->finish, tb_new_items(emitted->items), (double)emitted->logprob, emitted->rank,
       new_copy(emitted->top_tokens, emitted->top_count),
-      new_copy(emitted->top_logprobs, emitted->top_count));
+      new_copy(emitted->top_logprobs, emitted->top_count), (double)emitted->entropy,
+      emitted->kept_count, (double)emitted->kept_logprob,
+      new_copy(emitted->kept_tokens.ids, (uint32_t)emitted->kept_tokens.count));
   const bool succeeded = answer, stop = answer == Py_True;
   Py_XDECREF(answer);
   return resume(shared, succeeded, stop);

@@ -27,7 +27,7 @@ static bool sort_parts(PyObject *keywords, tb_parts *parts) {
 static bool read_result_options(tb_python_step *self, const tb_parts *parts) {
   tb_owned_results *owned = &self->owned;
   tombola_results *results = &owned->results;
-  results->token_stride = tb_longest_round(&self->step);
+  results->token_stride = tb_longest_row(&self->step);
   owned->fixes_token_stride = parts->token_stride;
   owned->fixes_top_stride = parts->top_stride;
   const int wants_endings = parts->endings ? PyObject_IsTrue(parts->endings) : 1;

@@ -44,7 +44,8 @@ class Results:
     """numpy arrays that are this step's alone, and last as long as they are referred to.
 
     Those with a slot for each token are shaped [rows] in a step of draws. They are shaped
-    [rows, slots] if the step verifies drafts, has a beam search or was given a `token_stride`.
+    [rows, slots] if the step verifies drafts, scores a continuation, has a beam search or was given
+    a `token_stride`.
     An unused slot holds token -1, origin -1, logprob NaN and rank 0.
     """
 
@@ -125,6 +126,28 @@ class Results:
     def top_logprobs(self) -> NDArray[np.float32]:
         """Padded with -inf."""
         return self._top("top_logprobs", _FLOAT32)
+
+    @property
+    def entropies(self) -> NDArray[np.float32]:
+        """If the `entropy` setting is on: in nats, of the distribution that the logprobs are of."""
+        return self._slots("entropies", _FLOAT32)
+
+    @property
+    def kept_counts(self) -> NDArray[np.uint32]:
+        """If `kept_tokens` is on: how many tokens the chain kept, whether or not all are listed."""
+        return self._slots("kept_counts", _UINT32)
+
+    @property
+    def kept_logprobs(self) -> NDArray[np.float32]:
+        """Likewise each token's logprob within its kept set."""
+        return self._slots("kept_logprobs", _FLOAT32)
+
+    @property
+    def kept_tokens(self) -> NDArray[np.int32]:
+        """Best first along one more axis, as long as the largest `kept_tokens`; padded with -1."""
+        slots = self.kept_counts
+        ids = np.frombuffer(self._step.array("kept_tokens"), _INT32)
+        return ids.reshape(*slots.shape, ids.size // max(slots.size, 1))
 
     @property
     def statuses(self) -> NDArray[np.int32]:

@@ -39,7 +39,9 @@ class SettingValues(TypedDict, total=False):
     order: Literal["vllm", "transformers", "llama_cpp", "sglang"] | None
     seed: int | None
     logprobs: int | None
-    logprobs_mode: Literal["raw", "processed"] | None
+    logprobs_mode: Literal["raw", "processed", "masked", "tempered"] | None
+    entropy: bool | None
+    kept_tokens: int | None
     stop_tokens: Integers | None
     stop_sequences: IntegerRows | None
     min_tokens: int | None

@@ -84,6 +84,10 @@ class Emitted(NamedTuple):
     rank: int
     top_tokens: NDArray[np.int32]
     top_logprobs: NDArray[np.float32]
+    entropy: float  #: If the `entropy` setting is on.
+    kept_count: int  #: These three, if `kept_tokens` is on.
+    kept_logprob: float
+    kept_tokens: NDArray[np.int32]
 
 
 @dataclass(frozen=True)
@@ -140,10 +144,11 @@ def run_loop(
         tokens.append(token)
         if on_token is None:
             return False
-        items, logprob, rank, top_tokens, top_logprobs = rest
+        items, logprob, rank, top_tokens, top_logprobs, entropy, size, within, ids = rest
         top = np.frombuffer(top_tokens, np.int32), np.frombuffer(top_logprobs, np.float32)
+        kept = size, within, np.frombuffer(ids, np.int32)
         emitted = Emitted(
-            token, position, bool(was_draft), Finish(finish), items, logprob, rank, *top
+            token, position, bool(was_draft), Finish(finish), items, logprob, rank, *top, entropy, *kept
         )
         return on_token(emitted) is True
 

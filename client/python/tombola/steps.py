@@ -22,6 +22,8 @@ class Kind(IntEnum):
     DRAFT = 4  #: Draws the next draft after the row's `drafts`, from a row of `draft_logits`.
     VERIFY = 5  #: Verifies the row's `drafts`, and appends those accepted and one more token.
     BEAM = 6  #: One step of a beam search, from a row of logits for each live beam.
+    #: Reports on each of the row's `score_tokens` as the next token, from a row of logits for each.
+    SCORE_CONTINUATION = 7
 
 
 class _SparseArrays(NamedTuple):

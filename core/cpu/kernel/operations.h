@@ -115,12 +115,16 @@ static tombola_status survey_row(row_state *state, tb_operation *operation) {
 
 static tombola_status operate(row_state *state, tb_operation *operation) {
   if (operation->kind == TB_DRAW) return draw(state, operation->tokens);
-  if (!operation->count && !operation->normalizer) return TOMBOLA_OK;
+  if (!operation->count && !operation->normalizer && !operation->entropy && !operation->size)
+    return TOMBOLA_OK;
   if (operation->kind != TB_MEASURE && !operation->logprobs) return survey_row(state, operation);
-  const measured *by = measured_as(state, operation->mode);
+  const measured *by = operation->entropy
+                           ? measured_with_entropy(state, operation->mode, operation->entropy)
+                           : measured_as(state, operation->mode);
   if (!by) return TOMBOLA_OUT_OF_MEMORY;
   if (operation->kind == TB_TOP) return list_top(&by->of, &by->normalizer, operation, state->work);
   if (operation->normalizer) *operation->normalizer = by->normalizer;
+  if (operation->size) *operation->size = count_under(by->of.row, by->of.kept, state->work);
   if (operation->tokens)
     measure_tokens(by, operation, state->work);
   else if (operation->count)

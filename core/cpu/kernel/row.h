@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/cpu/kernel/chain.h"
 #include "core/cpu/kernel/shape.h"
+#include "core/draw/as_given.h"
 
 typedef struct measured {
   distribution of; /* its row is NULL until it is made */
@@ -19,7 +20,7 @@ typedef struct row_state {
   workspace *work;
   /* The chain as far as its last_top_p. Its row is NULL until that has run. */
   tb_chain_state before_top_p;
-  measured modes[2]; /* by tombola_logprobs_mode */
+  measured modes[2]; /* see measured_in */
 } row_state;
 
 /* Copies only the blocks that straddle two pieces. NULL if memory runs out. */
@@ -110,24 +111,83 @@ static bool make_raw(row_state *state, distribution *of) {
   return true;
 }
 
-/* This and the next are NULL if memory runs out. */
+/* As in the raw view, a NaN or +inf that something else forbids counts as -inf. */
+static bool open_masked(const row_state *state, view *row) {
+  const tb_row_plan plan = tb_plan_as_given(state->plan, TOMBOLA_LOGPROBS_MASKED);
+  if (!start_as_given(&plan, state->blocks, row, state->work)) return false;
+  uint64_t *allowed = take(state->work, (size_t)2 * row->groups);
+  if (!allowed) return false;
+  if (row->ids) {
+    memset(allowed, 0, row->groups * sizeof *allowed);
+    for (uint32_t column = 0; column < row->columns; column++)
+      if (mask_allows(&plan, (uint32_t)row->ids[column])) allowed[column / GROUP] |= bit_of(column);
+  } else {
+    mark_allowed(&plan, row->groups, allowed);
+  }
+  row->allowed = allowed;
+  if (scan(row)) return true;
+  for (uint32_t group = 0; group < row->groups; group++)
+    allowed[group] &= usable_columns(row, group);
+  scan(row);
+  return true;
+}
+
+static bool make_masked(row_state *state, distribution *of) {
+  tb_row_plan unmasked = *state->plan;
+  unmasked.mask = NULL;
+  const bool same = leaves_row_as_given(&unmasked);
+  if (!same && !open_masked(state, &state->raw)) return false;
+  *of = distribution_of(same ? &state->shaped : &state->raw, cut_at_least(-FLT_MAX), 1);
+  return true;
+}
+
+static bool make_tempered(row_state *state, distribution *of) {
+  const tb_chain_state whole = {{&state->shaped, cut_at_least(-FLT_MAX), state->work}, 1};
+  *of = distribution_at(whole.kept, apply_temperature(whole, &state->plan->params->tempering));
+  return true;
+}
+
+/* A row's operations use the processed distribution, and at most one other. */
+static measured *measured_in(row_state *state, tombola_logprobs_mode mode) {
+  return &state->modes[mode == TOMBOLA_LOGPROBS_PROCESSED];
+}
+
+/* This and the next two are NULL if memory runs out. */
 static const distribution *distribution_as(row_state *state, tombola_logprobs_mode mode) {
-  distribution *of = &state->modes[mode].of;
+  distribution *of = &measured_in(state, mode)->of;
   if (of->row) return of;
-  return (mode == TOMBOLA_LOGPROBS_RAW ? make_raw : make_processed)(state, of) ? of : NULL;
+  const bool is_made = mode == TOMBOLA_LOGPROBS_PROCESSED ? make_processed(state, of)
+                       : mode == TOMBOLA_LOGPROBS_RAW     ? make_raw(state, of)
+                       : mode == TOMBOLA_LOGPROBS_MASKED  ? make_masked(state, of)
+                                                          : make_tempered(state, of);
+  return is_made ? of : NULL;
+}
+
+static void set_mass(measured *made, uint64_t mass) {
+  made->mass = mass;
+  made->normalizer = tb_normalizer_of(made->of.row->max, made->of.temperature, mass);
 }
 
 static const measured *measured_as(row_state *state, tombola_logprobs_mode mode) {
-  measured *made = &state->modes[mode];
+  measured *made = measured_in(state, mode);
   const distribution *of = distribution_as(state, mode);
   if (!of) return NULL;
-  if (mode == TOMBOLA_LOGPROBS_RAW && tb_is_sparse(state->plan)) {
+  if (mode == TOMBOLA_LOGPROBS_RAW && tb_is_sparse(state->plan))
     made->normalizer = (tb_normalizer){0, 1, *state->plan->input.sparse.log_normalizer};
-  } else if (!made->mass) {
-    made->mass = mass_under(of, of->kept, state->work);
-    made->normalizer = tb_normalizer_of(of->row->max, of->temperature, made->mass);
-  }
+  else if (!made->mass)
+    set_mass(made, mass_under(of, of->kept, state->work));
   return made;
+}
+
+/* One pass gives both the mass and the entropy. */
+static const measured *measured_with_entropy(row_state *state, tombola_logprobs_mode mode,
+                                             float *entropy) {
+  const distribution *of = distribution_as(state, mode);
+  if (!of) return NULL;
+  const tb_entropy_sums sums = entropy_sums_of(of, state->work);
+  *entropy = (float)tb_entropy(sums);
+  set_mass(measured_in(state, mode), sums.mass);
+  return measured_in(state, mode);
 }
 
 #endif

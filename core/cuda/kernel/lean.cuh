@@ -92,7 +92,7 @@ COLLECTIVE INLINE void report_from_shortlist(float max, bool has_drawn, uint64_t
   if (!lane()) {
     *measure.logprobs = made.logprob;
     *measure.ranks = made.rank;
-    if (has_top) *top.report = {normalizer, listed};
+    if (has_top) *top.report = {normalizer, listed, 0};
     if (slot) *slot = made;
   }
   __syncwarp();

@@ -7,12 +7,20 @@
 
 INLINE ranking processed() { return {OWN_ROW, {shared.result.kept_low, shared.result.kept_high}}; }
 
-/* `mass` is that of the processed distribution, or 0 if it has not been summed. */
-COLLECTIVE OUTLINED void find_normalizer(ranking of, bool is_raw, uint64_t mass) {
+/* `mass` is that of the processed distribution, or 0 if it has not been summed. The same pass
+ * reports the entropy, if the operation asks for it. */
+COLLECTIVE OUTLINED void find_normalizer(ranking of, bool is_untruncated, uint64_t mass) {
   const tb_cuda_task &task = shared.task;
-  const bool is_given = is_raw && task.has_normalizer;
-  const float temperature = is_raw ? task.raw_temperature : task.temperature;
-  if (!is_given && (is_raw || !mass)) {
+  const tb_cuda_operation &operation = shared.operations[0];
+  const bool is_given = is_untruncated && task.has_normalizer;
+  float temperature = is_untruncated ? task.raw_temperature : task.temperature;
+  if (RARELY(temperature == 0))
+    temperature = run_stages({of, 1}, task.stage_count, task.stage_count + 1).temperature;
+  if (RARELY(operation.needs_entropy)) {
+    const tb_entropy_sums sums = sum_entropy(of, temperature);
+    mass = sums.mass;
+    if (!threadIdx.x) operation.report->entropy = (float)tb_entropy(sums);
+  } else if (!is_given && (is_untruncated || !mass)) {
     set_temperature(of.which, of.max(), temperature);
     mass = total_mass(of);
   }
@@ -26,7 +34,8 @@ OUTLINED float logprob_of(float logit) { return tb_logprob(logit, &shared.normal
 
 COLLECTIVE INLINE void measure(const ranking &of, const tb_cuda_operation &operation,
                                int32_t drawn) {
-  tb_cuda_slot *const slot = operation.measures_drawn ? shared.task.slot : nullptr;
+  tb_cuda_slot *const slot =
+      operation.measures_drawn && operation.fills_slot ? shared.task.slot : nullptr;
   const auto key_at = [&](uint32_t index) {
     const uint32_t token = operation.measures_drawn ? (uint32_t)drawn
                            : operation.tokens       ? (uint32_t)operation.tokens[index]
@@ -67,7 +76,7 @@ OUTLINED void write_pick(row_index which, uint32_t index, uint64_t key) {
   operation.picks[index] = {(int32_t)token, logit,
                             RARELY(gives) ? load_logit(row, position_of(row, token)) : 0};
   tb_cuda_slot *const slot = shared.task.slot;
-  if (slot && index < slot->top_capacity)
+  if (slot && operation.fills_slot && index < slot->top_capacity)
     top_entries_of(slot)[index] = {(int32_t)token, logprob_of(logit)};
 }
 
@@ -154,18 +163,20 @@ COLLECTIVE OUTLINED void report(int32_t token) {
   const float raw_max = task.raw || task.drops_head
                             ? ranking_of(task.raw ? SECOND_ROW : OWN_ROW).max()
                             : processed().max();
-  bool has_normalizer = false, is_raw = false;
+  bool has_normalizer = false, is_untruncated = false;
   ROLLED for (uint32_t i = 0; i < task.operation_count; i++) {
     copy_words(shared.operations, in_global(task.operations) + i);
     __syncthreads();
-    const ranking of =
-        operation.is_raw ? whole_row(task.raw ? SECOND_ROW : OWN_ROW, raw_max) : processed();
-    if (operation.needs_normalizer && (!has_normalizer || is_raw != operation.is_raw)) {
+    const ranking of = operation.is_untruncated
+                           ? whole_row(task.raw ? SECOND_ROW : OWN_ROW, raw_max)
+                           : processed();
+    const bool is_known = has_normalizer && is_untruncated == operation.is_untruncated;
+    if (operation.needs_normalizer && (!is_known || operation.needs_entropy)) {
       has_normalizer = true;
-      is_raw = operation.is_raw;
-      find_normalizer(of, is_raw, shared.result.mass);
+      is_untruncated = operation.is_untruncated;
+      find_normalizer(of, is_untruncated, shared.result.mass);
     }
-    uint32_t count = 0;
+    uint32_t count = RARELY(operation.needs_size) ? count_kept(of) : 0;
     if (operation.kind == TB_MEASURE)
       measure(of, operation, token);
     else if (RARELY(operation.kind == TB_SUM))
@@ -175,8 +186,9 @@ COLLECTIVE OUTLINED void report(int32_t token) {
     else
       count = pick_best(operation.kind == TB_BEAM_CANDIDATES ? processed() : of, operation.count);
     if (!threadIdx.x) {
-      *operation.report = {has_normalizer ? shared.normalizer : tb_normalizer{}, count};
-      if (task.slot) task.slot->top_count = count;
+      operation.report->normalizer = has_normalizer ? shared.normalizer : tb_normalizer{};
+      operation.report->count = count;
+      if (task.slot && operation.fills_slot) task.slot->top_count = count;
     }
     __syncthreads();
   }

@@ -111,8 +111,10 @@ typedef struct tombola_sequence_biases {
 } tombola_sequence_biases;
 
 typedef enum tombola_logprobs_mode {
-  TOMBOLA_LOGPROBS_RAW = 0,      /* of the logits as given */
-  TOMBOLA_LOGPROBS_PROCESSED = 1 /* of the distribution drawn from */
+  TOMBOLA_LOGPROBS_RAW = 0,       /* of the logits as given */
+  TOMBOLA_LOGPROBS_PROCESSED = 1, /* of the distribution drawn from */
+  TOMBOLA_LOGPROBS_MASKED = 2,    /* after the row's mask, and nothing else */
+  TOMBOLA_LOGPROBS_TEMPERED = 3   /* as processed, but with every truncation turned off */
 } tombola_logprobs_mode;
 
 /* A stage of the sampler chain. Each is turned on by the setting of its name, and XTC by
@@ -267,6 +269,10 @@ typedef struct tombola_settings {
   double dynatemp_range,
       dynatemp_exponent; /* how far the entropy moves the temperature; 0 is off */
   int32_t min_keep;      /* min-p, top-p, typical-p and XTC leave at least this many tokens */
+
+  /* More to report with each token; docs/rollouts.md shows their use. */
+  bool entropy;        /* of the distribution that logprobs_mode names */
+  int32_t kept_tokens; /* reports the set that the chain keeps, and up to N of its ids; 0 is off */
 } tombola_settings;
 
 /* Writes the defaults. `size` is the caller's sizeof(tombola_settings), and no more is written. */
@@ -427,7 +433,11 @@ typedef enum tombola_row_kind {
   TOMBOLA_VERIFY = 5,
   /* One step of a beam search, which is a sequence with a beam_width. It reads a logits row for
    * each live beam (one at first), ignoring any more; or, if its logits count is 1, one for all. */
-  TOMBOLA_BEAM = 6
+  TOMBOLA_BEAM = 6,
+  /* Draws nothing; takes the row's n score_tokens as the next n tokens, and reports on each in a
+   * slot, as a draw of it would. Logits row j is the model's before token j. Logprobs and ranks are
+   * always on, stops end nothing, and the sequence stays where it is. */
+  TOMBOLA_SCORE_CONTINUATION = 7
 } tombola_row_kind;
 
 /* The drafts of one round. */
@@ -504,7 +514,7 @@ typedef struct tombola_step {
   const uint32_t *logits_counts;
   const int32_t *mask_rows;           /* -1 is none */
   const int64_t *positions;           /* the position expected; -1, the default, is any */
-  const tombola_tokens *score_tokens; /* read for TOMBOLA_SCORE rows */
+  const tombola_tokens *score_tokens; /* for TOMBOLA_SCORE and TOMBOLA_SCORE_CONTINUATION */
   const tombola_drafts *drafts;       /* read for TOMBOLA_DRAFT and TOMBOLA_VERIFY rows */
 
   /* Stateless rows bring their state along, and nothing is kept. If all share one state, and its
@@ -604,6 +614,13 @@ typedef struct tombola_results {
    * was room for it. */
   uint32_t row_count, change_count;
   void *storage; /* private */
+
+  /* For each slot, like `logprobs`; NaN or 0 where the setting is off. */
+  float *entropies;      /* in nats */
+  uint32_t *kept_counts; /* the size of the kept set, however many of its ids are listed */
+  float *kept_logprobs;  /* of the token, within the kept set */
+  uint32_t kept_stride;  /* slot s has its kept ids from s * kept_stride on, best first, then -1 */
+  int32_t *kept_tokens;
 } tombola_results;
 
 #define TOMBOLA_RESULTS_INIT TOMBOLA_SIZED(tombola_results)
@@ -615,7 +632,7 @@ typedef struct tombola_step_shape {
   uint32_t row_count, vocab_size;
   /* The most in any one row. */
   uint32_t drafts;
-  uint32_t top_logprobs;
+  uint32_t top_logprobs;     /* plus kept_tokens */
   uint32_t overlay_capacity; /* biased, penalised, banned or allowed tokens */
   /* Whether these inputs come in host memory, and so are uploaded with each step. */
   bool host_logits, host_masks;

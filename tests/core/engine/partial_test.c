@@ -84,6 +84,23 @@ static void a_raw_score_needs_its_token_listed(const tb_fixture *fixture) {
                  *tb_reference(&test_case, fixture->arena).scores, 1e-6);
 }
 
+static void a_report_needs_all_the_mass_that_its_mode_counts(const tb_fixture *fixture) {
+  tb_test_case test_case = tb_case_of((const float[]){-1, -2, -4, -5}, 4);
+  tombola_settings *settings = &test_case.settings;
+  settings->top_k = 1;
+  settings->entropy = true;
+  assert_too_few(fixture, &test_case, 3);
+  settings->logprobs = 1;
+  test_case.masks = (tombola_masks){(const int32_t[]){0x7}, 1, 1, 0, TOMBOLA_HOST};
+  settings->banned_tokens = TB_TOKENS(2);
+  settings->logprobs_mode = TOMBOLA_LOGPROBS_MASKED;
+  assert_too_few(fixture, &test_case, 2);
+  assert_enough(fixture, &test_case, 3);
+  settings->logprobs_mode = TOMBOLA_LOGPROBS_TEMPERED;
+  assert_too_few(fixture, &test_case, 1);
+  assert_enough(fixture, &test_case, 2);
+}
+
 /* Coarse logits make ties, at the list's end too. */
 static float *random_rows(const tb_fixture *fixture, size_t count) {
   float *logits = TB_NEW(fixture->arena, float, count);
@@ -108,6 +125,8 @@ static tb_test_case random_case(const tb_fixture *fixture, const float *logits,
   settings->order = (tombola_order)tb_below(random, 4);
   settings->logprobs = 3;
   settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
+  settings->entropy = settings->seed % 2;
+  settings->kept_tokens = (int32_t)(settings->seed % 7);
   return test_case;
 }
 
@@ -280,6 +299,7 @@ int main(void) {
       TB_BACKEND_TEST(a_row_that_leaves_out_no_mass_is_not_partial),
       TB_BACKEND_TEST(a_token_that_may_be_lifted_needs_the_whole_row),
       TB_BACKEND_TEST(a_raw_score_needs_its_token_listed),
+      TB_BACKEND_TEST(a_report_needs_all_the_mass_that_its_mode_counts),
       TB_BACKEND_TEST(random_draws_are_the_whole_rows_or_ask_for_it),
       TB_BACKEND_TEST(random_rounds_are_the_whole_rows_or_ask_for_them),
       TB_BACKEND_TEST(a_row_that_a_round_does_not_reach_need_not_be_enough),

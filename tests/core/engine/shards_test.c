@@ -116,6 +116,8 @@ static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_
   test_case.sparse = NULL;
   test_case.kind = TOMBOLA_DRAW;
   const bool has_top_k = settings->top_k > 0 && (uint32_t)settings->top_k < vocab_size;
+  if (settings->logprobs_mode != TOMBOLA_LOGPROBS_PROCESSED) settings->entropy = false;
+  if (settings->logprobs_mode == TOMBOLA_LOGPROBS_TEMPERED) settings->dynatemp_range = 0;
   if (has_top_k && settings->chain.items && tb_one_in(random, 2)) {
     /* Every stage is honoured after a top-k. */
     tombola_stage *stages = TB_NEW(arena, tombola_stage, settings->chain.count), *next = stages;
@@ -126,9 +128,13 @@ static tb_test_case random_draw(tb_random *random, uint32_t vocab_size, tb_test_
     return test_case;
   }
   tb_turn_off_random_stages(settings);
-  if (settings->top_p < 1 &&
-      (!has_top_k || settings->chain.items || settings->order == TOMBOLA_ORDER_SGLANG))
+  const bool has_open_nucleus = settings->top_p < 1 && (!has_top_k || settings->chain.items ||
+                                                        settings->order == TOMBOLA_ORDER_SGLANG);
+  if (has_open_nucleus && settings->logprobs_mode == TOMBOLA_LOGPROBS_PROCESSED)
     settings->logprobs_mode = TOMBOLA_LOGPROBS_RAW;
+  if (has_top_k && !has_open_nucleus) return test_case;
+  settings->entropy = false;
+  settings->kept_tokens = 0;
   return test_case;
 }
 

@@ -125,6 +125,8 @@ static void a_refusal_names_the_setting_and_changes_nothing(const tb_fixture *fi
       {"seed", "-2", " -10", "18446744073709551616", "1.5", ""},
       {"logprobs", "-2"},
       {"logprobs_mode", "cooked", "rawer", "1", ""},
+      {"entropy", "yes"},
+      {"kept_tokens", "-1", "1.5"},
       {"stop_tokens", "-1", "1;2"},
       {"stop_sequences", ";", "4194304"},
       {"min_tokens", "-1"},

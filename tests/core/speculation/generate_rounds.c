@@ -65,6 +65,7 @@ static void add_state(maker *m, uint32_t row, const tb_id_source *source,
   if (tb_one_in(random, 5) && !m->states[row].trie) tb_random_reasoning(source, settings);
   tb_random_truncation(random, source->vocab_size, settings);
   tb_random_report(random, source->vocab_size, settings);
+  if (m->rounds.step.sparse_count) tb_avoid_raw_entropy(settings);
   choose_rule(random, source->vocab_size, settings);
 }
 

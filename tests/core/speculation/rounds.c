@@ -37,12 +37,7 @@ tombola_results tb_round_results_for(const tombola_step *step, tb_test_arena *ar
 
 static bool slot_agrees(const tb_answer *expected, int32_t origin, const tombola_results *results,
                         size_t slot) {
-  const tb_answer actual = {.token = results->tokens[slot],
-                            .logprob = results->logprobs[slot],
-                            .rank = results->ranks[slot],
-                            .top_count = results->top_counts[slot],
-                            .top_tokens = results->top_tokens + slot * results->top_stride,
-                            .top_logprobs = results->top_logprobs + slot * results->top_stride};
+  const tb_answer actual = tb_answer_in(results, slot);
   if (tb_answers_agree(expected, &actual) && results->origins[slot] == origin) return true;
   printf("  in slot %zu, of origin %d for %d\n", slot % results->token_stride,
          results->origins[slot], origin);
@@ -51,7 +46,7 @@ static bool slot_agrees(const tb_answer *expected, int32_t origin, const tombola
 
 bool tb_round_agrees(const tb_round_answer *expected, const tombola_results *results,
                      uint32_t row) {
-  static const tb_answer unused = {.token = -1, .logprob = NAN};
+  static const tb_answer unused = TB_NO_ANSWER;
   const tb_answer actual = {.status = results->statuses[row],
                             .error = results->errors[row],
                             .finish = results->finishes[row]};

@@ -124,6 +124,8 @@ bool tb_draft_case(const tb_stand *at, uint32_t offset, uint32_t draft_row, tb_t
   if (given.draft_unconstrained || draft_row >= dense) lift_settings(test_case);
   tombola_settings *settings = &test_case->settings;
   settings->logprobs = -1;
+  settings->entropy = false;
+  settings->kept_tokens = 0;
   if (draft_row >= dense)
     return read_probabilities(&step->draft_probabilities[draft_row - dense], logits, cause);
   read_dense(&step->draft_logits, draft_row * tb_draft_stride(step), tb_draft_vocab_size(step),

@@ -117,6 +117,13 @@ def long_round(size: Size) -> Script:
     return Script([add], steps, undo=[Truncate(0, 0)])
 
 
+def continuation(size: Size) -> Script:
+    tokens = size.ids % CODES
+    step = {"logits": many_rows(len(tokens)), "sequences": 0, "kinds": [Kind.SCORE_CONTINUATION]}
+    steps = [step | {"score_tokens": [tokens], "token_stride": len(tokens)}] * 3
+    return Script([Add(0, seeded(frequency_penalty=0.1, logprobs_mode="tempered"))], steps)
+
+
 def under_trie(size: Size) -> Script:
     steps = [{"logits": row, "sequences": 0} for row in many_rows(ITEM_LENGTH)]
     return Script([Add(0, seeded(), trie=TRIE)], steps, catalog=size.catalog)
@@ -244,6 +251,11 @@ FEATURES: dict[str, Callable[[Size], Script]] = {
     "Top-10,000 processed logprobs": lambda s: draws(
         s.rows, parts={"top_stride": s.entries}, logprobs=s.entries, logprobs_mode="processed"
     ),
+    "Tempered logprobs, with the entropy": lambda s: draws(
+        s.rows, temperature=0.8, logprobs=0, logprobs_mode="tempered", entropy=True
+    ),
+    "The kept set of top-p": lambda s: draws(s.rows, top_p=0.9, kept_tokens=128),
+    "A continuation of 10,000 over 2,048, penalised": continuation,
     "Scores of 10,000 tokens": lambda s: draws(
         s.rows, [s.ids], parts={"kinds": [Kind.SCORE], "score_tokens": [s.ids]}
     ),

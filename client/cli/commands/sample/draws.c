@@ -59,7 +59,7 @@ static tb_exit count_rows(tb_setup *setup, token_counts *work) {
     const tb_row_label place = {"row", row};
     TB_OR_EXIT(count_row(setup, row, work));
     if (setup->results->tokens[0] < 0) {
-      tb_report_draw(setup, place, setup->results, 0, NULL);
+      tb_report_draw(setup, place, 0, NULL);
     } else if (setup->arguments->json) {
       print_counts(setup, place, work->counts);
     } else {
@@ -70,7 +70,7 @@ static tb_exit count_rows(tb_setup *setup, token_counts *work) {
 }
 
 tb_exit tb_count_draws(tb_setup *setup) {
-  tb_drop_logprobs(setup);
+  tb_drop_reports(setup);
   token_counts *work =
       tb_must(calloc(1, sizeof *work + setup->file.vocab_size * sizeof *work->counts));
   const uint32_t fitting = BATCH_LOGITS / setup->file.vocab_size;

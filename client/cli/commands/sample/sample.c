@@ -15,7 +15,7 @@ static tb_exit sample_batch(tb_setup *setup, uint32_t first, uint32_t count) {
   TB_OR_EXIT(tb_setup_run(setup, &step));
   for (uint32_t i = 0; i < count; i++) {
     json_t *text = tb_json_token_text(setup, setup->results->tokens[i]);
-    tb_report_draw(setup, (tb_row_label){"row", first + i}, setup->results, i, text);
+    tb_report_draw(setup, (tb_row_label){"row", first + i}, i, text);
   }
   return ferror(stdout) ? TB_EXIT_FAILED : TB_EXIT_OK;
 }

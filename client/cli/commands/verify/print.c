@@ -44,11 +44,11 @@ static void print_json_round(const tb_verification *self) {
   for (uint32_t i = 0; i < tokens.count; i++) {
     json_t *text = tb_json_token_text(setup, tokens.ids[i]), *entry = tb_must(json_object());
     tb_json_append(texts, text ? text : json_null());
-    if (setup->settings.logprobs >= 0) tb_json_add_logprobs(setup, results, i, entry);
+    tb_json_add_reports(setup, i, entry);
     tb_json_append(logprobs, entry);
   }
   if (setup->arguments->tokenizer) tb_json_set(line, "texts", json_incref(texts));
-  if (setup->settings.logprobs >= 0) tb_json_set(line, "logprobs", json_incref(logprobs));
+  if (tb_has_reports(setup)) tb_json_set(line, "logprobs", json_incref(logprobs));
   json_decref(texts);
   json_decref(logprobs);
   tb_json_add_finish(results, 0, line);
@@ -61,17 +61,12 @@ static void print_plain_round(const tb_verification *self) {
   printf("%s accepts %" PRIu32 " of the drafts [%s]", rule_name(self->setup), *results->accepted,
          spell(self->rounds.drafts->tokens, text));
   tb_report_finish(results, 0);
-  /* Each token prints as a row of its own, which has not finished. */
-  tombola_results slots = *results;
-  slots.finishes = (tombola_finish[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_FINISH_RUNNING};
-  slots.statuses = (tombola_status[TOMBOLA_MAX_DRAFTS + 1]){TOMBOLA_OK};
-  slots.endings = (tombola_endings[TOMBOLA_MAX_DRAFTS + 1]){0};
   for (uint32_t i = 0; i < *results->token_counts; i++) {
     const int32_t origin = results->origins[i];
     const int32_t last = i ? results->origins[i - 1] : -1;
     const tb_row_label place = origin < 0 ? (tb_row_label){"target row", (uint32_t)(last + 1)}
                                           : (tb_row_label){"draft", (uint32_t)origin};
-    tb_report_draw(self->setup, place, &slots, i, NULL);
+    tb_report_slot(self->setup, place, i);
   }
 }
 

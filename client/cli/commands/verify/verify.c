@@ -74,7 +74,7 @@ static tb_exit run(tb_verification *self) {
   if (setup->arguments->verify.draft) TB_OR_EXIT(open_drafter(self));
   TB_OR_EXIT(count_drafts(self));
   tb_report_seed(setup);
-  if (draws) tb_drop_logprobs(setup);
+  if (draws) tb_drop_reports(setup);
   tb_verification_start(self, draws ? draws : 1);
   return (draws ? tb_print_round_counts : tb_print_round)(self);
 }
