@@ -17,6 +17,7 @@ c_test(
     name = "transformers_test",
     data = [
         "gpt2.npy",
+        "stages.jsonl",
         "transformers.jsonl",
     ],
     linkopts = ["-lm"],

@@ -1,4 +1,5 @@
-/* Tombola's processed distribution against transformers', on real logits and on every back end. */
+/* Tombola's processed distribution against transformers' and SGLang's, on real logits and on every
+ * back end. */
 #include <jansson.h>
 #include <math.h>
 #include <stdio.h>
@@ -59,7 +60,7 @@ static uint32_t crc32_add(uint32_t crc, uint32_t word) {
 /* The accuracy that Tombola promises for a logprob. NaN fails. */
 static void assert_close(double ours, double theirs, int line) {
   if (fabs(ours - theirs) <= 1e-5 + 1e-6 * fabs(theirs)) return;
-  fail_msg("answer %d: logprob %.7f, but transformers has %.7f", line, ours, theirs);
+  fail_msg("answer %d: logprob %.7f, but the engine has %.7f", line, ours, theirs);
 }
 
 static void compare(const float *logprobs, uint32_t vocab_size, const json_t *answer, int line) {
@@ -72,7 +73,7 @@ static void compare(const float *logprobs, uint32_t vocab_size, const json_t *an
     sum += logprobs[token];
   }
   if (kept != number_at(answer, "kept") || crc != number_at(answer, "kept_crc32")) {
-    fail_msg("answer %d: our %u kept tokens are not transformers' %.0f", line, kept,
+    fail_msg("answer %d: our %u kept tokens are not the engine's %.0f", line, kept,
              number_at(answer, "kept"));
   }
   assert_close(sum / kept, number_at(answer, "mean_logprob"), line);
@@ -86,8 +87,9 @@ static void compare(const float *logprobs, uint32_t vocab_size, const json_t *an
   }
 }
 
-static void compare_all(tombola *handle, const tb_logits_file *file) {
-  FILE *answers = fopen("tests/data/transformers.jsonl", "r");
+static void compare_all(tombola *handle, const tb_logits_file *file, const char *path) {
+  print_message("%s\n", path);
+  FILE *answers = fopen(path, "r");
   assert_non_null(answers);
   float *logprobs = test_calloc(file->vocab_size, sizeof *logprobs);
   int line = 0;
@@ -110,7 +112,8 @@ static void kept_sets_and_probabilities_agree(void **state) {
   assert_int_equal(opened, TOMBOLA_OK);
   tb_logits_file file;
   assert_int_equal(tb_logits_file_open("tests/data/gpt2.npy", NULL, &file, NULL), TOMBOLA_OK);
-  compare_all(handle, &file);
+  compare_all(handle, &file, "tests/data/transformers.jsonl");
+  compare_all(handle, &file, "tests/data/stages.jsonl");
   tb_logits_file_close(&file);
   tombola_close(handle);
 }

@@ -1,6 +1,6 @@
 """Records gpt2's logits along the path that the README's first command takes.
 
-Rewrites all of tests/data but the searches. Needs torch, transformers and numpy.
+Rewrites all of tests/data but the stages and the searches. Needs torch, transformers and numpy.
 """
 
 import argparse
