@@ -1,14 +1,14 @@
 /* Requests have the part of --max-memory that is free of counted memory, which is at least a
  * quarter. The budgets take three quarters of that, and the rest is for requests that come without
  * a reservation or outgrow it. On top, gRPC's quota has half of --max-memory for what every call
- * costs while it waits: a quarter for the windows, and a quarter for gRPC's own state. */
+ * costs while it waits: its window, and about CALL_BYTES of gRPC's own state. */
 #include "server/admission.h"
 
 #include "core/base/clock.h"
 #include "core/base/memory.h"
 
 #define SECOND INT64_C(1000000000)
-enum { SMALLEST_WINDOW = 1 << 10, LARGEST_WINDOW = 4 << 20 };
+enum { SMALLEST_WINDOW = 1 << 10, LARGEST_WINDOW = 4 << 20, CALL_BYTES = 16 << 10 };
 
 static const struct {
   unsigned divisor; /* of the free memory */
@@ -29,8 +29,9 @@ void tb_admission_open(tb_admission *admission, const tb_limits *limits) {
   tb_admission_update(admission);
 }
 
+/* Requests that outgrow the window need more updates of it, so it is as large as fits. */
 int tb_stream_window(const tb_limits *limits) {
-  const uint64_t window = limits->memory_bytes / 4 / limits->streams;
+  const int64_t window = (int64_t)(limits->memory_bytes / 2 / limits->streams) - CALL_BYTES;
   if (window < SMALLEST_WINDOW) return SMALLEST_WINDOW;
   return window < LARGEST_WINDOW ? (int)window : LARGEST_WINDOW;
 }

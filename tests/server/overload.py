@@ -61,6 +61,7 @@ def costly():
                 stream.requests.put(step)
             if step:
                 server.await_metric("request_bytes_total", COSTLY_CLIENTS * step.ByteSize())
+            time.sleep(1)  # while this process is still packing the next requests
             cells = [latency(server, flags) for flags in NEIGHBOURS.values()]
             assert not step or server.metrics()["long_steps"], "the costly clients ended too soon"
             for stream in streams:
@@ -69,7 +70,7 @@ def costly():
 
 
 def bursts():
-    print("| `--max-memory` | Calls | Failed | Seconds | Peak resident (MiB) | Over the limit |")
+    print("| `--max-memory` | Calls | Failed | Seconds | Peak resident (MiB) | Times the limit |")
     print("|---|---|--:|--:|--:|--:|")
     for memory, method in itertools.product((256, 512, 4096), ("Sample", "Decode")):
         with serving(f"--max-memory={memory}MiB") as server:
