@@ -25,7 +25,7 @@ typedef struct tb_bulk {
   size_t rows, row_bytes, stride_bytes;
 } tb_bulk;
 
-/* Long rows are sent from the caller's own memory. This counts those that gRPC may still read. */
+/* Long rows are lent to gRPC, not copied. This counts the rows that gRPC may still read. */
 typedef atomic_size_t tb_loans;
 
 tombola_status tb_pack(const ProtobufCMessage *message, grpc_byte_buffer **buffer,

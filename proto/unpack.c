@@ -170,15 +170,15 @@ static size_t budget_for(size_t bytes) {
   return scaled < most ? scaled : most;
 }
 
-static void *spend(void *context, size_t bytes) {
-  budget *funds = context;
-  if (bytes > funds->left) {
-    funds->status = TOMBOLA_LIMIT_EXCEEDED;
+static void *allocate_within_budget(void *context, size_t bytes) {
+  budget *allowed = context;
+  if (bytes > allowed->left) {
+    allowed->status = TOMBOLA_LIMIT_EXCEEDED;
     return NULL;
   }
-  funds->left -= bytes;
-  void *memory = tb_arena_take(funds->arena, bytes, 1);
-  if (!memory) funds->status = TOMBOLA_OUT_OF_MEMORY;
+  allowed->left -= bytes;
+  void *memory = tb_arena_take(allowed->arena, bytes, 1);
+  if (!memory) allowed->status = TOMBOLA_OUT_OF_MEMORY;
   return memory;
 }
 
@@ -189,13 +189,13 @@ tombola_status tb_unpack_flat(const ProtobufCMessageDescriptor *type, const uint
                               tombola_error *error) {
   const grpc_slice whole = grpc_slice_from_static_buffer(data, bytes);
   TB_TRY(check_fields(type, (cursor){&whole, 0, bytes}, error));
-  budget funds = {.arena = arena, .left = budget_for(bytes)};
-  ProtobufCAllocator allocator = {.alloc = spend, .free = leave_to_arena, .allocator_data = &funds};
+  budget allowed = {.arena = arena, .left = budget_for(bytes)};
+  ProtobufCAllocator allocator = {.alloc = allocate_within_budget, .free = leave_to_arena, .allocator_data = &allowed};
   *message = protobuf_c_message_unpack(type, &allocator, bytes, data);
   if (*message) return TOMBOLA_OK;
-  if (funds.status == TOMBOLA_OUT_OF_MEMORY) return TB_NO_MEMORY(error);
-  if (funds.status)
-    return TB_FAIL(error, funds.status, "a %s of %zu bytes unpacks to over the limit of %zu",
+  if (allowed.status == TOMBOLA_OUT_OF_MEMORY) return TB_NO_MEMORY(error);
+  if (allowed.status)
+    return TB_FAIL(error, allowed.status, "a %s of %zu bytes unpacks to over the limit of %zu",
                    type->short_name, bytes, budget_for(bytes));
   return TB_INVALID(error, "malformed %s: a field does not match its type", type->short_name);
 }

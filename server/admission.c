@@ -11,9 +11,9 @@
 enum { SMALLEST_WINDOW = 1 << 10, LARGEST_WINDOW = 4 << 20, CALL_BYTES = 16 << 10 };
 
 static const struct {
-  unsigned divisor; /* of the free memory */
-  int64_t patience; /* with a client that has a reservation and does not send */
-} rules[TB_BUDGETS] = {[TB_STREAM_BUDGET] = {4, 5 * SECOND},
+  unsigned divisor; /* the budget is the free memory divided by this */
+  int64_t expiry; /* of a reservation whose client does not send */
+} budget_rules[TB_BUDGETS] = {[TB_STREAM_BUDGET] = {4, 5 * SECOND},
                        [TB_SAMPLE_BUDGET] = {8, SECOND}, /* small requests wait in this one too */
                        [TB_FIRST_BUDGET] = {8, SECOND / 10},
                        [TB_LONG_BUDGET] = {4, 5 * SECOND}};
@@ -47,7 +47,7 @@ static uint64_t full_guess(const tb_admission *admission) {
 /* An empty budget takes a request of any size, or that request would wait for ever. */
 static bool fits(const tb_admission *admission, tb_budget_kind kind, uint64_t bytes) {
   const uint64_t reserved = admission->budgets[kind].reserved;
-  return !reserved || reserved + bytes <= admission->free_bytes / rules[kind].divisor;
+  return !reserved || reserved + bytes <= admission->free_bytes / budget_rules[kind].divisor;
 }
 
 static void drop(tb_admission *admission, tb_reservation *reservation) {
@@ -72,7 +72,7 @@ static void grant(tb_admission *admission, tb_budget_kind kind) {
     if (!fits(admission, kind, next->bytes)) return;
     drop(admission, next);
     next->state = TB_AWAITS_REQUEST;
-    next->expires_at = tb_now_ns() + rules[kind].patience;
+    next->expires_at = tb_now_ns() + budget_rules[kind].expiry;
     budget->reserved += next->bytes;
     TAILQ_INSERT_TAIL(&budget->awaiting_request, next, link);
     tb_wake(next->waiter);

@@ -16,8 +16,8 @@
 /* Reservations wait only for others of the same budget. */
 typedef enum tb_budget_kind {
   TB_STREAM_BUDGET, /* a stream announced the size, or is expected to repeat its last */
-  TB_SAMPLE_BUDGET, /* nothing tells the size of a Sample call's request */
-  TB_FIRST_BUDGET,  /* nor that of another call's first, and a new stream may stay idle */
+  TB_SAMPLE_BUDGET, /* Sample requests, whose size is a guess */
+  TB_FIRST_BUDGET,  /* the first request of other calls: a guess too, and it may never come */
   TB_LONG_BUDGET,   /* requests of long steps, which may be held for seconds */
   TB_BUDGETS
 } tb_budget_kind;
@@ -48,7 +48,7 @@ typedef struct tb_admission {
 
 void tb_admission_open(tb_admission *admission, const tb_limits *limits);
 
-/* For each tick. Follows the free memory, and ends the reservations of clients that do not send. */
+/* The monitor calls this. It follows the free memory, and ends the reservations of clients that do not send. */
 void tb_admission_update(tb_admission *admission);
 
 /* The bytes that a client may send on a call that is not being read. */

@@ -46,7 +46,7 @@ void tb_call_start(tb_call *call, const grpc_op *own, tb_resume *resume) {
 /* ---- Ending -------------------------------------------------------------------------------- */
 
 /* Stops counting the call against --max-streams. */
-static void dismiss(tb_call *call) {
+static void release_stream_slot(tb_call *call) {
   if (!call->admitted) return;
   call->admitted = false;
   call->service->calls.admitted[tb_is_probe(call)]--;
@@ -66,7 +66,7 @@ static void end_batch(tb_call *call, tb_workspace *workspace) {
   const bool was_cut = call->code == GRPC_STATUS_CANCELLED || call->code == GRPC_STATUS_UNAVAILABLE;
   tb_call_log(call, was_cut ? TB_LOG_INFO : TB_LOG_DEBUG, "a call ended", "code",
               tb_code_name(call->code), NULL);
-  dismiss(call);
+  release_stream_slot(call);
   tb_call_drop_reply(call);
   grpc_slice_unref(call->details);
   grpc_call_unref(call->waiter.call);
@@ -87,12 +87,12 @@ static void send_status(tb_call *call, grpc_status_code code, const char *messag
   tb_call_start(call, &status, on_status_sent);
 }
 
-/* A client that has seen the end must be able to open another call at once, so this one is
- * dismissed first. A call with a reply is not, since its client may never read that. */
+/* A client that has seen the end must be able to open another call at once, so this one frees
+ * its slot first. A call with a reply keeps it, since its client may never read that reply. */
 void tb_call_finish(tb_call *call, tb_workspace *workspace, grpc_status_code code,
                     const char *message) {
   tb_stream_state_free(workspace, &call->stream);
-  if (!call->stream.reply) dismiss(call);
+  if (!call->stream.reply) release_stream_slot(call);
   send_status(call, code, message);
 }
 

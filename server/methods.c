@@ -36,10 +36,10 @@ static tombola_status check_cost(tb_workspace *workspace, tb_stream_state *strea
   return tb_defer_if_long(workspace, stream, request, cost.nanoseconds, error);
 }
 
-/* Keeps the first limit that a change or a row ran into, for the log. */
-static void note_limit(tb_stream_state *stream, tombola_status status, const char *message,
+/* The log gets one failure of a step's changes and rows: the first limit, or else the last. */
+static void note_failure(tb_stream_state *stream, tombola_status status, const char *message,
                        tombola_error *error) {
-  if (tb_is_over_a_limit(status) && !stream->refusal)
+  if (tb_is_failure(status) && !tb_is_over_a_limit(stream->refusal))
     stream->refusal = TB_FAIL(error, status, "%s", message);
 }
 
@@ -57,10 +57,10 @@ static tombola_status run(tb_workspace *workspace, tb_stream_state *stream, tb_r
   tb_exit_if_device_failed(status, error->message);
   if (status) return status;
   for (uint32_t i = 0; i < request->step.change_count; i++)
-    note_limit(stream, outcome->changes[i].status, outcome->changes[i].message, error);
+    note_failure(stream, outcome->changes[i].status, outcome->changes[i].message, error);
   for (uint32_t i = 0; i < request->step.row_count; i++) {
     tb_exit_if_device_failed(outcome->rows[i].status, outcome->rows[i].message);
-    note_limit(stream, outcome->rows[i].status, outcome->rows[i].message, error);
+    note_failure(stream, outcome->rows[i].status, outcome->rows[i].message, error);
   }
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
   TB_TRY(TB_CHECK_CANCELLED(&stream->cancellation, error));

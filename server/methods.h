@@ -18,7 +18,7 @@ typedef struct tb_stream_state {
   /* The request under way. The caller of a method owns both messages, and clears all four. */
   grpc_byte_buffer *request, *reply;
   void *unpacked;         /* see TB_DEFERRED */
-  tombola_status refusal; /* for the log: the reply says that something was refused */
+  tombola_status refusal; /* for the log: what the reply says has failed */
 } tb_stream_state;
 
 void tb_stream_state_free(tb_workspace *workspace, tb_stream_state *stream);
@@ -34,13 +34,10 @@ typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_stream_stat
 #define TB_DENIED ((tombola_status)111)
 #define TB_DEFERRED ((tombola_status)112)
 
-/* Comes before work that should take so long. Returns TB_DEFERRED if it is not for this thread. */
+/* Call this before work that is estimated at `nanoseconds`. It returns TB_DEFERRED if the work is
+ * long and this thread is for short steps. */
 tombola_status tb_defer_if_long(const tb_workspace *workspace, tb_stream_state *stream,
                                 void *unpacked, uint64_t nanoseconds, tombola_error *error);
-
-static inline bool tb_is_over_a_limit(tombola_status status) {
-  return status == TOMBOLA_LIMIT_EXCEEDED || status == TOMBOLA_OUT_OF_MEMORY;
-}
 
 typedef enum tb_method_shape {
   TB_UNARY,

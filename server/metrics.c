@@ -102,8 +102,8 @@ static void print_histogram(FILE *out, const char *name, const char *help,
 }
 
 static void print_failures(const tb_metrics *metrics, FILE *out) {
-  static const char *const scopes[TB_SCOPES] = {"step", "change", "row"};
-  introduce(out, "errors_total", "counter", "Steps, changes and rows that failed.");
+  static const char *const scopes[TB_SCOPES] = {"step", "change", "row", "region"};
+  introduce(out, "errors_total", "counter", "Steps, changes, rows and regions that failed.");
   for (int scope = 0; scope < TB_SCOPES; scope++)
     for (int status = 0; status < TB_STATUSES; status++)
       if (metrics->errors[scope][status] || status == TOMBOLA_INVALID_ARGUMENT)

@@ -30,7 +30,7 @@
 typedef enum tb_metric { TB_METRICS(TB_METRIC_CONSTANT) TB_METRIC_COUNT } tb_metric;
 
 /* What a failure was confined to. */
-typedef enum tb_scope { TB_SCOPE_STEP, TB_SCOPE_CHANGE, TB_SCOPE_ROW, TB_SCOPES } tb_scope;
+typedef enum { TB_SCOPE_STEP, TB_SCOPE_CHANGE, TB_SCOPE_ROW, TB_SCOPE_REGION, TB_SCOPES } tb_scope;
 
 enum { TB_STATUSES = 16, TB_CALL_CODES = GRPC_STATUS_UNAUTHENTICATED + 1, TB_BUCKETS = 25 };
 

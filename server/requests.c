@@ -1,4 +1,4 @@
-/* The way of each request through its call: reserve memory if it may be large, read it, run its
+/* The path of each request through its call: reserve memory if it may be large, read it, run its
  * method here or in the queue of long steps, and then reply or end the call. */
 #include <inttypes.h>
 

@@ -11,7 +11,7 @@
 #include "server/exporter.h"
 #include "server/workers.h"
 
-enum { FAILED_START_PATIENCE_MS = 5000 };
+enum { FAILED_START_STOP_MS = 5000 };
 
 struct tb_server {
   tb_waiter closing; /* first, so that it can be cast to the server */
@@ -112,7 +112,7 @@ tombola_status tb_server_start(const tb_server_options *options, tb_server_addre
   grpc_server_start(self->handle);
   tb_accept_calls(&self->acceptor);
   if (status)
-    tb_server_stop(self, FAILED_START_PATIENCE_MS);
+    tb_server_stop(self, FAILED_START_STOP_MS);
   else
     *server = self;
   return status;
@@ -149,12 +149,12 @@ static void on_closed(tb_waiter *waiter, tb_workspace *workspace, bool succeeded
   ((tb_server *)waiter)->is_closed = true;
 }
 
-bool tb_server_stop(tb_server *server, uint32_t patience_ms) {
+bool tb_server_stop(tb_server *server, uint32_t timeout_ms) {
   tb_exporter_stop(server->exporter);
   grpc_server_shutdown_and_notify(server->handle, tb_workers_queue(server->service.workers),
                                   tb_then(&server->closing, on_closed));
   grpc_server_cancel_all_calls(server->handle);
-  const gpr_timespec deadline = tb_deadline_in(patience_ms);
+  const gpr_timespec deadline = tb_deadline_in(timeout_ms);
   while (!server->is_closed || !server->acceptor.done ||
          !tb_calls_are_over(&server->service.calls)) {
     if (gpr_time_cmp(gpr_now(GPR_CLOCK_MONOTONIC), deadline) > 0) return false;

@@ -36,8 +36,8 @@ bool tb_server_drain(tb_server *server);
 enum { TB_DRAIN_TICK_MS = 200 };
 
 /* Stops listening, cancels all calls and frees the server. gRPC never abandons a write to a client
- * that has stopped reading its socket. So after `patience_ms` this gives up and returns false, with
+ * that has stopped reading its socket. So after `timeout_ms` this gives up and returns false, with
  * threads still running: the process should then _exit. */
-bool tb_server_stop(tb_server *server, uint32_t patience_ms);
+bool tb_server_stop(tb_server *server, uint32_t timeout_ms);
 
 #endif

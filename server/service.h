@@ -10,7 +10,7 @@
 
 typedef enum tb_phase {
   TB_SERVING,
-  TB_LEAVING, /* health says no, and all else goes on */
+  TB_LEAVING, /* health checks fail, and everything is still served */
   TB_DRAINING /* calls are refused, and streams end between steps */
 } tb_phase;
 
@@ -35,6 +35,10 @@ typedef struct tb_service {
   tb_number last_region_id;
   tb_metrics metrics; /* shared by all threads, so changed only with ++ and += */
 } tb_service;
+
+static inline bool tb_is_over_a_limit(tombola_status status) {
+  return status == TOMBOLA_LIMIT_EXCEEDED || status == TOMBOLA_OUT_OF_MEMORY;
+}
 
 /* The limit on the counted heap. The last quarter of --max-memory is kept for requests. */
 static inline uint64_t tb_counted_memory_limit(const tb_limits *limits) {

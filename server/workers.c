@@ -15,14 +15,14 @@ enum { LONG_STEP_NICENESS = 10 };
 
 typedef struct worker {
   tb_workspace workspace;
-  tb_workers *team;
+  tb_workers *workers;
   pthread_t thread;
-  tb_number event;     /* odd while it works on one */
-  uint64_t seen_event; /* by the monitor */
+  tb_number event;     /* rises as it starts and ends each event, so it is odd during one */
+  uint64_t seen_event; /* `event` at the monitor's last look */
   struct worker *older;
 } worker;
 
-/* Only the monitor adds workers, and none leaves before the team stops. */
+/* Only the monitor adds workers, and none leaves before all stop. */
 struct tb_workers {
   tb_service *service;
   grpc_completion_queue *queue;
@@ -38,19 +38,19 @@ struct tb_workers {
   atomic_bool stopping;
 };
 
-/* Once stuck workers have made the team grow, a sleeper keeps no memory at all. */
+/* Stuck workers can leave many more threads than --threads. Those sleep with no memory at all. */
 static void sleep_while_spare(worker *self) {
-  tb_workers *team = self->team;
-  if (team->awake <= team->wanted) return;
-  if (tb_workspace_is_swollen(&self->workspace)) tb_workspace_shrink(&self->workspace);
-  if (team->count - team->awake > team->service->options.threads)
+  tb_workers *workers = self->workers;
+  if (workers->awake <= workers->wanted) return;
+  if (tb_workspace_is_oversized(&self->workspace)) tb_workspace_shrink(&self->workspace);
+  if (workers->count - workers->awake > workers->service->options.threads)
     tb_workspace_free(&self->workspace);
-  pthread_mutex_lock(&team->lock);
-  team->awake--;
-  while (team->awake >= team->wanted && !team->stopping)
-    pthread_cond_wait(&team->needed, &team->lock);
-  team->awake++;
-  pthread_mutex_unlock(&team->lock);
+  pthread_mutex_lock(&workers->lock);
+  workers->awake--;
+  while (workers->awake >= workers->wanted && !workers->stopping)
+    pthread_cond_wait(&workers->needed, &workers->lock);
+  workers->awake++;
+  pthread_mutex_unlock(&workers->lock);
 }
 
 static void *work(void *context) {
@@ -58,10 +58,10 @@ static void *work(void *context) {
   tb_workspace *workspace = &self->workspace;
   for (;;) {
     sleep_while_spare(self);
-    const gpr_timespec deadline = tb_workspace_is_swollen(workspace)
+    const gpr_timespec deadline = tb_workspace_is_oversized(workspace)
                                       ? tb_deadline_in(1000 * TB_IDLE_SECONDS)
                                       : gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    const grpc_event event = grpc_completion_queue_next(self->team->queue, deadline, NULL);
+    const grpc_event event = grpc_completion_queue_next(self->workers->queue, deadline, NULL);
     if (event.type == GRPC_QUEUE_SHUTDOWN) return NULL;
     if (event.type == GRPC_QUEUE_TIMEOUT) {
       tb_workspace_shrink(workspace);
@@ -86,7 +86,7 @@ static void *work_on_long_steps(void *context) {
     if (call) {
       tb_call_run_long_step(call, workspace);
       tb_workspace_reset(workspace);
-    } else if (tb_workspace_is_swollen(workspace)) {
+    } else if (tb_workspace_is_oversized(workspace)) {
       tb_workspace_shrink(workspace);
     }
   }
@@ -94,54 +94,54 @@ static void *work_on_long_steps(void *context) {
 }
 
 /* A worker for long steps opens its engine only when it gets one. */
-static tombola_status add_worker(tb_workers *team, bool is_long, tombola_error *error) {
+static tombola_status add_worker(tb_workers *workers, bool is_long, tombola_error *error) {
   worker *added = malloc(sizeof *added);
   if (!added) return TB_NO_MEMORY(error);
-  *added = (worker){{team->service, team->pools[is_long], .defers_long_steps = !is_long},
-                    team,
-                    .older = team->newest};
+  *added = (worker){{workers->service, workers->pools[is_long], .defers_long_steps = !is_long},
+                    workers,
+                    .older = workers->newest};
   tombola_status status = is_long ? TOMBOLA_OK : tb_workspace_prepare(&added->workspace, error);
-  pthread_mutex_lock(&team->lock);
+  pthread_mutex_lock(&workers->lock);
   if (!status && pthread_create(&added->thread, NULL, is_long ? work_on_long_steps : work, added))
     status = TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
-  team->count += !status && !is_long;
-  team->awake += !status && !is_long;
-  pthread_mutex_unlock(&team->lock);
+  workers->count += !status && !is_long;
+  workers->awake += !status && !is_long;
+  pthread_mutex_unlock(&workers->lock);
   if (status) {
     tb_workspace_free(&added->workspace);
     free(added);
   } else {
-    team->newest = added;
+    workers->newest = added;
   }
   return status;
 }
 
-static void wake_or_start_workers(tb_workers *team, uint32_t active_calls) {
+static void wake_or_start_workers(tb_workers *workers, uint32_t active_calls) {
   uint32_t stuck = 0;
-  for (worker *each = team->newest; each; each = each->older) {
+  for (worker *each = workers->newest; each; each = each->older) {
     const uint64_t event = each->event;
     stuck += event % 2 && event == each->seen_event;
     each->seen_event = event;
   }
-  team->stuck = stuck;
-  const uint32_t most = (uint32_t)team->service->options.threads;
+  workers->stuck = stuck;
+  const uint32_t most = (uint32_t)workers->service->options.threads;
   const uint32_t others = active_calls > stuck ? active_calls - stuck : 1;
-  pthread_mutex_lock(&team->lock);
-  team->wanted = stuck + (others < most ? others : most);
-  for (uint32_t i = team->awake; i < team->wanted; i++) pthread_cond_signal(&team->needed);
-  pthread_mutex_unlock(&team->lock);
-  /* If the system grants no more, calls wait for those that there are. */
-  while (team->count < team->wanted && !add_worker(team, false, NULL)) continue;
+  pthread_mutex_lock(&workers->lock);
+  workers->wanted = stuck + (others < most ? others : most);
+  for (uint32_t i = workers->awake; i < workers->wanted; i++) pthread_cond_signal(&workers->needed);
+  pthread_mutex_unlock(&workers->lock);
+  /* If the system grants no more threads, calls wait for the existing workers. */
+  while (workers->count < workers->wanted && !add_worker(workers, false, NULL)) continue;
 }
 
 static void *monitor(void *context) {
-  tb_workers *team = context;
-  tb_service *service = team->service;
+  tb_workers *workers = context;
+  tb_service *service = workers->service;
   uint32_t active_calls = 0;
-  for (uint64_t tick = 1; !team->stopping; tick++) {
+  for (uint64_t tick = 1; !workers->stopping; tick++) {
     nanosleep(&(struct timespec){.tv_nsec = TICK_NANOSECONDS}, NULL);
     if (tick % TICKS_BETWEEN_COUNTS == 0) active_calls = tb_calls_count_active(&service->calls);
-    wake_or_start_workers(team, active_calls);
+    wake_or_start_workers(workers, active_calls);
     tb_admission_update(&service->admission);
     if (tick % TICKS_IN_A_SECOND) continue;
     /* Clients that gRPC turns away reach none of the server's code, so this looks for causes. */
@@ -151,10 +151,10 @@ static void *monitor(void *context) {
   return NULL;
 }
 
-tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombola_error *error) {
-  tb_workers *team = *workers = malloc(sizeof *team);
-  if (!team) return TB_NO_MEMORY(error);
-  *team = (tb_workers){.service = service,
+tombola_status tb_workers_start(tb_service *service, tb_workers **out, tombola_error *error) {
+  tb_workers *workers = *out = malloc(sizeof *workers);
+  if (!workers) return TB_NO_MEMORY(error);
+  *workers = (tb_workers){.service = service,
                        .queue = grpc_completion_queue_create_for_next(NULL),
                        .lock = PTHREAD_MUTEX_INITIALIZER,
                        .needed = PTHREAD_COND_INITIALIZER,
@@ -163,13 +163,13 @@ tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombo
    * system's next tick, which is milliseconds away. */
   const uint32_t threads = (uint32_t)service->options.threads,
                  long_threads = threads - (threads > 1);
-  TB_TRY(tb_pool_create(threads, &team->pools[false], error));
-  TB_TRY(tb_pool_create(long_threads, &team->pools[true], error));
+  TB_TRY(tb_pool_create(threads, &workers->pools[false], error));
+  TB_TRY(tb_pool_create(long_threads, &workers->pools[true], error));
   for (uint32_t i = 0; i < threads + long_threads; i++)
-    TB_TRY(add_worker(team, i >= threads, error));
+    TB_TRY(add_worker(workers, i >= threads, error));
   service->resident_at_start = tb_resident_memory();
-  team->has_monitor = pthread_create(&team->monitor, NULL, monitor, team) == 0;
-  return team->has_monitor ? TOMBOLA_OK
+  workers->has_monitor = pthread_create(&workers->monitor, NULL, monitor, workers) == 0;
+  return workers->has_monitor ? TOMBOLA_OK
                            : TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
 }
 

@@ -19,7 +19,7 @@ void tb_workspace_free(tb_workspace *workspace) {
   tb_arena_free(&workspace->arena);
 }
 
-bool tb_workspace_is_swollen(const tb_workspace *workspace) {
+bool tb_workspace_is_oversized(const tb_workspace *workspace) {
   const size_t taken =
       tb_memory_taken_here() - workspace->taken_before + workspace->largest_message;
   return taken > MOST_KEPT_BYTES || taken > workspace->service->options.limits.memory_bytes / 16;
@@ -35,7 +35,7 @@ void tb_workspace_shrink(tb_workspace *workspace) {
 
 void tb_workspace_reset(tb_workspace *workspace) {
   tb_arena_reset(&workspace->arena);
-  if (tb_workspace_is_swollen(workspace) &&
+  if (tb_workspace_is_oversized(workspace) &&
       tb_memory_in_use() > workspace->service->options.limits.memory_bytes / 4)
     tb_workspace_shrink(workspace);
 }

@@ -1,6 +1,5 @@
-/* What one thread needs in order to answer requests. An engine and an arena keep the memory of
- * their largest step, so that a steady step allocates nothing; the thread gives it back when idle.
- */
+/* What one thread needs in order to answer requests. Its engine and arena keep the memory of their
+ * largest step, so that a steady step allocates nothing. The thread frees it when idle. */
 #ifndef TOMBOLA_SERVER_WORKSPACE_H
 #define TOMBOLA_SERVER_WORKSPACE_H
 
@@ -14,7 +13,8 @@ typedef struct tb_workspace {
   bool defers_long_steps;
   tb_engine *engine;
   tb_arena arena;
-  size_t largest_message, taken_before; /* in bytes, since it last shrank and until then */
+  size_t largest_message; /* bytes of a request and its reply, since the workspace last shrank */
+  size_t taken_before;    /* tb_memory_taken_here() when it last shrank */
   tb_metrics metrics;
 } tb_workspace;
 
@@ -22,12 +22,12 @@ typedef struct tb_workspace {
 tombola_status tb_workspace_prepare(tb_workspace *workspace, tombola_error *error);
 void tb_workspace_free(tb_workspace *workspace);
 
-/* Only the workspace's own thread may call these. A workspace that is swollen should shrink once it
+/* Only the workspace's own thread may call these. An oversized workspace should shrink once it
  * has been idle for TB_IDLE_SECONDS. */
 enum { TB_IDLE_SECONDS = 1 };
-bool tb_workspace_is_swollen(const tb_workspace *workspace);
+bool tb_workspace_is_oversized(const tb_workspace *workspace);
 void tb_workspace_shrink(tb_workspace *workspace);
-/* Follows each request. It shrinks a swollen workspace at once if memory is getting short. */
+/* Follows each request. It shrinks an oversized workspace at once if memory is getting short. */
 void tb_workspace_reset(tb_workspace *workspace);
 
 #endif

@@ -102,8 +102,8 @@ static grpc_arg authority_argument(const char *authority) {
 
 static grpc_channel *plain_channel(const char *authority, int socket) {
   const grpc_arg own = authority_argument(authority);
-  tb_argument_buffer room;
-  const grpc_channel_args arguments = tb_arguments_with(&tb_client_arguments, &own, 1, room);
+  tb_argument_buffer buffer;
+  const grpc_channel_args arguments = tb_arguments_with(&tb_client_arguments, &own, 1, buffer);
   grpc_channel_credentials *plain = grpc_insecure_credentials_create();
   grpc_channel *channel = grpc_channel_create_from_fd(authority, socket, plain, &arguments);
   grpc_channel_credentials_release(plain);
@@ -123,9 +123,9 @@ static grpc_channel *tls_channel(const tombola_options *options, const char *aut
       TB_INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS,
                           timeout_ms < INT_MAX ? (int)timeout_ms : INT_MAX - 1),
   };
-  tb_argument_buffer room;
+  tb_argument_buffer buffer;
   const grpc_channel_args arguments =
-      tb_arguments_with(&tb_client_arguments, own, sizeof own / sizeof *own, room);
+      tb_arguments_with(&tb_client_arguments, own, sizeof own / sizeof *own, buffer);
   char target[sizeof "ipv6:" + sizeof(tb_endpoint_name)];
   (void)snprintf(target, sizeof target, "ipv%d:%s", endpoint->address.ss_family == AF_INET ? 4 : 6,
                  tb_name_endpoint(endpoint, port).text);

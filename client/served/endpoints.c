@@ -50,16 +50,16 @@ static void note_failure(replica_list *all, tombola_status status, const tombola
 
 static tombola_status list_endpoints(replica_list *all, const char *text, const tb_address *address,
                                      tombola_error *error) {
-  replica *room = reallocarray(all->replicas, all->count + address->count, sizeof *room);
-  if (!room) return TB_NO_MEMORY(error);
-  all->replicas = room;
+  replica *grown = reallocarray(all->replicas, all->count + address->count, sizeof *grown);
+  if (!grown) return TB_NO_MEMORY(error);
+  all->replicas = grown;
   for (size_t i = 0; i < address->count; i++) {
     const char *endpoint =
         address->count == 1
             ? text
             : copy_text(&all->arena, tb_name_endpoint(&address->endpoints[i], address->port).text);
     if (!endpoint) return TB_NO_MEMORY(error);
-    room[all->count++] = (replica){.address = endpoint, .name = text};
+    grown[all->count++] = (replica){.address = endpoint, .name = text};
   }
   return TOMBOLA_OK;
 }

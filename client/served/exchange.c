@@ -28,10 +28,10 @@ tb_exchange tb_exchange_begin(tb_grpc_stream *stream, const char *method, uint32
   exchange.call = grpc_channel_create_call(connection->channel, NULL, GRPC_PROPAGATE_DEFAULTS,
                                            exchange.queue, grpc_slice_from_static_string(method),
                                            NULL, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-  const grpc_op greeting = {.op = GRPC_OP_SEND_INITIAL_METADATA,
+  const grpc_op opening = {.op = GRPC_OP_SEND_INITIAL_METADATA,
                             .data.send_initial_metadata = {.count = connection->header_count,
                                                            .metadata = connection->headers}};
-  run(&exchange, &greeting, 1);
+  run(&exchange, &opening, 1);
   return exchange;
 }
 

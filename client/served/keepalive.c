@@ -22,7 +22,7 @@ static void *visit_every_second(void *unused) {
     next.tv_sec++;
     pthread_cond_clockwait(&emptied, &lock, CLOCK_MONOTONIC, &next);
     for (tb_keepalive *each = LIST_FIRST(&entries); each; each = LIST_NEXT(each, link))
-      each->visit(each->context);
+      each->poll(each->context);
   }
   pthread_mutex_unlock(&lock);
   return unused;

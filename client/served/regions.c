@@ -68,13 +68,13 @@ static tombola_status ask(tb_side *side, const region_request *request, int file
 static tombola_status offer_handle(tb_buffers *buffers, bool is_event, tb_ipc_handle *handle,
                                    uint64_t *region, tombola_error *error) {
   tb_side *side = buffers->server;
-  Tombola__V1__CudaHandle offer = TOMBOLA__V1__CUDA_HANDLE__INIT;
-  offer.handle = (ProtobufCBinaryData){sizeof handle->bytes, handle->bytes};
-  offer.device_uuid = (ProtobufCBinaryData){TB_UUID_BYTES, buffers->device.uuid};
+  Tombola__V1__CudaHandle source = TOMBOLA__V1__CUDA_HANDLE__INIT;
+  source.handle = (ProtobufCBinaryData){sizeof handle->bytes, handle->bytes};
+  source.device_uuid = (ProtobufCBinaryData){TB_UUID_BYTES, buffers->device.uuid};
   region_request request = TOMBOLA__V1__REGION_REQUEST__INIT;
   request.action_case = is_event ? TOMBOLA__V1__REGION_REQUEST__ACTION_CUDA_EVENT
                                  : TOMBOLA__V1__REGION_REQUEST__ACTION_CUDA_MEMORY;
-  *(is_event ? &request.cuda_event : &request.cuda_memory) = &offer;
+  *(is_event ? &request.cuda_event : &request.cuda_memory) = &source;
   const bool was_open = side->is_open;
   const tombola_status status = ask(side, &request, TB_NO_FILE, region, error);
   if (was_open && side->is_in_doubt) *region = UNKNOWN_REGION;

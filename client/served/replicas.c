@@ -16,7 +16,7 @@
 #include "core/base/error.h"
 #include "proto/runtime.h"
 
-/* A step might end every stream that it is sent on. This keeps it from being retried for ever. */
+/* A step might break every stream that it is sent on, so it is not retried for ever. */
 enum { MOST_MOVES_WITHOUT_ANSWER = 3 };
 enum { FIRST_PAUSE_MS = 5, LONGEST_PAUSE_MS = 200 };
 

@@ -71,13 +71,13 @@ static tombola_status lay_out(tb_buffers *buffers, const tombola_step *step,
 }
 
 /* An inline step needs its copies only until it has been sent, so all share one buffer. */
-static tombola_status make_room(tb_staging *staging, tb_staging_slot *slot, size_t size,
-                                tb_handle_buffer *room, tombola_error *error) {
+static tombola_status reserve_copies(tb_staging *staging, tb_staging_slot *slot, size_t size,
+                                tb_handle_buffer *target, tombola_error *error) {
   tb_buffers *buffers = staging->buffers;
   if (buffers->transport == TOMBOLA_TRANSPORT_INLINE) {
     staging->pinned.kind = TB_BUFFER_PINNED;
     TB_TRY(tb_buffer_reserve(&buffers->device, &staging->pinned, size, error));
-    *room = (tb_handle_buffer){.memory = TOMBOLA_HOST, .block = staging->pinned};
+    *target = (tb_handle_buffer){.memory = TOMBOLA_HOST, .block = staging->pinned};
     return TOMBOLA_OK;
   }
   const size_t had = slot->copies ? slot->copies->block.size : 0, grown = had + had / 2;
@@ -90,7 +90,7 @@ static tombola_status make_room(tb_staging *staging, tb_staging_slot *slot, size
     if (grown <= size || tb_buffers_add(buffers, memory, grown, &slot->copies, NULL))
       TB_TRY(tb_buffers_add(buffers, memory, size, &slot->copies, error));
   }
-  *room = *slot->copies;
+  *target = *slot->copies;
   return TOMBOLA_OK;
 }
 
@@ -109,15 +109,15 @@ static tombola_status copy_rows(const tb_buffers *buffers, const tb_matrix *from
 static tombola_status copy_all(tb_staging *staging, tb_staging_slot *slot, const layout *plan,
                                tombola_step *step, tb_placement *placement, tombola_error *error) {
   if (!plan->size) return TOMBOLA_OK;
-  tb_handle_buffer room;
-  TB_TRY(make_room(staging, slot, plan->size, &room, error));
+  tb_handle_buffer target;
+  TB_TRY(reserve_copies(staging, slot, plan->size, &target, error));
   for (tb_matrix_kind kind = 0; kind < TB_MATRICES; kind++) {
     if (!plan->is_copied[kind]) continue;
     const tb_matrix matrix = tb_matrix_of(step, kind);
-    char *to = (char *)room.block.data + plan->offsets[kind];
-    TB_TRY(copy_rows(staging->buffers, &matrix, to, room.memory, step->cuda_stream, error));
-    tb_matrix_move(step, kind, to, room.memory, 0);
-    placement->places[kind] = (tb_region_place){room.region, plan->offsets[kind]};
+    char *to = (char *)target.block.data + plan->offsets[kind];
+    TB_TRY(copy_rows(staging->buffers, &matrix, to, target.memory, step->cuda_stream, error));
+    tb_matrix_move(step, kind, to, target.memory, 0);
+    placement->places[kind] = (tb_region_place){target.region, plan->offsets[kind]};
   }
   return TOMBOLA_OK;
 }

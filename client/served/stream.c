@@ -30,11 +30,11 @@ struct tb_grpc_stream {
   tb_keepalive keepalive;
   bool has_keepalive;
   pthread_mutex_t lock; /* guards all below */
-  uint64_t sent_at_visit;
+  uint64_t sent_at_last_poll;
 
   bool pending[OPERATIONS]; /* each is also its operation's tag */
   bool halted;              /* the call has ended or an operation failed; the status says why */
-  bool is_read_out;         /* no more replies will come */
+  bool replies_ended;         /* no more replies will come */
   grpc_metadata_array headers, trailers;
   grpc_status_code status;
   grpc_slice details;
@@ -59,7 +59,7 @@ static void start(tb_grpc_stream *stream, int kind, const grpc_op *operations, s
 
 /* It reads on after a failed send, since gRPC holds the status back behind any unread reply. */
 static void read_if_due(tb_grpc_stream *stream) {
-  if (stream->pending[RECEIVE] || stream->is_read_out || stream->arrived == stream->sent) return;
+  if (stream->pending[RECEIVE] || stream->replies_ended || stream->arrived == stream->sent) return;
   const grpc_op read = {.op = GRPC_OP_RECV_MESSAGE,
                         .data.recv_message.recv_message = &stream->incoming};
   start(stream, RECEIVE, &read, 1);
@@ -75,7 +75,7 @@ static bool pump(tb_grpc_stream *stream, gpr_timespec deadline) {
   if (stream->incoming)
     stream->replies[stream->arrived++ % TOMBOLA_MAX_IN_FLIGHT] = stream->incoming;
   else
-    stream->halted = stream->is_read_out = true;
+    stream->halted = stream->replies_ended = true;
   stream->incoming = NULL;
   read_if_due(stream);
   return true;
@@ -93,7 +93,7 @@ static bool await(tb_grpc_stream *stream, int kind, gpr_timespec deadline) {
  * parts of a request, which may be the caller's logits. */
 static void stop(tb_grpc_stream *stream) {
   if (!stream->call) return;
-  stream->halted = stream->is_read_out = true;
+  stream->halted = stream->replies_ended = true;
   grpc_call_cancel(stream->call, NULL);
   tb_connection_sever(&stream->connection);
   for (int kind = 0; kind < OPERATIONS; kind++)
@@ -253,16 +253,16 @@ tombola_status tb_grpc_stream_receive_newest(tb_grpc_stream *stream, uint32_t ti
 /* ---- Opening and closing ------------------------------------------------------------------- */
 
 /* A stream that is in use answers pings by itself. */
-static void visit(void *context) {
+static void poll_if_idle(void *context) {
   tb_grpc_stream *stream = context;
   if (pthread_mutex_trylock(&stream->lock)) return;
-  if (stream->sent == stream->sent_at_visit) pump(stream, gpr_inf_past(GPR_CLOCK_MONOTONIC));
-  stream->sent_at_visit = stream->sent;
+  if (stream->sent == stream->sent_at_last_poll) pump(stream, gpr_inf_past(GPR_CLOCK_MONOTONIC));
+  stream->sent_at_last_poll = stream->sent;
   pthread_mutex_unlock(&stream->lock);
 }
 
 static tombola_status start_keepalive(tb_grpc_stream *stream, tombola_error *error) {
-  stream->keepalive = (tb_keepalive){.visit = visit, .context = stream};
+  stream->keepalive = (tb_keepalive){.poll = poll_if_idle, .context = stream};
   TB_TRY(tb_keepalive_start(&stream->keepalive, error));
   stream->has_keepalive = true;
   return TOMBOLA_OK;
@@ -275,7 +275,7 @@ static void start_call(tb_grpc_stream *stream, const char *method) {
   stream->call = grpc_channel_create_call(stream->connection.channel, NULL, GRPC_PROPAGATE_DEFAULTS,
                                           stream->queue, grpc_slice_from_static_string(method),
                                           NULL, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-  const grpc_op greeting[] = {
+  const grpc_op opening[] = {
       {.op = GRPC_OP_SEND_INITIAL_METADATA,
        .data.send_initial_metadata = {.count = stream->connection.header_count,
                                       .metadata = stream->connection.headers}},
@@ -286,7 +286,7 @@ static void start_call(tb_grpc_stream *stream, const char *method) {
                           .data.recv_status_on_client = {.trailing_metadata = &stream->trailers,
                                                          .status = &stream->status,
                                                          .status_details = &stream->details}};
-  start(stream, HEADERS, greeting, 2);
+  start(stream, HEADERS, opening, 2);
   start(stream, STATUS, &ending, 1);
 }
 
@@ -323,13 +323,13 @@ static uint64_t max_message_in(const grpc_metadata_array *headers) {
   return UINT64_MAX;
 }
 
-static tombola_status await_greeting(tb_grpc_stream *stream, const tombola_options *options,
+static tombola_status await_headers(tb_grpc_stream *stream, const tombola_options *options,
                                      gpr_timespec deadline, uint32_t timeout_ms,
                                      tombola_error *error) {
-  bool greeted = false;
+  bool has_version = false;
   if (await(stream, HEADERS, deadline))
-    TB_TRY(tb_check_draw_version(&stream->headers, "server", &greeted, error));
-  if (greeted) {
+    TB_TRY(tb_check_draw_version(&stream->headers, "server", &has_version, error));
+  if (has_version) {
     stream->max_message = max_message_in(&stream->headers);
     return TOMBOLA_OK;
   }
@@ -355,7 +355,7 @@ tombola_status tb_grpc_stream_open(const tombola_options *options, const char *n
     return status;
   }
   start_call(opened, method);
-  status = await_greeting(opened, options, deadline, timeout_ms, error);
+  status = await_headers(opened, options, deadline, timeout_ms, error);
   if (!status) status = start_keepalive(opened, error);
   if (status)
     tb_grpc_stream_close(opened);

@@ -20,7 +20,7 @@ static tombola_status put(void *context, const char *name, tb_blob *blob, tombol
   tb_exchange exchange =
       tb_exchange_begin(*registry->stream, TB_PUT_TRIE_METHOD, registry->timeout_ms);
   tombola_status status = TOMBOLA_OK;
-  /* The other half of a request is ample for the name. */
+  /* A chunk takes half of --max-message at most, which leaves ample space for the name. */
   const uint64_t half = tb_grpc_stream_max_message(*registry->stream) / 2;
   const uint64_t chunk = half < CHUNK_BYTES ? half : CHUNK_BYTES;
   for (uint64_t sent = 0; !status && !exchange.halted && sent < blob->size; sent += chunk) {

@@ -1,7 +1,7 @@
-/* Any local user can connect to an abstract socket, so a connection counts only once it has said
- * the nonce, which went out over the stream itself. The first to do so is the only one.
+/* Any local user can connect to an abstract socket, so a connection is trusted only once it has
+ * sent the nonce, which the client got over its stream. Only the first such connection is served.
  *
- * The thread lets a release wait for a step without holding up any other stream. */
+ * Each registrar has its own thread, so a release can wait for a step without delaying others. */
 #include "server/regions/registrar.h"
 
 #include <errno.h>
@@ -20,12 +20,13 @@
 #include "server/host.h"
 #include "tombola/v1/service.pb-c.h"
 
-/* A stranger is a connection that has yet to say the nonce. A new one replaces the oldest, so
- * silent strangers cannot keep the client out. */
-enum { NONCE_BYTES = 16, MOST_STRANGERS = 4, BACKLOG = 16 };
-enum { STOP = 0, LISTENER = 1, STRANGERS = 2, WATCHED = STRANGERS + MOST_STRANGERS };
+/* A connection is unverified until it sends the nonce. A new one replaces the oldest, so silent
+ * connections cannot keep the client out. */
+enum { NONCE_BYTES = 16, MOST_UNVERIFIED = 4, BACKLOG = 16 };
+enum { STOP = 0, LISTENER = 1, UNVERIFIED = 2, WATCHED = UNVERIFIED + MOST_UNVERIFIED };
 
 struct tb_registrar {
+  tb_service *service;
   tb_region_table *table;
   uint8_t nonce[NONCE_BYTES];
   int stop;
@@ -48,7 +49,7 @@ static bool await_input(struct pollfd *watched, size_t count) {
   return !watched[STOP].revents;
 }
 
-static bool answer(int socket, tombola_status status, const tombola_error *error, uint64_t id) {
+static bool respond(int socket, tombola_status status, const tombola_error *error, uint64_t id) {
   Tombola__V1__Failure failure = TOMBOLA__V1__FAILURE__INIT;
   Tombola__V1__RegionResponse response = TOMBOLA__V1__REGION_RESPONSE__INIT;
   if (status) {
@@ -65,7 +66,7 @@ static bool answer(int socket, tombola_status status, const tombola_error *error
 
 /* ---- Finding the client -------------------------------------------------------------------- */
 
-static bool says_nonce(const tb_registrar *self, int socket) {
+static bool sends_nonce(const tb_registrar *self, int socket) {
   region_request *request = tb_side_receive(socket, &tombola__v1__region_request__descriptor, NULL);
   if (!request) return false;
   unsigned difference = request->action_case != TOMBOLA__V1__REGION_REQUEST__ACTION_NONCE ||
@@ -73,33 +74,33 @@ static bool says_nonce(const tb_registrar *self, int socket) {
   if (!difference) /* in constant time */
     for (size_t i = 0; i < NONCE_BYTES; i++) difference |= request->nonce.data[i] ^ self->nonce[i];
   protobuf_c_message_free_unpacked(&request->base, NULL);
-  return !difference && answer(socket, TOMBOLA_OK, NULL, 0);
+  return !difference && respond(socket, TOMBOLA_OK, NULL, 0);
 }
 
 /* TB_NO_FILE if the stream ends first, or the server is out of file descriptors. */
 static int await_client(tb_registrar *self) {
   struct pollfd watched[WATCHED] = {[STOP] = {.fd = self->stop},
                                     [LISTENER] = {.fd = self->listener}};
-  struct pollfd *strangers = watched + STRANGERS;
-  for (size_t i = 0; i < MOST_STRANGERS; i++) strangers[i].fd = TB_NO_FILE;
+  struct pollfd *unverified = watched + UNVERIFIED;
+  for (size_t i = 0; i < MOST_UNVERIFIED; i++) unverified[i].fd = TB_NO_FILE;
   int client = TB_NO_FILE;
   for (size_t accepted = 0; client == TB_NO_FILE && await_input(watched, WATCHED);) {
-    for (size_t i = 0; i < MOST_STRANGERS && client == TB_NO_FILE; i++) {
-      if (!strangers[i].revents) continue;
-      if (says_nonce(self, strangers[i].fd))
-        client = strangers[i].fd;
+    for (size_t i = 0; i < MOST_UNVERIFIED && client == TB_NO_FILE; i++) {
+      if (!unverified[i].revents) continue;
+      if (sends_nonce(self, unverified[i].fd))
+        client = unverified[i].fd;
       else
-        close(strangers[i].fd);
-      strangers[i].fd = TB_NO_FILE;
+        close(unverified[i].fd);
+      unverified[i].fd = TB_NO_FILE;
     }
     if (client != TB_NO_FILE || !watched[LISTENER].revents) continue;
-    int *oldest = &strangers[accepted++ % MOST_STRANGERS].fd;
+    int *oldest = &unverified[accepted++ % MOST_UNVERIFIED].fd;
     close_file(oldest);
     *oldest = accept4(self->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (*oldest < 0 && errno == EMFILE) (void)tb_lack_descriptors(NULL);
     if (*oldest < 0) break;
   }
-  for (size_t i = 0; i < MOST_STRANGERS; i++) close_file(&strangers[i].fd);
+  for (size_t i = 0; i < MOST_UNVERIFIED; i++) close_file(&unverified[i].fd);
   close_file(&self->listener);
   return client;
 }
@@ -112,10 +113,10 @@ static tombola_status add_handle(tb_region_table *table, tb_region_kind kind,
   if (sent->handle.len != TB_IPC_HANDLE_BYTES || sent->device_uuid.len != TB_UUID_BYTES)
     return TB_INVALID(error, "a CUDA handle has %d bytes, and its device_uuid %d",
                       TB_IPC_HANDLE_BYTES, TB_UUID_BYTES);
-  tb_region_offer offer = {.kind = kind};
-  memcpy(offer.handle.bytes, sent->handle.data, TB_IPC_HANDLE_BYTES);
-  memcpy(offer.uuid, sent->device_uuid.data, TB_UUID_BYTES);
-  return tb_region_add(table, &offer, id, error);
+  tb_region_source source = {.kind = kind};
+  memcpy(source.handle.bytes, sent->handle.data, TB_IPC_HANDLE_BYTES);
+  memcpy(source.uuid, sent->device_uuid.data, TB_UUID_BYTES);
+  return tb_region_add(table, &source, id, error);
 }
 
 static tombola_status act(tb_region_table *table, const region_request *request, int file,
@@ -124,7 +125,7 @@ static tombola_status act(tb_region_table *table, const region_request *request,
   if (file == TB_DROPPED_FILE) return tb_lack_descriptors(error);
   switch (request->action_case) {
     case TOMBOLA__V1__REGION_REQUEST__ACTION_SHARED_MEMORY:
-      return tb_region_add(table, &(tb_region_offer){TB_SHARED_MEMORY, .file = file}, id, error);
+      return tb_region_add(table, &(tb_region_source){TB_SHARED_MEMORY, .file = file}, id, error);
     case TOMBOLA__V1__REGION_REQUEST__ACTION_CUDA_MEMORY:
       return add_handle(table, TB_DEVICE_MEMORY, request->cuda_memory, id, error);
     case TOMBOLA__V1__REGION_REQUEST__ACTION_CUDA_EVENT:
@@ -137,17 +138,24 @@ static tombola_status act(tb_region_table *table, const region_request *request,
   }
 }
 
-static bool serve_request(tb_region_table *table, int client) {
+static void record_refusal(tb_service *service, tombola_status status, const char *cause) {
+  service->metrics.errors[TB_SCOPE_REGION][status]++;
+  tb_log_event(tb_is_over_a_limit(status) ? TB_LOG_WARNING : TB_LOG_INFO, "refused a region",
+               "status", tombola_status_name(status), "cause", cause);
+}
+
+static bool serve_request(tb_registrar *self, int client) {
   int file;
   region_request *request =
       tb_side_receive(client, &tombola__v1__region_request__descriptor, &file);
   if (!request) return false;
   tombola_error error;
   uint64_t id = 0;
-  const tombola_status status = act(table, request, file, &id, &error);
+  const tombola_status status = act(self->table, request, file, &id, &error);
+  if (status) record_refusal(self->service, status, error.message);
   protobuf_c_message_free_unpacked(&request->base, NULL);
   close_file(&file);
-  return answer(client, status, &error, id);
+  return respond(client, status, &error, id);
 }
 
 /* The hang-up tells the client that it may free its device memory. */
@@ -157,7 +165,7 @@ static void *serve(void *context) {
   if (client == TB_NO_FILE) return NULL;
   tb_region_table_watch(self->table, client);
   struct pollfd watched[] = {[STOP] = {.fd = self->stop}, {.fd = client}};
-  while (await_input(watched, 2) && serve_request(self->table, client)) continue;
+  while (await_input(watched, 2) && serve_request(self, client)) continue;
   tb_region_release_all(self->table);
   close(client);
   return NULL;
@@ -199,7 +207,7 @@ tombola_status tb_registrar_open(tb_service *service, tb_registrar **registrar,
   tb_registrar *self = tb_malloc(sizeof *self);
   if (!self) return TB_NO_MEMORY(error);
   *self =
-      (tb_registrar){tb_region_table_create(service), .stop = TB_NO_FILE, .listener = TB_NO_FILE};
+      (tb_registrar){service, tb_region_table_create(service), .stop = TB_NO_FILE, .listener = TB_NO_FILE};
   const tombola_status status = self->table ? start(self, reply, error) : TB_NO_MEMORY(error);
   if (status)
     tb_registrar_close(self);

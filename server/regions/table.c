@@ -34,7 +34,7 @@ struct tb_region_table {
   size_t count, bytes;
   int client; /* open for as long as there is a region */
   tb_device device;
-  tb_cuda_stream *stream; /* made, with the device, for the first offer that needs them */
+  tb_cuda_stream *stream; /* made, with the device, for the first CUDA region */
 };
 
 tb_region_table *tb_region_table_create(tb_service *service) {
@@ -96,7 +96,7 @@ static tombola_status map_file(const tb_region_table *table, int file, tb_ipc_me
   return TOMBOLA_OK;
 }
 
-static tombola_status use_device(tb_region_table *table, const tb_region_offer *offer,
+static tombola_status use_device(tb_region_table *table, const tb_region_source *source,
                                  tombola_error *error) {
   const tb_server_options *options = &table->service->options;
   if (options->backend != TOMBOLA_BACKEND_CUDA)
@@ -106,26 +106,26 @@ static tombola_status use_device(tb_region_table *table, const tb_region_offer *
     TB_TRY(tb_device_open((int)options->device, &table->device, error));
     TB_TRY(tb_cuda_stream_create(&table->device, &table->stream, error));
   }
-  if (memcmp(offer->uuid, table->device.uuid, TB_UUID_BYTES) == 0) return TOMBOLA_OK;
+  if (memcmp(source->uuid, table->device.uuid, TB_UUID_BYTES) == 0) return TOMBOLA_OK;
   return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
                  "the server draws on another GPU than the client's: its --device is %d (%s)",
                  table->device.ordinal, table->device.name);
 }
 
-static tombola_status open_region(tb_region_table *table, const tb_region_offer *offer,
+static tombola_status open_region(tb_region_table *table, const tb_region_source *source,
                                   region *opened, tombola_error *error) {
-  if (offer->kind == TB_SHARED_MEMORY) return map_file(table, offer->file, &opened->memory, error);
-  TB_TRY(use_device(table, offer, error));
-  if (offer->kind == TB_DEVICE_EVENT)
-    return tb_ipc_import_event(&table->device, &offer->handle, &opened->event, error);
-  TB_TRY(tb_ipc_import_memory(&table->device, &offer->handle, &opened->memory, error));
+  if (source->kind == TB_SHARED_MEMORY) return map_file(table, source->file, &opened->memory, error);
+  TB_TRY(use_device(table, source, error));
+  if (source->kind == TB_DEVICE_EVENT)
+    return tb_ipc_import_event(&table->device, &source->handle, &opened->event, error);
+  TB_TRY(tb_ipc_import_memory(&table->device, &source->handle, &opened->memory, error));
   const tombola_status status = check_size(table, opened->memory.size, error);
   if (status) tb_ipc_close_memory(&table->device, &opened->memory);
   return status;
 }
 
 /* `others` is the number of regions that the whole server has already. */
-static tombola_status add(tb_region_table *table, const tb_region_offer *offer, uint64_t others,
+static tombola_status add(tb_region_table *table, const tb_region_source *source, uint64_t others,
                           uint64_t *id, tombola_error *error) {
   const uint64_t limit = table->service->options.limits.regions;
   if (others >= limit)
@@ -136,8 +136,8 @@ static tombola_status add(tb_region_table *table, const tb_region_offer *offer, 
                    MOST_REGIONS_OF_A_STREAM);
   region *added = tb_malloc(sizeof *added);
   if (!added) return TB_NO_MEMORY(error);
-  *added = (region){.next = table->regions, .kind = offer->kind};
-  const tombola_status status = open_region(table, offer, added, error);
+  *added = (region){.next = table->regions, .kind = source->kind};
+  const tombola_status status = open_region(table, source, added, error);
   if (status) {
     tb_free(added);
     return status;
@@ -150,11 +150,11 @@ static tombola_status add(tb_region_table *table, const tb_region_offer *offer, 
   return TOMBOLA_OK;
 }
 
-tombola_status tb_region_add(tb_region_table *table, const tb_region_offer *offer, uint64_t *id,
+tombola_status tb_region_add(tb_region_table *table, const tb_region_source *source, uint64_t *id,
                              tombola_error *error) {
   tb_number *total = &table->service->metrics.plain[TB_METRIC_REGIONS];
   pthread_mutex_lock(&table->lock);
-  const tombola_status status = add(table, offer, (*total)++, id, error);
+  const tombola_status status = add(table, source, (*total)++, id, error);
   if (status) --*total;
   pthread_mutex_unlock(&table->lock);
   tb_exit_if_device_failed(status, error->message);

@@ -22,17 +22,17 @@ void tb_region_table_destroy(tb_region_table *table);
  * released. */
 void tb_region_table_watch(tb_region_table *table, int client);
 
-/* What a client offers: a file, which is only borrowed, or a handle on the GPU with that UUID. */
+/* What a region is made from: a file, which is only borrowed, or a handle on the GPU with that UUID. */
 typedef enum tb_region_kind { TB_SHARED_MEMORY, TB_DEVICE_MEMORY, TB_DEVICE_EVENT } tb_region_kind;
-typedef struct tb_region_offer {
+typedef struct tb_region_source {
   tb_region_kind kind;
   int file;
   tb_ipc_handle handle;
   unsigned char uuid[TB_UUID_BYTES];
-} tb_region_offer;
+} tb_region_source;
 
 /* These three wait for a step that is reading the table. No id is ever issued twice. */
-tombola_status tb_region_add(tb_region_table *table, const tb_region_offer *offer, uint64_t *id,
+tombola_status tb_region_add(tb_region_table *table, const tb_region_source *source, uint64_t *id,
                              tombola_error *error);
 tombola_status tb_region_release(tb_region_table *table, uint64_t id, tombola_error *error);
 void tb_region_release_all(tb_region_table *table);

@@ -131,6 +131,8 @@ class LongSteps(Case):
         server = self.serve("--log-level=info", ALLOW_ENDLESS)
         self.stream(server).step(pb.DecodeRequest(vocab_size=2, logits=b"odd"))
         self.assertRegex(server.log(), 'refused a step.*status="invalid_argument"\n')
+        self.stream(server).step(draw(5))
+        self.assertRegex(server.log(), 'refused a step.*status="unknown_sequence"\n')
         self.stream_within(server, endless_step()).close()
         until(lambda: "stopped a step" in server.log() and "a call ended" in server.log())
 

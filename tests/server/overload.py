@@ -30,6 +30,7 @@ def costly_steps():
         "Nobody": None,
         "2^31 tied logits": over_one_flat_row(VOCAB, MOST_ROWS, states=[ties]),
         "The same in requests of 64 MiB": large,
+        "Steps that are ten times their estimate": over_one_flat_row(VOCAB, 280, states=[ties]),
         "65,536 rows that search 10^6 tokens": over_one_flat_row(2, 65536, states=[history]),
     }
 
@@ -57,7 +58,7 @@ def costly():
     for name, step in costly_steps().items():
         with serving() as server:
             streams = [Stream(server.stub) for _ in range(COSTLY_CLIENTS if step else 0)]
-            for stream in streams * 3:
+            for stream in streams * (3 if step and step.row_count >= MOST_ROWS else 200):
                 stream.requests.put(step)
             if step:
                 server.await_metric("request_bytes_total", COSTLY_CLIENTS * step.ByteSize())

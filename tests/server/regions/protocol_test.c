@@ -218,9 +218,9 @@ static void a_release_waits_for_the_step_that_reads_and_refuses_later_ones(void 
   (void)state;
   static tb_service service = {.options.limits = {.regions = 1, .region_bytes = FILE_BYTES}};
   releaser other = {.table = tb_region_table_create(&service)};
-  const tb_region_offer offer = {TB_SHARED_MEMORY, .file = new_file(FILE_BYTES, F_SEAL_SHRINK)};
+  const tb_region_source source = {TB_SHARED_MEMORY, .file = new_file(FILE_BYTES, F_SEAL_SHRINK)};
   tombola_error error;
-  tb_assert_ok(tb_region_add(other.table, &offer, &other.id, &error));
+  tb_assert_ok(tb_region_add(other.table, &source, &other.id, &error));
   close(offer.file);
   const tb_placement placement = {.places[TB_LOGITS] = {other.id, 512}};
   tombola_step step = {sizeof step, .vocab_size = 2, .logits.rows = 1};

@@ -94,6 +94,8 @@ static void the_limits_on_count_and_bytes_are_named(void **state) {
   tombola_close(first);
   tombola_close(second);
   assert_int_equal(tb_daemon_stop(&server, SIGTERM), 0);
+  tb_assert_contains(server.text, "refused a region status=\"limit_exceeded\"");
+  tb_assert_contains(server.text, "--max-region-memory");
 }
 
 static void regions_that_fill_the_memory_leave_room_for_other_streams_steps(void **state) {
