@@ -15,13 +15,13 @@ VOCAB = 1 << 18
 MOST_ROWS = 2**31 // VOCAB
 COSTLY_CLIENTS = 8
 NEIGHBOURS = {
-    "one row": ["--batch=1", "--rate=500"],
+    "one row": ["--batch=1", "--rate=1000"],
     "64 rows": ["--batch=64", "--rate=50"],
 }
 
 
 def costly_steps():
-    """Each is as large as the default limits allow."""
+    """Each is as large as the default limits allow, or as a short step can be."""
     ties = pb.State(settings=Settings(top_k=200000, top_p=0.9, logprobs=0))
     history = pb.State(settings=Settings(no_repeat_ngram=2), prompt=[1] * 1000000)
     large = over_one_flat_row(VOCAB, MOST_ROWS, states=[ties])
@@ -30,7 +30,7 @@ def costly_steps():
         "Nobody": None,
         "2^31 tied logits": over_one_flat_row(VOCAB, MOST_ROWS, states=[ties]),
         "The same in requests of 64 MiB": large,
-        "Steps that are ten times their estimate": over_one_flat_row(VOCAB, 280, states=[ties]),
+        "Short steps that far outrun their estimate": over_one_flat_row(VOCAB, 280, states=[ties]),
         "65,536 rows that search 10^6 tokens": over_one_flat_row(2, 65536, states=[history]),
     }
 
@@ -45,10 +45,14 @@ def serving(*flags):
 
 
 def latency(server, flags):
-    common = ["--vocab-size=128256", "--top-p=0.9", "--duration=3", "--warm-up=0.3", "--json"]
-    result = run("bin/tombola", "load", f"--server={server.address}", *common, *flags)
-    assert result.returncode == 0, result.stderr
-    times = json.loads(result.stdout)["latency_us"]
+    """The middle of three runs, since any other program on the host can spoil a p99."""
+    common = ["--vocab-size=128256", "--top-p=0.9", "--duration=1.5", "--warm-up=0.2", "--json"]
+    runs = []
+    for _ in range(3):
+        result = run("bin/tombola", "load", f"--server={server.address}", *common, *flags)
+        assert result.returncode == 0, result.stderr
+        runs.append(json.loads(result.stdout)["latency_us"])
+    times = sorted(runs, key=lambda times: times["p99"])[1]
     return f"{times['p50'] / 1000:.2f} | {times['p99'] / 1000:.2f}"
 
 
@@ -58,7 +62,8 @@ def costly():
     for name, step in costly_steps().items():
         with serving() as server:
             streams = [Stream(server.stub) for _ in range(COSTLY_CLIENTS if step else 0)]
-            for stream in streams * (3 if step and step.row_count >= MOST_ROWS else 200):
+            repeats = 3 if step and step.row_count >= MOST_ROWS else 200
+            for stream in streams * repeats:
                 stream.requests.put(step)
             if step:
                 server.await_metric("request_bytes_total", COSTLY_CLIENTS * step.ByteSize())
