@@ -3,6 +3,7 @@ exports_files(
         "CHANGELOG.md",
         "CONTRIBUTING.md",
         "README.md",
+        "tools/setup",
     ],
     visibility = ["//tests:__subpackages__"],
 )

@@ -22,10 +22,13 @@ LAYERS = {
 
 # buildifier: disable=native-sh-test
 sh_test(
-    name = "debian_test",
+    name = "setup_test",
     size = "small",
-    srcs = ["debian_test.sh"],
-    data = ["//tools/toolchain:installer"],
+    srcs = ["setup_test.sh"],
+    data = [
+        "//:tools/setup",
+        "//tools/toolchain:installer",
+    ],
 )
 
 c_binary(

@@ -2,8 +2,10 @@ filegroup(
     name = "installer",
     srcs = [
         "build.spec",
+        "checks.packages",
         "debian.packages",
         "install",
+        "missing",
     ],
     visibility = ["//tests/ports:__pkg__"],
 )
