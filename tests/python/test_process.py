@@ -20,6 +20,17 @@ def run_python(script, *arguments):
     )
 
 
+def test_a_free_threaded_python_is_refused_before_native_code_loads():
+    script = """if True:
+        import sys
+        sys.abiflags = "t"
+        try:
+            import tombola
+        except ImportError as error:
+            print("tombola._native" in sys.modules, error)"""
+    assert run_python(script).startswith("False Tombola does not run on a free-threaded Python")
+
+
 def test_threads_share_a_sampler(sampler, logits):
     def decode(sequence, own):
         own.apply(Add(sequence, Settings(seed=sequence)))

@@ -10,6 +10,7 @@ A `Sampler` keeps sequences from one step to the next. `tombola.transformers` pl
 
 import pkgutil
 
+from . import _interpreter  # noqa: F401
 from ._native import DRAW_VERSION, VERSION
 from .errors import (
     BadFileError,
