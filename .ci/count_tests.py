@@ -5,6 +5,7 @@ import re
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlparse
 
 CMOCKA_CASE = re.compile(r"^\[ RUN +\] ", re.MULTILINE)
@@ -38,10 +39,27 @@ def count_cases(log: str, succeeded: bool) -> Counter[str]:
     return Counter(passed=passed, failed=failed, skipped=skipped)
 
 
+def count_targets_not_run(events: list[Any]) -> Counter[str]:
+    """A test that Bazel skips, or cannot build, reports no cases, so it counts as one."""
+    tests = {
+        event["id"]["targetConfigured"]["label"]
+        for event in events
+        if "testSize" in event.get("configured", {})
+    }
+    counts: Counter[str] = Counter()
+    for event in events:
+        is_test = event["id"].get("targetCompleted", {}).get("label") in tests
+        if is_test and not event.get("completed", {}).get("success"):
+            skipped = event.get("aborted", {}).get("reason") == "SKIPPED"
+            counts["skipped" if skipped else "failed"] += 1
+    return counts
+
+
 def main() -> None:
-    totals: Counter[str] = Counter()
-    for line in Path(sys.argv[1]).read_text().splitlines():
-        if result := json.loads(line).get("testResult"):
+    events = [json.loads(line) for line in Path(sys.argv[1]).read_text().splitlines()]
+    totals = count_targets_not_run(events)
+    for event in events:
+        if result := event.get("testResult"):
             log = "".join(
                 Path(unquote(urlparse(output["uri"]).path)).read_text(errors="replace")
                 for output in result.get("testActionOutput", [])
