@@ -22,7 +22,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: tombolad
-          image: tombola:0.1.0
+          image: tombola:0.2.0
           args:
             - --listen=0.0.0.0:7466
             - --metrics=0.0.0.0:9466

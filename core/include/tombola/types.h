@@ -27,7 +27,7 @@ extern "C" {
 #endif
 // clang-format on
 
-#define TOMBOLA_VERSION "0.1.0"
+#define TOMBOLA_VERSION "0.2.0"
 /* Builds with the same draw version give the same tokens and logprobs. */
 #define TOMBOLA_DRAW_VERSION 1
 
