@@ -74,6 +74,12 @@ c_binary(
     ],
 )
 
+filegroup(
+    name = "python_sources",
+    srcs = glob(["*.py"]),
+    visibility = ["//tests/install:__pkg__"],
+)
+
 exports_files(
     ["manual.py"],
     visibility = ["//tests:__subpackages__"],

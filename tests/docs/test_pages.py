@@ -12,6 +12,7 @@ from terminal import COMMAND, Terminal
 # Pages whose commands build or install, with the script whose tests run them.
 BUILDING_PAGES = {
     "building.md": "tools/test-ports",
+    "c.md": "tools/test-install",
     "deploy.md": "tools/test-install",
     "install.md": "tools/test-install",
 }

@@ -13,7 +13,7 @@ sh_test(
     ]) + [
         "//docs:pages",
         "//tests/data:gpt2.npy",
-        "//tests/docs:manual.py",
+        "//tests/docs:python_sources",
         "//tests/python:neighbours.py",
         "//tools/deploy:Dockerfile",
         "//tools/deploy:kubernetes.yaml",

@@ -7,6 +7,8 @@ pytest.register_assert_rewrite("user")
 
 from user import MADE, RELEASE, block, serving, shell  # noqa: E402
 
+PINS = Path("tests/install/requirements.txt").absolute()
+
 
 @pytest.fixture(scope="session")
 def new_folder():
@@ -30,9 +32,18 @@ def folder(new_folder):
 def prefix(new_folder):
     """The unpacked archive."""
     folder = new_folder()
-    printed = shell(block("install", "tar xf"), folder)
+    printed = shell(block("install", "--version"), folder)
     assert printed.splitlines()[0] == block("install", "draw version", "text").splitlines()[0]
     return folder / f"tombola-{RELEASE}"
+
+
+@pytest.fixture(scope="session")
+def env(new_folder):
+    """A virtual environment that has the wheel, and what the tests run beside it."""
+    folder = new_folder()
+    assert shell(block("install", ".whl"), folder).endswith(f"\n{RELEASE}\n")
+    shell(f"env/bin/pip install --constraint {PINS} grpcio pytest", folder)
+    return folder / "env"
 
 
 @pytest.fixture(scope="session")

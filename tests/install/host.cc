@@ -1,4 +1,4 @@
-// Prints what docs/install.md's program does, through the system's libstdc++.
+// Prints what docs/c.md's first program does, through the system's libstdc++.
 #include <tombola/tombola.h>
 
 #include <iostream>

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from dockerfile_parse import DockerfileParser
 
-from user import BARE, PINNED, assert_programs_work, block, decode, run, serving, shell
+from user import BARE, PINNED, RELEASE, assert_programs_work, block, decode, run, serving, shell
 
 MANIFEST = Path("tools/deploy/kubernetes.yaml").absolute()
 POD = next(yaml.safe_load_all(MANIFEST.read_text()))["spec"]["template"]["spec"]
@@ -33,7 +33,7 @@ def option(arguments, name):
 def image(new_folder):
     folder = new_folder()
     _, make, unpack = instructions("RUN")
-    assert make in block("install", "tools/package").splitlines()
+    assert make in block("building", "tools/package").splitlines()
     shell(unpack.replace("/opt/tombola", str(folder)), folder)
     shell(block("deploy", "openssl"), folder)
     (folder / "tests").symlink_to(Path("tests").absolute())
@@ -78,6 +78,10 @@ def test_the_image_does_not_start_without_its_secrets(image):
 def test_the_manifest_fits_the_schemas():
     report = run(Path(sys.executable).with_name("kubernetes-validate"), "--strict", MANIFEST)
     assert report.count("passed for resource") == 4
+
+
+def test_the_manifest_names_the_image_of_this_release():
+    assert CONTAINER["image"] == f"tombola:{RELEASE}"
 
 
 def test_the_drain_fits_the_grace_period():

@@ -1,6 +1,5 @@
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -8,14 +7,15 @@ from user import CACHE, CALLER, RELEASE, block, run, shell
 
 MODULES = ["tombola", "tombola_static", "tombola_grpc", "tombola_grpc_static"]
 SOURCES = {"main.c": "cc", "host.cc": "c++"}
-TOKENS = re.search(r"prints `([\d ]+)`", Path("docs/install.md").read_text())[1] + " \n"
+TOKENS = block("c", "3 1", "text").replace("\n", " \n")
 
 
 @pytest.fixture
 def project(prefix, folder):
     (folder / prefix.name).symlink_to(prefix)
-    (folder / "main.c").write_text(block("install", "main", "c"))
-    (folder / "CMakeLists.txt").write_text(block("install", "project", "cmake"))
+    (folder / "main.c").write_text(block("c", "tombola_sample(", "c"))
+    (folder / "batch.c").write_text(block("c", "tombola_run(", "c"))
+    (folder / "CMakeLists.txt").write_text(block("c", "project", "cmake"))
     for name in ("host.cc", "own_libraries.c"):
         shutil.copy(f"tests/install/{name}", folder)
     return folder
@@ -36,9 +36,14 @@ def assert_draws(program, module, address):
     assert (f"lib{module.removesuffix('_static')}.so.1" in loaded) != module.endswith("_static")
 
 
-@pytest.mark.parametrize("word", ["pkg-config", "cmake"])
+@pytest.mark.parametrize("word", ["PKG_CONFIG_PATH", "cmake"])
 def test_the_pages_builds_print_its_tokens(project, word):
-    assert shell(block("install", word), project).endswith(TOKENS)
+    assert shell(block("c", word), project).endswith(TOKENS)
+
+
+def test_the_pages_batch_prints_what_it_shows(project):
+    program = compile_with("tombola", "cc -Wall -Wextra -Werror batch.c", project)
+    assert run(program) == block("c", "sequence", "text")
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -53,6 +58,7 @@ def test_cmake_links_each_library_from_each_language(project, address):
     }
     lines = ["cmake_minimum_required(VERSION 3.16)", "project(all C CXX)"]
     lines += [f"find_package(Tombola {RELEASE} EXACT REQUIRED)", "find_package(Tombola REQUIRED)"]
+    lines += ["find_package(Tombola 0.1 REQUIRED)"]
     for name, (source, module) in programs.items():
         lines += [f"add_executable({name} {source})"]
         lines += [f"target_link_libraries({name} PRIVATE Tombola::{module})"]
@@ -64,7 +70,7 @@ def test_cmake_links_each_library_from_each_language(project, address):
         assert_draws(project / "out" / name, module, address)
 
 
-@pytest.mark.parametrize("version", ["0.2", "1"])
+@pytest.mark.parametrize("version", ["0.999", "1"])
 def test_cmake_refuses_it_for_a_later_release(project, prefix, version):
     (project / "CMakeLists.txt").write_text(
         f"project(p NONE)\nfind_package(Tombola {version} REQUIRED)"

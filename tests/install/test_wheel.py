@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,15 +31,6 @@ from user import (
 
 DECODE = Path("tests/install/decode.py").absolute()
 NEIGHBOURS = Path("tests/python/neighbours.py").absolute()
-PINS = Path("tests/install/requirements.txt").absolute()
-
-
-@pytest.fixture(scope="module")
-def env(new_folder):
-    folder = new_folder()
-    assert shell(block("install", ".whl"), folder).endswith(f"\n{RELEASE}\n")
-    shell(f"env/bin/pip install --constraint {PINS} grpcio", folder)
-    return folder / "env"
 
 
 def site_of(env):
@@ -91,6 +83,17 @@ def test_the_tag_is_the_newest_glibc_that_any_file_asks_for(env):
     assert f"-cp311-abi3-manylinux_2_{newest}_" in wheel.name
 
 
+@pytest.mark.parametrize("abi", ["cp310", "cp311", "cp314", "cp313t", "cp314t"])
+def test_pip_takes_it_for_cpython_3_11_and_later_with_the_gil(env, folder, abi):
+    (wheel,) = MADE.glob("dist/*.whl")
+    target = [f"--abi={abi}", f"--python-version={abi[2:5]}", "--no-index", "--no-deps"]
+    # This pip, unlike that of an older system's Python, knows of free threading.
+    command = [sys.executable, "-m", "pip", "download", *target, wheel]
+    taken = abi in ("cp311", "cp314")
+    printed = run(*command, cwd=folder, status=0 if taken else 1)
+    assert taken or "not a supported wheel" in printed
+
+
 def test_a_command_ends_quietly_when_its_reader_has_gone(env):
     reader, writer = os.pipe()
     os.close(reader)
@@ -127,9 +130,8 @@ def test_pip_builds_from_a_git_url_and_leaves_nothing_behind(folder):
     clone, scratch = folder / "clone", folder / "scratch"
     scratch.mkdir()
     shell(
-        f"""git init --quiet {clone}
-        git ls-files -z --cached --others --exclude-standard |
-          tar -c --null --ignore-failed-read -T - | tar -xC {clone}
+        f"""tools/copy-checkout {clone}
+        git init --quiet {clone}
         git -C {clone} add --all
         git -C {clone} -c user.name=test -c user.email= commit --quiet --no-gpg-sign -m test""",
         CHECKOUT,

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from manual import texts
 
-RELEASE = "0.1.0"
 MADE = Path(os.environ["MADE"])
 CHECKOUT = Path(os.environ["CHECKOUT"])
+TYPES_H = (CHECKOUT / "core/include/tombola/types.h").read_text()
+RELEASE = re.search(r'#define TOMBOLA_VERSION "(.+)"', TYPES_H)[1]
 CACHE = Path(os.environ["TORCH_PYTHON"]).parents[2]
 GPT2 = Path("tests/data/gpt2.npy").absolute()
 # The README's text, from seed 7 at temperature 0.8 and top-p 0.9.

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import elf
 from bundling import bundle, install
 from checkout import ROOT, built, release
+from share import fill_share
 
 # Each library, and the package that builds its shared form.
 LIBRARIES = {"tombola": "client", "tombola_grpc": "client/served"}
@@ -32,13 +33,9 @@ def fill(form: str, target: Path, **values: str) -> None:
     target.write_text(text.substitute(values, release=RELEASE, major=MAJOR, soversion=SOVERSION))
 
 
-def add_sources(tree: Path) -> None:
+def add_headers(tree: Path) -> None:
     for header in ROOT.glob("c*/include/tombola/*.h"):
         install(header, tree / "include/tombola" / header.name, 0o644)
-    # Laid out as in the checkout, so that the pages' links to them hold.
-    for pattern in ("proto/tombola/**/*.proto", "docs/*.md", "client/examples/*.[ch]", "LICENSE"):
-        for path in ROOT.glob(pattern):
-            install(path, tree / "share/tombola" / path.relative_to(ROOT), 0o644)
 
 
 def add_shared_library(source: Path, lib: Path) -> Path:
@@ -95,7 +92,8 @@ def main() -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with built(targets, keep=True) as outputs, TemporaryDirectory() as staging:
         tree = Path(staging, f"tombola-{RELEASE}")
-        add_sources(tree)
+        add_headers(tree)
+        fill_share(tree / "share/tombola")
         add_binaries(outputs, tree)
         anonymous = ["--sort=name", "--owner=0", "--group=0", "--numeric-owner"]
         elf.run("tar", *anonymous, "-C", staging, "-czf", archive, tree.name)

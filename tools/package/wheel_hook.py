@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parent))  # hatchling loads this file by i
 import elf
 from bundling import bundle, install
 from checkout import ROOT, built
+from share import fill_share
 
 
 def lay_out(outputs: Path, site: Path) -> list[Path]:
@@ -45,14 +46,22 @@ class BazelHook(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         if version == "editable":
             raise SystemExit("tombola: there is no editable install; use tools/python instead")
-        self.site = TemporaryDirectory(prefix="tombola-wheel-")
+        if "t" in sys.abiflags:
+            raise SystemExit("tombola: a free-threaded Python cannot load it; use one with the GIL")
+        self.staging = TemporaryDirectory(prefix="tombola-wheel-")
+        site, share = Path(self.staging.name, "site"), Path(self.staging.name, "share")
         # pip builds in a clone that it then deletes, which would orphan a server and its outputs.
         keep = "TOMBOLA_KEEP_BUILD" in os.environ
         with built(["//:programs", "//client/python"], keep=keep) as outputs:
-            binaries = lay_out(outputs, Path(self.site.name))
-        build_data["force_include"] = {str(at): at.name for at in Path(self.site.name).iterdir()}
+            binaries = lay_out(outputs, site)
+        fill_share(share)
+        build_data["force_include"] = {str(at): at.name for at in site.iterdir()}
+        build_data["shared_data"] = {
+            str(file): f"share/tombola/{file.relative_to(share)}"
+            for file in filter(Path.is_file, share.rglob("*"))
+        }
         build_data["pure_python"] = False
         build_data["tag"] = f"cp311-abi3-{platform_tag(binaries)}"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        self.site.cleanup()
+        self.staging.cleanup()
