@@ -5,6 +5,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import tombola
@@ -38,9 +39,8 @@ _RESERVED = {
     *_SAME_NAME,
     *("seed", "logprobs", "logprobs_mode", "entropy", "kept_tokens"),
     *("stop_tokens", "stop_sequences", "min_tokens", "max_tokens", "ignore_stop_tokens"),
-    *("rule", "acceptance_threshold", "beam_width", "beam_softmax"),
-    *("length_penalty", "early_stopping"),
-    *(name for name in tombola.SETTINGS if name.startswith("draft_")),
+    *("rule", "acceptance_threshold", "length_penalty", "early_stopping"),
+    *(name for name in tombola.SETTINGS if name.startswith(("draft_", "beam_"))),
 }
 # TOMBOLA_MAX_LOGPROBS. Every row of a step has room for as many top entries as its widest.
 _MOST_TOP_ENTRIES = 1 << 26
@@ -68,7 +68,10 @@ def logprob_count(params: Any, config: Any) -> int:
 
 
 def top_count(params: Any, config: Any) -> int:
-    """Likewise for Tombola. The sampling mask is the first top_k tokens that have a logprob."""
+    """Likewise for Tombola, whose top entries under processed logprobs are the sampling mask too.
+
+    `kept_tokens` lists the same set, but only on the host, where a GPU step would have to wait.
+    """
     model = config.model_config
     count = max(logprob_count(params, config), params.top_k if model.return_sampling_mask else -1)
     return int(min(count, model.get_vocab_size()))
@@ -84,12 +87,9 @@ def reason_to_leave(params: Any, config: Any) -> str | None:
         return "logprob_token_ids"
     if top >= 0 and mode == "processed_logits":
         return "logprobs under logprobs_mode processed_logits"
-    if params.bad_words_token_ids or params.trace_decode_token_ids:
-        return "bad_words or trace_decode_token_ids"
-    if params.thinking_token_budget is not None:
-        return "thinking_token_budget"
-    if top >= 0 and (params.structured_outputs if "raw" in mode else not params.temperature):
-        return "logprobs of a greedy request, or under a grammar"
+    if top >= 0 and mode == "processed_logprobs" and params.trace_decode_token_ids:
+        # vLLM reports what a traced token's logprob would have been. A forced token's is 0.
+        return "trace_decode_token_ids with processed logprobs"
     if top * slots > _MOST_TOP_ENTRIES:
         return f"{top} logprobs or kept tokens"
     if params.thinking_token_budget is not None:
@@ -100,26 +100,38 @@ def reason_to_leave(params: Any, config: Any) -> str | None:
     return None
 
 
-def seed_for(params: Any, prompt: NDArray[np.int32]) -> int:
+def seed_for(params: Any, prompt: list[int]) -> int:
     """Clients send one seed with every request, so the prompt is mixed in to set them apart.
 
     Without a seed it follows numpy's generator, which vLLM seeds alike on every rank.
     """
     seed = np.random.randint(2**63) if params.seed is None else params.seed % 2**64
     key = int(seed).to_bytes(8, "little")
-    digest = hashlib.blake2b(prompt.astype("<i4").tobytes(), digest_size=8, key=key).digest()
+    digest = hashlib.blake2b(np.array(prompt, "<i4").tobytes(), digest_size=8, key=key).digest()
     return int.from_bytes(digest, "little")
+
+
+def history_for(
+    request: Any, settings: Settings, vocab_size: int
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The prompt and the output so far. An id of `vocab_size` has no logit, and matches nothing."""
+    tokens = np.array(request.prefill_token_ids, np.int32)
+    tokens[tokens < 0] = vocab_size
+    prompt, output = np.split(tokens, [request.prompt_len])
+    if settings.thinking_budget >= 0 and len(prompt) >= len(start := settings.thinking_start):
+        # vLLM counts a budget from the last start, and Tombola from the first that is still open.
+        is_start = (sliding_window_view(prompt, len(start)) == start).all(axis=1)
+        prompt[np.flatnonzero(is_start)[:-1]] = vocab_size
+    return prompt, output
 
 
 def _logprob_settings(params: Any, config: Any) -> dict[str, Any]:
     if (top := top_count(params, config)) < 0:
         return {}
-    if config.model_config.logprobs_mode.startswith("raw"):
-        return {"logprobs": top, "logprobs_mode": "masked" if params.structured_outputs else "raw"}
-    if params.temperature:
-        return {"logprobs": top, "logprobs_mode": "processed"}
-    # For a greedy request, vLLM reports the distribution at temperature 1.
-    return {"logprobs": top, "logprobs_mode": "tempered", "temperature": 1, "top_k": 1}
+    # vLLM's raw logprobs follow a grammar's mask, and a greedy request's are at temperature 1.
+    mode = "processed" if params.temperature else "tempered"
+    is_raw = config.model_config.logprobs_mode.startswith("raw")
+    return {"logprobs": top, "logprobs_mode": "masked" if is_raw else mode}
 
 
 def _thinking_settings(budget: int, reasoning: Any) -> dict[str, Any]:
@@ -141,7 +153,7 @@ def settings_for(params: Any, config: Any, **more: Any) -> Settings:
     if params.allowed_token_ids:
         values["allowed_tokens"] = params.allowed_token_ids
     if params.bad_words_token_ids:
-        values["bad_words"] = params.bad_words_token_ids
+        values |= {"bad_words": params.bad_words_token_ids, "bad_words_in_prompt": False}
     if params.trace_decode_token_ids:
         values["forced_tokens"] = params.trace_decode_token_ids
     if params.min_tokens:

@@ -125,17 +125,15 @@ class RunnerSampler:
                 params.refuse_extras(sampling, reason)
                 self._slots[slot] = (_IDLE, min(logprobs, 0), min(logprobs, 0), True, False)
                 return
-            tokens = np.array(request.prefill_token_ids, np.int32)
-            tokens[tokens < 0] = self._runner.vocab_size  # A placeholder, which has no logit.
-            prompt, output = np.split(tokens, [request.prompt_len])
             rule = self._rule_for(sampling, slot)
-            seed = params.seed_for(sampling, prompt)
+            seed = params.seed_for(sampling, request.prefill_token_ids[: request.prompt_len])
             settings = params.settings_for(sampling, config, seed=seed, **rule)
         except (ValueError, TypeError) as error:
             self._refused[request.req_id] = (int(Status.INVALID_ARGUMENT), str(error))
             return
         sequence = next(self._sequence_ids)
-        self._changes.append((Add(sequence, settings, prompt, output), request.req_id))
+        history = params.history_for(request, settings, self._runner.vocab_size)
+        self._changes.append((Add(sequence, settings, *history), request.req_id))
         self._slots[slot] = (sequence, logprobs, settings.logprobs, False, bool(rule))
 
     def remove(self, slot: int) -> None:
