@@ -15,6 +15,7 @@ BUILDING_PAGES = {
     "c.md": "tools/test-install",
     "deploy.md": "tools/test-install",
     "install.md": "tools/test-install",
+    "vllm.md": "tools/test-vllm",
 }
 # Commands that start Bazel, which a test inside it cannot do. .ci/run runs the same launchers and
 # targets, and tests/gpu_bundle the bundle's script.
