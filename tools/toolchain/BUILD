@@ -9,3 +9,8 @@ filegroup(
     ],
     visibility = ["//tests/ports:__pkg__"],
 )
+
+exports_files(
+    ["vllm.env"],
+    visibility = ["//tests/vllm:__pkg__"],
+)

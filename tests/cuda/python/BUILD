@@ -16,6 +16,19 @@ c_binary(
     ],
 )
 
+# For the vLLM plugin's tests, which take its Worker from test_device.py.
+filegroup(
+    name = "stand_in",
+    testonly = True,
+    srcs = [
+        "conftest.py",
+        "test_device.py",
+        ":_native.abi3.so",
+        "//tests/python:producers.py",
+    ],
+    visibility = ["//tests/vllm:__pkg__"],
+)
+
 # buildifier: disable=native-sh-test
 sh_test(
     name = "python_test",
