@@ -68,7 +68,7 @@ c_binary(
     ],
 )
 
-SOURCES = glob(["tombola/*.py*"]) + ["tombola/py.typed"]
+SOURCES = glob(["tombola/**/*.py*"]) + ["tombola/py.typed"]
 
 MODULES = [
     "_native.abi3.so",
@@ -80,7 +80,10 @@ genrule(
     name = "python",
     srcs = SOURCES + MODULES,
     outs = ["site/" + source for source in SOURCES] + ["site/tombola/" + name for name in MODULES],
-    cmd = "cp $(SRCS) $(RULEDIR)/site/tombola/",
+    cmd = " && ".join(
+        ["cp $(location %s) $(RULEDIR)/site/%s" % (source, source) for source in SOURCES] +
+        ["cp $(location %s) $(RULEDIR)/site/tombola/" % name for name in MODULES],
+    ),
     visibility = ["//visibility:public"],
 )
 

@@ -17,6 +17,8 @@ BUILDING_PAGES = {
     "install.md": "tools/test-install",
     "vllm.md": "tools/test-vllm",
 }
+# Pages whose Python needs a model, and is run by tests/models.
+MODEL_PAGES = ("reasoning.md", "retrieval.md", "rollouts.md", "transformers.md")
 # Commands that start Bazel, which a test inside it cannot do. .ci/run runs the same launchers and
 # targets, and tests/gpu_bundle the bundle's script.
 BUILDS = re.compile(r"tools/(?!tombola |deploy/)|\.ci/|tombola-gpu")
@@ -95,11 +97,10 @@ def test_the_readmes_first_command_prints_the_text_that_it_promises(terminal):
     assert f"`{printed.rstrip()}`" in Path("README.md").read_text().replace("\n", " ")
 
 
-@pages_with("python", but=("reasoning.md", "rollouts.md"))  # tests/models runs those.
+@pages_with("python", but=MODEL_PAGES)
 def test_python_runs(page, terminal):
     scope = {}
-    # tests/models runs the one that needs a model.
-    for block in (block for block in texts(page, "python") if "transformers" not in block):
+    for block in texts(page, "python"):
         exec(terminal.localise(block), scope)
     assert len(scope["tokens"]) == 2
 

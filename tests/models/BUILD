@@ -1,6 +1,6 @@
 ADAPTER_DATA = glob(["*.py"]) + [
     "//client/python",
-    "//docs:python.md",
+    "//docs:transformers.md",
     "//server:tombolad",
     "//tests/python:conftest.py",
 ]
@@ -15,6 +15,7 @@ sh_test(
         "//client/llama:generate",
         "//client/python:examples",
         "//docs:reasoning.md",
+        "//docs:retrieval.md",
         "//docs:rollouts.md",
         "//tests/docs:llama",
         "//tests/docs:manual.py",

@@ -4,4 +4,4 @@
 set -euo pipefail
 
 exec tests/python/pytest.sh "$1" -o "pythonpath=${NEWEST_TRANSFORMERS:?run tools/test-models}" \
-  "$2/test_generate.py" "$2/test_generation_config.py" "${@:3}"
+  "$2/test_generate.py" "$2/test_generation_config.py" "$2/test_beams.py" "${@:3}"

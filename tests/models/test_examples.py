@@ -33,16 +33,6 @@ def test_speculation_gives_the_plain_text_in_fewer_calls(capsys, tokenizer):
         assert int(re.search(r"32 tokens from (\d+) calls", line)[1]) <= 20
 
 
-def test_the_manuals_call_of_generate_replays(model, tokenizer):
-    blocks = runpy.run_path("tests/docs/manual.py")["texts"]("docs/python.md", "python")
-    (block,) = (block for block in blocks if "transformers" in block)
-    scopes = [{"model": model, "inputs": tokenizer("The cat", return_tensors="pt")} for _ in "12"]
-    for scope in scopes:
-        exec(block, scope)
-    assert scopes[0]["output"].shape[1] > 2
-    assert scopes[0]["output"].equal(scopes[1]["output"])
-
-
 def test_retrieval_gives_distinct_entries_with_the_right_one_first(capsys):
     cities = [line.split(maxsplit=1)[1] for line in run_example(capsys, "retrieve")[1:]]
     assert (cities[0], len(set(cities))) == ("New York", 4)

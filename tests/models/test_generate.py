@@ -61,6 +61,9 @@ def test_an_encoder_decoder_gives_transformers_own_text():
     [
         {"temperature": 5.0},
         {"top_k": 0, "top_p": 0.6, "min_p": 0.1, "temperature": 1.3, "repetition_penalty": 1.3},
+        {"top_k": 0, "typical_p": 0.3, "sequence_bias": [[[11], 2.0], [[11, 734], -3.0]]},
+        {"top_k": 0, "epsilon_cutoff": 0.01, "temperature": 1.5},
+        {"top_k": 300, "eta_cutoff": 0.3, "temperature": 1.5},
     ],
     ids=" ".join,
 )
@@ -110,20 +113,25 @@ def test_a_streamer_gets_the_whole_text_and_its_end(generate, tokenizer):
     assert "".join(streamer) == tokenizer.decode(tokens)
 
 
-def test_stop_strings_work_as_a_criterion(generate, tokenizer):
-    criteria = [transformers.StopStringCriteria(tokenizer, ["three"])]
-    found = generate(PROMPTS[1:], **OURS, stopping_criteria=criteria)
-    assert torch.equal(found, generate(PROMPTS[1:], stop_strings="three", tokenizer=tokenizer))
+@pytest.mark.parametrize("strings", [" two", ["o, t", "is a"]], ids=str)
+def test_stop_strings_end_a_row_where_transformers_does(generate, tokenizer, strings):
+    options = {"stop_strings": strings, "tokenizer": tokenizer}
+    expected = generate(**options)
+    assert not torch.equal(expected, generate()), "the strings must matter"
+    assert torch.equal(generate(**OURS, **options), expected)
+    criteria = [transformers.StopStringCriteria(tokenizer, strings)]
+    assert torch.equal(generate(**OURS, stopping_criteria=criteria), expected)
+
+
+def test_stop_strings_need_the_tokenizer(generate):
+    with pytest.raises(tombola.InvalidArgumentError, match="tokenizer="):
+        generate(**OURS, stop_strings="three")
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"typical_p": 0.9},
-        {"epsilon_cutoff": 0.01},
-        {"eta_cutoff": 0.01},
         {"top_h": 0.4},
-        {"num_beams": 2},
         {"prompt_lookup_num_tokens": 3},
         {"watermarking_config": transformers.WatermarkingConfig()},
     ],

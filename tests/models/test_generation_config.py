@@ -61,7 +61,7 @@ def favouring(*tokens):
 
 def test_the_manual_names_this_release():
     release = ".".join(transformers.__version__.split(".")[:2])
-    assert f" {release}" in Path("docs/python.md").read_text().split("## transformers")[1]
+    assert f" {release}" in Path("docs/transformers.md").read_text().split("```")[0]
 
 
 # Each changes the text of a model that favours 5, 6, END and 7.

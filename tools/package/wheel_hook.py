@@ -20,10 +20,10 @@ from share import fill_share
 def lay_out(outputs: Path, site: Path) -> list[Path]:
     """Fills `site` with the wheel's content, and returns its programs and libraries."""
     package = outputs / "client/python/site/tombola"
-    for file in filter(Path.is_file, package.iterdir()):
-        install(file, site / "tombola" / file.name, 0o644)
     for file in ROOT.glob("client/python/tombola_vllm/*.py"):
         install(file, site / "tombola_vllm" / file.name, 0o644)
+    for file in filter(Path.is_file, package.rglob("*")):
+        install(file, site / "tombola" / file.relative_to(package), 0o644)
     commands = site / "tombola_programs"
     install(ROOT / "tools/package/tombola_programs.py", commands / "__init__.py", 0o644)
     programs = [install(path, commands / path.name) for path in outputs.glob("bin/tombola*")]
