@@ -14,6 +14,7 @@ const tb_overlay tb_no_overlay = {0};
 
 /* A list that is empty but present stays so. */
 static bool copy_lists(tb_config *config) {
+  if (!tb_has_lists(&config->settings)) return true;
   for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++) {
     if (!tb_is_list(which)) continue;
     const tb_list list = tb_list_in(&config->settings, which);

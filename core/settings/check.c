@@ -18,6 +18,7 @@ static tombola_status check_pointer(const char *name, const void *items, size_t 
 
 tombola_status tb_settings_check_readable(const tombola_settings *settings, tombola_error *error) {
   TB_TRY(TB_CHECK_SIZE(settings, "settings", tombola_default_settings(), error));
+  if (!tb_has_lists(settings)) return TOMBOLA_OK;
   for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++) {
     if (!tb_is_list(which)) continue;
     const tb_list list = tb_list_in(settings, which);
@@ -98,9 +99,7 @@ inline tombola_status tb_setting_check(const tombola_settings *settings, const t
   const void *field = tb_setting_in(settings, which);
   const double value =
       which->type == TB_SETTING_NUMBER ? *(const double *)field : *(const int32_t *)field;
-  /* A lowest value of -1 only marks "off" or "as the target's". The real range then starts at 0. */
-  const bool in_gap = which->lowest == -1 && value > -1 && value < 0;
-  if (value >= which->lowest && value <= which->highest && !in_gap) return TOMBOLA_OK;
+  if (tb_is_in_range(value, which->lowest, which->highest)) return TOMBOLA_OK;
   return TB_INVALID(error, "%s must be %s, not %.10g", which->info.name, which->range, value);
 }
 
@@ -158,6 +157,7 @@ static tombola_status check_together(const tombola_settings *settings, tombola_e
 
 tombola_status tb_settings_check(const tombola_settings *settings, uint32_t vocab_size,
                                  uint32_t *id_limit, tombola_error *error) {
+  if (!tb_has_lists(settings)) return tb_settings_check_scalars(settings, error);
   for (size_t i = 0; i < tb_setting_count; i++)
     TB_TRY(tb_setting_check(settings, &tb_settings[i], vocab_size, id_limit, error));
   for (size_t i = 0; i < settings->dry_breakers.count; i++)
@@ -167,6 +167,7 @@ tombola_status tb_settings_check(const tombola_settings *settings, uint32_t voca
 }
 
 tombola_status tb_settings_check_scalars(const tombola_settings *settings, tombola_error *error) {
+  if (tb_scalars_are_in_range(settings)) return check_together(settings, error);
   for (const tb_setting *which = tb_settings; which < tb_settings + tb_setting_count; which++)
     if (!tb_is_list(which)) TB_TRY(tb_setting_check(settings, which, 0, &(uint32_t){0}, error));
   return check_together(settings, error);

@@ -137,7 +137,7 @@
   ENTRY(field, type, syntax, text, 0, highest, syntax, help)
 
 #define SCALAR_DEFAULT(field, value, ...) .field = (value),
-#define LIST_DEFAULT(...)
+#define SKIP(...)
 #define OTHER_DEFAULT(field, type, syntax, value, ...) .field = (value),
 
 const tb_setting tb_settings[] = {SETTINGS(NUMBER_ENTRY, INTEGER_ENTRY, LIST_ENTRY, OTHER_ENTRY)};
@@ -145,7 +145,18 @@ const size_t tb_setting_count = sizeof tb_settings / sizeof *tb_settings;
 
 const tombola_settings tb_default_settings = {
     .size = sizeof(tombola_settings),
-    SETTINGS(SCALAR_DEFAULT, SCALAR_DEFAULT, LIST_DEFAULT, OTHER_DEFAULT)};
+    SETTINGS(SCALAR_DEFAULT, SCALAR_DEFAULT, SKIP, OTHER_DEFAULT)};
+
+#define IS_LISTED(field, ...) | (uintptr_t)tb_list_at(&s->field).items | s->field.count
+bool tb_has_lists(const tombola_settings *s) { return 0 SETTINGS(SKIP, SKIP, IS_LISTED, SKIP); }
+
+#define NUMBER_FITS(field, value, lowest, highest, ...) && tb_is_in_range(s->field, lowest, highest)
+#define INTEGER_FITS(field, value, lowest, highest, ...) && s->field >= (lowest) && s->field <= (highest)
+#define OTHER_FITS(field, type, syntax, value, text, highest, ...)                                 \
+  && (TB_SETTING_##type != TB_SETTING_CHOICE || (uint64_t)s->field < (highest) + 1)
+bool tb_scalars_are_in_range(const tombola_settings *s) {
+  return true SETTINGS(NUMBER_FITS, INTEGER_FITS, SKIP, OTHER_FITS);
+}
 // clang-format on
 
 void tombola_settings_init(tombola_settings *settings, size_t size) {

@@ -53,11 +53,25 @@ typedef struct tb_list {
 
 static inline bool tb_is_list(const tb_setting *which) { return which->type >= TB_SETTING_TOKENS; }
 
-static inline tb_list tb_list_in(const tombola_settings *settings, const tb_setting *which) {
+static inline tb_list tb_list_at(const void *field) {
   tb_list list;
-  memcpy(&list, tb_setting_in(settings, which), sizeof list);
+  memcpy(&list, field, sizeof list);
   return list;
 }
+
+static inline tb_list tb_list_in(const tombola_settings *settings, const tb_setting *which) {
+  return tb_list_at(tb_setting_in(settings, which));
+}
+
+/* A lowest value of -1 only marks "off" or "as the target's". The real range then starts at 0. */
+static inline bool tb_is_in_range(double value, double lowest, double highest) {
+  return (value >= (lowest == -1 ? 0 : lowest) && value <= highest) || value == lowest;
+}
+
+/* A stateless row checks and copies its settings at every draw. These two are the table unrolled,
+ * so that usual settings need no loop over it. */
+bool tb_has_lists(const tombola_settings *settings);
+bool tb_scalars_are_in_range(const tombola_settings *settings);
 
 static inline void tb_set_list(tombola_settings *settings, const tb_setting *which, tb_list list) {
   memcpy((char *)settings + which->offset, &list, sizeof list);
