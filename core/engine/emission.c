@@ -164,8 +164,10 @@ tb_slot *tb_emitted(tb_emission *emission) {
   return &emission->slot;
 }
 
-tombola_status tb_conclude_tokens(const tb_row *row, tb_branch branch, tombola_error *error) {
+tombola_status tb_conclude_tokens(const tb_row *row, tombola_tokens drafts, tombola_error *error) {
   tb_row_outcome *outcome = row->outcome;
+  tb_branch branch = tb_branch_of(row->sequence);
+  for (size_t i = 0; i < drafts.count; i++) tb_branch_advance(&branch, drafts.ids[i]);
   for (uint32_t i = 0; i < outcome->token_count; i++)
     tb_branch_advance(&branch, outcome->slots[i].token);
   if (branch.finish == TOMBOLA_FINISH_TRIE_LEAF && row->kind != TOMBOLA_DRAFT &&

@@ -39,8 +39,9 @@ tb_slot *tb_emitted(tb_emission *emission);
 /* Likewise, if it was a copy of the operations that ran. */
 void tb_complete_slot(const tb_operation *operations, uint32_t count, tb_slot *slot);
 
-/* Advances a branch by the outcome's tokens, and records in the outcome whether and how it ends. */
-tombola_status tb_conclude_tokens(const tb_row *row, tb_branch branch, tombola_error *error);
+/* Records in the outcome whether and how the sequence ends, after `drafts` and the outcome's
+ * tokens. */
+tombola_status tb_conclude_tokens(const tb_row *row, tombola_tokens drafts, tombola_error *error);
 
 /* Appends the outcome's tokens to the row's sequence. */
 void tb_commit_tokens(const tb_row *row);

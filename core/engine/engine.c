@@ -100,7 +100,8 @@ static tombola_status open_host(tb_engine *engine, tombola_error *error) {
 __attribute__((noinline)) static tombola_status plan_step(tb_engine *engine,
                                                           tb_sequences *sequences,
                                                           const tb_envelope *envelope,
-                                                          tb_row_path path, tombola_error *error) {
+                                                          const tb_row_path *path,
+                                                          tombola_error *error) {
   const tombola_step *step = envelope->step;
   tb_backend *backend = engine->backend;
   const tb_batch outline = empty_batch(envelope);
@@ -127,8 +128,8 @@ __attribute__((noinline)) static tombola_status plan_step(tb_engine *engine,
 tombola_status tb_engine_start(tb_engine *engine, tb_sequences *sequences,
                                const tb_envelope *envelope, tombola_error *error) {
   const tb_float_mode mode = tb_float_mode_enter();
-  const tombola_status status =
-      plan_step(engine, sequences, envelope, tb_whole_rows(envelope->step), error);
+  const tb_row_path path = tb_whole_rows(envelope->step);
+  const tombola_status status = plan_step(engine, sequences, envelope, &path, error);
   if (!status)
     engine->status = engine->backend->start(engine->backend, &engine->rows.batch, &engine->cause);
   tb_float_mode_leave(&mode);
@@ -163,8 +164,8 @@ tombola_status tb_engine_start_shard(tb_engine *engine, tb_sequences *sequences,
   TB_TRY(open_host(engine, error));
   engine->digests = (tb_digests){0};
   const tb_float_mode mode = tb_float_mode_enter();
-  const tombola_status status =
-      plan_step(engine, sequences, envelope, tb_sharded_rows(vocab_size, slice), error);
+  const tb_row_path path = tb_sharded_rows(vocab_size, slice);
+  const tombola_status status = plan_step(engine, sequences, envelope, &path, error);
   tb_float_mode_leave(&mode);
   return status;
 }

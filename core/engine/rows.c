@@ -36,15 +36,15 @@ const char *tb_keep_message(tb_arena *arena, tombola_status status, const tombol
   return message ? message : tombola_status_name(status);
 }
 
-bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
+bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, const tb_row_path *path,
                    tb_backend *backend, tb_arena *arena) {
   const uint32_t count = envelope->step->row_count;
   /* Field by field, since clearing the whole planner first is a measurable part of a small step. */
   tb_planner *planner = &rows->planner;
   planner->envelope = *envelope;
-  planner->vocab_size = path.vocab_size;
-  planner->slice = path.slice;
-  planner->handlers = path.handlers;
+  planner->vocab_size = path->vocab_size;
+  planner->slice = path->slice;
+  planner->handlers = path->handlers;
   planner->arena = arena;
   planner->logprobs_left = TOMBOLA_MAX_LOGPROBS;
   planner->reads_left = TOMBOLA_MAX_READS;

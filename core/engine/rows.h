@@ -28,7 +28,7 @@ tb_row_path tb_whole_rows(const tombola_step *step);
 tb_row_path tb_sharded_rows(uint32_t vocab_size, tombola_slice slice);
 
 /* Allocates the step's arrays in `arena`. False if memory runs out. */
-bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, tb_row_path path,
+bool tb_rows_start(tb_rows *rows, const tb_envelope *envelope, const tb_row_path *path,
                    tb_backend *backend, tb_arena *arena);
 
 /* Fills the batch with the jobs of the rows that can run. */

@@ -89,7 +89,7 @@ static tombola_status conclude_shard(tb_row *row, tombola_error *error) {
   if (self->status) return TB_FAIL(error, self->status, "%s", self->message);
   row->outcome->slots = &self->emission.slot;
   row->outcome->token_count = 1;
-  return tb_conclude_tokens(row, tb_branch_of(row->sequence), error);
+  return tb_conclude_tokens(row, (tombola_tokens){0}, error);
 }
 
 /* The row's kind says whether it commits. */

@@ -69,11 +69,9 @@ static tombola_status plan_draft(tb_row *row, tombola_error *error) {
 static tombola_status conclude_draw(tb_row *row, tombola_error *error) {
   row->outcome->slots = tb_emitted(row->own);
   row->outcome->token_count = 1;
-  tb_branch branch = tb_branch_of(row->sequence);
-  const tombola_tokens *drafts = &((const single *)row->own)->drafts;
-  for (size_t i = 0; row->kind == TOMBOLA_DRAFT && i < drafts->count; i++)
-    tb_branch_advance(&branch, drafts->ids[i]);
-  return tb_conclude_tokens(row, branch, error);
+  const single *self = row->own;
+  return tb_conclude_tokens(row, row->kind == TOMBOLA_DRAFT ? self->drafts : (tombola_tokens){0},
+                            error);
 }
 
 static tombola_status conclude_score(tb_row *row, tombola_error *error) {

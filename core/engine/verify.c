@@ -214,7 +214,7 @@ static tombola_status conclude_round(tb_row *row, tombola_error *error) {
   row->outcome->slots = slots;
   row->outcome->token_count = count;
   row->outcome->accepted = round->accepted;
-  return tb_conclude_tokens(row, tb_branch_of(row->sequence), error);
+  return tb_conclude_tokens(row, (tombola_tokens){0}, error);
 }
 
 const tb_row_handler tb_verify_row = {plan_round, conclude_round, tb_commit_tokens};

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "core/base/clear.h"
 #include "core/base/error.h"
 #include "core/base/float_mode.h"
 #include "core/settings/chain.h"
@@ -228,10 +229,11 @@ tombola_status tb_config_set(tb_config *config, const tombola_settings *settings
   config->holders = NULL;
   TB_TRY(tb_settings_check(settings, TOMBOLA_MAX_VOCAB_SIZE, &config->id_limit, error));
   tb_arena_reset(&config->lists);
-  config->settings = *settings;
+  tb_copy_struct(&config->settings, settings, sizeof *settings);
   config->settings.storage = NULL;
   tb_sampling_params *params = &config->params;
-  *params = tb_neutral_params;
+  tb_copy_struct(params, &tb_neutral_params,
+                 offsetof(tb_sampling_params, chain)); /* compiled below */
   if (!copy_lists(config) ||
       !index_phrases(settings->stop_sequences, 1, &config->lists, &config->stop_sequences) ||
       !index_phrases(settings->bad_words, 2, &config->lists, &config->bad_words))

@@ -35,11 +35,12 @@ static uint32_t stages_on(const tombola_settings *s) {
   return bits;
 }
 
-static tb_stage stage_in_table(const tombola_settings *s, tombola_stage kind) {
-#define MAKE(constant, name, setting, ...) \
-  case S(constant):                        \
-    return (tb_stage){.kind = S(constant), __VA_ARGS__};
-  switch (kind) { TB_STAGES(MAKE) }
+static void fill_from_table(tb_stage *stage, const tombola_settings *s, tombola_stage kind) {
+#define FILL(constant, name, setting, ...)                 \
+  case S(constant):                                        \
+    *stage = (tb_stage){.kind = S(constant), __VA_ARGS__}; \
+    return;
+  switch (kind) { TB_STAGES(FILL) }
   __builtin_unreachable();
 }
 
@@ -112,10 +113,9 @@ static tb_stage top_k_of(uint32_t count) {
 }
 
 /* Entropy and min_keep make a stage depend on the whole kept set. */
-static tb_stage stage_of(const tombola_settings *settings, tombola_stage kind) {
-  tb_stage stage = stage_in_table(settings, kind);
-  if (is_dynamic(&stage) || stage.min_keep > 1) stage.traits &= TB_DROPS_HEAD;
-  return stage;
+static void make_stage(tb_stage *stage, const tombola_settings *settings, tombola_stage kind) {
+  fill_from_table(stage, settings, kind);
+  if (is_dynamic(stage) || stage->min_keep > 1) stage->traits &= TB_DROPS_HEAD;
 }
 
 static bool keeps_only_first(const tombola_settings *settings, const tb_stage *stage) {
@@ -141,7 +141,8 @@ static tombola_status check_listed(const tombola_settings *settings, uint32_t on
     listed |= 1U << kind;
   }
   if (!(on & ~listed)) return TOMBOLA_OK;
-  const tb_stage missing = stage_of(settings, (tombola_stage)__builtin_ctz(on & ~listed));
+  tb_stage missing;
+  make_stage(&missing, settings, (tombola_stage)__builtin_ctz(on & ~listed));
   return TB_INVALID(error, "%s is set, but chain does not list %s", tb_stage_culprit(&missing),
                     names[missing.kind].stage);
 }
@@ -163,21 +164,23 @@ tombola_status tb_chain_compile(const tombola_settings *settings, tb_chain *chai
   for (const tombola_stage *kind = tb_listed_stages(settings).items; on; kind++) {
     if (!(on >> *kind & 1)) continue;
     on &= ~(1U << *kind);
-    const tb_stage stage = stage_of(settings, *kind);
-    if (settings->beam_width) TB_TRY(check_for_beams(settings, &stage, error));
-    if (keeps_only_first(settings, &stage)) {
+    tb_stage *stage = &chain->stages[chain->count];
+    make_stage(stage, settings, *kind);
+    if (settings->beam_width) TB_TRY(check_for_beams(settings, stage, error));
+    if (keeps_only_first(settings, stage)) {
       end_greedily(chain);
       break;
     }
-    if (stage.kind == S(TEMPERATURE)) chain->temperature = (float)stage.value;
-    chain->stages[chain->count++] = stage;
+    if (stage->kind == S(TEMPERATURE)) chain->temperature = (float)stage->value;
+    chain->count++;
   }
   summarise(chain);
   return TOMBOLA_OK;
 }
 
 tb_stage tb_tempering_of(const tombola_settings *settings) {
-  tb_stage stage = stage_of(settings, S(TEMPERATURE));
+  tb_stage stage;
+  make_stage(&stage, settings, S(TEMPERATURE));
   if (keeps_only_first(settings, &stage)) stage.value = 1;
   return stage;
 }

@@ -80,18 +80,18 @@ static tombola_status open_row(row_state *state, const tb_row_plan *plan, tb_job
 }
 
 /* Runs the chain as far as its last_top_p, once. */
-static tb_chain_state before_top_p(row_state *state) {
-  tb_chain_state *now = &state->before_top_p;
-  if (now->kept.row) return *now;
+TB_INLINE tb_chain_state before_top_p(row_state *state) {
+  if (state->before_top_p.kept.row) return state->before_top_p;
   const tb_chain *chain = &state->plan->params->chain;
-  const tb_chain_state whole = {{&state->shaped, cut_at_least(-FLT_MAX), state->work}, 1};
-  *now = run_stages(whole, state->plan, 0, chain->last_top_p);
-  if (chain->temperature != 0) now->kept = shortened(now->kept);
-  return *now;
+  const tb_chain_state whole = {{&state->shaped, cut_at_least(-FLT_MAX)}, 1};
+  tb_chain_state now = run_stages(whole, state->plan, 0, chain->last_top_p);
+  if (chain->temperature != 0) now.kept = shortened(now.kept);
+  state->before_top_p = now;
+  return now;
 }
 
 /* What is left once the chain has gone on from stage `next`. */
-static distribution rest_of_chain(row_state *state, uint32_t next) {
+TB_INLINE distribution rest_of_chain(row_state *state, uint32_t next) {
   const uint32_t count = state->plan->params->chain.count;
   tb_chain_state now = before_top_p(state);
   if (next < count) now = run_stages(now, state->plan, next, count);
@@ -142,7 +142,7 @@ static bool make_masked(row_state *state, distribution *of) {
 }
 
 static bool make_tempered(row_state *state, distribution *of) {
-  const tb_chain_state whole = {{&state->shaped, cut_at_least(-FLT_MAX), state->work}, 1};
+  const tb_chain_state whole = {{&state->shaped, cut_at_least(-FLT_MAX)}, 1};
   *of = distribution_at(whole.kept, apply_temperature(whole, &state->plan->params->tempering));
   return true;
 }

@@ -130,6 +130,7 @@ static bool start_as_given(const tb_row_plan *plan, const char *const *blocks, v
   if (input->kind == TB_SPARSE) logits = input->sparse.logits;
   view_start(row, logits, blocks, input->dtype, plan->columns,
              tb_is_sparse(plan) ? input->sparse.ids : NULL, take(work, plan->columns / GROUP));
+  row->work = work;
   row->first_group = tb_first_column(input) / BLOCK * (BLOCK / GROUP);
   return !work->exhausted;
 }

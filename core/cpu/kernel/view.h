@@ -36,6 +36,7 @@ typedef struct view {
   float *patches;
   float *group_max; /* -inf from `groups` to the next multiple of GROUP */
   float max;
+  struct workspace *work; /* where the views that are made from this one get their memory */
   alignas(64) char tail[GROUP * sizeof(float)]; /* a last, partial group, filled out with -inf */
 } view;
 

@@ -23,7 +23,7 @@ static void assert_last_is_refused(const tb_fixture *fixture, bool sharded, size
   tb_sequences sequences = {0};
   tb_temporary_sequences temporaries = {0};
   tb_rows rows;
-  assert_true(tb_rows_start(&rows, &envelope, path, NULL, &arena));
+  assert_true(tb_rows_start(&rows, &envelope, &path, NULL, &arena));
   assert_true(tb_temporary_sequences_start(&temporaries, &envelope, &sequences, &scratch));
   rows.planner.logprobs_left = logprobs;
   rows.planner.reads_left = reads;
