@@ -97,8 +97,8 @@ static void write_entries(const tb_sorted *sorted, tombola_trie *trie) {
     if (entry % TB_LOOK_AHEAD == 0)
       tb_look_ahead(sorted, entry, TB_ENTRIES_COMPARED, ENTRIES_WRITTEN);
     const tb_item item = tb_item_at(sorted->source, sorted->items[entry]);
-    for (uint32_t i = 0; i < item.given; i++) tb_packer_add(&tokens, (uint64_t)item.tokens[i]);
-    if (item.length > item.given) tb_packer_add(&tokens, (uint64_t)sorted->source->end_token);
+    for (uint32_t i = 0; i < item.length; i++)
+      tb_packer_add(&tokens, (uint64_t)tb_item_token(sorted->source, item, i));
     written += item.length;
     if (trie->starts.count) tb_packer_add(&starts, written);
     tb_packer_add(&ids, tb_id_number(sorted, sorted->items[entry]));
@@ -163,10 +163,11 @@ tombola_status tombola_trie_build(const tombola_trie_source *source, tombola_tri
   if (!trie) return TB_INVALID(error, "trie is NULL");
   *trie = NULL;
   if (!source) return TB_INVALID(error, "source is NULL");
-  TB_TRY(TB_CHECK_SIZE(source, "source", TOMBOLA_TRIE_SOURCE_INIT, error));
+  tombola_trie_source checked;
+  TB_TRY(tb_read_source(source, &checked, error));
   tb_sorted sorted;
   outline plan = {0};
-  const tombola_status status = build(source, &sorted, &plan, trie, error);
+  const tombola_status status = build(&checked, &sorted, &plan, trie, error);
   tb_sorted_free(&sorted);
   tb_free(plan.points);
   if (status) {

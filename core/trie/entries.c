@@ -30,6 +30,27 @@ static item_name name_of(const tombola_trie_source *source, size_t item) {
 
 /* ---- Checking ------------------------------------------------------------------------------ */
 
+static tombola_status check_list(const char *noun, tombola_tokens list, tombola_error *error) {
+  if (list.count > TOMBOLA_MAX_ITEM_LENGTH || (list.count && !list.ids))
+    return TB_INVALID(error, "the %ss are NULL, or more than %d", noun, TOMBOLA_MAX_ITEM_LENGTH);
+  for (size_t i = 0; i < list.count; i++)
+    if ((uint32_t)list.ids[i] >= TOMBOLA_MAX_VOCAB_SIZE)
+      return TB_INVALID(error, "the %s %" PRId32 " is not from 0 to %d", noun, list.ids[i],
+                        TOMBOLA_MAX_VOCAB_SIZE - 1);
+  return TOMBOLA_OK;
+}
+
+tombola_status tb_read_source(const tombola_trie_source *given, tombola_trie_source *source,
+                              tombola_error *error) {
+  TB_TRY(TB_CHECK_SIZE(given, "source", TOMBOLA_TRIE_SOURCE_INIT, error));
+  if (given->has_end_token && given->end_tokens.count)
+    return TB_INVALID(error, "give end_token or end_tokens, not both");
+  *source = *given;
+  if (given->has_end_token) source->end_tokens = (tombola_tokens){&given->end_token, 1};
+  TB_TRY(check_list("end token", source->end_tokens, error));
+  return check_list("offset", source->offsets, error);
+}
+
 static tombola_status check_shape(const tombola_trie_source *source, size_t index,
                                   tombola_error *error) {
   if (source->ids && (!source->ids[index] || !source->ids[index][0]))
@@ -44,6 +65,9 @@ static tombola_status check_shape(const tombola_trie_source *source, size_t inde
   const uint64_t start = source->starts ? source->starts[index] : 0;
   const uint64_t end = source->starts ? source->starts[index + 1] : source->length;
   if (end <= start) return TB_INVALID(error, "item %s has no tokens", name_of(source, index).text);
+  if (source->offsets.count && end - start > source->offsets.count)
+    return TB_INVALID(error, "item %s has %" PRIu64 " codes, but there are %zu offsets",
+                      name_of(source, index).text, end - start, source->offsets.count);
   if (end - start > TOMBOLA_MAX_ITEM_LENGTH ||
       tb_item_at(source, index).length > TOMBOLA_MAX_ITEM_LENGTH)
     return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "item %s has over %d tokens",
@@ -51,18 +75,23 @@ static tombola_status check_shape(const tombola_trie_source *source, size_t inde
   return TOMBOLA_OK;
 }
 
-static tombola_status survey(const tombola_trie_source *source, tb_trie_header *header,
-                             tombola_error *error) {
-  uint32_t largest = source->has_end_token ? (uint32_t)source->end_token : 0;
-  if (largest >= TOMBOLA_MAX_VOCAB_SIZE)
-    return TB_INVALID(error, "the end token %" PRId32 " is not from 0 to %d", source->end_token,
-                      TOMBOLA_MAX_VOCAB_SIZE - 1);
-  uint32_t shortest = UINT32_MAX, longest = 0;
+tombola_status tb_survey_items(const tombola_trie_source *source, tb_trie_header *header,
+                               tombola_error *error) {
+  if (!source->count || !source->tokens) return TB_INVALID(error, "a trie needs at least one item");
+  if (source->count > TOMBOLA_MAX_ITEMS)
+    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%zu items are over the limit of %d",
+                   source->count, TOMBOLA_MAX_ITEMS);
+  uint32_t largest = 0, shortest = UINT32_MAX, longest = 0;
   for (size_t index = 0; index < source->count; index++) {
     TB_TRY(check_shape(source, index, error));
     const tb_item item = tb_item_at(source, index);
-    for (uint32_t i = 0; i < item.given; i++)
-      largest = (uint32_t)item.tokens[i] > largest ? (uint32_t)item.tokens[i] : largest;
+    for (uint32_t i = 0; i < item.length; i++) {
+      /* An offset must not hide a negative code, which is likely to be padding. */
+      const bool is_negative = i < item.given && item.tokens[i] < 0;
+      const uint32_t token =
+          (uint32_t)(is_negative ? item.tokens[i] : tb_item_token(source, item, i));
+      largest = token > largest ? token : largest;
+    }
     if (largest >= TOMBOLA_MAX_VOCAB_SIZE)
       return TB_INVALID(error, "item %s has token %" PRId32 ", which is not from 0 to %d",
                         name_of(source, index).text, (int32_t)largest, TOMBOLA_MAX_VOCAB_SIZE - 1);
@@ -190,7 +219,7 @@ static tombola_status compare_entries(tb_sorted *sorted, tombola_error *error) {
     if (entry && !same && shared == before.length)
       return TB_INVALID(error, "item %s is a prefix of item %s: %s", name_of(source, previous).text,
                         name_of(source, index).text,
-                        source->has_end_token ? "the end token occurs inside that one"
+                        source->end_tokens.count ? "the end token occurs inside that one"
                                               : "give the items an end token");
     if (same && tb_id_number(sorted, index) == tb_id_number(sorted, previous)) continue;
     sorted->items[kept] = index;
@@ -207,11 +236,7 @@ static tombola_status compare_entries(tb_sorted *sorted, tombola_error *error) {
 tombola_status tb_sort_entries(const tombola_trie_source *source, tb_sorted *sorted,
                                tombola_error *error) {
   *sorted = (tb_sorted){.source = source};
-  if (!source->count || !source->tokens) return TB_INVALID(error, "a trie needs at least one item");
-  if (source->count > TOMBOLA_MAX_ITEMS)
-    return TB_FAIL(error, TOMBOLA_LIMIT_EXCEEDED, "%zu items are over the limit of %d",
-                   source->count, TOMBOLA_MAX_ITEMS);
-  TB_TRY(survey(source, &sorted->header, error));
+  TB_TRY(tb_survey_items(source, &sorted->header, error));
 
   sorted->items = tb_allocate_large(source->count, sizeof *sorted->items);
   if (!sorted->items) return TB_NO_MEMORY(error);

@@ -5,9 +5,7 @@ bool tombola_trie_item_at(const tombola_trie *trie, uint64_t index, tombola_trie
   if (index >= trie->header.entries) return false;
   const uint32_t entry = (uint32_t)index;
   tb_write_entry_id(trie, entry, item->id);
-  item->length = 0;
-  for (int32_t token; (token = tb_entry_token(trie, entry, item->length)) >= 0;)
-    item->tokens[item->length++] = token;
+  item->length = tb_write_entry_tokens(trie, entry, item->tokens);
   return true;
 }
 

@@ -42,6 +42,13 @@ int32_t tb_entry_token(const tombola_trie *trie, uint32_t entry, uint32_t depth)
   return token_at(trie, entry, depth);
 }
 
+uint32_t tb_write_entry_tokens(const tombola_trie *trie, uint32_t entry,
+                               int32_t tokens[TOMBOLA_MAX_ITEM_LENGTH]) {
+  uint32_t length = 0;
+  for (int32_t token; (token = token_at(trie, entry, length)) >= 0;) tokens[length++] = token;
+  return length;
+}
+
 tb_item_range tb_node_entries(const tombola_trie *trie, uint64_t node) {
   if (few_of(node)) return (tb_item_range){index_of(node), few_of(node)};
   const tb_trie_branch *branch = branch_of(trie, node);

@@ -44,4 +44,8 @@ bool tb_node_exists(const tombola_trie *trie, uint64_t node);
 /* -1 past the entry's end. */
 int32_t tb_entry_token(const tombola_trie *trie, uint32_t entry, uint32_t depth);
 
+/* Writes all of an entry's tokens, and returns their number. */
+uint32_t tb_write_entry_tokens(const tombola_trie *trie, uint32_t entry,
+                               int32_t tokens[TOMBOLA_MAX_ITEM_LENGTH]);
+
 #endif

@@ -38,7 +38,7 @@ static const char *read_text(const char *text, tb_catalog_options options) {
 static int set_up(void **state) {
   if (tb_enter_scratch(state)) return 1;
   tb_write_text("added_tokens.json", "{\"<a_1>\": 4, \"<a_2>\": 5, \"<b_1>\": 8, \"<b_2>\": 9}");
-  tb_write_text("vocab.json", "{\"New\": 4, \"ĠYork\": 8, \"id\": 2, \"1984\": 5, \",\": 9}");
+  tb_write_text("vocab.json", "{\"New\": 4, \"ĠYork\": 8, \"id\": 2, \"1984\": 5, \",\": 9, \"name\": 6, \"York\": 7}");
   tb_write_text("tokenizer.json",
                 "{\"model\": {\"vocab\": {\"ĠYork\": 8}},"
                 " \"added_tokens\": [{\"id\": 4, \"content\": \"<a_1>\"}]}");
@@ -69,6 +69,8 @@ TB_TEST(every_way_of_saving_one_catalog_gives_the_same_items) {
       "{\"version\": 3, \"items\": {\"x\": [4, 8], \"y\": [5, 9]}}",
       "{\"id\": \"x\", \"tokens\": [4, 8]}\r\n\r\n{\"id\": \"y\", \"tokens\": \"5 9\"}\r\n",
       "{\"x\": [4, 8]}\n{\"y\": [5, 9]}\n",
+      "{\"4,8\": \"x\", \"5,9\": [\"y\"]}",
+      "{\"<a_1><b_1>\": [\"x\"], \"<a_2><b_2>\": \"y\"}",
   };
   for (size_t i = 0; i < TB_COUNT(files); i++) {
     const char *items = read_text(files[i], OPTIONS(TAGS));
@@ -134,9 +136,38 @@ TB_TEST(a_line_that_could_be_two_things_is_refused) {
   GIVES("#x,4,8\n\"# y\",5,9\n", "#x=4 8;# y=5 9;", 0);
 }
 
+TB_TEST(json_may_be_keyed_by_the_sequence) {
+  GIVES("{\"<a_1><b_2>\": [101, 102]}", "101=4 9;102=4 9;", TAGS);
+  GIVES("{\"[4, 8]\": [101], \"(5, 9)\": 102, \"6 7\": [], \"3\": \"x\"}", "101=4 8;102=5 9;x=3;", 0);
+  GIVES("{\"4,8\": \"x\"}\n{\"5\": [\"x\"]}\n", "x=4 8;x=5;", 0);
+  GIVES("{\"4\": [7], \"5\": [8]}", "7=4;8=5;", .tokens = "key");
+  const char *either = "{\"4,8\": [1, 2], \"5,9\": [3, 4]}";
+  FAILS(either, "give --tokens key, or --id key", 0);
+  GIVES(either, "1=4 8;2=4 8;3=5 9;4=5 9;", .tokens = "key");
+  GIVES(either, "4,8=1 2;5,9=3 4;", .id = "key");
+  FAILS("{\"4,8\": [1], \"5,9\": [2], \"NA\": [3]}", "item \"NA\": 'NA' is no token id", 0);
+  FAILS("{\"4,8\": null}", "an id must be a string or a whole number", 0);
+}
+
+TB_TEST(words_of_the_vocabulary_may_be_a_heading_or_plain_text) {
+  FAILS("name\nNew ĠYork\n", "line 1 could be headings or an item", WORDS);
+  FAILS("sku\tname\nx\tNew ĠYork\n", "line 1 could be headings or an item", WORDS);
+  GIVES("name\nNew ĠYork\n", "4 8;", WORDS, .header = TB_HEADER_YES, .tokens = "name");
+  GIVES("name\nNew ĠYork\n", "6;4 8;", WORDS, .header = TB_HEADER_NO);
+  FAILS("id,tokens\nx,New York\n", "seem to be plain text", WORDS);
+  FAILS("{\"x\": \"New York\"}", "seem to be plain text", WORDS);
+  GIVES("id,tokens\nx,New York\ny,New ĠYork\n", "x=4 7;y=4 8;", WORDS);
+  GIVES("{\"x\": [\"New\", \"York\"]}", "x=4 7;", WORDS);
+  FAILS("1,New York\n2,Oslo\n", "column 1 could hold ids", 0);
+  GIVES("1,New York\n2,Oslo\n", "New York=1;Oslo=2;", .tokens = "1");
+}
+
 TB_TEST(json_keys_are_not_taken_for_what_they_are_not) {
-  FAILS("{\"<a_1><b_2>\": [101, 102]}", "its keys are sequences of tokens", TAGS);
-  FAILS("{\"[4, 8]\": [101], \"[5, 9]\": [102]}", "its keys are sequences of tokens", 0);
+  FAILS("{\"sku\": [1, 2], \"a0\": [3, 4], \"a1\": [5, 6]}", "headings of a table's columns", 0);
+  FAILS("{\"c0\": [3, 4], \"c1\": [5, 6]}", "or give --id key", 0);
+  GIVES("{\"c0\": [3, 4], \"c1\": [5, 6]}", "c0=3 4;c1=5 6;", .id = "key");
+#define COLUMN "[1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7,8,9,1,2,3,4,5,6,7,8,9,1,2,3,4,5,6]"
+  FAILS("{\"coarse\": " COLUMN ", \"fine\": " COLUMN "}", "headings of a table's columns", 0);
   FAILS("{\"id\": [1, 2], \"c0\": [3, 4], \"c1\": [5, 6]}", "headings of a table's columns", 0);
   FAILS("{\"sid_1\": [3], \"sid_2\": [5], \"Item ID\": [\"x\"]}", "save it as CSV", 0);
   GIVES("{\"key\": [4, 8], \"lamp\": [5, 9]}", "key=4 8;lamp=5 9;", 0);
@@ -287,6 +318,8 @@ int main(void) {
       cmocka_unit_test(under_headings_only_a_known_one_or_a_run_holds_tokens),
       cmocka_unit_test(a_column_of_tokens_is_never_dropped_for_its_bad_cells),
       cmocka_unit_test(a_line_that_could_be_two_things_is_refused),
+      cmocka_unit_test(json_may_be_keyed_by_the_sequence),
+      cmocka_unit_test(words_of_the_vocabulary_may_be_a_heading_or_plain_text),
       cmocka_unit_test(json_keys_are_not_taken_for_what_they_are_not),
       cmocka_unit_test(items_without_ids_may_have_mixed_lengths),
       cmocka_unit_test(an_id_is_the_one_column_of_numbers_beside_titles),

@@ -76,6 +76,45 @@ TB_TEST(a_failed_build_names_the_cause_and_writes_nothing) {
   tb_expect_error("tombola trie plant", 2, "unknown command 'plant'");
 }
 
+TB_TEST(codes_take_offsets_and_several_end_tokens) {
+  tb_expect(
+      "tombola trie build three.csv -o codes.trie --offsets 100,200 --end-token 7,0 > /dev/null && "
+      "tombola trie dump codes.trie | tail -n 1",
+      0, "\"y\": 105 209 7 0\n");
+  tb_expect_error("tombola trie build three.csv -o codes.trie --offsets 100", 1,
+                  "item \"x\" has 2 codes, but there are 1 offsets");
+  tb_expect_error(
+      "echo '{\"<a>\": 4}' > tags.json && "
+      "echo '<a><a>' | tombola trie build - -o codes.trie --vocab tags.json --offsets 1,2",
+      1, "--offsets is for codes");
+}
+
+TB_TEST(plain_text_is_told_how_to_be_tokenized) {
+  const char *const files[] = {"New York\nOslo\n", "id,name\n1,New York\n", "1,New York\n2,Oslo\n",
+                               "[\"New York\", \"Oslo\"]", "{\"ny\": \"New York\"}"};
+  for (size_t i = 0; i < TB_COUNT(files); i++) {
+    tb_write_text("names.txt", files[i]);
+    tb_expect_error("tombola trie build names.txt -o names.trie", 1, "tokenizer=tokenizer");
+  }
+  assert_null(strstr(tb_shell("printf 'c0,c1\\nNA,4\\n' | tombola trie build - -o a.trie").err, "plain text"));
+}
+
+TB_TEST(an_update_removes_and_then_adds) {
+  tb_write_text("new.csv", "id,c0,c1\nx,1,2\nw,1,3\n");
+  tb_write_text("gone.txt", "y\r\n");
+  tb_expect(
+      "cp three.trie next.trie && tombola trie update next.trie --add new.csv --remove x "
+      "--remove-file gone.txt --offsets 0,10 -o next.trie > /dev/null && tombola trie dump "
+      "next.trie",
+      0, "\"x\": 1 12\n\"w\": 1 13\n\"z\": 4 8\n");
+  tb_assert_contains(tb_shell("tombola trie update next.trie --remove w -o last.trie").out,
+                     "2 items");
+  tb_expect_error("tombola trie update next.trie --remove y -o last.trie", 1,
+                  "next.trie: the trie has no item \"y\" to remove");
+  tb_expect_error("tombola trie update next.trie -o last.trie", 2, "give the changes");
+  tb_expect_error("tombola trie update next.trie --add new.csv -o new.csv", 2, "would overwrite");
+}
+
 /* Each trie's name and number of items. */
 static const char *listing(void) {
   return tb_shell("tombola trie list" THERE " | grep : | cut -d' ' -f1,2 | xargs").out;
@@ -162,6 +201,9 @@ int main(void) {
       cmocka_unit_test(writing_over_a_trie_has_no_effect_unless_it_is_mapped),
       cmocka_unit_test(a_server_maps_its_tries_only_when_asked),
       cmocka_unit_test(a_failed_build_names_the_cause_and_writes_nothing),
+      cmocka_unit_test(codes_take_offsets_and_several_end_tokens),
+      cmocka_unit_test(plain_text_is_told_how_to_be_tokenized),
+      cmocka_unit_test(an_update_removes_and_then_adds),
       cmocka_unit_test(a_server_takes_lists_and_drops_tries),
       cmocka_unit_test(sighup_reloads_the_folder_and_a_bad_file_leaves_the_old_trie),
       cmocka_unit_test(flags_say_how_to_read_a_catalog),

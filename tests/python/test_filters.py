@@ -60,6 +60,7 @@ def test_every_way_to_give_the_same_items_makes_one_filter(tmp_path):
         (np.array([-1]), None, tombola.InvalidArgumentError, "ids"),
         ({"red", "blue"}, [1, 2], TypeError, "order"),
         (np.array([True, False]), None, TypeError, "mask"),
+        ([True, False], None, TypeError, "bool"),
         ("red", None, TypeError, "ids"),
         (None, None, TypeError, "ids"),
     ],

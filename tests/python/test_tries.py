@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -50,7 +52,11 @@ def test_what_has_no_order_or_would_lose_its_ids_is_refused():
     for items, ids, cause in [
         ([[1], [2]], {"a", "b"}, "neither may be a set"),
         ({(1,), (2,)}, ["a", "b"], "neither may be a set"),
-        ({(1, 2): "a"}, None, "items is a mapping"),
+        ({(1, 2): "a"}, ["a"], "items is a mapping"),
+        ([[True, False]], None, "not bool"),
+        ([np.array([True, False])], None, "not (numpy.)?bool"),
+        (np.array([[True, False]]), None, "must hold integers"),
+        ([[1]], [True], "not bool"),
         ([{9, 1}], None, "must be in order"),
         ([[1], [2]], {0: "a", 1: "b"}, "keys are row numbers"),
         ([[1], [2]], {np.int64(1): "b", np.int64(0): "a"}, "keys are row numbers"),
@@ -63,6 +69,76 @@ def test_a_mapping_with_other_keys_gives_them_as_ids():
     for catalog in ({"a": [1], "b": [2]}, {1: [1], 2: [2]}, {"0": [1], "1": [2]}):
         trie = Trie.build(catalog.values(), ids=catalog)
         assert list(trie) == [(str(key), tokens) for key, tokens in catalog.items()]
+
+
+VOCAB = {"<a_1>": 11, "<a_2>": 12, "<b_3>": 23, "</s>": 0, "New": 11, "Old": 12, "York": 23}
+PLACES = Trie.build([[11, 23], [11, 23], [12, 23]], ["x", 7, "y"])
+
+
+class Tokenizer:
+    """What is used of one of transformers; tests/models has real ones."""
+
+    def get_vocab(self):
+        return VOCAB
+
+    def __call__(self, texts, add_special_tokens):
+        return {"input_ids": [[0] * add_special_tokens + [*map(VOCAB.get, t.split())] for t in texts]}
+
+
+@pytest.mark.parametrize(
+    ("items", "options"),
+    [
+        ({"x": [11, 23], 7: (11, 23), "y": np.array([12, 23])}, {}),
+        ({"x": [1, 3], 7: [1, 3], "y": [2, 3]}, {"offsets": np.array([10, 20])}),
+        (np.array([[1], [1], [2]]), {"ids": ["x", 7, "y"], "offsets": [10], "end_token": 23}),
+        ({"x": ["<a_1>", "<b_3>"], 7: "<a_1><b_3>", "y": "<a_2> <b_3>"}, {"vocab": VOCAB}),
+        ({"x": "<a_1>", 7: ["New"], "y": "Old"}, {"tokenizer": Tokenizer(), "end_token": "York"}),
+        (np.array(["New York", "New York", "Old York"]), {"ids": ["x", 7, "y"], "tokenizer": Tokenizer()}),
+        ({(11, 23): ["x", 7], (12, 23): "y", (1, 2): []}, {}),
+        ({"11,23": {"x", 7}, "[12, 23]": "y"}, {}),
+        ({"<a_1><b_3>": ["x", 7], "<a_2><b_3>": ["y"]}, {"vocab": VOCAB}),
+    ],
+)
+def test_a_catalog_may_be_kept_in_many_forms(items, options):
+    assert list(Trie.build(items, **options)) == list(PLACES)
+
+
+def test_plain_names_are_their_own_ids_and_may_have_several_end_tokens():
+    trie = Trie.build(["New", "New York"], tokenizer=Tokenizer(), end_token=[5, "</s>"])
+    assert list(trie) == [("New", [11, 5, 0]), ("New York", [11, 23, 5, 0])]
+
+
+@pytest.mark.parametrize(
+    ("items", "options", "cause"),
+    [
+        (["New York"], {"vocab": VOCAB}, "'New York' is plain text, which needs a tokenizer"),
+        ([["<a_1>"]], {}, "token names need a vocab"),
+        (["<a_1><b_9>"], {"tokenizer": Tokenizer()}, "no token '<b_9>'"),
+        ([["<a_1>"]], {"tokenizer": VOCAB}, "as vocab"),
+        ([["<a_1>"]], {"vocab": VOCAB, "offsets": [1]}, "offsets are for codes"),
+        ("New", {"tokenizer": Tokenizer()}, "items is a string"),
+        ({"1,2": [3, 4]}, {}, "either the keys or the values"),
+        ({"1,2": [3], "1,3": [4], "NA": [5]}, {}, "the key 'NA'"),
+    ],
+)
+def test_an_unclear_catalog_is_refused_with_the_way_out(items, options, cause):
+    with pytest.raises((TypeError, tombola.InvalidArgumentError), match=cause):
+        Trie.build(items, **options)
+
+
+def test_an_updated_trie_is_that_of_the_changed_catalog():
+    updated = PLACES.updated({"y": [3], "z": [4]}, remove=["y", 7], offsets=[10], end_token=23)
+    assert updated.info == Trie.build({"x": [11, 23], "y": [13, 23], "z": [14, 23]}).info
+    assert [item.id for item in PLACES.updated(remove={"x", "y"})] == ["7"]
+    with pytest.raises(tombola.InvalidArgumentError, match='no item "z" to remove'):
+        PLACES.updated(remove=["z"])
+
+
+def test_a_pickled_trie_is_the_same_and_a_damaged_one_is_refused():
+    pickled = pickle.dumps(PLACES)
+    assert list(pickle.loads(pickled)) == list(PLACES)
+    with pytest.raises(tombola.BadFileError, match="checksum"):
+        pickle.loads(pickled.replace(b"7xy", b"7xz"))
 
 
 def test_writing_over_its_file_does_not_change_an_open_trie(tmp_path):

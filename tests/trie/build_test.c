@@ -1,4 +1,6 @@
 /* What the builder refuses, reports and calls the same. */
+#include <stdio.h>
+
 #include "tests/trie/catalogs.h"
 
 static tombola_trie_source source_of(size_t count, const int32_t *tokens, const uint64_t *starts,
@@ -118,6 +120,111 @@ static void the_listed_items_build_the_same_trie(const tb_fixture *fixture) {
   }
 }
 
+static void offsets_and_end_tokens_build_the_trie_of_the_whole_tokens(const tb_fixture *fixture) {
+  (void)fixture;
+  /* The third item already has the end tokens, and the fourth only the last of them. */
+  const int32_t codes[] = {1, 2, 3, 1, 0, 5, 6, 0, 6};
+  const int32_t whole[] = {11, 22, 33, 25, 36, 11, 25, 36, 10, 25, 36, 10, 26, 25, 36};
+  tombola_trie_source source = source_of(4, codes, (uint64_t[]){0, 3, 4, 7, 9}, NULL);
+  source.offsets = TB_TOKENS(10, 20, 30);
+  source.end_tokens = TB_TOKENS(25, 36);
+  assert_string_equal(info_of(source).hash,
+                      info_of(source_of(4, whole, (uint64_t[]){0, 5, 8, 11, 15}, NULL)).hash);
+  const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
+  source.has_end_token = true;
+  assert_not_built(source, invalid, "not both");
+  source = source_of(1, (int32_t[]){4, -1}, NULL, NULL);
+  source.offsets = TB_TOKENS(10, 20);
+  assert_not_built(source, invalid, "item 0 has token -1");
+  source.tokens = (int32_t[]){4, TOMBOLA_MAX_VOCAB_SIZE - 20};
+  assert_not_built(source, invalid, "item 0 has token 4194304");
+  source.offsets = TB_TOKENS(10);
+  assert_not_built(source, invalid, "item 0 has 2 codes, but there are 1 offsets");
+  source.offsets = TB_TOKENS(10, -2);
+  assert_not_built(source, invalid, "the offset -2");
+}
+
+/* The items of `whole` that are wanted, with ids even if it has none. */
+static tombola_trie_source part_of(const tb_fixture *fixture, const tombola_trie_source *whole,
+                                   const char *const *ids, const bool *is_wanted) {
+  const size_t total = whole->starts ? whole->starts[whole->count] : whole->count * whole->length;
+  int32_t *tokens = TB_NEW(fixture->arena, int32_t, total);
+  uint64_t *starts = TB_NEW(fixture->arena, uint64_t, whole->count + 1);
+  const char **own_ids = TB_NEW(fixture->arena, const char *, whole->count);
+  tombola_trie_source part = *whole;
+  part.count = starts[0] = 0;
+  for (size_t i = 0; i < whole->count; i++) {
+    if (!is_wanted[i]) continue;
+    const size_t start = whole->starts ? whole->starts[i] : i * whole->length;
+    const size_t length = whole->starts ? whole->starts[i + 1] - start : whole->length;
+    memcpy(tokens + starts[part.count], whole->tokens + start, length * sizeof *tokens);
+    starts[part.count + 1] = starts[part.count] + length;
+    own_ids[part.count++] = ids[i];
+  }
+  part.tokens = tokens;
+  part.starts = starts;
+  part.ids = own_ids;
+  return part;
+}
+
+static void an_update_is_the_trie_of_the_changed_catalog(const tb_fixture *fixture) {
+  enum { MOST = 300 };
+  for (int round = 0; round < 60; round++) {
+    const tombola_trie_source whole = tb_random_catalog(fixture, MOST);
+    char numbers[MOST][8];
+    const char *ids[MOST], *removed[MOST];
+    bool is_old[MOST], is_added[MOST], is_left[MOST];
+    size_t removed_count = 0;
+    for (size_t i = 0; i < whole.count; i++) {
+      (void)snprintf(numbers[i], sizeof *numbers, "%u", (unsigned)(i % MOST));
+      ids[i] = whole.ids ? whole.ids[i] : numbers[i];
+      is_old[i] = !i || !tb_one_in(fixture->random, 3);
+      is_added[i] = !i || tb_one_in(fixture->random, 3);
+      if (is_old[i] && tb_one_in(fixture->random, 4)) removed[removed_count++] = ids[i];
+    }
+    for (size_t i = 0; i < whole.count; i++) {
+      bool stays = is_old[i];
+      for (size_t j = 0; j < removed_count; j++) stays &= strcmp(ids[i], removed[j]) != 0;
+      is_left[i] = stays || is_added[i];
+    }
+    const tombola_trie_source before = part_of(fixture, &whole, ids, is_old);
+    const tombola_trie_source added = part_of(fixture, &whole, ids, is_added);
+    tombola_trie *old = tb_built(&before), *trie;
+    tb_assert_ok(
+        tombola_trie_update(old, &added, (tombola_items){removed, removed_count}, &trie, NULL));
+    assert_string_equal(tombola_trie_describe(trie)->hash,
+                        info_of(part_of(fixture, &whole, ids, is_left)).hash);
+    tombola_trie_free(old);
+    tombola_trie_free(trie);
+  }
+}
+
+static void an_update_numbers_new_items_on_or_says_why_it_cannot(const tb_fixture *fixture) {
+  (void)fixture;
+  const int32_t tokens[] = {1, 2, 3, 4, 5, 6};
+  const tombola_trie_source first = source_of(2, tokens, NULL, NULL);
+  const tombola_trie_source last = source_of(1, tokens + 4, NULL, NULL);
+  const tombola_items none = {0}, zero = {(const char *[]){"0"}, 1};
+  tombola_trie *old = tb_built(&first), *grown, *gapped, *trie;
+  tb_assert_ok(tombola_trie_update(old, &last, none, &grown, NULL));
+  assert_string_equal(tombola_trie_describe(grown)->hash,
+                      info_of(source_of(3, tokens, NULL, NULL)).hash);
+  tb_assert_ok(tombola_trie_update(old, NULL, zero, &gapped, NULL));
+  tombola_error error;
+  const tombola_status invalid = TOMBOLA_INVALID_ARGUMENT;
+  tb_assert_refused(tombola_trie_update(gapped, &last, none, &trie, &error), invalid, &error,
+                    "the added items need ids");
+  tb_assert_refused(tombola_trie_update(gapped, NULL, zero, &trie, &error), invalid, &error,
+                    "no item \"0\" to remove");
+  tb_assert_refused(
+      tombola_trie_update(gapped, NULL, (tombola_items){(const char *[]){"1"}, 1}, &trie, &error),
+      invalid, &error, "at least one item");
+  assert_null(trie);
+  tombola_trie_free(old);
+  tombola_trie_free(grown);
+  tombola_trie_free(gapped);
+}
+
 typedef struct progress {
   double done;
   int calls;
@@ -146,6 +253,9 @@ int main(void) {
       TB_TEST(a_prefix_is_an_error_that_names_both_items),
       TB_TEST(bad_items_are_refused_by_name),
       TB_TEST(the_listed_items_build_the_same_trie),
+      TB_TEST(offsets_and_end_tokens_build_the_trie_of_the_whole_tokens),
+      TB_TEST(an_update_is_the_trie_of_the_changed_catalog),
+      TB_TEST(an_update_numbers_new_items_on_or_says_why_it_cannot),
       TB_TEST(a_large_build_reports_progress_and_stays_small),
   };
   return tb_run_tests(tests, TB_COUNT(tests));

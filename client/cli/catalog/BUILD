@@ -10,11 +10,17 @@ c_library(
         exclude = [
             "catalog_file.h",
             "items.h",
+            "lines.h",
+            "reader.h",
+            "words.h",
         ],
     ),
     hdrs = [
         "catalog_file.h",
         "items.h",
+        "lines.h",
+        "reader.h",
+        "words.h",
     ],
     visibility = [
         "//client/cli:__pkg__",

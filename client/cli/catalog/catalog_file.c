@@ -71,7 +71,12 @@ tombola_status tb_catalog_file_open(const char *path, const tb_catalog_options *
   json_decref(reader.names);
   TB_TRY(status);
   if (!catalog->source.count) return TB_INVALID(error, "the file has no items");
-  if (!options->id && has_one_id(catalog))
+  catalog->may_be_plain_text = reader.has_unmarked_name && !reader.has_marked_name;
+  if (catalog->may_be_plain_text)
+    return TB_INVALID(error,
+                      "its words lack the vocabulary's mark for a space, so they seem to be plain "
+                      "text; if they are token names, write them as JSON lists");
+  if (!options->id && !reader.keys_are_tokens && has_one_id(catalog))
     return TB_INVALID(error,
                       "every item has the id \"%.40s\"; give --tokens, or --id if that is so",
                       catalog->ids[0]);

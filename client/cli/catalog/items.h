@@ -25,8 +25,9 @@ typedef struct tb_catalog_options {
 
 typedef struct tb_catalog_file {
   tombola_trie_source source; /* points into what follows */
-  char reading[200];          /* for people: how a table's columns were taken; else empty */
+  char reading[200];          /* for people: how a table or an index was taken; else empty */
   bool has_names;             /* so the vocabulary was used */
+  bool may_be_plain_text;     /* which would explain a failure */
 
   tb_bytes bytes;
   int32_t *tokens;

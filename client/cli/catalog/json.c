@@ -33,11 +33,13 @@ static tombola_status add_element(tb_reader *reader, const json_t *element, tomb
   return tb_add_named_token(reader, span_of(element), error);
 }
 
+static tombola_status add_text(tb_reader *reader, tb_span text, tombola_error *error) {
+  const unsigned has = tb_form_of(reader, text, false) & (TB_HAS_WORD | TB_HAS_TAG);
+  return tb_add_words(reader, text, has == TB_HAS_WORD, error);
+}
+
 static tombola_status add_sequence(tb_reader *reader, const json_t *tokens, tombola_error *error) {
-  if (json_is_string(tokens)) {
-    const unsigned has = tb_form_of(reader, span_of(tokens), false) & (TB_HAS_WORD | TB_HAS_TAG);
-    return tb_add_words(reader, span_of(tokens), has == TB_HAS_WORD, error);
-  }
+  if (json_is_string(tokens)) return add_text(reader, span_of(tokens), error);
   if (!json_is_array(tokens))
     return TB_INVALID(error, "an item's tokens must be a list or a string; see --tokens");
   for (size_t i = 0; i < json_array_size(tokens); i++)
@@ -59,12 +61,25 @@ static tombola_status find_member(json_t *record, bool (*is_named)(tb_span, cons
   return TOMBOLA_OK;
 }
 
+static bool names_the_key(const char *flag) { return flag && !strcmp(flag, "key"); }
+
+enum { ID_DIGITS = 24 };
+
+static tombola_status read_id(const json_t *value, char digits[ID_DIGITS], tb_span *id,
+                              tombola_error *error) {
+  int64_t number;
+  *id = span_of(value);
+  if (is_whole(value, &number))
+    *id = (tb_span){digits, (size_t)snprintf(digits, ID_DIGITS, "%lld", (long long)number)};
+  return id->data ? TOMBOLA_OK : TB_INVALID(error, "an id must be a string or a whole number");
+}
+
 /* `key` is what the record is filed under, if anything. pandas files records under their row
  * numbers, so a key does not overrule an id inside. */
 static tombola_status end_record(tb_reader *reader, json_t *record, tb_span key,
                                  tombola_error *error) {
   const char *wanted = reader->options->id;
-  if (reader->wants_no_ids || (key.data && wanted && !strcmp(wanted, "key")))
+  if (reader->wants_no_ids || (key.data && names_the_key(wanted)))
     return tb_end_item(reader, key, error);
   void *member;
   TB_TRY(find_member(record, tb_names_ids, wanted, &member, error));
@@ -72,13 +87,9 @@ static tombola_status end_record(tb_reader *reader, json_t *record, tb_span key,
     return TB_INVALID(error, "it has no \"%.40s\"; name the key with --id, or give --id none",
                       wanted ? wanted : "id");
   if (!member) return tb_end_item(reader, key, error);
-  const json_t *value = json_object_iter_value(member);
-  tb_span id = span_of(value);
-  int64_t number;
-  char digits[24];
-  if (is_whole(value, &number))
-    id = (tb_span){digits, (size_t)snprintf(digits, sizeof digits, "%lld", (long long)number)};
-  if (!id.data) return TB_INVALID(error, "an id must be a string or a whole number");
+  char digits[ID_DIGITS];
+  tb_span id;
+  TB_TRY(read_id(json_object_iter_value(member), digits, &id, error));
   if (key.data && !wanted && strcmp(key.data, id.data) != 0)
     return TB_INVALID(error, "it has a second id; give --id %.*s, or --id key",
                       TB_QUOTED(key_at(member)));
@@ -90,7 +101,7 @@ static tombola_status add_item(tb_reader *reader, json_t *value, tb_span key,
                                tombola_error *error) {
   const char *wanted = reader->options->tokens;
   if (!json_is_object(value)) {
-    if (wanted || reader->options->id)
+    if (wanted || (reader->options->id && !(key.data && names_the_key(reader->options->id))))
       return TB_INVALID(error, "it is a bare sequence, with no key for --tokens or --id to name");
     TB_TRY(add_sequence(reader, value, error));
     return tb_end_item(reader, key, error);
@@ -104,47 +115,95 @@ static tombola_status add_item(tb_reader *reader, json_t *value, tb_span key,
   return end_record(reader, value, key, error);
 }
 
+/* `ids` is one id or a list of them, which all have the sequence that `key` spells. */
+static tombola_status add_items_at(tb_reader *reader, tb_span key, const json_t *ids,
+                                   tombola_error *error) {
+  const bool is_list = json_is_array(ids);
+  for (size_t i = 0; i < (is_list ? json_array_size(ids) : 1); i++) {
+    char digits[ID_DIGITS];
+    tb_span id;
+    TB_TRY(add_text(reader, key, error));
+    TB_TRY(read_id(is_list ? json_array_get(ids, i) : ids, digits, &id, error));
+    TB_TRY(tb_end_item(reader, id, error));
+  }
+  return TOMBOLA_OK;
+}
+
+/* ---- What an object's keys are ------------------------------------------------------------- */
+
+/* An index from sequences to their items, {"12,7,40": [101, 102]}, has the shape of a catalog. Most
+ * of its keys are enough to tell, so that a bad one is an error and does not turn the file round. */
+static tombola_status find_whether_keys_are_tokens(tb_reader *reader, json_t *items,
+                                                   tombola_error *error) {
+  size_t lists = 0, others = 0;
+  bool values_could_be_tokens = true;
+  for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at)) {
+    const json_t *value = json_object_iter_value(at);
+    if (json_is_object(value)) return TOMBOLA_OK;
+    const unsigned form = tb_form_of(reader, key_at(at), false);
+    lists += (form & TB_LIST) != 0;
+    others += !(form & TB_TOKEN_LIKE);
+    values_could_be_tokens &= !(form & TB_HAS_TAG) && json_is_number(json_array_get(value, 1));
+  }
+  const bool is_told = names_the_key(reader->options->tokens);
+  reader->keys_are_tokens = is_told || 2 * lists > json_object_size(items) || (lists && !others);
+  if (!reader->keys_are_tokens) return TOMBOLA_OK;
+  if (!is_told && values_could_be_tokens)
+    return TB_INVALID(error,
+                      "its keys could be the tokens or the ids; give --tokens key, or --id key");
+  strcpy(reader->catalog->reading, "tokens in the keys, ids in the values");
+  return TOMBOLA_OK;
+}
+
+static bool names_a_level(tb_span key) {
+  static const char words[] = " c code codes codebook l layer level semanticid sid t token ";
+  char word[sizeof(tb_name)];
+  (void)snprintf(word, sizeof word, " %s ", tb_name_of(key).letters);
+  return strstr(words, word);
+}
+
+/* So has a table that is saved by columns, {"sku": [1, 2], "c0": [3, 4], "c1": [5, 6]}. A long one
+ * gives itself away by its shape. In a short one a run of like keys is not enough, since items may
+ * well be named "item_0" and "item_1". */
+static bool is_by_columns(json_t *items) {
+  enum { MOST_COLUMNS = 32 };
+  const size_t keys = json_object_size(items);
+  const size_t rows = json_array_size(json_object_iter_value(json_object_iter(items)));
+  if (keys < 2 || keys > MOST_COLUMNS || !rows) return false;
+  size_t unnumbered = 0;
+  bool has_run = false, has_heading = false;
+  for (void *at = json_object_iter(items), *next; at; at = next) {
+    if (json_array_size(json_object_iter_value(at)) != rows) return false;
+    next = json_object_iter_next(items, at);
+    const bool is_in_run = next && tb_names_are_alike(key_at(at), key_at(next));
+    has_run |= is_in_run;
+    has_heading |= tb_names_ids(key_at(at), NULL) || (is_in_run && names_a_level(key_at(at)));
+    unnumbered += tb_name_of(key_at(at)).number < 0;
+  }
+  return rows > MOST_COLUMNS || (has_run && (has_heading || (unnumbered && 2 * unnumbered < keys)));
+}
+
 /* ---- One value of the file ----------------------------------------------------------------- */
 
-/* An index from sequences to their items, {"<a_1><b_2>": [101, 102]}, has the shape of a catalog.
- */
-static bool is_inverted(const tb_reader *reader, json_t *items) {
-  for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at))
-    if (json_is_object(json_object_iter_value(at)) ||
-        !(tb_form_of(reader, key_at(at), false) & TB_LIST))
-      return false;
-  return json_object_size(items) && !reader->catalog->source.count;
-}
-
-/* So has a table that is saved by columns, {"id": [1, 2], "c0": [3, 4], "c1": [5, 6]}. It takes
- * both kinds of heading to tell, since items may well be named "key", or "item_0" and "item_1". */
-static bool is_by_columns(json_t *items) {
-  const size_t rows = json_array_size(json_object_iter_value(json_object_iter(items)));
-  bool has_ids = false, has_run = false;
-  for (void *at = json_object_iter(items), *next; at; at = next) {
-    if (!rows || json_array_size(json_object_iter_value(at)) != rows) return false;
-    next = json_object_iter_next(items, at);
-    has_ids = has_ids || tb_names_ids(key_at(at), NULL);
-    has_run = has_run || (next && tb_names_are_alike(key_at(at), key_at(next)));
-  }
-  return has_ids && has_run;
-}
-
 static tombola_status add_collection(tb_reader *reader, json_t *items, tombola_error *error) {
-  if (is_by_columns(items))
-    return TB_INVALID(error,
-                      "its keys are the headings of a table's columns, where ids belong; save it "
-                      "as CSV, or write each item as {\"id\": ..., \"tokens\": ...}");
-  if (is_inverted(reader, items))
-    return TB_INVALID(error,
-                      "its keys are sequences of tokens, where ids belong; write each item as "
-                      "{\"id\": ..., \"tokens\": ...}");
+  if (json_object_size(items) && !names_the_key(reader->options->id)) {
+    if (!reader->catalog->source.count && !reader->options->id)
+      TB_TRY(find_whether_keys_are_tokens(reader, items, error));
+    if (!reader->keys_are_tokens && is_by_columns(items))
+      return TB_INVALID(error,
+                        "its keys seem to be the headings of a table's columns; save it as CSV, "
+                        "or give --id key if they are ids");
+  }
   for (size_t i = 0; i < json_array_size(items); i++)
     TB_TRY(tb_locate(add_item(reader, json_array_get(items, i), (tb_span){0}, error), error,
                      "item %zu", i));
-  for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at))
-    TB_TRY(tb_locate(add_item(reader, json_object_iter_value(at), key_at(at), error), error,
-                     "item \"%.*s\"", TB_QUOTED(key_at(at))));
+  for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at)) {
+    json_t *value = json_object_iter_value(at);
+    const tb_span key = key_at(at);
+    TB_TRY(tb_locate(reader->keys_are_tokens ? add_items_at(reader, key, value, error)
+                                             : add_item(reader, value, key, error),
+                     error, "item \"%.*s\"", TB_QUOTED(key)));
+  }
   return TOMBOLA_OK;
 }
 

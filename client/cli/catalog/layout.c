@@ -3,6 +3,7 @@
  * gives the flags to pass, because a wrong guess would build a wrong trie without a word. */
 #include "client/cli/catalog/layout.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,6 +36,7 @@ static bool is_unbroken(choice chosen) {
 }
 
 static tombola_status refuse_text(const survey *table, tombola_error *error) {
+  table->reader->catalog->may_be_plain_text = true;
   return TB_INVALID(error, "no line has token ids%s",
                     table->reader->names ? " or names" : "; token names need --vocab");
 }
@@ -76,9 +78,20 @@ bool tb_is_comment(const tb_reader *reader, const tb_line *line) {
 
 typedef enum role { UNKNOWN, HEADER, EITHER } role;
 
+/* Headings are words, and a real vocabulary has most words. */
+static bool is_only_words(const tb_line *line) {
+  for (size_t column = 0; column < line->count; column++) {
+    const tb_span cell = line->cells[column].text;
+    for (size_t i = 0; i < cell.size; i++)
+      if (!isalpha((uint8_t)cell.data[i]) && !strchr(" _-", cell.data[i])) return false;
+  }
+  return true;
+}
+
 /* A line is surely the header if it has a known heading, or pandas' unnamed index, and its only
  * numbers count from 0 as pandas' do. "0,1,2" and "id,1,2" could be either headings or an item. */
-static role role_of(const tb_reader *reader, const tb_line *line) {
+static role role_of(const survey *table, const tb_line *line) {
+  const tb_reader *reader = table->reader;
   const tb_catalog_options *options = reader->options;
   if (options->header == TB_HEADER_YES) return HEADER;
   bool named = line->count > 1 && !line->cells[0].text.size;
@@ -96,6 +109,8 @@ static role role_of(const tb_reader *reader, const tb_line *line) {
     }
   }
   if (named && first == 0) return HEADER;
+  if (table->plain_names && is_only_words(line) && resembles_an_item(reader, line, true))
+    return EITHER;
   return count > 1 && first == (named ? 1 : 0) ? EITHER : UNKNOWN;
 }
 
@@ -110,10 +125,12 @@ static tombola_status find_first_item(survey *table, tb_lines *lines, tombola_er
   for (tb_lines rest = *lines; passed < SAMPLE_LINES && tb_next_line(&rest, line); passed++) {
     const bool follows_header = is_sure || (header->count > 1 && !tb_is_comment(reader, header));
     const bool is_as_wide = line->count == header->count;
-    const role own = is_sure ? UNKNOWN : role_of(reader, line);
-    if (own == EITHER && !(follows_header && is_as_wide))
+    const role own = is_sure ? UNKNOWN : role_of(table, line);
+    if (own == EITHER && !(follows_header && is_as_wide)) {
+      reader->catalog->may_be_plain_text = is_only_words(line);
       return TB_INVALID(error, "line %zu could be headings or an item; give --header yes or no",
                         line->number);
+    }
     if (own != HEADER && !tb_is_comment(reader, line) &&
         (is_sure || (follows_header && is_as_wide) ||
          resembles_an_item(reader, line, table->plain_names))) {
@@ -245,6 +262,11 @@ static tombola_status tokens_by_content(const survey *table, const tb_layout *la
                   : !is_unbroken(*chosen))
     return TB_INVALID(error,
                       "no heading says which columns hold the tokens; give --tokens, as in 2-4");
+  const bool has_text = table->width == 2 && table->forms[1] & TB_TEXT;
+  if (has_text && chosen->end == 1 && table->forms[0] == TB_NUMBER && layout->id == TB_NO_COLUMN) {
+    table->reader->catalog->may_be_plain_text = true;
+    return TB_INVALID(error, "column 1 could hold ids, or one token each; if tokens, give --tokens 1");
+  }
   if (!lists.count && table->mixed_delimiters)
     return TB_INVALID(error, "lines have both ',' and '%c'; give --delimiter",
                       layout->items.delimiter);

@@ -34,11 +34,13 @@ tombola_status tb_add_token(tb_reader *reader, int64_t token, tombola_error *err
 tombola_status tb_add_named_token(tb_reader *reader, tb_span name, tombola_error *error) {
   /* Among token ids, a word such as "NA" is a bad cell, and a vocabulary would not help. */
   const bool may_be_a_name = !reader->catalog->token_count || *name.data == '<';
+  const json_t *id = json_object_getn(reader->names, name.data, name.size);
+  if (!id && *name.data != '<' && (reader->names || may_be_a_name))
+    reader->catalog->may_be_plain_text = true;
   if (!reader->names)
     return TB_INVALID(error, "'%.*s' is no token id%s", TB_QUOTED(name),
                       may_be_a_name ? "; token names need --vocab" : "");
   reader->catalog->has_names = true;
-  const json_t *id = json_object_getn(reader->names, name.data, name.size);
   if (!id) return TB_INVALID(error, "the vocabulary has no token '%.*s'", TB_QUOTED(name));
   return tb_add_token(reader, json_integer_value(id), error);
 }

@@ -13,6 +13,10 @@ typedef struct tb_reader {
   tb_catalog_file *catalog;
   json_t *names; /* token names to ids; NULL without a vocabulary */
   tb_span text;  /* of a text file, as UTF-8, after the lines that are skipped */
+  bool keys_are_tokens; /* it is JSON that maps sequences to their items */
+  /* Some name starts with the vocabulary's mark for a space; some name that follows a space does
+   * not, though the vocabulary has it with that mark too. */
+  bool has_marked_name, has_unmarked_name;
 } tb_reader;
 
 tombola_status tb_read_array(tb_reader *reader, tombola_error *error);

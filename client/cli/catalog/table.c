@@ -58,6 +58,7 @@ static tombola_status read_line(tb_reader *reader, const tb_layout *layout, cons
   for (size_t column = layout->first; column < end; column++) {
     if (column == layout->id && !is_list(layout)) continue;
     const tombola_status status = add_cell(reader, layout, line->cells[column].text, error);
+    reader->catalog->may_be_plain_text &= is_list(layout); /* text would be in one column */
     if (status) return tb_locate(status, error, "line %zu, column %zu", line->number, column + 1);
   }
   return tb_locate(layout->id == TB_NO_COLUMN ? tb_end_item(reader, (tb_span){0}, error)

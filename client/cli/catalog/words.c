@@ -1,6 +1,7 @@
 #include "client/cli/catalog/words.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -107,10 +108,24 @@ unsigned tb_form_of(const tb_reader *reader, tb_span text, bool plain_names) {
   return has | (is_damaged ? TB_DAMAGED : TB_TEXT);
 }
 
+/* Byte-level BPE and SentencePiece spell a word's leading space as one of these marks. Plain text
+ * has none, yet its words may all be in the vocabulary, as other tokens than a model would give. */
+static void note_marks(tb_reader *reader, tb_span word, bool follows_space) {
+  static const char *const marks[] = {"\u0120", "\u2581"};
+  for (size_t i = 0; i < sizeof marks / sizeof *marks && !reader->has_marked_name; i++) {
+    reader->has_marked_name = memmem(word.data, word.size, marks[i], strlen(marks[i]));
+    if (!follows_space || reader->has_unmarked_name) continue;
+    char marked[64];
+    (void)snprintf(marked, sizeof marked, "%s%.*s", marks[i], TB_QUOTED(word));
+    reader->has_unmarked_name = json_object_get(reader->names, marked);
+  }
+}
+
 tombola_status tb_add_words(tb_reader *reader, tb_span text, bool all_names, tombola_error *error) {
   tb_span rest = all_names ? text : unbracketed(text);
   for (tb_span word = take_word(&rest, all_names); word.size; word = take_word(&rest, all_names)) {
     int64_t number;
+    if (all_names) note_marks(reader, word, word.data > text.data);
     if (!all_names && tb_whole_number(word, &number))
       TB_TRY(tb_add_token(reader, number, error));
     else if (tb_is_error_value(word))

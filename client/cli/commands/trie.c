@@ -8,7 +8,9 @@
 #include "client/cli/flags/values.h"
 #include "client/cli/print/json.h"
 #include "client/cli/setup/filter_file.h"
+#include "client/cli/setup/id_list.h"
 #include "core/base/clock.h"
+#include "core/base/error.h"
 #include "core/trie/file.h"
 
 /* ---- Printing ------------------------------------------------------------------------------ */
@@ -61,7 +63,8 @@ static void write_item(const char *id, tombola_tokens tokens, FILE *out) {
 /* Shows how the file was understood, so that a misread can be seen. */
 static void note_reading(const tb_arguments *arguments, const tb_catalog_file *catalog) {
   const tombola_trie_source *source = &catalog->source;
-  fputs("tombola: the first item is ", stderr);
+  fprintf(stderr, "tombola: the first item%s is ",
+          arguments->offsets.count ? ", before its offsets," : "");
   write_item(source->ids ? *source->ids : "0",
              (tombola_tokens){source->tokens, source->starts ? source->starts[1] : source->length},
              stderr);
@@ -92,42 +95,73 @@ static bool is_same_file(const char *one, const char *other) {
          first.st_ino == second.st_ino;
 }
 
-static tb_exit build_from_file(const tb_arguments *arguments, tombola_trie **trie) {
-  progress shown = {"reading", tb_now_ns()};
+/* The source's offsets and end tokens come from the flags. */
+static tombola_status read_catalog(const tb_arguments *arguments, const char *path,
+                                   progress *shown, tb_catalog_file *catalog,
+                                   tombola_error *error) {
   tb_catalog_options options = arguments->catalog;
   options.has_pad_token = tb_flag_named(arguments, "pad-token")->is_used;
   options.progress = show_progress;
-  options.progress_context = &shown;
-  tb_catalog_file catalog;
-  tombola_error error;
-  tombola_status status = tb_catalog_file_open(arguments->path, &options, &catalog, &error);
-  if (*catalog.reading) tb_note("%s", catalog.reading);
-  if (!status) note_reading(arguments, &catalog);
-  shown.stage = "building";
-  catalog.source.has_end_token = tb_flag_named(arguments, "end-token")->is_used;
-  catalog.source.end_token = arguments->end_token;
-  catalog.source.progress = show_progress;
-  catalog.source.progress_context = &shown;
-  if (!status) status = tombola_trie_build(&catalog.source, trie, &error);
-  tb_catalog_file_close(&catalog);
-  if (!status) return TB_EXIT_OK;
-  const bool lacks_end = strstr(error.message, "an end token");
-  return TB_FAILED("%s: %s%s", arguments->path, error.message, lacks_end ? " (--end-token)" : "");
+  options.progress_context = shown;
+  const tombola_status status = tb_catalog_file_open(path, &options, catalog, error);
+  if (*catalog->reading) tb_note("%s", catalog->reading);
+  TB_TRY(status);
+  if (arguments->offsets.count && catalog->has_names)
+    return TB_INVALID(error, "--offsets is for codes, and token names have ids of their own");
+  note_reading(arguments, catalog);
+  catalog->source.offsets = (tombola_tokens){arguments->offsets.items, arguments->offsets.count};
+  catalog->source.end_tokens =
+      (tombola_tokens){arguments->end_tokens.items, arguments->end_tokens.count};
+  return TOMBOLA_OK;
 }
 
-static tb_exit build(const tb_arguments *arguments) {
+/* Builds a trie from the items at `path`. With an old trie they are additions, and `path` may be
+ * NULL. */
+static tb_exit build_from(const tb_arguments *arguments, const char *path, const tombola_trie *old,
+                          tombola_items removed, tombola_trie **trie) {
+  progress shown = {"reading", tb_now_ns()};
+  tb_catalog_file catalog = {.source = TOMBOLA_TRIE_SOURCE_INIT};
+  tombola_error error;
+  const tombola_status unread =
+      path ? read_catalog(arguments, path, &shown, &catalog, &error) : TOMBOLA_OK;
+  shown.stage = "building";
+  catalog.source.progress = show_progress;
+  catalog.source.progress_context = &shown;
+  const bool failed =
+      unread || (old ? tombola_trie_update(old, &catalog.source, removed, trie, &error)
+                     : tombola_trie_build(&catalog.source, trie, &error));
+  if (failed)
+    tb_note("%s: %s%s", unread ? path : arguments->path, error.message,
+            strstr(error.message, "an end token") ? " (--end-token)" : "");
+  if (unread && catalog.may_be_plain_text)
+    tb_note(
+        "plain text must be tokenized, by the model's tokenizer. In Python: "
+        "tombola.Trie.build(names, tokenizer=tokenizer, end_token=tokenizer.eos_token_id)"
+        ".save(path)");
+  tb_catalog_file_close(&catalog);
+  return failed ? TB_EXIT_FAILED : TB_EXIT_OK;
+}
+
+static tb_exit build_and_save(const tb_arguments *arguments, const char *path,
+                              const tombola_trie *old, tombola_items removed) {
   if (!arguments->output) return TB_MISUSED("give the file to write, with -o");
-  bool overwrites = is_same_file(arguments->output, arguments->path);
+  bool overwrites = path && is_same_file(arguments->output, path);
   for (size_t i = 0; i < arguments->catalog.vocab_count; i++)
     overwrites |= is_same_file(arguments->output, arguments->catalog.vocab[i]);
+  for (size_t i = 0; i < arguments->remove_files.count; i++)
+    overwrites |= is_same_file(arguments->output, arguments->remove_files.items[i]);
   if (overwrites) return TB_MISUSED("-o %s would overwrite an input", arguments->output);
   tombola_trie *trie = NULL;
-  TB_OR_EXIT(build_from_file(arguments, &trie));
+  TB_OR_EXIT(build_from(arguments, path, old, removed, &trie));
   tombola_error error;
   const tombola_status status = tombola_trie_save(trie, arguments->output, &error);
   if (!status) print_summary(arguments, NULL, tombola_trie_describe(trie));
   tombola_trie_free(trie);
   return tb_exit_for(status, &error);
+}
+
+static tb_exit build(const tb_arguments *arguments) {
+  return build_and_save(arguments, arguments->path, NULL, (tombola_items){0});
 }
 
 static void print_levels(const tombola_trie *trie) {
@@ -158,6 +192,19 @@ static tb_exit open_operand(const tb_arguments *arguments, tombola_trie **trie) 
   tombola_error error;
   return tb_exit_for(tombola_trie_open(arguments->path, tb_trie_access(arguments), trie, &error),
                      &error);
+}
+
+static tb_exit update(const tb_arguments *arguments) {
+  if (!arguments->added && !arguments->removed.count && !arguments->remove_files.count)
+    return TB_MISUSED("give the changes, with --add, --remove or --remove-file");
+  tombola_trie *old;
+  tb_id_list removed = {0};
+  TB_OR_EXIT(open_operand(arguments, &old));
+  tb_exit status = tb_id_list_read(&arguments->removed, &arguments->remove_files, &removed);
+  if (!status) status = build_and_save(arguments, arguments->added, old, tb_id_list_items(&removed));
+  tb_id_list_free(&removed);
+  tombola_trie_free(old);
+  return status;
 }
 
 static tb_exit info(const tb_arguments *arguments) {
@@ -282,6 +329,22 @@ static const tb_command *const subcommands[] = {
         .takes = TB_TAKES_CATALOG,
         .act = build},
     &(const tb_command){
+        .name = "trie update",
+        .summary = "Build a changed trie from an old one, with items added and removed",
+        .operand = "TRIE",
+        .description =
+            "Removes items from a trie by their ids, and then adds others. Give the --offsets and\n"
+            "--end-token that built it. -o may be the old file, which is replaced in one step.",
+        .flags = (const tb_flag[]){{"add", "ITEMS", "A catalog of the items to add",
+                                    TB_FLAG_INTO(added, text)},
+                                   {"remove", "ITEM", "The id of an item to remove; may be repeated",
+                                    TB_FLAG_INTO(removed, texts)},
+                                   {"remove-file", "FILE", "Likewise for each line of this file",
+                                    TB_FLAG_INTO(remove_files, texts)},
+                                   {.help = NULL}},
+        .takes = TB_TAKES_CATALOG | TB_TAKES_TRIE_FILE,
+        .act = update},
+    &(const tb_command){
         .name = "trie info",
         .summary = "Check a trie, and show its size, hash and levels",
         .operand = "FILE",
@@ -337,6 +400,6 @@ static const tb_command *const subcommands[] = {
 
 const tb_command tb_trie_command = {
     .name = "trie",
-    .summary = "Build, describe and serve tries: build, info, dump, filter, put, list, drop",
+    .summary = "Make and serve tries: build, update, info, dump, filter, put, list, drop",
     .subcommands = subcommands,
 };

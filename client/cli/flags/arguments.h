@@ -65,7 +65,9 @@ typedef struct tb_arguments {
   tb_numbers score_tokens;
 
   tb_catalog_options catalog;
-  int32_t end_token;
+  tb_numbers offsets, end_tokens;
+  const char *added; /* this and the next two are the changes to a trie */
+  tb_texts removed, remove_files;
   const char *output, *name; /* of a trie */
 } tb_arguments;
 

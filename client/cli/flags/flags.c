@@ -51,6 +51,8 @@ static const tb_need file = {"a logits file", has_file};
 #define CREDENTIAL FOR(SERVER), .need = &address
 #define SWITCH(field) TB_FLAG_INTO(field, switch)
 #define TEXT(field) TB_FLAG_INTO(field, text)
+#define TOKEN_LIST(field) \
+  TB_FLAG_WITHIN(field, numbers, 0, TOMBOLA_MAX_VOCAB_SIZE - 1), .is_sweep = true
 #define MAP_HELP "Map the trie's file in place of copying it; nothing may then write to it"
 
 static const tb_flag own_flags[] = {
@@ -66,8 +68,10 @@ static const tb_flag own_flags[] = {
     {"vocab", "FILE",
      "Token names, from a tokenizer.json, vocab.json or added_tokens.json; may be repeated",
      .take = take_vocab, FOR(CATALOG)},
-    {"end-token", "ID", "End each item with this, so that none is a prefix of another",
-     TB_FLAG_WITHIN(end_token, integer, 0, TOMBOLA_MAX_VOCAB_SIZE - 1), FOR(CATALOG)},
+    {"offsets", "N,N,...", "The items are codes; add these, one for each level, to make token ids",
+     TOKEN_LIST(offsets), FOR(CATALOG)},
+    {"end-token", "ID,...", "End each item with these, so that none is a prefix of another",
+     TOKEN_LIST(end_tokens), FOR(CATALOG)},
     {"pad-token", "ID", "Remove this, such as -1, from the end of each item",
      TB_FLAG_WITHIN(catalog.pad_token, integer, -INT32_MAX, INT32_MAX), FOR(CATALOG)},
     {"tokens", "COLUMN", "The key or heading of the tokens, or their columns from 1: 2, 2-4 or 2-",

@@ -1,56 +1,23 @@
 #include "client/cli/setup/constraint.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "client/cli/setup/filter_file.h"
-#include "client/cli/text/encoding.h"
 #include "core/base/error.h"
 #include "core/base/seeds.h"
 #include "core/trie/item_ids.h"
-
-static tb_exit exclude(tb_constraint *self, tb_span id) {
-  if (self->excluded_count == TOMBOLA_MAX_EXCLUDED)
-    return TB_MISUSED("more than %d items are excluded", TOMBOLA_MAX_EXCLUDED);
-  TB_PUSH(self->excluded, self->excluded_count, self->excluded_capacity,
-          tb_must(strndup(id.data, id.size)));
-  return TB_EXIT_OK;
-}
-
-static bool is_one_of(char letter, const char *letters) { return strchr(letters, letter); }
-
-static tb_exit exclude_lines(tb_constraint *self, tb_span text) {
-  for (size_t at = 0; at < text.size; at++) {
-    if (is_one_of(text.data[at], " \t\r\n")) continue;
-    tb_span id = {text.data + at, 0};
-    for (; at < text.size && !is_one_of(text.data[at], "\r\n"); at++) id.size++;
-    while (is_one_of(id.data[id.size - 1], " \t")) id.size--;
-    TB_OR_EXIT(exclude(self, id));
-  }
-  return TB_EXIT_OK;
-}
-
-static tb_exit exclude_file(tb_constraint *self, const char *path) {
-  tb_bytes bytes;
-  tb_span text;
-  tombola_error error;
-  const bool unread = tb_bytes_open_any(path, tb_could_be_text, &bytes, &error) ||
-                      tb_text_of(&bytes, &text, &error);
-  const tb_exit status =
-      unread ? TB_FAILED("%s: %s", path, error.message) : exclude_lines(self, text);
-  tb_bytes_close(&bytes);
-  return status;
-}
 
 /* A user may have seen items that have since left the catalog, but may also have mistyped. */
 static void note_strangers(const tb_constraint *self) {
   const char *first = NULL;
   size_t count = 0;
-  for (size_t i = 0; i < self->excluded_count; i++)
-    if (!tb_find_id(self->trie, self->excluded[i]).count && !count++) first = self->excluded[i];
+  const tb_id_list *excluded = &self->excluded;
+  for (size_t i = 0; i < excluded->count; i++)
+    if (!tb_find_id(self->trie, excluded->ids[i]).count && !count++) first = excluded->ids[i];
   if (!count) return;
-  tb_note("the trie lacks %zu of the %zu excluded ids, such as '%s'%s", count, self->excluded_count,
+  tb_note("the trie lacks %zu of the %zu excluded ids, such as '%s'%s", count, excluded->count,
           first, strchr(first, ',') ? "; give one id for each --exclude, or each line" : "");
 }
 
@@ -64,10 +31,10 @@ tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
   if (id_limit > vocab_size)
     return TB_MISUSED("%s: token %" PRIu32 " is outside the vocabulary of %" PRIu32,
                       arguments->trie, id_limit - 1, vocab_size);
-  for (size_t i = 0; i < arguments->excluded.count; i++)
-    TB_OR_EXIT(exclude(constraint, tb_span_of(arguments->excluded.items[i])));
-  for (size_t i = 0; i < arguments->exclude_files.count; i++)
-    TB_OR_EXIT(exclude_file(constraint, arguments->exclude_files.items[i]));
+  TB_OR_EXIT(
+      tb_id_list_read(&arguments->excluded, &arguments->exclude_files, &constraint->excluded));
+  if (constraint->excluded.count > TOMBOLA_MAX_EXCLUDED)
+    return TB_MISUSED("more than %d items are excluded", TOMBOLA_MAX_EXCLUDED);
   note_strangers(constraint);
   return arguments->filter
              ? tb_read_filter(arguments->filter, constraint->trie, &constraint->filter)
@@ -77,8 +44,7 @@ tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
 void tb_constraint_close(tb_constraint *constraint) {
   tombola_trie_free(constraint->trie);
   tombola_filter_free(constraint->filter);
-  for (size_t i = 0; i < constraint->excluded_count; i++) free(constraint->excluded[i]);
-  tb_free((void *)constraint->excluded);
+  tb_id_list_free(&constraint->excluded);
 }
 
 /* A trie or a filter stays, and answers to its hash, while a sequence follows it. Sequences end
@@ -138,6 +104,5 @@ void tb_constraint_apply(const tb_constraint *constraint, tombola_state *state) 
   if (!constraint->trie) return;
   state->trie = tombola_trie_describe(constraint->trie)->hash;
   if (constraint->filter) state->filter = tombola_filter_describe(constraint->filter)->hash;
-  state->excluded =
-      (tombola_items){(const char *const *)constraint->excluded, constraint->excluded_count};
+  state->excluded = tb_id_list_items(&constraint->excluded);
 }

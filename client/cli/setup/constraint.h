@@ -2,14 +2,13 @@
 #ifndef TOMBOLA_CLIENT_CLI_SETUP_CONSTRAINT_H
 #define TOMBOLA_CLIENT_CLI_SETUP_CONSTRAINT_H
 
-#include "client/cli/flags/arguments.h"
+#include "client/cli/setup/id_list.h"
 
 /* Starts zeroed, which is no constraint. */
 typedef struct tb_constraint {
   tombola_trie *trie;
   tombola_filter *filter; /* or NULL */
-  char **excluded;
-  size_t excluded_count, excluded_capacity;
+  tb_id_list excluded;
 } tb_constraint;
 
 /* Close it whether or not this succeeds. */

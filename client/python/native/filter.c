@@ -2,7 +2,6 @@
 
 #include "client/python/native/handle.h"
 #include "client/python/native/trie.h"
-#include "core/trie/file.h"
 
 typedef struct filter_object {
   PyObject base;
@@ -61,17 +60,12 @@ PyObject *tb_open_filter(PyObject *Py_UNUSED(module), PyObject *arguments) {
 }
 
 PyObject *tb_restore_filter(PyObject *Py_UNUSED(module), PyObject *bytes) {
-  char *start;
-  Py_ssize_t size;
-  TB_NEED(!PyBytes_AsStringAndSize(bytes, &start, &size));
-  tb_blob *blob;
-  TB_CALL(tb_blob_from_bytes, &tb_filter_format, start, (size_t)size, &blob);
-  return adopt((tombola_filter *)blob);
+  tb_blob *blob = tb_blob_of_bytes(&tb_filter_format, bytes);
+  return blob ? adopt((tombola_filter *)blob) : NULL;
 }
 
 static PyObject *to_bytes(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-  const tb_blob *blob = (const tb_blob *)filter_of(self);
-  return PyBytes_FromStringAndSize((const char *)blob->bytes, (Py_ssize_t)blob->size);
+  return tb_blob_to_bytes((const tb_blob *)filter_of(self));
 }
 
 static PyObject *save(PyObject *self, PyObject *given) {

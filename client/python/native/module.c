@@ -20,6 +20,7 @@ static PyMethodDef functions[] = {{"describe_settings", describe_settings, METH_
                                   {"parse_setting", tb_parse_setting, METH_VARARGS, NULL},
                                   {"build_trie", tb_build_trie, METH_VARARGS, NULL},
                                   {"open_trie", tb_open_trie, METH_VARARGS, NULL},
+                                  {"trie_from_bytes", tb_restore_trie, METH_O, NULL},
                                   {"build_filter", tb_build_filter, METH_VARARGS, NULL},
                                   {"open_filter", tb_open_filter, METH_VARARGS, NULL},
                                   {"filter_from_bytes", tb_restore_filter, METH_O, NULL},

@@ -1,6 +1,7 @@
 #include "client/python/native/trie.h"
 
 #include "client/python/native/handle.h"
+#include "core/trie/file.h"
 
 typedef struct trie_object {
   PyObject base;
@@ -34,46 +35,68 @@ static void report_progress(void *function, double done) {
   PyGILState_Release(state);
 }
 
-/* Either a matrix, or with `starts` all the items one after another. */
-static bool read_items(tb_arena *arena, tb_tensor *tensor, PyObject *tokens, PyObject *starts,
-                       tombola_trie_source *source) {
-  tb_list bounds = {0};
-  TB_NEED(tb_tensor_open(tensor, tokens, "items", &(tb_work_stream){0}) &&
-          tb_read_list(arena, starts, "starts", TB_U64, &bounds));
+static bool read_matrix(tb_arena *arena, tb_tensor *tensor, PyObject *tokens,
+                        tombola_trie_source *source) {
+  TB_NEED(tb_tensor_open(tensor, tokens, "items", &(tb_work_stream){0}));
   const size_t width = tb_tensor_width(tensor);
-  if (tensor->axes != (bounds.count ? 1 : 2) || (!bounds.count && width > UINT32_MAX))
+  if (tensor->axes != 2 || width > UINT32_MAX)
     return TB_REFUSE("items must be a list of lists, or an array of 2 axes");
   /* A catalog can be gigabytes. */
   const bool in_place = tensor->device == TB_HOST && tensor->code == kDLInt &&
                         tensor->item_size == sizeof(int32_t) && tb_tensor_is_packed(tensor) &&
                         (uintptr_t)tensor->data % alignof(int32_t) == 0;
   source->tokens = in_place ? (void *)tensor->data : tb_convert(arena, tensor, "items", TB_I32);
-  source->starts = bounds.items;
-  source->count = bounds.count ? bounds.count - 1 : tb_tensor_rows(tensor);
-  source->length = bounds.count ? 0 : (uint32_t)width;
+  source->count = tb_tensor_rows(tensor);
+  source->length = (uint32_t)width;
   return !PyErr_Occurred();
+}
+
+/* `tokens` has all the items, one after another. */
+static bool read_lists(tb_arena *arena, PyObject *tokens, PyObject *starts,
+                       tombola_trie_source *source) {
+  tb_list all = {0}, bounds = {0};
+  TB_NEED(tb_read_list(arena, tokens, "items", TB_I32, &all) &&
+          tb_read_list(arena, starts, "starts", TB_U64, &bounds));
+  source->tokens = all.items;
+  source->starts = bounds.items;
+  source->count = bounds.count - 1;
+  return (bounds.count && source->starts[source->count] == all.count) ||
+         TB_REFUSE("an item has another number of tokens than its length says");
+}
+
+/* From a catalogs.Source. */
+static bool read_source(tb_arena *arena, tb_tensor *tensor, PyObject *given,
+                        tombola_trie_source *source) {
+  PyObject *tokens, *starts, *names, *offsets, *end_tokens;
+  tombola_items ids = {0};
+  TB_NEED(PyArg_Parse(given, "(OOOOO)", &tokens, &starts, &names, &offsets, &end_tokens) &&
+          (tb_is_given(starts) ? read_lists(arena, tokens, starts, source)
+                               : read_matrix(arena, tensor, tokens, source)) &&
+          tb_read_items(arena, names, "ids", &ids) &&
+          tb_read_tokens(arena, offsets, "offsets", &source->offsets) &&
+          tb_read_tokens(arena, end_tokens, "end_token", &source->end_tokens));
+  source->ids = ids.ids;
+  return !ids.ids || ids.count == source->count ||
+         TB_REFUSE("there are %zu ids for %zu items", ids.count, source->count);
 }
 
 PyObject *tb_build_trie(PyObject *Py_UNUSED(module), PyObject *arguments) {
   TB_SCRATCH arena = {0};
   __attribute__((cleanup(tb_tensor_close))) tb_tensor tensor = {0};
-  PyObject *tokens, *starts, *names, *end_token, *progress;
+  PyObject *given, *progress, *old = NULL, *given_removed = NULL;
   tombola_trie_source source = TOMBOLA_TRIE_SOURCE_INIT;
-  tombola_items ids = {0};
-  TB_NEED(PyArg_ParseTuple(arguments, "OOOOO", &tokens, &starts, &names, &end_token, &progress) &&
-          read_items(&arena, &tensor, tokens, starts, &source) &&
-          tb_read_items(&arena, names, "ids", &ids) &&
-          tb_read_number(end_token, "end_token", TB_I32, &source.end_token));
-  TB_NEED(!ids.ids || ids.count == source.count ||
-          TB_REFUSE("there are %zu ids for %zu items", ids.count, source.count));
-  source.ids = ids.ids;
-  source.has_end_token = tb_is_given(end_token);
+  tombola_items removed = {0};
+  TB_NEED(PyArg_ParseTuple(arguments, "OO|O!O", &given, &progress, tb_trie_type, &old,
+                           &given_removed) &&
+          read_source(&arena, &tensor, given, &source) &&
+          tb_read_items(&arena, given_removed, "remove", &removed));
   source.progress = tb_is_given(progress) ? report_progress : NULL;
   source.progress_context = progress;
   tombola_trie *trie;
   tombola_error error;
   tombola_status status;
-  TB_UNLOCKED(status = tombola_trie_build(&source, &trie, &error));
+  TB_UNLOCKED(status = old ? tombola_trie_update(tb_trie_of(old), &source, removed, &trie, &error)
+                           : tombola_trie_build(&source, &trie, &error));
   if (!PyErr_Occurred() && tb_succeeded(status, &error)) return adopt(trie);
   tombola_trie_free(trie);
   return NULL;
@@ -89,6 +112,28 @@ PyObject *tb_open_trie(PyObject *Py_UNUSED(module), PyObject *arguments) {
   tombola_trie *trie;
   TB_CALL(tombola_trie_open, path, copy ? TOMBOLA_TRIE_COPY : TOMBOLA_TRIE_MAP, &trie);
   return adopt(trie);
+}
+
+PyObject *tb_blob_to_bytes(const tb_blob *blob) {
+  return PyBytes_FromStringAndSize((const char *)blob->bytes, (Py_ssize_t)blob->size);
+}
+
+tb_blob *tb_blob_of_bytes(const tb_blob_format *format, PyObject *bytes) {
+  char *start;
+  Py_ssize_t size;
+  TB_NEED(!PyBytes_AsStringAndSize(bytes, &start, &size));
+  tb_blob *blob;
+  TB_CALL(tb_blob_from_bytes, format, start, (size_t)size, &blob);
+  return blob;
+}
+
+PyObject *tb_restore_trie(PyObject *Py_UNUSED(module), PyObject *bytes) {
+  tb_blob *blob = tb_blob_of_bytes(&tb_trie_format, bytes);
+  return blob ? adopt((tombola_trie *)blob) : NULL;
+}
+
+static PyObject *to_bytes(PyObject *self, PyObject *Py_UNUSED(nothing)) {
+  return tb_blob_to_bytes((const tb_blob *)tb_trie_of(self));
 }
 
 static PyObject *save(PyObject *self, PyObject *given) {
@@ -182,6 +227,7 @@ static PyObject *transition(PyObject *self, PyObject *asked) {
 }
 
 static PyMethodDef methods[] = {{"save", save, METH_O, NULL},
+                                {"to_bytes", to_bytes, METH_NOARGS, NULL},
                                 {"describe", describe, METH_NOARGS, NULL},
                                 {"level_at", level_at, METH_O, NULL},
                                 {"item_at", item_at, METH_O, NULL},

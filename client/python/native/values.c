@@ -277,6 +277,7 @@ bool tb_read_items(tb_arena *arena, PyObject *value, const char *name, tombola_i
   TB_NEED(ids);
   for (size_t i = 0; i < count; i++) {
     PyObject *entry = PyTuple_GetItem(entries, (Py_ssize_t)i);
+    if (PyBool_Check(entry)) return TB_WRONG_TYPE(name, "strings or integers", entry);
     TB_OWNED *text = PyUnicode_Check(entry) ? Py_NewRef(entry) : PyNumber_ToBase(entry, 10);
     if (!text) return TB_WRONG_TYPE(name, "strings or integers", entry);
     TB_NEED(tb_read_text(arena, text, name, &ids[i]));

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping
 from os import PathLike
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from . import _native
 from .arrays import DLPackArray
+from .catalogs import is_numeric_array
 from .tries import Trie
 
 
@@ -50,8 +49,7 @@ class Filter:
         if isinstance(ids, Mapping):
             ids, boosts = list(ids), list(ids.values())
         # An array of integers is read in place of a million Python objects.
-        is_text = isinstance(ids, np.ndarray) and ids.dtype.kind in "UOT"
-        are_numbers = hasattr(ids, "__dlpack_device__") and not is_text
+        are_numbers = is_numeric_array(ids)
         if "bool" in str(getattr(ids, "dtype", "")):
             raise TypeError("ids is a mask; give the ids that it picks, such as ids[mask]")
         names, numbers = (None, ids) if are_numbers else (ids, None)

@@ -1,9 +1,8 @@
 """Catalogs of the token sequences that a model may produce. docs/tries.md walks through them."""
 
-import array
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple, Self
@@ -12,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from .arrays import DLPackArray, Integers
-from .errors import InvalidArgumentError
+from .arrays import Integers
+from .catalogs import Catalog, ItemTokens, Vocabulary, is_sequence, read_catalog
 
 #: Pads `Transition.next_nodes`, and is accepted as a node with no children. Node 0 is the root.
 NO_NODE = 2**64 - 1
@@ -89,26 +88,6 @@ def follow_nodes(
     )
 
 
-def _end_to_end(items: Iterable[Sequence[int]]) -> tuple[NDArray[np.int32], NDArray[np.uint64]]:
-    if isinstance(items, Mapping):
-        raise TypeError("items is a mapping; give its token sequences as items, and its ids as ids")
-    rows = list(items)
-    if any(issubclass(kind, set | frozenset | Mapping) for kind in set(map(type, rows))):
-        raise TypeError("an item's tokens must be in order: a list, not a set or a mapping")
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.uint64)
-    tokens = map(operator.index, itertools.chain.from_iterable(rows))
-    try:
-        return np.frombuffer(array.array("i", tokens), np.int32), starts  # numpy 1 would wrap
-    except OverflowError as error:
-        raise InvalidArgumentError(f"items: {error}") from None
-
-
-def _is_sequence(value: object) -> bool:
-    """An array of no axes can be iterated by its type, but is one number."""
-    is_iterable = isinstance(value, Iterable) and not isinstance(value, str)
-    return is_iterable and getattr(value, "ndim", 1) > 0
-
-
 def _spell_id(item_id: str | int) -> str:
     return item_id if isinstance(item_id, str) else str(operator.index(item_id))
 
@@ -128,28 +107,47 @@ class Trie:
     @classmethod
     def build(
         cls,
-        items: DLPackArray | Iterable[Sequence[int]],
+        items: Catalog,
         ids: Iterable[str | int] | None = None,
         *,
-        end_token: int | None = None,
+        offsets: Integers | None = None,
+        end_token: int | ItemTokens | None = None,
+        vocab: Mapping[str, int] | None = None,
+        tokenizer: Any = None,
         progress: Callable[[float], object] | None = None,
     ) -> Self:
-        """From token sequences in any order: a matrix, or lists of any lengths.
+        """From items in any order: a matrix, a list, or a dict keyed by their ids or their tokens.
 
-        The items are named "0", "1", ... unless there are `ids`. `end_token` ends each item that
-        does not already end with it, so that none is a prefix of another.
+        ids: by default a dict's own, or the items themselves if they are plain text, or else
+            "0", "1", ...
+        offsets: one for each level. The items are then codes, to which these are added.
+        end_token: an id, a name or a list of them. It ends each item that does not already end
+            with it, so that none is a prefix of another.
+        vocab: the ids of token names such as "<a_1>". A `tokenizer` has them too, and also
+            tokenizes plain text, as it stands and with no special tokens.
         """
-        if ids is not None and any(isinstance(each, set | frozenset) for each in (items, ids)):
-            raise TypeError("ids go with items by their order, so neither may be a set; give lists")
-        if isinstance(ids, Mapping) and ids and set(ids) == set(range(len(ids))):
-            raise TypeError(
-                "ids is a mapping whose keys are row numbers; give ids.values() for its values, "
-                "or list(ids) for its keys"
-            )
-        tokens, starts = (
-            (items, None) if hasattr(items, "__dlpack_device__") else _end_to_end(items)
-        )
-        return cls(_native.build_trie(tokens, starts, ids, end_token, progress))
+        source = read_catalog(items, ids, offsets, end_token, Vocabulary(vocab, tokenizer))
+        return cls(_native.build_trie(source, progress))
+
+    def updated(
+        self,
+        add: Catalog = (),
+        ids: Iterable[str | int] | None = None,
+        *,
+        remove: Iterable[str | int] = (),
+        offsets: Integers | None = None,
+        end_token: int | ItemTokens | None = None,
+        vocab: Mapping[str, int] | None = None,
+        tokenizer: Any = None,
+        progress: Callable[[float], object] | None = None,
+    ) -> Self:
+        """A new trie: this one without the ids in `remove`, and then with the items in `add`.
+
+        Those are read as in `build`, so give the `offsets` and `end_token` that built this trie. An
+        id that stays and is added gains a sequence; remove it too in order to move it.
+        """
+        source = read_catalog(add, ids, offsets, end_token, Vocabulary(vocab, tokenizer))
+        return type(self)(_native.build_trie(source, progress, self._trie, remove))
 
     @classmethod
     def open(cls, path: str | PathLike[str], *, copy: bool = True) -> Self:
@@ -186,11 +184,18 @@ class Trie:
 
     def __contains__(self, wanted: Any) -> bool:
         """Whether an item has this id, this whole sequence of tokens, or both: (id, tokens)."""
-        if not _is_sequence(wanted):
+        if not is_sequence(wanted):
             return self._trie.contains(_spell_id(wanted), None)
-        if isinstance(wanted, tuple | list) and len(wanted) == 2 and _is_sequence(wanted[1]):
+        if isinstance(wanted, tuple | list) and len(wanted) == 2 and is_sequence(wanted[1]):
             return self._trie.contains(_spell_id(wanted[0]), wanted[1])
         return self._trie.contains(None, wanted)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._trie.to_bytes(),)
+
     def __repr__(self) -> str:
         return f"<Trie {self.info.hash} of {self.info.items} items>"
+
+
+def _restore(data: bytes) -> Trie:
+    return Trie(_native.trie_from_bytes(data))

@@ -39,6 +39,11 @@ typedef struct tombola_trie_source {
   /* Called now and then, on the building thread, with a fraction that grows to 1. */
   void (*progress)(void *context, double done);
   void *progress_context;
+
+  /* If there are any, `tokens` holds codes, and an item's token i is its code i plus offset i. */
+  tombola_tokens offsets;
+  /* In place of `end_token`, several. No offset is added to them. */
+  tombola_tokens end_tokens;
 } tombola_trie_source;
 
 #define TOMBOLA_TRIE_SOURCE_INIT TOMBOLA_SIZED(tombola_trie_source)
@@ -48,6 +53,16 @@ typedef struct tombola_trie_source {
  * another, an id that is not UTF-8), LIMIT_EXCEEDED, OUT_OF_MEMORY. */
 TOMBOLA_API tombola_status tombola_trie_build(const tombola_trie_source *source,
                                               tombola_trie **trie, tombola_error *error);
+
+/* Builds the trie of a changed catalog: the items of `old` but those with the `removed` ids, and
+ * then the `added` ones, which may be NULL. An id that stays and is added gains a sequence, so
+ * remove it too in order to move it. Give `added` the offsets and end tokens that `old` was built
+ * with. If the ids of `old` are 0, 1, ..., added items that have none are numbered on from there.
+ * Errors: those of tombola_trie_build; INVALID_ARGUMENT for a removed id that `old` lacks. */
+TOMBOLA_API tombola_status tombola_trie_update(const tombola_trie *old,
+                                               const tombola_trie_source *added,
+                                               tombola_items removed, tombola_trie **trie,
+                                               tombola_error *error);
 
 /* Handles and sequences that use the trie keep it alive. Accepts NULL. */
 TOMBOLA_API void tombola_trie_free(tombola_trie *trie);
