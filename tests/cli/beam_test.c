@@ -78,7 +78,8 @@ TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
   const char *const files[] = {
       "pen, red\nd\x1bsk 3\n", "# sale\n\n pen, red\t0 \rd\x1bsk\t3e0",
       "\xEF\xBB\xBFid,boost\r\n\"pen, red\",\r\n\"d\x1bsk\",\"3.0\"\r\n,\r\n",
-      "sku;boost\npen, red;0\nd\x1bsk ; +3"};
+      "sku;boost\npen, red;0\nd\x1bsk ; +3",
+      "Sale\nBoost,Item ID,Remarks\n# a note\n,\"pen, red\",old\n3,d\x1bsk,\n"};
   for (size_t i = 0; i < TB_COUNT(files); i++) {
     tb_write_text("sale.txt", files[i]);
     assert_string_equal(tb_expect(BEAM "--width 5 --filter sale.txt", 0, ON_SALE).err, "");
@@ -92,6 +93,12 @@ TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
   const char *const bad[][2] = {{"lamp\r\nsofa 2", "line 2: the trie has no item \"sofa\""},
                                 {"big sofa", "line 1: the trie has no item \"big sofa\""},
                                 {"lamp high", "\"high\", which is no finite boost"},
+                                {"Item ID,stock\nlamp,30", "line 1: the second column is \"stock\""},
+                                {"lamp\n#N/A", "line 2: the trie has no item \"#N/A\""},
+                                {"id;boost\nlamp;1,5", "line 2: \"lamp\" is followed by \"1,5\""},
+                                {"id,boost\nlamp,1,5", "line 2: it has 3 cells"},
+                                {"7.0", "no item \"7\""},
+                                {"", "the file is empty"},
                                 {"lamp nan", "no finite boost"},
                                 {"lamp 1\nlamp 2", "\"lamp\" is given two boosts"}};
   for (size_t i = 0; i < TB_COUNT(bad); i++) {
