@@ -9,7 +9,7 @@ import numpy as np
 
 import inputs
 import numpy_peer
-from beams import beams, huge_beams
+from beams import beams, filters, huge_beams, wide_beams
 from chart import chart
 from history import history
 from replicas import replicas
@@ -210,7 +210,7 @@ PARTS: dict[str, Callable[..., None]] = {
     part.__name__: part
     for part in (
         *(survey, draws, stages, variants, worst, served, speculation, tries, huge_trie, beams),
-        *(huge_beams, replicas, soak, shards, history),
+        *(wide_beams, filters, huge_beams, replicas, soak, shards, history),
     )
 }
 ON_REQUEST = {"huge_trie", "huge_beams", "soak"}

@@ -1,6 +1,8 @@
 /* Times the steps of a batch of beam searches through the embedded SDK, each beside its floor: the
  * exact log-normalisers of the rows that it reads. A first step, which reads one row, is left out.
- * Every search has other rows than the one before, and so takes other paths through the trie. */
+ * Every search has other rows than the one before, and so takes other paths through the trie.
+ *
+ * Given a filter, it times whole searches instead, each beside the same search with no filter. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -9,7 +11,7 @@
 #include "tombola/tombola.h"
 #include "tools/bench/workload.h"
 
-enum { MOST_SEARCHES = 16, MOST_BEAMS = 1024, LOGITS_TIMED = 1 << 27, LEAST_STEPS = 40 };
+enum { MOST_SEARCHES = 16, MOST_BEAMS = 1024, LOGITS_TIMED = 1 << 27 };
 
 typedef struct timer {
   tb_bench_workload workload;
@@ -39,9 +41,15 @@ static void start(timer *self) {
   TB_MUST(tb_cpu_open, workload->backend, NULL, &self->backend);
   if (workload->trie) {
     tombola_trie *trie;
-    TB_MUST(tombola_trie_open, workload->trie, TOMBOLA_TRIE_MAP, &trie);
+    TB_MUST(tombola_trie_open, workload->trie, TOMBOLA_TRIE_COPY, &trie);
     TB_MUST(tombola_put_trie, self->handle, "timed", trie);
     tombola_trie_free(trie);
+  }
+  if (workload->filter) {
+    tombola_filter *filter;
+    TB_MUST(tombola_filter_open, workload->filter, TOMBOLA_TRIE_COPY, &filter);
+    TB_MUST(tombola_put_filter, self->handle, "filter", filter);
+    tombola_filter_free(filter);
   }
   for (uint32_t i = 0; i < workload->batch; i++) {
     self->sequences[i] = i;
@@ -84,9 +92,10 @@ static double time_run(timer *self) {
   return tb_microseconds() - began;
 }
 
-static void restart(timer *self) {
+static void restart(timer *self, const char *filter) {
   const tombola_state state = {.settings = &self->workload.settings,
-                               .trie = self->workload.trie ? "timed" : NULL};
+                               .trie = self->workload.trie ? "timed" : NULL,
+                               .filter = filter};
   for (uint32_t i = 0; i < self->workload.batch; i++) {
     const tombola_change drop = {.kind = TOMBOLA_DROP, .sequence = i};
     const tombola_change add = {.kind = TOMBOLA_ADD, .sequence = i, .state = state};
@@ -121,16 +130,41 @@ static double time_masses(timer *self, uint32_t count) {
   return tb_microseconds() - began;
 }
 
+static bool has_ended(const timer *self) {
+  for (uint32_t i = 0; i < self->workload.batch; i++)
+    if (self->finishes[i]) return true;
+  return false;
+}
+
 static void time_step(void *context, uint32_t index, double times[2]) {
   timer *self = context;
-  bool has_ended = !index;
   if (!index) self->first_row = 0;
-  for (uint32_t i = 0; i < self->workload.batch; i++) has_ended |= self->finishes[i];
-  if (has_ended) restart(self);
+  if (!index || has_ended(self)) restart(self, NULL);
   const uint32_t count = next_rows(self);
   (void)tb_workload_read_rows(&self->workload, self->step.logits.data, count);
   times[0] = time_masses(self, count);
   times[1] = time_run(self);
+}
+
+/* From adding the search to its endings. The rows are in cache as far as they fit. */
+static double time_search(timer *self, const char *filter) {
+  const double began = tb_microseconds();
+  restart(self, filter);
+  double spent = tb_microseconds() - began;
+  while (!has_ended(self)) {
+    const uint32_t count = next_rows(self);
+    (void)tb_workload_read_rows(&self->workload, self->step.logits.data, count);
+    spent += time_run(self);
+  }
+  return spent;
+}
+
+/* The two searches have other rows, so that neither finds its nodes in cache. */
+static void time_filter(void *context, uint32_t index, double times[2]) {
+  timer *self = context;
+  if (!index) self->first_row = 0;
+  times[0] = time_search(self, NULL);
+  times[1] = time_search(self, "filter");
 }
 
 int main(int argc, char **argv) {
@@ -139,7 +173,10 @@ int main(int argc, char **argv) {
   start(&self);
   const uint32_t steps = LOGITS_TIMED / self.workload.vocab_size / self.step.logits.rows;
   double means[2];
-  tb_time_cases(time_step, &self, steps < LEAST_STEPS ? LEAST_STEPS : steps, means);
+  /* Steps of a gigabyte differ little, and take long. */
+  const uint32_t least = steps > 4 ? 40 : 4;
+  tb_time_cases(self.workload.filter ? time_filter : time_step, &self,
+                steps < least ? least : steps, means);
   printf("{\"floor_us\": %.4f, \"us\": %.4f, \"backend\": \"%s\"}\n", means[0], means[1],
          tombola_backend_name(tombola_backend_in_use(self.handle)));
   self.backend->close(self.backend);

@@ -32,7 +32,8 @@ static void load_rows(tb_bench_workload *workload, const char *path) {
   if (!width || bytes < width) tb_give_up("the logits do not fill a row");
   const size_t distinct = bytes / width;
   workload->row_bytes = (width + 63) / 64 * 64;
-  const size_t rows = workload->cold ? COLD_BYTES / workload->row_bytes : distinct;
+  size_t rows = workload->cold ? COLD_BYTES / workload->row_bytes : distinct;
+  if (workload->rows) rows = workload->rows;
   workload->rows = (uint32_t)((rows + workload->batch - 1) / workload->batch * workload->batch);
   bytes = (workload->rows * workload->row_bytes / HUGE_PAGE + 1) * HUGE_PAGE;
   workload->logits = aligned_alloc(HUGE_PAGE, bytes);
@@ -55,6 +56,10 @@ static void set_field(tb_bench_workload *workload, const char *name, const char 
     workload->mask.words = (uint32_t)(bytes / sizeof(int32_t));
   } else if (!strcmp(name, "trie")) {
     workload->trie = value;
+  } else if (!strcmp(name, "filter")) {
+    workload->filter = value;
+  } else if (!strcmp(name, "rows")) {
+    workload->rows = number;
   } else if (!strcmp(name, "dtype")) {
     workload->dtype = (tombola_dtype)number;
   } else if (!strcmp(name, "backend")) {

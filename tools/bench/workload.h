@@ -8,11 +8,13 @@
 typedef struct tb_bench_workload {
   char *logits; /* from a file of bare rows; here each starts on a cache line */
   tombola_dtype dtype;
-  uint32_t vocab_size, rows;
+  uint32_t vocab_size;
+  uint32_t rows;         /* if given, the file's are repeated to make so many */
   size_t row_bytes;      /* from one row's start to the next */
   tombola_tokens prompt; /* from a file of int32 */
   tombola_masks mask;    /* from a file of one row */
   const char *trie;      /* the path of an index, or NULL */
+  const char *filter;    /* likewise, of a filter of that index */
   tombola_settings settings;
   tombola_backend backend;
   uint32_t threads, batch;
