@@ -30,6 +30,7 @@ void tb_add_adjusted_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row) {
   const tb_adjusted_beam *beam = &all->beams[row->beam];
   for (size_t i = 0; i < row->count; i++) {
     tb_beam_candidate next = candidate_at(row, i);
+    if (top_k->bounds[row->beam] + next.logprob < top_k->bar) continue;
     const double base = beam->boosts ? beam->score + boost_of(beam, next.token) : beam->score;
     if (all->penalty != 1 && isfinite(next.logprob)) {
       const float penalised =

@@ -209,6 +209,9 @@ static bool divide_candidates(const tb_sequence *sequence, const tb_beam_top_k *
   tb_beam_state *next = &step->next;
   uint32_t places = 0;
   step->last_used = NULL;
+  for (uint32_t i = 0; sequence->catalog && i < top_k->count && i < widths.places; i++)
+    tb_catalog_prefetch_next(sequence->catalog, search->now.nodes[top_k->candidates[i].beam],
+                             top_k->candidates[i].token);
   for (uint32_t i = 0; !step->last_used && i < top_k->count; i++) {
     const tb_beam_candidate *candidate = &top_k->candidates[i];
     if (candidate->key < step->lowest_key) break;
@@ -298,6 +301,8 @@ bool tb_search_endings(const tb_sequence *sequence, const tb_beam_state *beam_st
                        tb_arena *arena, tombola_endings *endings) {
   tombola_ending *items = TB_ARENA_NEW(arena, tombola_ending, beam_state->hypothesis_count);
   if (!items) return false;
+  for (uint32_t i = 0; sequence->catalog && i < beam_state->hypothesis_count; i++)
+    tb_catalog_prefetch_items(sequence->catalog, beam_state->hypotheses[i].node);
   for (uint32_t i = 0; i < beam_state->hypothesis_count; i++) {
     const tb_hypothesis *hypothesis = &beam_state->hypotheses[i];
     retrace(sequence, hypothesis->last, hypothesis->depth, hypothesis->depth);

@@ -241,6 +241,15 @@ void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node) {
     tb_filter_prefetch(catalog->filter_loan.filter, catalog->loan.trie, node);
 }
 
+void tb_catalog_prefetch_next(const tb_catalog *catalog, tb_node node, int32_t token) {
+  tb_node_prefetch_next(catalog->loan.trie, node, token);
+}
+
+void tb_catalog_prefetch_items(const tb_catalog *catalog, tb_node leaf) {
+  const tombola_trie *trie = catalog->loan.trie;
+  tb_packed_prefetch(&trie->entry_ids, tb_node_entries(trie, leaf).first);
+}
+
 bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,
                       tombola_items *items) {
   const tb_item_range entries = tb_node_entries(catalog->loan.trie, leaf);

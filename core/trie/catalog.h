@@ -51,8 +51,11 @@ bool tb_catalog_boosts(const tb_catalog *catalog, tb_node node, tb_arena *arena,
 tb_node tb_catalog_next(const tb_catalog *catalog, tb_node node, int32_t token);
 bool tb_catalog_is_leaf(const tb_catalog *catalog, tb_node node);
 
-/* Starts loading what the calls above will read of the node. */
+/* A large trie is seldom in cache. These start loading what will be read for a node's children,
+ * the node after a token, and a leaf's items, so that the misses of many beams overlap. */
 void tb_catalog_prefetch(const tb_catalog *catalog, tb_node node);
+void tb_catalog_prefetch_next(const tb_catalog *catalog, tb_node node, int32_t token);
+void tb_catalog_prefetch_items(const tb_catalog *catalog, tb_node leaf);
 
 /* The items that are left at a leaf, copied whole to `arena`. False if memory runs out. */
 bool tb_catalog_items(const tb_catalog *catalog, tb_node leaf, tb_arena *arena,

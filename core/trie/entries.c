@@ -220,7 +220,7 @@ static tombola_status compare_entries(tb_sorted *sorted, tombola_error *error) {
       return TB_INVALID(error, "item %s is a prefix of item %s: %s", name_of(source, previous).text,
                         name_of(source, index).text,
                         source->end_tokens.count ? "the end token occurs inside that one"
-                                              : "give the items an end token");
+                                                 : "give the items an end token");
     if (same && tb_id_number(sorted, index) == tb_id_number(sorted, previous)) continue;
     sorted->items[kept] = index;
     sorted->shared[kept++] = (uint16_t)shared;

@@ -96,6 +96,11 @@ tombola_tokens tb_node_children(const tombola_trie *trie, uint64_t node, tb_aren
 }
 
 uint64_t tb_node_next(const tombola_trie *trie, uint64_t node, int32_t token) {
+  /* Most nodes of a large catalog have one entry. */
+  if (few_of(node) == 1)
+    return token >= 0 && token == token_at(trie, index_of(node), tb_node_depth(node))
+               ? node + (UINT64_C(1) << TB_DEPTH_SHIFT)
+               : TOMBOLA_NO_NODE;
   if (!few_of(node)) {
     const tombola_tokens labels = labels_of(trie, node);
     const size_t child = tb_lower_bound_by_guess(labels.ids, labels.count, token);
@@ -140,6 +145,15 @@ void tb_node_prefetch(const tombola_trie *trie, uint64_t node) {
     tb_packed_prefetch(&trie->tokens, first * length + tb_node_depth(node));
     tb_packed_prefetch(&trie->tokens, (first + few_of(node)) * length - 1);
   }
+}
+
+void tb_node_prefetch_next(const tombola_trie *trie, uint64_t node, int32_t token) {
+  const tb_edge_range edges = few_of(node) ? (tb_edge_range){0} : tb_node_edges(trie, node);
+  if (!edges.count) return;
+  const uint64_t guess =
+      edges.first + tb_guess_place(trie->labels + edges.first, edges.count, token);
+  tb_packed_prefetch(&trie->targets, guess - TB_GUESS_REACH / 2);
+  tb_packed_prefetch(&trie->targets, guess + TB_GUESS_REACH / 2);
 }
 
 bool tb_node_exists(const tombola_trie *trie, uint64_t node) {

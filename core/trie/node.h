@@ -37,6 +37,7 @@ void tb_node_all_next(const tombola_trie *trie, uint64_t node, uint64_t *next);
 
 bool tb_node_is_leaf(const tombola_trie *trie, uint64_t node);
 void tb_node_prefetch(const tombola_trie *trie, uint64_t node);
+void tb_node_prefetch_next(const tombola_trie *trie, uint64_t node, int32_t token);
 
 /* Whether a walk from the root gives this id. */
 bool tb_node_exists(const tombola_trie *trie, uint64_t node);

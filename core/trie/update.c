@@ -52,7 +52,8 @@ static bool list_kept(const tombola_trie *old, item_list *list) {
 
 static const char *spell_number(size_t number, tb_arena *arena) {
   char digits[24];
-  return tb_arena_copy(arena, digits, (size_t)snprintf(digits, sizeof digits, "%zu", number) + 1, 1);
+  return tb_arena_copy(arena, digits, (size_t)snprintf(digits, sizeof digits, "%zu", number) + 1,
+                       1);
 }
 
 /* Items without ids are numbered from `first_number`. */
@@ -75,7 +76,8 @@ static tombola_status update(const tombola_trie *old, const tombola_trie_source 
   TB_TRY(tb_read_source(given, &added, error));
   if (added.count) TB_TRY(tb_survey_items(&added, &(tb_trie_header){0}, error));
   if (added.count && !added.ids && old->header.id_bytes)
-    return TB_INVALID(error, "the added items need ids, since the trie's are not 0, 1, 2 and so on");
+    return TB_INVALID(error,
+                      "the added items need ids, since the trie's are not 0, 1, 2 and so on");
   const size_t most = old->header.entries + added.count;
   list->starts = tb_allocate_large(most + 1, sizeof *list->starts);
   list->ids = (const char **)tb_allocate_large(most, sizeof *list->ids);

@@ -90,17 +90,18 @@ TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
   tb_expect(BEAM "--width 5 --filter sale.filter", 0, ON_SALE);
   tb_assert_contains(tb_shell("tombola decode steps.npy --trie items.trie --filter sale.txt").err,
                      "has boosts");
-  const char *const bad[][2] = {{"lamp\r\nsofa 2", "line 2: the trie has no item \"sofa\""},
-                                {"big sofa", "line 1: the trie has no item \"big sofa\""},
-                                {"lamp high", "\"high\", which is no finite boost"},
-                                {"Item ID,stock\nlamp,30", "line 1: the second column is \"stock\""},
-                                {"lamp\n#N/A", "line 2: the trie has no item \"#N/A\""},
-                                {"id;boost\nlamp;1,5", "line 2: \"lamp\" is followed by \"1,5\""},
-                                {"id,boost\nlamp,1,5", "line 2: it has 3 cells"},
-                                {"7.0", "no item \"7\""},
-                                {"", "the file is empty"},
-                                {"lamp nan", "no finite boost"},
-                                {"lamp 1\nlamp 2", "\"lamp\" is given two boosts"}};
+  const char *const bad[][2] = {
+      {"lamp\r\nsofa 2", "line 2: the trie has no item \"sofa\""},
+      {"big sofa", "line 1: the trie has no item \"big sofa\""},
+      {"lamp high", "\"high\", which is no finite boost"},
+      {"Item ID,stock\nlamp,30", "line 1: the second column is \"stock\""},
+      {"lamp\n#N/A", "line 2: the trie has no item \"#N/A\""},
+      {"id;boost\nlamp;1,5", "line 2: \"lamp\" is followed by \"1,5\""},
+      {"id,boost\nlamp,1,5", "line 2: it has 3 cells"},
+      {"7.0", "no item \"7\""},
+      {"", "the file is empty"},
+      {"lamp nan", "no finite boost"},
+      {"lamp 1\nlamp 2", "\"lamp\" is given two boosts"}};
   for (size_t i = 0; i < TB_COUNT(bad); i++) {
     tb_write_text("bad.txt", bad[i][0]);
     tb_assert_contains(tb_expect(BEAM "--width 5 --filter bad.txt", 1, "").err, bad[i][1]);

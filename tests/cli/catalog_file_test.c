@@ -38,7 +38,9 @@ static const char *read_text(const char *text, tb_catalog_options options) {
 static int set_up(void **state) {
   if (tb_enter_scratch(state)) return 1;
   tb_write_text("added_tokens.json", "{\"<a_1>\": 4, \"<a_2>\": 5, \"<b_1>\": 8, \"<b_2>\": 9}");
-  tb_write_text("vocab.json", "{\"New\": 4, \"ĠYork\": 8, \"id\": 2, \"1984\": 5, \",\": 9, \"name\": 6, \"York\": 7}");
+  tb_write_text(
+      "vocab.json",
+      "{\"New\": 4, \"ĠYork\": 8, \"id\": 2, \"1984\": 5, \",\": 9, \"name\": 6, \"York\": 7}");
   tb_write_text("tokenizer.json",
                 "{\"model\": {\"vocab\": {\"ĠYork\": 8}},"
                 " \"added_tokens\": [{\"id\": 4, \"content\": \"<a_1>\"}]}");
@@ -138,7 +140,8 @@ TB_TEST(a_line_that_could_be_two_things_is_refused) {
 
 TB_TEST(json_may_be_keyed_by_the_sequence) {
   GIVES("{\"<a_1><b_2>\": [101, 102]}", "101=4 9;102=4 9;", TAGS);
-  GIVES("{\"[4, 8]\": [101], \"(5, 9)\": 102, \"6 7\": [], \"3\": \"x\"}", "101=4 8;102=5 9;x=3;", 0);
+  GIVES("{\"[4, 8]\": [101], \"(5, 9)\": 102, \"6 7\": [], \"3\": \"x\"}", "101=4 8;102=5 9;x=3;",
+        0);
   GIVES("{\"4,8\": \"x\"}\n{\"5\": [\"x\"]}\n", "x=4 8;x=5;", 0);
   GIVES("{\"4\": [7], \"5\": [8]}", "7=4;8=5;", .tokens = "key");
   const char *either = "{\"4,8\": [1, 2], \"5,9\": [3, 4]}";

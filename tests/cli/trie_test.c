@@ -96,7 +96,8 @@ TB_TEST(plain_text_is_told_how_to_be_tokenized) {
     tb_write_text("names.txt", files[i]);
     tb_expect_error("tombola trie build names.txt -o names.trie", 1, "tokenizer=tokenizer");
   }
-  assert_null(strstr(tb_shell("printf 'c0,c1\\nNA,4\\n' | tombola trie build - -o a.trie").err, "plain text"));
+  assert_null(strstr(tb_shell("printf 'c0,c1\\nNA,4\\n' | tombola trie build - -o a.trie").err,
+                     "plain text"));
 }
 
 TB_TEST(an_update_removes_and_then_adds) {

@@ -82,7 +82,9 @@ class Tokenizer:
         return VOCAB
 
     def __call__(self, texts, add_special_tokens):
-        return {"input_ids": [[0] * add_special_tokens + [*map(VOCAB.get, t.split())] for t in texts]}
+        return {
+            "input_ids": [[0] * add_special_tokens + [*map(VOCAB.get, t.split())] for t in texts]
+        }
 
 
 @pytest.mark.parametrize(
@@ -93,7 +95,10 @@ class Tokenizer:
         (np.array([[1], [1], [2]]), {"ids": ["x", 7, "y"], "offsets": [10], "end_token": 23}),
         ({"x": ["<a_1>", "<b_3>"], 7: "<a_1><b_3>", "y": "<a_2> <b_3>"}, {"vocab": VOCAB}),
         ({"x": "<a_1>", 7: ["New"], "y": "Old"}, {"tokenizer": Tokenizer(), "end_token": "York"}),
-        (np.array(["New York", "New York", "Old York"]), {"ids": ["x", 7, "y"], "tokenizer": Tokenizer()}),
+        (
+            np.array(["New York", "New York", "Old York"]),
+            {"ids": ["x", 7, "y"], "tokenizer": Tokenizer()},
+        ),
         ({(11, 23): ["x", 7], (12, 23): "y", (1, 2): []}, {}),
         ({"11,23": {"x", 7}, "[12, 23]": "y"}, {}),
         ({"<a_1><b_3>": ["x", 7], "<a_2><b_3>": ["y"]}, {"vocab": VOCAB}),

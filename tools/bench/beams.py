@@ -88,7 +88,12 @@ def beams() -> None:
 
 
 def time_codes(
-    folder: str, codes: int, vocab_size: int, width: int, softmax: str = "vocabulary", **options: str
+    folder: str,
+    codes: int,
+    vocab_size: int,
+    width: int,
+    softmax: str = "vocabulary",
+    **options: str,
 ) -> Timing:
     """A search of 2 million items of three codes. Given room, each level has tokens of its own, at
     the vocabulary's end. A `filter` is "half" of the items, or "boosted" as well."""
@@ -142,7 +147,7 @@ def filters() -> None:
                 time_codes(folder, codes, vocab_size, width, filter=kind)
                 for kind in ("half", "boosted")
             )
-            ratios = (against(each.floors, each.floors <= 1.2) for each in (half, boosted))
+            ratios = against(half.floors, half.floors <= 1.2), f"{boosted.floors:.2f}"
             line(f"{codes:,}", width, f"{half.floor_us:,.0f}", *ratios)
 
 

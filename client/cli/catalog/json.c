@@ -132,7 +132,8 @@ static tombola_status add_items_at(tb_reader *reader, tb_span key, const json_t 
 /* ---- What an object's keys are ------------------------------------------------------------- */
 
 /* An index from sequences to their items, {"12,7,40": [101, 102]}, has the shape of a catalog. Most
- * of its keys are enough to tell, so that a bad one is an error and does not turn the file round. */
+ * of its keys are enough to tell, so that a bad one is an error and does not turn the file round.
+ */
 static tombola_status find_whether_keys_are_tokens(tb_reader *reader, json_t *items,
                                                    tombola_error *error) {
   size_t lists = 0, others = 0;

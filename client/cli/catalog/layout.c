@@ -265,7 +265,8 @@ static tombola_status tokens_by_content(const survey *table, const tb_layout *la
   const bool has_text = table->width == 2 && table->forms[1] & TB_TEXT;
   if (has_text && chosen->end == 1 && table->forms[0] == TB_NUMBER && layout->id == TB_NO_COLUMN) {
     table->reader->catalog->may_be_plain_text = true;
-    return TB_INVALID(error, "column 1 could hold ids, or one token each; if tokens, give --tokens 1");
+    return TB_INVALID(error,
+                      "column 1 could hold ids, or one token each; if tokens, give --tokens 1");
   }
   if (!lists.count && table->mixed_delimiters)
     return TB_INVALID(error, "lines have both ',' and '%c'; give --delimiter",

@@ -11,8 +11,8 @@ typedef struct tb_reader {
   const tb_catalog_options *options;
   bool wants_no_ids; /* --id none was given, and `options` has no id */
   tb_catalog_file *catalog;
-  json_t *names; /* token names to ids; NULL without a vocabulary */
-  tb_span text;  /* of a text file, as UTF-8, after the lines that are skipped */
+  json_t *names;        /* token names to ids; NULL without a vocabulary */
+  tb_span text;         /* of a text file, as UTF-8, after the lines that are skipped */
   bool keys_are_tokens; /* it is JSON that maps sequences to their items */
   /* Some name starts with the vocabulary's mark for a space; some name that follows a space does
    * not, though the vocabulary has it with that mark too. */

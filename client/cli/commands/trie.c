@@ -96,9 +96,8 @@ static bool is_same_file(const char *one, const char *other) {
 }
 
 /* The source's offsets and end tokens come from the flags. */
-static tombola_status read_catalog(const tb_arguments *arguments, const char *path,
-                                   progress *shown, tb_catalog_file *catalog,
-                                   tombola_error *error) {
+static tombola_status read_catalog(const tb_arguments *arguments, const char *path, progress *shown,
+                                   tb_catalog_file *catalog, tombola_error *error) {
   tb_catalog_options options = arguments->catalog;
   options.has_pad_token = tb_flag_named(arguments, "pad-token")->is_used;
   options.progress = show_progress;
@@ -201,7 +200,8 @@ static tb_exit update(const tb_arguments *arguments) {
   tb_id_list removed = {0};
   TB_OR_EXIT(open_operand(arguments, &old));
   tb_exit status = tb_id_list_read(&arguments->removed, &arguments->remove_files, &removed);
-  if (!status) status = build_and_save(arguments, arguments->added, old, tb_id_list_items(&removed));
+  if (!status)
+    status = build_and_save(arguments, arguments->added, old, tb_id_list_items(&removed));
   tb_id_list_free(&removed);
   tombola_trie_free(old);
   return status;
@@ -335,13 +335,14 @@ static const tb_command *const subcommands[] = {
         .description =
             "Removes items from a trie by their ids, and then adds others. Give the --offsets and\n"
             "--end-token that built it. -o may be the old file, which is replaced in one step.",
-        .flags = (const tb_flag[]){{"add", "ITEMS", "A catalog of the items to add",
-                                    TB_FLAG_INTO(added, text)},
-                                   {"remove", "ITEM", "The id of an item to remove; may be repeated",
-                                    TB_FLAG_INTO(removed, texts)},
-                                   {"remove-file", "FILE", "Likewise for each line of this file",
-                                    TB_FLAG_INTO(remove_files, texts)},
-                                   {.help = NULL}},
+        .flags =
+            (const tb_flag[]){
+                {"add", "ITEMS", "A catalog of the items to add", TB_FLAG_INTO(added, text)},
+                {"remove", "ITEM", "The id of an item to remove; may be repeated",
+                 TB_FLAG_INTO(removed, texts)},
+                {"remove-file", "FILE", "Likewise for each line of this file",
+                 TB_FLAG_INTO(remove_files, texts)},
+                {.help = NULL}},
         .takes = TB_TAKES_CATALOG | TB_TAKES_TRIE_FILE,
         .act = update},
     &(const tb_command){

@@ -25,7 +25,8 @@ static char *trim(char *text, const char *letters) {
 /* Ends a cell in place. Within quotes, CSV doubles each quote. */
 static char *end_cell(char *text, size_t length, bool is_quoted) {
   size_t kept = 0;
-  for (size_t at = 0; at < length; at += 1 + (is_quoted && text[at] == '"')) text[kept++] = text[at];
+  for (size_t at = 0; at < length; at += 1 + (is_quoted && text[at] == '"'))
+    text[kept++] = text[at];
   text[kept] = '\0';
   return text;
 }
@@ -103,9 +104,10 @@ static tombola_status add_line(listed_items *items, char *line, tombola_error *e
   if (is_comment(tb_span_of(id))) return TOMBOLA_OK;
   /* Under any other heading than "boost", a stock or a price could pass for one. */
   if (!items->count && tb_names_ids(tb_span_of(id), NULL))
-    return boost && !tb_names_ids(tb_span_of(boost), "boost") ? TB_INVALID(error, "the second column is \"%.50s\"; remove it, or call it boost",
-                              boost)
-                 : TOMBOLA_OK;
+    return boost && !tb_names_ids(tb_span_of(boost), "boost")
+               ? TB_INVALID(error, "the second column is \"%.50s\"; remove it, or call it boost",
+                            boost)
+               : TOMBOLA_OK;
   if (!boost || read_boost(boost, &(float){0})) return add_item(items, id, "", error);
   return TB_INVALID(error, "the trie has no item \"%.100s %.50s\"", id, boost);
 }
@@ -146,7 +148,8 @@ static bool find_table(const listed_items *items, tb_span text, tb_line *line, t
     found->rows = (tb_lines){text, *delimiter, 0};
     for (int i = 0; i <= MOST_TITLES && tb_next_line(&found->rows, line); i++) {
       char first[TOMBOLA_MAX_ITEM_ID + 1];
-      (void)snprintf(first, sizeof first, "%.*s", (int)line->cells->text.size, line->cells->text.data);
+      (void)snprintf(first, sizeof first, "%.*s", (int)line->cells->text.size,
+                     line->cells->text.data);
       if (is_known(items, first) && !tb_names_ids(line->cells->text, NULL)) break;
       if (!is_comment(line->cells->text) && read_headings(line, found)) return true;
     }

@@ -115,26 +115,66 @@ static uint32_t gather_listed(const tb_row_plan *plan, const view *raw, cut kept
   return narrow_gathered(count, kept, work);
 }
 
-/* `raw` is scanned, and has no NaN or +inf. */
-static void add_from_listed(const view *raw, const tb_operation *operation,
-                            tb_beam_top_k *beam_top_k, workspace *work) {
+static tb_normalizer sum_whole_row(const distribution *of, workspace *work) {
+  return tb_normalizer_of(of->max, of->temperature, mass_under(of, of->kept, work));
+}
+
+/* Deep in a trie a node has a child or two, and no selection is worth its set-up. */
+static void add_few(const distribution *of, const tb_operation *operation, double lowest,
+                    tb_beam_top_k *beam_top_k, workspace *work) {
+  const int32_t *ids = operation->row->params->allowed.ids;
+  const uint32_t count = (uint32_t)operation->row->params->allowed.count;
+  float logits[LANES] = {0};
+  read_tokens(of->row, ids, count, logits);
+  shape_list(operation->row, ids, count, logits);
+  bool may_enter = false;
+  for (uint32_t i = 0; i < count; i++) may_enter |= logits[i] >= lowest;
+  if (!may_enter) return;
+  const tb_beam_tokens row = {operation->beam, count, ids, logits, 1, sum_whole_row(of, work)};
+  tb_beam_top_k_add_tokens(beam_top_k, &row);
+}
+
+static void add_many(const distribution *of, const tb_operation *operation, cut kept,
+                     tb_beam_top_k *beam_top_k, workspace *work) {
   const tb_row_plan *plan = operation->row;
-  const distribution of =
-      distribution_of(raw, cut_at_least(-FLT_MAX), plan->params->raw_temperature);
-  const double lowest = lowest_by_maxima(beam_top_k, operation->beam, &of);
-  if (lowest > raw->max) return;
-  const cut kept = cut_at_least(tb_round_up(lowest));
+  const tombola_tokens allowed = plan->params->allowed;
+  const int32_t *tokens = (const int32_t *)work->gathered_columns;
+  tb_normalizer normalizer;
+  bool is_summed = false;
   uint32_t count;
-  if (gather_if_fewer(raw, kept, plan->params->allowed, work, &count)) {
-    shape_list(plan, (const int32_t *)work->gathered_columns, count, work->gathered);
+  if (gather_if_fewer(of->row, kept, allowed, work, &count)) {
+    /* Where much of the row is allowed, some of these will be, and the row has to be summed. That
+     * goes on while the list loads, and the exact bar then leaves fewer tokens to look up. */
+    is_summed = count && allowed.count >= of->row->columns / 2;
+    if (is_summed) {
+      for (uint32_t i = 0; i < count; i++) tb_prefetch_guess(allowed.ids, allowed.count, tokens[i]);
+      normalizer = sum_whole_row(of, work);
+      const double lowest = lowest_to_enter(beam_top_k, operation->beam, &normalizer);
+      if (lowest > of->max) return;
+      count = narrow_gathered(count, cut_at_least(tb_round_up(lowest)), work);
+    }
+    shape_list(plan, tokens, count, work->gathered);
     count = narrow_gathered(count, kept, work);
   } else {
-    count = gather_listed(plan, raw, kept, work);
+    count = gather_listed(plan, of->row, kept, work);
   }
   if (!count) return;
-  const tb_normalizer normalizer =
-      tb_normalizer_of(raw->max, of.temperature, mass_under(&of, of.kept, work));
-  enter_gathered(raw, count, operation, &normalizer, beam_top_k, work);
+  if (!is_summed) normalizer = sum_whole_row(of, work);
+  enter_gathered(of->row, count, operation, &normalizer, beam_top_k, work);
+}
+
+/* `raw` is scanned, and has no NaN or +inf. */
+static tombola_status add_from_listed(const view *raw, const tb_operation *operation,
+                                      tb_beam_top_k *beam_top_k, workspace *work) {
+  const tb_sampling_params *params = operation->row->params;
+  const distribution of = distribution_of(raw, cut_at_least(-FLT_MAX), params->raw_temperature);
+  const double lowest = lowest_by_maxima(beam_top_k, operation->beam, &of);
+  if (lowest > raw->max) return TOMBOLA_OK;
+  if (params->allowed.count <= LANES)
+    add_few(&of, operation, lowest > -FLT_MAX ? lowest : -FLT_MAX, beam_top_k, work);
+  else if (take_for_selection(work, raw->columns))
+    add_many(&of, operation, cut_at_least(tb_round_up(lowest)), beam_top_k, work);
+  return work->exhausted ? TOMBOLA_OUT_OF_MEMORY : TOMBOLA_OK;
 }
 
 static tombola_status add_beam_candidates(tb_job *job, const tb_operation *operation,
@@ -143,13 +183,27 @@ static tombola_status add_beam_candidates(tb_job *job, const tb_operation *opera
   if (!is_only_listed(operation)) return add_from_shaped(job, operation, upcoming, work);
   row_state state;
   TB_TRY(start_row(&state, operation->row, job, work));
-  if (!start_as_given(state.plan, state.blocks, &state.raw, work) ||
-      !take_for_selection(work, state.plan->columns))
-    return TOMBOLA_OUT_OF_MEMORY;
+  if (!start_as_given(state.plan, state.blocks, &state.raw, work)) return TOMBOLA_OUT_OF_MEMORY;
   if (!scan(&state.raw)) return add_from_shaped(job, operation, upcoming, work);
   state.raw.upcoming = upcoming;
-  if (state.raw.max > -INFINITY) add_from_listed(&state.raw, operation, job->beam_top_k, work);
-  return TOMBOLA_OK;
+  if (state.raw.max == -INFINITY) return TOMBOLA_OK;
+  return add_from_listed(&state.raw, operation, job->beam_top_k, work);
+}
+
+/* A longer list is dense enough for the hardware's prefetcher. */
+enum { MOST_PREFETCHED = 1024 };
+
+/* Under a softmax of the allowed tokens, only their logits are read, and each from another line. */
+TB_INLINE void prefetch_allowed(const tb_operation *operation) {
+  const tb_row_plan *plan = operation->row;
+  const tombola_tokens allowed = plan->params->allowed;
+  if (operation->mode == TOMBOLA_LOGPROBS_RAW || plan->input.kind != TB_DENSE ||
+      allowed.count > MOST_PREFETCHED)
+    return;
+  const char *logits = plan->input.dense.logits;
+  const size_t width = tb_dtype_bytes(plan->input.dtype);
+  for (size_t i = 0; i < allowed.count; i++)
+    __builtin_prefetch(logits + (size_t)allowed.ids[i] * width, 0, 2);
 }
 
 static tombola_status run_beam_step(tb_job *job, workspace *work) {
@@ -157,6 +211,7 @@ static tombola_status run_beam_step(tb_job *job, workspace *work) {
   for (uint32_t i = 0; i < job->operation_count; i++) {
     const tb_row_plan *next = i + 1 < job->operation_count ? job->operations[i + 1].row : NULL;
     const char *upcoming = next && next->input.kind == TB_DENSE ? next->input.dense.logits : NULL;
+    if (next) prefetch_allowed(&job->operations[i + 1]);
     const tombola_status status = add_beam_candidates(job, &job->operations[i], upcoming, work);
     if (status && status != TOMBOLA_NOTHING_LEFT) return status;
   }
