@@ -9,7 +9,7 @@ import json
 import sys
 import time
 
-from harness import MIB, Code, Server, Settings, Stream, add, burst, draw, over_one_flat_row, pb, run
+from harness import MIB, Code, Server, Settings, Stream, add, burst, draw, over_one_flat_row, pb, run, until
 
 VOCAB = 1 << 18
 MOST_ROWS = 2**31 // VOCAB
@@ -56,6 +56,10 @@ def latency(server, flags):
     return f"{times['p50'] / 1000:.2f} | {times['p99'] / 1000:.2f}"
 
 
+def await_bytes(server, least):
+    until(lambda: server.metrics()["request_bytes_total"] >= least)
+
+
 def costly():
     columns = "".join(f" {name}: p50 | p99 |" for name in NEIGHBOURS)
     print(f"| Beside |{columns}\n|---|--:|--:|--:|--:|")
@@ -65,8 +69,7 @@ def costly():
             repeats = 3 if step and step.row_count >= MOST_ROWS else 200
             for stream in streams * repeats:
                 stream.requests.put(step)
-            if step:
-                server.await_metric("request_bytes_total", COSTLY_CLIENTS * step.ByteSize())
+            await_bytes(server, COSTLY_CLIENTS * step.ByteSize() if step else 0)
             time.sleep(1)  # while this process is still packing the next requests
             cells = [latency(server, flags) for flags in NEIGHBOURS.values()]
             assert not step or server.metrics()["long_steps"], "the costly clients ended too soon"
