@@ -221,7 +221,7 @@ static void a_release_waits_for_the_step_that_reads_and_refuses_later_ones(void 
   const tb_region_source source = {TB_SHARED_MEMORY, .file = new_file(FILE_BYTES, F_SEAL_SHRINK)};
   tombola_error error;
   tb_assert_ok(tb_region_add(other.table, &source, &other.id, &error));
-  close(offer.file);
+  close(source.file);
   const tb_placement placement = {.places[TB_LOGITS] = {other.id, 512}};
   tombola_step step = {sizeof step, .vocab_size = 2, .logits.rows = 1};
   tb_assert_ok(tb_regions_begin_step(other.table, &placement, &step, NULL, &error));
