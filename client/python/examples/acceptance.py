@@ -1,6 +1,6 @@
 """How many of distilgpt2's drafts gpt2 accepts under each rule, as a Markdown table.
 
-tools/python --models client/python/examples/acceptance.py [SETTING=NUMBER ...]
+python client/python/examples/acceptance.py [SETTING=NUMBER ...]
 """
 
 import json

@@ -1,6 +1,6 @@
 """gpt2 writes JSON that fits a schema, with distilgpt2 drafting for it under the same grammar.
 
-tools/python --models client/python/examples/grammar.py
+python client/python/examples/grammar.py
 """
 
 from typing import Any

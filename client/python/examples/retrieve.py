@@ -1,6 +1,6 @@
 """gpt2 answers from a catalog: a beam search in which a trie allows only the catalog's entries.
 
-tools/python --models client/python/examples/retrieve.py
+python client/python/examples/retrieve.py
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Two processes each hold half of gpt2's output layer, and draw without gathering the logits.
 
-tools/python --models client/python/examples/shards.py
+python client/python/examples/shards.py
 """
 
 import os

@@ -1,6 +1,6 @@
 """gpt2 writes, with distilgpt2 drafting for it.
 
-tools/python --models client/python/examples/speculate.py
+python client/python/examples/speculate.py
 """
 
 from typing import Any

@@ -2,8 +2,8 @@
 
 It runs the same requests under two schedules, and each request's text is the same under both.
 
-    tools/tombola serve --listen 127.0.0.1:7466 &
-    tools/python --models client/python/examples/worker.py 127.0.0.1:7466
+    tombola serve --listen 127.0.0.1:7466 &
+    python client/python/examples/worker.py 127.0.0.1:7466
 """
 
 import itertools
