@@ -31,22 +31,22 @@ def cases_on(rows: inputs.Rows) -> list[tuple[str, Case, float]]:
     shared = inputs.sharing_a_head(rows, 200)
     return [
         ("greedy", Case(rows, {"temperature": 0}), 1.2),
-        ("temperature 0.8", Case(rows, {"temperature": 0.8}), 2),
-        ("min-p 0.05", Case(rows, {"min_p": 0.05}), 2),
-        ("top-k 50, top-p 0.9, temperature 0.8", Case(rows, TOP_K_TOP_P), 2),
+        ("temperature 0.8", Case(rows, {"temperature": 0.8}), 1.7),
+        ("min-p 0.05", Case(rows, {"min_p": 0.05}), 1.4),
+        ("top-k 50, top-p 0.9, temperature 0.8", Case(rows, TOP_K_TOP_P), 1.6),
         (
             "the same, 2,048 tokens penalised",
             Case(rows, PENALISED, inputs.history(rows, 2048)),
-            3.5,
+            3,
         ),
         (
             "the same, the top 200 among them",
             Case(shared, PENALISED, inputs.history(shared, 2048, 200)),
-            3.5,
+            3,
         ),
-        ("top-p 0.9", Case(rows, {"top_p": 0.9}), 3),
-        ("top-p 0.9, flat rows", Case(inputs.flat(rows.shape[1]), {"top_p": 0.9}), 5),
-        ("top-5 logprobs", Case(rows, {"logprobs": 5}), 11),
+        ("top-p 0.9", Case(rows, {"top_p": 0.9}), 2.4),
+        ("top-p 0.9, flat rows", Case(inputs.flat(rows.shape[1]), {"top_p": 0.9}), 4.5),
+        ("top-5 logprobs", Case(rows, {"logprobs": 5}), 7),
     ]
 
 
