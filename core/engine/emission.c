@@ -126,8 +126,7 @@ tombola_status tb_schedule_draw(const tb_row *row, const tb_plan *plan, bool rep
   const tombola_settings *settings = &row->sequence->config.settings;
   start_emission(emission);
   schedule(row, plan, emission, TB_DRAW, 1, &emission->slot.token);
-  if (!reports || (settings->logprobs < 0 && !settings->entropy && !settings->kept_tokens))
-    return TOMBOLA_OK;
+  if (!reports || !tb_reports_anything(settings)) return TOMBOLA_OK;
   return schedule_reports(row, plan, settings->logprobs >= 0, emission, error);
 }
 

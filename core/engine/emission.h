@@ -18,6 +18,11 @@ static inline tombola_logprobs_mode tb_reported_mode(const tb_row *row, const tb
   return mode == TOMBOLA_LOGPROBS_MASKED && !plan->mask ? TOMBOLA_LOGPROBS_RAW : mode;
 }
 
+/* Whether a draw gives more than its token. */
+static inline bool tb_reports_anything(const tombola_settings *settings) {
+  return settings->logprobs >= 0 || settings->entropy || settings->kept_tokens;
+}
+
 /* Schedules a draw and, if `reports`, all that the row's settings ask for. */
 tombola_status tb_schedule_draw(const tb_row *row, const tb_plan *plan, bool reports,
                                 tb_emission *emission, tombola_error *error);

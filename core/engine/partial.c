@@ -9,6 +9,7 @@
 #include "core/engine/allowed.h"
 #include "core/engine/emission.h"
 #include "core/sequence/overlay.h"
+#include "core/sequence/token_list.h"
 #include "core/settings/chain.h"
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
@@ -88,10 +89,21 @@ static tb_mark best_left_out(const tb_row_plan *plan, tb_mark last) {
 /* Those that are allowed, biased and penalised, in rank order. The first `certain` are ahead of all
  * that were left out, and so are the whole row's first. */
 typedef struct ranking {
+  int32_t *tokens;
   float *logits;
   uint32_t count, certain;
   tombola_status status; /* of ranking them */
 } ranking;
+
+/* Runs an operation now, on the host, and gives its own status. */
+static tombola_status run_on_host(const tb_planner *planner, tb_operation *operation,
+                                  tombola_status *status, tombola_error *error) {
+  tb_job job = {.operations = operation, .operation_count = 1};
+  tb_batch batch = {.jobs = &job, .job_count = 1, .step = planner->envelope.step};
+  TB_TRY(planner->host->start(planner->host, &batch, error));
+  *status = job.status;
+  return job.status == TOMBOLA_OUT_OF_MEMORY ? TB_NO_MEMORY(error) : TOMBOLA_OK;
+}
 
 static tombola_status rank_listed(const tb_planner *planner, const tb_plan *plan, ranking *ranked,
                                   tombola_error *error) {
@@ -106,11 +118,9 @@ static tombola_status rank_listed(const tb_planner *planner, const tb_plan *plan
                       .tokens = TB_ARENA_NEW(planner->arena, int32_t, untruncated.columns),
                       .logits = TB_ARENA_NEW(planner->arena, float, untruncated.columns)};
   if (!top.tokens || !top.logits) return TB_NO_MEMORY(error);
-  tb_job job = {.operations = &top, .operation_count = 1};
-  tb_batch batch = {.jobs = &job, .job_count = 1, .step = planner->envelope.step};
-  TB_TRY(planner->host->start(planner->host, &batch, error));
-  if (job.status == TOMBOLA_OUT_OF_MEMORY) return TB_NO_MEMORY(error);
-  *ranked = (ranking){top.logits, job.status ? 0 : top.count, 0, job.status};
+  tombola_status status;
+  TB_TRY(run_on_host(planner, &top, &status, error));
+  *ranked = (ranking){top.tokens, top.logits, status ? 0 : top.count, 0, status};
   while (ranked->certain < ranked->count &&
          is_ahead((tb_mark){top.logits[ranked->certain], top.tokens[ranked->certain]},
                   plan->best_left_out))
@@ -126,17 +136,42 @@ typedef struct mass_range {
 
 static double mass_of(float logit, const tb_scale *scale) { return rintf(tb_weight(logit, scale)); }
 
+/* The relative error allowed for in a mass that follows from the log-normaliser. */
+static double normalizer_slack(const tb_row_plan *row) {
+  return MASS_SLACK + fabs(*row->input.sparse.log_normalizer) * FLT_EPSILON;
+}
+
+/* The tokens left out weigh no more than this many of the best that one of them can be. The
+ * log-normaliser tells how many of the last listed they come to as given. No temperature below 1
+ * raises that, and each token that is biased or penalised adds one at most. */
+static double count_left_out(const tb_row_plan *row, float temperature) {
+  const double all = row->vocab_size - row->columns;
+  if (!row->input.sparse.log_normalizer || temperature > 1) return all;
+  const float log_normalizer = (float)*row->input.sparse.log_normalizer;
+  const tb_scale as_given = tb_scale_of(log_normalizer, 1);
+  double unlisted = TB_UNIT_MASS * (1 + normalizer_slack(row));
+  for (uint32_t i = 0; i < row->columns; i++)
+    unlisted -= tb_weight(fminf(row->input.sparse.logits[i], log_normalizer), &as_given);
+  const double last = tb_weight(fminf(last_listed(row).logit, log_normalizer), &as_given);
+  if (!(unlisted > 0 && last > 0)) return all;
+  return fmin(all, unlisted / last + row->overlay->count + (row->delta ? row->delta->count : 0));
+}
+
 /* Bounds on the total that top-p takes its share of. */
 static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const tb_scale *scale) {
   const tb_row_plan *row = &plan->row;
   const tb_outline *outline = &row->params->chain.outline;
   const double each_left_out = mass_of(plan->best_left_out.logit, scale) + 1;
-  mass_range total = {0, (row->vocab_size - row->columns) * each_left_out};
+  mass_range total = {0, count_left_out(row, outline->top_p_temperature) * each_left_out};
   for (uint32_t i = 0; i < ranked->count; i++) {
     const double mass = mass_of(ranked->logits[i], scale);
     total.most += mass;
     if (i < ranked->certain) total.least += mass;
   }
+  /* A top-k before it keeps more than are certain, or the list would have been enough. */
+  if (outline->before.count)
+    total.most =
+        fmin(total.most, total.least + (outline->before.count - ranked->certain) * each_left_out);
   total = (mass_range){total.least * (1 - MASS_SLACK), total.most * (1 + MASS_SLACK)};
   if (!row->input.sparse.log_normalizer || outline->top_p_temperature != 1 || forbids_any(row) ||
       row->overlay->count || row->delta)
@@ -147,7 +182,7 @@ static mass_range bound_total(const tb_plan *plan, const ranking *ranked, const 
   const float logprob =
       (float)fmax(fmin(ranked->logits[0] - *row->input.sparse.log_normalizer, 0), -40);
   const double whole = TB_UNIT_MASS * TB_UNIT_MASS / tb_weight(logprob, &plain);
-  const double slack = MASS_SLACK + fabs(*row->input.sparse.log_normalizer) * FLT_EPSILON;
+  const double slack = normalizer_slack(row);
   const bool cuts_first = (outline->before.count && outline->before.count < row->vocab_size) ||
                           outline->before.gap > -INFINITY;
   return (mass_range){cuts_first ? total.least : fmax(total.least, whole * (1 - slack)),
@@ -166,16 +201,20 @@ static uint32_t nucleus_size(const ranking *ranked, const tb_scale *scale, doubl
   return size;
 }
 
-/* How many tokens the whole row keeps, if that is the same for any total; otherwise 0. `most` is
- * what the cuts after top-p keep, or one more than are certain. */
-static uint32_t proven_nucleus_size(const tb_plan *plan, const ranking *ranked, uint32_t most) {
+typedef struct size_range {
+  uint32_t least, most;
+} size_range;
+
+/* Bounds on how many tokens the whole row keeps; zeros if it may keep one that is not certain.
+ * `most` is what the cuts after top-p keep, or one more than are certain. */
+static size_range bound_nucleus(const tb_plan *plan, const ranking *ranked, uint32_t most) {
   const tb_outline *outline = &plan->row.params->chain.outline;
   const tb_scale scale = tb_scale_of(ranked->logits[0], outline->top_p_temperature);
   const mass_range total = bound_total(plan, ranked, &scale);
-  if (total.least > total.most) return 0; /* The log-normaliser is not this list's. */
-  const uint32_t size = nucleus_size(ranked, &scale, outline->top_p, total.most, most);
-  const bool is_settled = size == nucleus_size(ranked, &scale, outline->top_p, total.least, most);
-  return is_settled && size <= ranked->certain ? size : 0;
+  if (total.least > total.most) return (size_range){0}; /* The log-normaliser is not this list's. */
+  const size_range size = {nucleus_size(ranked, &scale, outline->top_p, total.least, most),
+                           nucleus_size(ranked, &scale, outline->top_p, total.most, most)};
+  return size.most <= ranked->certain ? size : (size_range){0};
 }
 
 /* A back end would take top-p's share of the list alone, so it is given the count instead. */
@@ -197,7 +236,25 @@ static bool ends_within_list(tb_cuts cuts, const tb_plan *plan, const ranking *r
          plan->best_left_out.logit < lowest_kept(cuts, ranked);
 }
 
-static tombola_status prove_kept_set(tb_plan *plan, const ranking *ranked, tb_arena *arena,
+/* Whether nothing but a draw's token depends on where the nucleus ends. */
+static bool needs_only_winner(const tb_row *row) {
+  const tb_config *config = &row->sequence->config;
+  return (row->kind == TOMBOLA_DRAW || row->kind == TOMBOLA_PEEK) &&
+         !tb_reports_anything(&config->settings) && tb_is_outlined(&config->params.chain);
+}
+
+/* The winner of the largest nucleus that there can be also wins any smaller one that holds it. */
+static tombola_status wins_among_first(const tb_row *row, const tb_plan *plan, tombola_tokens first,
+                                       bool *wins, tombola_error *error) {
+  int32_t winner = -1;
+  tb_operation draw = {.kind = TB_DRAW, .row = &plan->row, .count = 1, .tokens = &winner};
+  tombola_status status;
+  TB_TRY(run_on_host(row->planner, &draw, &status, error));
+  *wins = !status && tb_find_token(first.ids, first.count, winner) < first.count;
+  return TOMBOLA_OK;
+}
+
+static tombola_status prove_kept_set(const tb_row *row, tb_plan *plan, const ranking *ranked,
                                      tombola_error *error) {
   const tb_outline *outline = &plan->row.params->chain.outline;
   if (!ranked->certain)
@@ -209,10 +266,15 @@ static tombola_status prove_kept_set(tb_plan *plan, const ranking *ranked, tb_ar
   while (most < ranked->certain && most != outline->after.count && ranked->logits[most] >= lowest)
     most++;
   most += !ends_within_list(outline->after, plan, ranked);
-  const uint32_t size = outline->top_p < 1 ? proven_nucleus_size(plan, ranked, most) : 0;
-  if (!size)
-    return tb_ask_for_whole_row(plan, "does not show which tokens these settings keep", error);
-  return keep_first(&plan->row, size, arena) ? TOMBOLA_OK : TB_NO_MEMORY(error);
+  const size_range size = outline->top_p < 1 ? bound_nucleus(plan, ranked, most) : (size_range){0};
+  bool is_proven = size.most && size.least == size.most;
+  if (size.most && !keep_first(&plan->row, size.most, row->planner->arena))
+    return TB_NO_MEMORY(error);
+  if (size.least < size.most && needs_only_winner(row))
+    TB_TRY(wins_among_first(row, plan, (tombola_tokens){ranked->tokens, size.least}, &is_proven,
+                            error));
+  if (is_proven) return TOMBOLA_OK;
+  return tb_ask_for_whole_row(plan, "does not show which tokens these settings keep", error);
 }
 
 /* ---- Kinds of row ---- */
@@ -282,5 +344,5 @@ tombola_status tb_plan_partial(const tb_row *row, tb_plan *plan, tombola_error *
   if (ranked.status == TOMBOLA_BAD_LOGITS) return TOMBOLA_OK;
   if (ranked.count && scores_raw_logits(row, own) && !row->sequence->config.settings.kept_tokens)
     return TOMBOLA_OK;
-  return prove_kept_set(plan, &ranked, row->planner->arena, error);
+  return prove_kept_set(row, plan, &ranked, error);
 }

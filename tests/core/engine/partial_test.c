@@ -169,6 +169,7 @@ static void random_draws_are_the_whole_rows_or_ask_for_it(const tb_fixture *fixt
     const uint32_t count = 1 + tb_below(fixture->random, vocab_size - 1);
     tb_test_case test_case = random_case(fixture, random_rows(fixture, vocab_size), vocab_size);
     if (turn % 2) add_history(fixture, &test_case);
+    if (turn % 3 == 2) test_case.settings.logprobs = -1;
     if (turn % 4 == 1) tb_random_stages(fixture->random, &test_case.settings);
     const tb_answer whole = tb_reference(&test_case, fixture->arena),
                     found = ask_best(fixture, test_case, count);
