@@ -28,6 +28,7 @@ c_library(
         "sdk/draft_length.h",
         "sdk/embedded.c",
         "sdk/handle.c",
+        "sdk/lazy_mask.c",
         "sdk/owned_results.c",
         "sdk/results.c",
         "sdk/results.h",

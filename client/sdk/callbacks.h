@@ -1,4 +1,4 @@
-/* What the speculative loop makes of a callback's answer. */
+/* What the SDK's loops, speculative or over a lazy mask, make of a callback's answer. */
 #ifndef TOMBOLA_CLIENT_SDK_CALLBACKS_H
 #define TOMBOLA_CLIENT_SDK_CALLBACKS_H
 

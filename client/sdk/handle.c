@@ -249,7 +249,7 @@ tombola_status tombola_poll(tombola *handle, bool *ready, tombola_error *error) 
   return TOMBOLA_OK;
 }
 
-static tombola_status check_embedded(const tombola *handle, const char *call,
+tombola_status tb_check_embedded(const tombola *handle, const char *call,
                                      tombola_error *error) {
   if (!handle || handle->transport->engine) return TOMBOLA_OK;
   return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "%s needs an embedded handle, and this one is served",
@@ -258,7 +258,7 @@ static tombola_status check_embedded(const tombola *handle, const char *call,
 
 tombola_status tombola_reserve(tombola *handle, const tombola_step_shape *shape,
                                tombola_error *error) {
-  TB_TRY(check_embedded(handle, __func__, error));
+  TB_TRY(tb_check_embedded(handle, __func__, error));
   TB_TRY(check_handle(handle, true, error));
   if (!shape) return TB_INVALID(error, "the shape is NULL");
   TB_TRY(TB_CHECK_SIZE(shape, "shape", TOMBOLA_STEP_SHAPE_INIT, error));
@@ -271,7 +271,7 @@ tombola_status tombola_capture(tombola *handle, const tombola_step *step,
   if (!results) results = &tb_no_results;
   tombola_step counted;
   step = tb_with_row_count(step, &counted);
-  TB_TRY(check_embedded(handle, __func__, error));
+  TB_TRY(tb_check_embedded(handle, __func__, error));
   TB_TRY(check_call(handle, step, results, true, error));
   const tb_envelope envelope = tb_envelope_for(step, results);
   return tb_engine_capture(handle->transport->engine, &envelope, overlay_capacity, error);
@@ -279,14 +279,14 @@ tombola_status tombola_capture(tombola *handle, const tombola_step *step,
 
 tombola_status tombola_prepare(tombola *handle, const tombola_step *step,
                                const tombola_results *results, tombola_error *error) {
-  TB_TRY(check_embedded(handle, __func__, error));
+  TB_TRY(tb_check_embedded(handle, __func__, error));
   return submit(handle, step, results, true, error);
 }
 
 tombola_status tombola_compact(tombola *handle, const tombola_step *step, uint32_t count,
                                int32_t *ids, float *logits, tombola_sparse_row *rows,
                                tombola_error *error) {
-  TB_TRY(check_embedded(handle, __func__, error));
+  TB_TRY(tb_check_embedded(handle, __func__, error));
   TB_TRY(check_call(handle, step, &tb_no_results, true, error));
   if (!count || !ids || !logits || !rows)
     return TB_INVALID(error, "compacting needs a count above 0, and ids, logits and rows to fill");

@@ -38,6 +38,9 @@ bool tb_try_elsewhere(tb_transport *transport, tombola_status status, tombola_er
 /* Fails if the handle is NULL or has steps in flight. */
 tombola_status tb_idle_transport(tombola *handle, tb_transport **transport, tombola_error *error);
 
+/* Refuses `call`, by name, on a served handle. */
+tombola_status tb_check_embedded(const tombola *handle, const char *call, tombola_error *error);
+
 tombola_status tb_open_embedded(const tombola_options *options, tb_transport **transport,
                                 tombola_error *error);
 

@@ -30,6 +30,8 @@ OFFERED_OTHERWISE = {
     # A step has such results inside it.
     "tombola_results_new",
     "tombola_results_free",
+    # Python's grammar engines fill whole masks, which a step takes.
+    "tombola_peek_lazily",
 }
 
 

@@ -46,6 +46,11 @@ c_test(
 )
 
 c_test(
+    name = "lazy_mask_test",
+    deps = DEPS,
+)
+
+c_test(
     name = "in_flight_test",
     deps = DEPS,
 )

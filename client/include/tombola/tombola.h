@@ -10,8 +10,8 @@
  *   One sequence  tombola_apply adds a sequence, and tombola_next draws its tokens
  *   Batches       tombola_run runs a step: draws, drafts and beam searches of many sequences
  *
- * The rest is for engines: steps in flight, shared buffers, tries, CUDA graphs, compact rows and
- * shards. <tombola/speculate.h> has a whole loop of speculative decoding.
+ * The rest is for engines: steps in flight, shared buffers, tries, CUDA graphs, compact rows, lazy
+ * masks and shards. <tombola/speculate.h> has a whole loop of speculative decoding.
  *
  *   tombola *handle;
  *   tombola_error error;
@@ -285,6 +285,31 @@ TOMBOLA_API tombola_status tombola_prepare(tombola *handle, const tombola_step *
 TOMBOLA_API tombola_status tombola_compact(tombola *handle, const tombola_step *step,
                                            uint32_t count, int32_t *ids, float *logits,
                                            tombola_sparse_row *rows, tombola_error *error);
+
+/* ---- Lazy masks ---------------------------------------------------------------------------- */
+
+#define TOMBOLA_MAX_LAZY_BATCH 512
+
+/* A mask that costs time for each token, as a grammar of llama.cpp's does. */
+typedef struct tombola_lazy_mask {
+  /* Sets allowed[i] if tokens[i] may come next, for up to TOMBOLA_MAX_LAZY_BATCH tokens. It is asked
+   * about a token once at most, and leaves the handle alone. Any status but TOMBOLA_OK ends the
+   * draw with that status, and with the message that it leaves in *error. */
+  tombola_status (*allows)(void *context, const int32_t *tokens, uint32_t count, bool *allowed,
+                           tombola_error *error);
+  void *context;
+} tombola_lazy_mask;
+
+/* Gives the token that a TOMBOLA_PEEK row would under the whole mask, and leaves the sequence where
+ * it is. It asks about the best tokens until the rest cannot change the draw, or, if the settings
+ * truncate nothing, mainly about winners. It asks about all if the first truncation is other than
+ * top-k, top-p or min-p. Embedded handles only. If the sequence has ended, it returns
+ * TOMBOLA_FINISHED and *token is -1. Errors: the callback's, UNSUPPORTED, and those of tombola_run.
+ */
+TOMBOLA_API tombola_status tombola_peek_lazily(tombola *handle, uint64_t sequence,
+                                               const float *logits, uint32_t vocab_size,
+                                               const tombola_lazy_mask *mask, int32_t *token,
+                                               tombola_error *error);
 
 /* ---- Shards -------------------------------------------------------------------------------- */
 
