@@ -21,3 +21,16 @@ c_binary(
     visibility = ["//tests:__subpackages__"],
     deps = [":llama"],
 )
+
+c_binary(
+    name = "chat",
+    srcs = ["chat.c"],
+    tags = ["manual"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":llama"],
+)
+
+exports_files(
+    ["json.gbnf"],
+    visibility = ["//tests:__subpackages__"],
+)

@@ -249,8 +249,7 @@ tombola_status tombola_poll(tombola *handle, bool *ready, tombola_error *error) 
   return TOMBOLA_OK;
 }
 
-tombola_status tb_check_embedded(const tombola *handle, const char *call,
-                                     tombola_error *error) {
+tombola_status tb_check_embedded(const tombola *handle, const char *call, tombola_error *error) {
   if (!handle || handle->transport->engine) return TOMBOLA_OK;
   return TB_FAIL(error, TOMBOLA_UNSUPPORTED, "%s needs an embedded handle, and this one is served",
                  call);

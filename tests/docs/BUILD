@@ -4,7 +4,7 @@ load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 C_BLOCKS = {
     "README": 1,
     "cuda": 3,
-    "engines": 1,
+    "llama-cpp": 1,
     "protocol": 1,
     "regions": 1,
     "replicas": 1,

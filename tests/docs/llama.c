@@ -1,24 +1,31 @@
-/* Usage: llama MODEL.gguf TOKEN...
- * The block of docs/engines.md. Prints the token that it draws after the given ones. */
+/* Usage: llama MODEL.gguf GRAMMAR_TEXT PROMPT
+ * The block of docs/llama-cpp.md. Prints the text that it draws. */
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "tombola_llama.h"
 
+static const struct llama_vocab *vocab;
+
+static void emit(llama_token token) {
+  char piece[256];
+  printf("%.*s", llama_token_to_piece(vocab, token, piece, sizeof piece, 0, true), piece);
+}
+
 int main(int argc, char **argv) {
+  if (argc != 4) return 2;
   struct llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
-  struct llama_context *context = llama_init_from_model(model, llama_context_default_params());
-  const struct llama_vocab *vocab = llama_model_get_vocab(model);
-  llama_token prompt[64], token;
-  size_t prompt_length = 0;
-  for (int i = 2; i < argc && prompt_length < sizeof prompt / sizeof *prompt; i++)
-    prompt[prompt_length++] = (llama_token)strtol(argv[i], NULL, 10);
-  if (llama_decode(context, llama_batch_get_one(prompt, (int32_t)prompt_length))) return 1;
+  struct llama_context_params parameters = llama_context_default_params();
+  parameters.n_threads = parameters.n_threads_batch = 1;
+  struct llama_context *context = llama_init_from_model(model, parameters);
+  vocab = llama_model_get_vocab(model);
+  const char *json_gbnf = argv[2];
+  llama_token prompt[64];
+  const size_t prompt_count =
+      (size_t)llama_tokenize(vocab, argv[3], (int32_t)strlen(argv[3]), prompt, 64, true, true);
   tombola_error error;
-#include "tests/docs/engines_1.inc"
-  printf("%d\n", token);
-  llama_sampler_free(sampler);
+#include "tests/docs/llama-cpp_1.inc"
   llama_free(context);
   llama_model_free(model);
-  return 0;
+  return status != TOMBOLA_FINISHED;
 }

@@ -72,7 +72,7 @@ def assert_answers(printed, shown):
         assert {name: response.get(name) for name in fields} == fields
 
 
-@pages_with("sh", "console")
+@pages_with("sh", "console", but=("llama-cpp.md",))  # tests/install and tests/models run those.
 def test_commands_print_what_the_page_shows(page, terminal):
     text = page.read_text()
     for tool in ("grpcurl", "curl"):

@@ -1,15 +1,33 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load("//tools/rules:c.bzl", "c_binary", "c_test")
+load("//tools/rules:c.bzl", "c_binary", "c_library", "c_test")
 
-c_test(
-    name = "sampler_test",
+c_library(
+    name = "rows",
+    testonly = True,
+    srcs = ["rows.c"],
+    hdrs = ["rows.h"],
     data = ["//tests/data:gpt2.npy"],
     tags = ["manual"],
     deps = [
         "//client/cli/files:logits_file",
-        "//client/llama",
         "//tests/support",
+        "//tools/bench:llama_chain",
     ],
+)
+
+c_test(
+    name = "sampler_test",
+    tags = ["manual"],
+    deps = [
+        ":rows",
+        "//client/llama",
+    ],
+)
+
+c_test(
+    name = "stages_test",
+    tags = ["manual"],
+    deps = [":rows"],
 )
 
 cc_library(
@@ -27,26 +45,27 @@ cc_library(
 
 c_test(
     name = "dry_test",
-    data = ["//tests/data:gpt2.npy"],
     tags = ["manual"],
     deps = [
         ":dry_with_breakers",
-        "//client:tombola",
-        "//client/cli/files:logits_file",
-        "//tests/support",
+        ":rows",
     ],
 )
 
-# It needs a model, so //tests/models runs it.
-c_binary(
-    name = "context_test",
-    testonly = True,
-    srcs = ["context_test.c"],
-    tags = ["manual"],
-    visibility = ["//tests/models:__pkg__"],
-    deps = [
-        "//client/llama",
-        "//tests/support",
-        "@tombola_deps//:cmocka",
-    ],
-)
+# These need a model, so //tests/models runs them.
+[
+    c_binary(
+        name = name,
+        testonly = True,
+        srcs = [name + ".c"],
+        tags = ["manual"],
+        visibility = ["//tests/models:__pkg__"],
+        deps = [
+            "//client/llama",
+            "//tests/support",
+            "//tools/bench:llama_chain",
+            "@tombola_deps//:cmocka",
+        ],
+    )
+    for name in ("context_test", "model_test")
+]

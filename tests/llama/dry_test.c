@@ -1,24 +1,11 @@
 /* DRY against llama.cpp's own sampler, on gpt2's rows. */
-#include "client/cli/files/logits_file.h"
 #include "tests/llama/dry_with_breakers.h"
+#include "tests/llama/rows.h"
 #include "tests/support/generate.h"
 #include "tests/support/testing.h"
+#include "tools/bench/llama_chain.h"
 
-enum { VOCAB = 50257, ROWS = 16, MOST_HISTORY = 600, TRIALS = 160 };
-
-/* As f32, shifted to be logprobs. */
-static const float *real_row(const tb_fixture *fixture, const tb_logits_file *file, uint32_t row) {
-  float *logits = TB_NEW(fixture->arena, float, VOCAB);
-  const tombola_step step = {.size = sizeof step,
-                             .vocab_size = VOCAB,
-                             .logits = tb_logits_file_rows(file, row, 1),
-                             .row_count = 1,
-                             .kinds = &(tombola_row_kind){TOMBOLA_SCORE_ALL}};
-  const tombola_results results = {
-      .size = sizeof results, .scores = logits, .scores_capacity = VOCAB};
-  tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
-  return logits;
-}
+enum { VOCAB = TB_GPT2_VOCAB, MOST_HISTORY = 600, TRIALS = 160 };
 
 /* Likely tokens, ending with a copy of an earlier passage. */
 static tombola_tokens repetitive_text(tb_random *random, tombola_tokens likely,
@@ -42,9 +29,8 @@ static float *their_logits(const tb_test_case *test_case, tb_test_arena *arena) 
   for (size_t i = 0; i < test_case->prompt.count; i++)
     llama_sampler_accept(chain, test_case->prompt.ids[i]);
   llama_token_data *data = TB_NEW(arena, llama_token_data, VOCAB);
-  for (llama_token token = 0; token < VOCAB; token++)
-    data[token] = (llama_token_data){token, test_case->logits[token], 0};
-  llama_sampler_apply(chain, &(llama_token_data_array){data, VOCAB, -1, false});
+  llama_token_data_array candidates = tb_llama_candidates(test_case->logits, VOCAB, data);
+  llama_sampler_apply(chain, &candidates);
   llama_sampler_free(chain);
   float *logits = TB_NEW(arena, float, VOCAB);
   for (size_t i = 0; i < VOCAB; i++) logits[data[i].id] = data[i].logit;
@@ -54,11 +40,9 @@ static float *their_logits(const tb_test_case *test_case, tb_test_arena *arena) 
 static void dry_gives_llama_cpps_logits(const tb_fixture *fixture) {
   tb_random *random = fixture->random;
   tb_test_arena *arena = fixture->arena;
-  tb_logits_file file;
-  tb_assert_ok(tb_logits_file_open("tests/data/gpt2.npy", NULL, &file, NULL));
   int penalised = 0;
   for (uint32_t trial = 0; trial < TRIALS; trial++) {
-    tb_test_case ours = tb_case_of(real_row(fixture, &file, trial % ROWS), VOCAB);
+    tb_test_case ours = tb_case_of(tb_gpt2_row(fixture, trial % TB_GPT2_ROWS), VOCAB);
     ours.kind = TOMBOLA_SCORE_ALL;
     ours.settings.logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
     tb_test_case theirs = ours;
@@ -80,7 +64,6 @@ static void dry_gives_llama_cpps_logits(const tb_fixture *fixture) {
     penalised += memcmp((const char *)actual, (const char *)without, VOCAB * sizeof *actual) != 0;
     tb_test_arena_free(arena);
   }
-  tb_logits_file_close(&file);
   assert_true(penalised > TRIALS / 2);
 }
 

@@ -1,113 +1,23 @@
-/* The llama.cpp adapter, and the llama_cpp order against llama.cpp's own samplers. */
-#include <stdlib.h>
-
-#include "client/cli/files/logits_file.h"
+/* The llama.cpp adapter, on recorded logits. */
+#include "tests/llama/rows.h"
 #include "tests/support/reference.h"
 #include "tests/support/testing.h"
 #include "tombola_llama.h"
+#include "tools/bench/llama_chain.h"
 
-enum { VOCAB = 50257, ROWS = 16 };
-
-/* gpt2's rows, as f32 with their ties broken, since llama.cpp orders ties as it likes. */
-static float *real_row(const tb_fixture *fixture, uint32_t row) {
-  tb_logits_file file;
-  tb_assert_ok(tb_logits_file_open("tests/data/gpt2.npy", NULL, &file, NULL));
-  float *logits = TB_NEW(fixture->arena, float, VOCAB);
-  const tombola_step step = {.size = sizeof step,
-                             .vocab_size = VOCAB,
-                             .logits = tb_logits_file_rows(&file, row, 1),
-                             .row_count = 1,
-                             .kinds = &(tombola_row_kind){TOMBOLA_SCORE_ALL}};
-  const tombola_results results = {
-      .size = sizeof results, .scores = logits, .scores_capacity = VOCAB};
-  tb_assert_ok(tombola_run(fixture->handle, &step, &results, NULL));
-  tb_logits_file_close(&file);
-  for (uint32_t token = 0; token < VOCAB; token++)
-    logits[token] += 4 + 0.03F * (float)tb_uniform(fixture->random);
-  return logits;
-}
-
-static llama_token_data_array candidates_of(const float *logits, tb_test_arena *arena) {
-  llama_token_data *data = TB_NEW(arena, llama_token_data, VOCAB);
-  for (llama_token token = 0; token < VOCAB; token++)
-    data[token] = (llama_token_data){token, logits[token], 0};
-  return (llama_token_data_array){data, VOCAB, -1, false};
-}
-
-/* In the order of llama.cpp's default chain. */
-static struct llama_sampler *chain_like(const tombola_settings *settings) {
-  struct llama_sampler *chain = llama_sampler_chain_init(llama_sampler_chain_default_params());
-  llama_sampler_chain_add(chain, llama_sampler_init_penalties(settings->penalty_window,
-                                                              (float)settings->repetition_penalty,
-                                                              (float)settings->frequency_penalty,
-                                                              (float)settings->presence_penalty));
-  llama_sampler_chain_add(chain, llama_sampler_init_top_k(settings->top_k));
-  llama_sampler_chain_add(chain, llama_sampler_init_top_p((float)settings->top_p, 1));
-  llama_sampler_chain_add(chain, llama_sampler_init_min_p((float)settings->min_p, 1));
-  llama_sampler_chain_add(chain, llama_sampler_init_temp((float)settings->temperature));
-  llama_sampler_chain_add(chain, llama_sampler_init_dist(1));
-  return chain;
-}
-
-/* Whether the kept sets are the same; if so, the probabilities have to be. */
-static bool keeps_as_llama_cpp(const tb_fixture *fixture, const tb_test_case *test_case) {
-  struct llama_sampler *chain = chain_like(&test_case->settings);
-  for (size_t i = 0; i < test_case->output.count; i++)
-    llama_sampler_accept(chain, test_case->output.ids[i]);
-  llama_token_data_array theirs = candidates_of(test_case->logits, fixture->arena);
-  llama_sampler_apply(chain, &theirs);
-  llama_sampler_free(chain);
-  const float *ours = tb_run_case(fixture->handle, test_case, fixture->arena).scores;
-  size_t kept = 0, shared = 0;
-  for (uint32_t token = 0; token < VOCAB; token++) kept += ours[token] > -INFINITY;
-  for (size_t i = 0; i < theirs.size; i++) shared += ours[theirs.data[i].id] > -INFINITY;
-  if (kept != theirs.size || shared != kept) return false;
-  for (size_t i = 0; i < theirs.size; i++)
-    tb_assert_near(exp((double)ours[theirs.data[i].id]), theirs.data[i].p, 2e-5 * theirs.data[i].p);
-  return true;
-}
-
-static void the_llama_cpp_order_keeps_what_llama_cpp_keeps(const tb_fixture *fixture) {
-  static const struct {
-    double temperature, top_p, min_p, penalty;
-    int32_t top_k;
-  } cases[] = {{0.8, 0.95, 0.05, 1, 40}, {1.5, 0.5, 0, 1, 0},         {0.5, 1, 0.02, 1, 0},
-               {2, 0.7, 0.1, 1, 0},      {0.7, 0.9, 0.01, 1.25, 200}, {1.25, 1, 0, 1.25, 7}};
-  size_t differ_in_vllm_order = 0;
-  for (uint32_t row = 0; row < ROWS; row++) {
-    tb_test_case test_case = tb_case_of(real_row(fixture, row), VOCAB);
-    test_case.kind = TOMBOLA_SCORE_ALL;
-    test_case.output = TB_TOKENS(13, 262, 11, 262, 257, 13, 383, 262, 198);
-    for (size_t i = 0; i < TB_COUNT(cases); i++) {
-      tombola_settings *settings = &test_case.settings;
-      settings->logprobs_mode = TOMBOLA_LOGPROBS_PROCESSED;
-      settings->temperature = cases[i].temperature;
-      settings->top_p = cases[i].top_p;
-      settings->min_p = cases[i].min_p;
-      settings->top_k = cases[i].top_k;
-      settings->repetition_penalty = cases[i].penalty;
-      settings->frequency_penalty = settings->presence_penalty = cases[i].penalty - 1;
-      settings->penalty_window = 7;
-      settings->order = TOMBOLA_ORDER_LLAMA_CPP;
-      if (!keeps_as_llama_cpp(fixture, &test_case)) fail_msg("row %u, case %zu", row, i);
-      settings->order = TOMBOLA_ORDER_VLLM;
-      differ_in_vllm_order += !keeps_as_llama_cpp(fixture, &test_case);
-    }
-    tb_test_arena_free(fixture->arena);
-  }
-  assert_true(differ_in_vllm_order > ROWS);
-}
+enum { VOCAB = TB_GPT2_VOCAB };
 
 static llama_token applied(struct llama_sampler *sampler, const float *logits,
                            tb_test_arena *arena) {
-  llama_token_data_array candidates = candidates_of(logits, arena);
+  llama_token_data_array candidates =
+      tb_llama_candidates(logits, VOCAB, TB_NEW(arena, llama_token_data, VOCAB));
   llama_sampler_apply(sampler, &candidates);
   return candidates.selected < 0 ? -1 : candidates.data[candidates.selected].id;
 }
 
 static void a_sampler_its_clone_and_its_reset_draw_the_references_tokens(
     const tb_fixture *fixture) {
-  tb_test_case test_case = tb_case_of(real_row(fixture, 0), VOCAB);
+  tb_test_case test_case = tb_case_of(tb_gpt2_row(fixture, 0), VOCAB);
   test_case.settings.top_k = 8;
   test_case.settings.presence_penalty = 1;
   tombola_settings given = test_case.settings;
@@ -156,7 +66,7 @@ static struct llama_sampler *after_top_k(int32_t k, const tombola_settings *sett
 }
 
 static void at_the_end_of_a_chain_it_draws_from_what_is_left(const tb_fixture *fixture) {
-  tb_test_case test_case = tb_case_of(real_row(fixture, 1), VOCAB);
+  tb_test_case test_case = tb_case_of(tb_gpt2_row(fixture, 1), VOCAB);
   for (test_case.settings.seed = 0; test_case.settings.seed < 20; test_case.settings.seed++) {
     test_case.settings.top_k = 0;
     struct llama_sampler *chain = after_top_k(30, &test_case.settings);
@@ -175,7 +85,7 @@ static void a_failure_selects_nothing_and_names_its_cause(const tb_fixture *fixt
   tb_assert_contains(error.message, "top_p");
   struct llama_sampler *sampler = tombola_llama_sampler(NULL, VOCAB, NULL),
                        *greedy = llama_sampler_init_greedy();
-  float *logits = real_row(fixture, 0);
+  float *logits = tb_gpt2_row(fixture, 0);
   logits[9] = NAN;
   assert_int_equal(applied(sampler, logits, fixture->arena), -1);
   tb_assert_refused(tombola_llama_status(sampler, &error), TOMBOLA_BAD_LOGITS, &error, "token 9");
@@ -247,7 +157,7 @@ static void past_the_end_it_selects_no_token_that_the_chain_forbade(const tb_fix
 }
 
 static void a_prompt_is_history_and_not_output(const tb_fixture *fixture) {
-  tb_test_case test_case = tb_case_of(real_row(fixture, 0), VOCAB);
+  tb_test_case test_case = tb_case_of(tb_gpt2_row(fixture, 0), VOCAB);
   test_case.settings.top_k = 30;
   test_case.settings.repetition_penalty = 3;
   test_case.settings.max_tokens = 16;
@@ -298,7 +208,6 @@ static void what_could_never_draw_is_refused_before_llama_cpp_can_abort(const tb
 
 int main(void) {
   static const tb_test tests[] = {
-      TB_TEST(the_llama_cpp_order_keeps_what_llama_cpp_keeps),
       TB_TEST(a_sampler_its_clone_and_its_reset_draw_the_references_tokens),
       TB_TEST(a_picked_seed_passes_to_clones_and_is_picked_again_on_reset),
       TB_TEST(at_the_end_of_a_chain_it_draws_from_what_is_left),

@@ -12,8 +12,11 @@ sh_test(
     size = "large",
     srcs = ["//tests/python:pytest.sh"],
     data = ADAPTER_DATA + [
+        "//client/llama:chat",
         "//client/llama:generate",
+        "//client/llama:json.gbnf",
         "//client/python:examples",
+        "//docs:llama-cpp.md",
         "//docs:reasoning.md",
         "//docs:retrieval.md",
         "//docs:rollouts.md",
@@ -22,8 +25,9 @@ sh_test(
         "//tests/examples/0.1.0:generate",
         "//tests/examples/0.1.0:texts",
         "//tests/llama:context_test",
+        "//tests/llama:model_test",
         "//tests/python:neighbours.py",
-        "//tools/data:gpt2_to_gguf.py",
+        "//tools/data:to_gguf.py",
     ],
     tags = [
         "local",

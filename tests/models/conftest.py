@@ -37,6 +37,6 @@ def tokenizer():
 def gguf_path(tmp_path_factory, model):
     """The same model, for llama.cpp."""
     path = tmp_path_factory.mktemp("llama") / "model.gguf"
-    runpy.run_path("tools/data/gpt2_to_gguf.py")["convert"](model.name_or_path, path)
+    runpy.run_path("tools/data/to_gguf.py")["convert"](model.name_or_path, path)
     yield path
     path.unlink()

@@ -103,8 +103,8 @@ static void usual_settings_ask_about_few_tokens(const tb_fixture *fixture) {
     double temperature, top_p, min_p, share;
     int32_t top_k;
     uint32_t most_on_average;
-  } cases[] = {{1, 1, 0, 1, 0, 1},         {0, 1, 0, 1, 0, 1},     {1, 1, 0, 0.5, 0, 40},
-               {1, 1, 0, 0.9, 40, 64},     {1, 1, 0.05, 0.5, 0, 64}, {1, 0.9, 0, 0.5, 0, 400},
+  } cases[] = {{1, 1, 0, 1, 0, 1},           {0, 1, 0, 1, 0, 1},       {1, 1, 0, 0.5, 0, 40},
+               {1, 1, 0, 0.9, 40, 64},       {1, 1, 0.05, 0.5, 0, 64}, {1, 0.9, 0, 0.5, 0, 400},
                {1, 0.95, 0.05, 0.3, 40, 100}};
   enum { TURNS = 40 };
   tb_test_case test_case = tb_case_of(power_law(fixture, LARGE, 2), LARGE);

@@ -50,14 +50,38 @@ filegroup(
     ]
 ]
 
-# Needs $TOMBOLA_PEERS_PREFIX, which tools/benchmark sets.
+# These need $TOMBOLA_PEERS_PREFIX, which tools/benchmark and tools/benchmark-engines set.
+c_library(
+    name = "llama_chain",
+    srcs = ["llama_chain.c"],
+    hdrs = ["llama_chain.h"],
+    tags = ["manual"],
+    visibility = ["//tests/llama:__pkg__"],
+    deps = [
+        ":measure",
+        "//client:tombola",
+        "@tombola_peers//:llama",
+    ],
+)
+
+c_binary(
+    name = "llama_steps",
+    srcs = ["llama_steps.c"],
+    tags = ["manual"],
+    deps = [
+        ":llama_chain",
+        ":measure",
+        "//client/llama",
+    ],
+)
+
 c_binary(
     name = "time_llama",
     srcs = ["time_llama.c"],
     tags = ["manual"],
     deps = [
+        ":llama_chain",
         ":workload",
-        "@tombola_peers//:llama",
     ],
 )
 

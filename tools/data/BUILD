@@ -1,4 +1,4 @@
 exports_files(
-    ["gpt2_to_gguf.py"],
+    ["to_gguf.py"],
     visibility = ["//tests:__subpackages__"],
 )

@@ -17,6 +17,7 @@ FILES = [
     "c*/include/tombola/*.h",
     "client/examples/*.[ch]",
     "client/llama/*.[ch]",
+    "client/llama/*.gbnf",
     "client/python/examples/*.py",
     "proto/tombola/**/*.proto",
     "tests/data/README.md",

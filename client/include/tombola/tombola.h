@@ -292,9 +292,9 @@ TOMBOLA_API tombola_status tombola_compact(tombola *handle, const tombola_step *
 
 /* A mask that costs time for each token, as a grammar of llama.cpp's does. */
 typedef struct tombola_lazy_mask {
-  /* Sets allowed[i] if tokens[i] may come next, for up to TOMBOLA_MAX_LAZY_BATCH tokens. It is asked
-   * about a token once at most, and leaves the handle alone. Any status but TOMBOLA_OK ends the
-   * draw with that status, and with the message that it leaves in *error. */
+  /* Sets allowed[i] if tokens[i] may come next, for up to TOMBOLA_MAX_LAZY_BATCH tokens. It is
+   * asked about a token once at most, and leaves the handle alone. Any status but TOMBOLA_OK ends
+   * the draw with that status, and with the message that it leaves in *error. */
   tombola_status (*allows)(void *context, const int32_t *tokens, uint32_t count, bool *allowed,
                            tombola_error *error);
   void *context;
