@@ -51,7 +51,7 @@ def test_the_manuals_chat_command_prints_json(chat_model):
     for file in (Path("client/llama/chat"), JSON):
         (folder / file.name).symlink_to(file.absolute())
     command = runpy.run_path("tests/docs/manual.py")["texts"]("docs/llama-cpp.md", "sh")[1]
-    assert json.loads(subprocess.check_output(command, shell=True, cwd=folder))
+    assert json.loads(subprocess.check_output(command, shell=True, cwd=folder)) == {"x": 1, "y": 2}
 
 
 def test_the_chat_program_remembers_the_conversation(chat_model):
