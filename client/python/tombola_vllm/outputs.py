@@ -25,6 +25,8 @@ class Drawn(NamedTuple):
     tokens: torch.Tensor
     counts: torch.Tensor
     reports: Reports | None
+    #: Whether a top entry may be unused. The host cannot tell for results on a device.
+    has_gaps: bool = True
 
     def as_parts(self) -> dict[str, Any]:
         """Makes these a step's device results."""
@@ -60,7 +62,9 @@ def from_host(results: Results, top: int, device: torch.device) -> Drawn:
     tensors = list(map(torch.from_numpy, arrays))
     if device.type != "cpu":
         tensors = [tensor.to(device) for tensor in tensors]
-    return Drawn(tensors[0], tensors[1], Reports(*tensors[2:]) if top >= 0 else None)
+    if top < 0:
+        return Drawn(tensors[0], tensors[1], None)
+    return Drawn(tensors[0], tensors[1], Reports(*tensors[2:]), results.top_counts.min() < top)
 
 
 def _without_gaps(top_tokens: torch.Tensor) -> torch.Tensor:
@@ -76,7 +80,8 @@ def _without_gaps(top_tokens: torch.Tensor) -> torch.Tensor:
 def _logprobs(drawn: Drawn, reports: Reports, count: int, logits: Any, batch: Any) -> Any:
     """The drawn token and then the top `count`, with their logits in place of logprobs if given."""
     rows, stride = drawn.tokens.shape
-    tokens = torch.cat((drawn.tokens.view(-1, 1), _without_gaps(reports.top_tokens[:, :count])), 1)
+    top = reports.top_tokens[:, :count]
+    tokens = torch.cat((drawn.tokens.view(-1, 1), _without_gaps(top) if drawn.has_gaps else top), 1)
     values = torch.cat((reports.logprobs[:, None], reports.top_logprobs[:, :count]), 1)
     if logits is not None:
         offsets = torch.arange(stride, device=logits.device)
