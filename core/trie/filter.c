@@ -97,6 +97,15 @@ uint32_t tb_filter_count(const tombola_filter *filter, tb_item_range entries) {
          allowed_before(filter, entries.first);
 }
 
+/* A bit for each entry of a small node, which lie in at most two blocks. */
+static uint64_t allowed_bits(const tombola_filter *filter, tb_item_range entries) {
+  if (!entries.count || (uint64_t)entries.first + entries.count > filter->header.entries) return 0;
+  const uint64_t low = filter->blocks[entries.first / TB_FILTER_BLOCK].bits;
+  const uint64_t high = filter->blocks[(entries.first + entries.count - 1) / TB_FILTER_BLOCK].bits;
+  return (low | high << TB_FILTER_BLOCK) >> entries.first % TB_FILTER_BLOCK &
+         ((UINT64_C(1) << entries.count) - 1);
+}
+
 /* These two write a node's children, and their boosts unless that is NULL, and return how many. */
 static size_t list_edges(const tombola_filter *filter, const tombola_trie *trie,
                          tb_edge_range edges, int32_t *tokens, float *boosts) {
@@ -116,9 +125,7 @@ static size_t list_edges(const tombola_filter *filter, const tombola_trie *trie,
 static size_t list_entries(const tombola_filter *filter, const tombola_trie *trie, uint64_t node,
                            int32_t *tokens, float *boosts) {
   const tb_item_range entries = tb_node_entries(trie, node);
-  uint64_t bits = 0;
-  for (uint32_t i = 0; i < entries.count; i++)
-    bits |= (uint64_t)tb_filter_allows(filter, (uint64_t)entries.first + i) << i;
+  uint64_t bits = allowed_bits(filter, entries);
   size_t count = 0;
   for (int32_t last = -1; bits; bits &= bits - 1) {
     const uint32_t entry = entries.first + (uint32_t)__builtin_ctzll(bits);

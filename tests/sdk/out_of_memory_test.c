@@ -194,29 +194,38 @@ static void a_failed_allocation_ends_the_loop_cleanly(const tb_fixture *fixture)
 /* Builds, saves, opens and puts a trie, and follows it to its one item that is not excluded. */
 static void use_a_trie(const tombola_trie_source *source, const char *path) {
   static const float logits[VOCAB];
+  const tombola_items both = {(const char *[]){"most", "one"}, 2};
   const tombola_change add = {.kind = TOMBOLA_ADD,
-                              .state = {.trie = "a", .excluded = {(const char *[]){"most"}, 1}}};
+                              .state = {.trie = "a", .excluded = {both.ids, 1}, .filter = "f"}};
+  const tombola_filter_source allowed = {sizeof allowed, both.count, .ids = both.ids};
   const uint64_t root = 0;
   uint32_t children = 0;
   const tombola_transition transition = {
       .size = sizeof transition, .nodes = &root, .count = 1, .child_counts = &children};
   tombola *handle;
-  tombola_trie *built, *opened;
+  tombola_trie *built, *updated, *opened;
+  tombola_filter *filter;
   tombola_trie_totals totals = {0};
   int32_t token = -1;
   tombola_status status;
   UNTIL_IT_GOES_THROUGH(status, tombola_trie_build(source, &built, NULL));
-  tb_assert_ok(tombola_trie_save(built, path, NULL));
+  UNTIL_IT_GOES_THROUGH(
+      status, tombola_trie_update(built, source, (tombola_items){both.ids, 1}, &updated, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_filter_build(built, &allowed, &filter, NULL));
+  tb_assert_ok(tombola_trie_save(updated, path, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_trie_open(path, TOMBOLA_TRIE_COPY, &opened, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_open(NULL, &handle, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_put_trie(handle, "a", opened, NULL));
+  UNTIL_IT_GOES_THROUGH(status, tombola_put_filter(handle, "f", filter, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_list_tries(handle, NULL, 0, &totals, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_run_transition(handle, "a", &transition, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_apply(handle, &add, NULL));
   UNTIL_IT_GOES_THROUGH(status, tombola_next(handle, 0, logits, VOCAB, &token, NULL, NULL));
   assert_true(totals.count == 1 && children == source->count && token == 17);
   tombola_close(handle);
+  tombola_filter_free(filter);
   tombola_trie_free(built);
+  tombola_trie_free(updated);
   tombola_trie_free(opened);
 }
 

@@ -29,6 +29,7 @@ static void choose_settings(walker *self) {
   if (tb_one_in(random, 4)) tb_random_stops(&self->ids, settings);
   tb_random_truncation(random, self->state.vocab_size, settings);
   tb_random_report(random, self->state.vocab_size, settings);
+  tb_avoid_raw_entropy(settings); /* any step's row may be sparse */
 }
 
 static tombola_finish finish_of(const walker *self) {
