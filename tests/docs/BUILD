@@ -108,6 +108,7 @@ sh_test(
         "//tests/data:README.md",
         "//tests/data:gpt2.npy",
         "//tests/data:gpt2-vocab.json",
+        "//tools/package:share.files",
         "@tombola_deps//:bin/openssl",
         "@tombola_deps//:bin/python3",
         "@tombola_deps//:test_programs",

@@ -1,4 +1,4 @@
-"""The fenced blocks of the manual."""
+"""The fenced blocks and the links of the manual."""
 
 import re
 from pathlib import Path
@@ -22,3 +22,9 @@ def blocks(page):
 
 def texts(page, language):
     return [block.text for block in blocks(page) if block.language == language]
+
+
+def links(page):
+    """The files and folders that a page links to, relative to itself."""
+    prose = re.sub(r"`[^`]*`", "code", FENCE.sub("", Path(page).read_text()))
+    return re.findall(r"\]\((?!\w+://)([^)#]+)", prose)

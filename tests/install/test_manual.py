@@ -1,25 +1,13 @@
 """The manual as each package installs it: its links lead somewhere, and its commands run."""
 
 import os
-import re
 from pathlib import Path
 
 import pytest
 
-from manual import FENCE, blocks
+from manual import links
 from user import BARE, CHECKOUT, block, run, shell
 
-# These tell how to work in a checkout, so they may use its launchers and name its files.
-FOR_CONTRIBUTORS = {
-    "CHANGELOG.md",
-    "CONTRIBUTING.md",
-    "README.md",
-    "docs/architecture.md",
-    "docs/building.md",
-    "docs/gpu-model.md",
-    "docs/speed.md",
-    "tests/data/README.md",
-}
 PAGES_TEST = Path("tests/docs/test_pages.py").absolute()
 # The folders of the programs that some pages use as clients: grpcurl, openssl and curl.
 CLIENTS = f"{os.environ['TOOLCHAIN']}/bin:{BARE['PATH']}"
@@ -36,33 +24,15 @@ def pages_of(share):
     return [page for page in pages if not page.startswith("licenses/")]
 
 
-def links_of(page):
-    prose = re.sub(r"`[^`]*`", "code", FENCE.sub("", page.read_text()))
-    return re.findall(r"\]\((?!\w+://)([^)#]+)", prose)
-
-
 def test_no_link_is_dead(installed):
     share = installed / "share/tombola"
     targets = {
         (page, link): (share / page).parent.joinpath(link).resolve()
         for page in pages_of(share)
-        for link in links_of(share / page)
+        for link in links(share / page)
     }
     assert len(targets) > 50
     assert not [key for key, at in targets.items() if not (at.exists() and share in at.parents)]
-
-
-def test_a_users_page_needs_nothing_from_the_checkout(prefix):
-    share = prefix / "share/tombola"
-    faults = []
-    for page in set(pages_of(share)) - FOR_CONTRIBUTORS:
-        kept = links_of(share / page)
-        faults += [(page, link) for link in links_of(CHECKOUT / page) if link not in kept]
-        code = [text for _, text in blocks(share / page)]
-        code += re.findall(r"`([^`]+)`", FENCE.sub("", (share / page).read_text()))
-        named = re.findall(r"(?<![\w/.-])(?:tools|bazel-bin)/[\w./-]+", " ".join(code))
-        faults += [(page, path) for path in named if not (share / path).exists()]
-    assert not faults, "\n".join(sorted({": ".join(fault) for fault in faults}))
 
 
 def test_every_example_is_there(installed):

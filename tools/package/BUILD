@@ -1,6 +1,11 @@
 load("@tombola_cuda//:toolkit.bzl", "NVCC")
 load(":static_library.bzl", "static_library")
 
+exports_files(
+    ["share.files"],
+    visibility = ["//tests/docs:__pkg__"],
+)
+
 # Tells licences.py which toolkit the CUDA runtime came from.
 genrule(
     name = "nvcc",

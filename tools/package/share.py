@@ -1,6 +1,6 @@
 """The folder share/tombola of both packages: the manual, and the files that its pages use.
 
-It is laid out as the checkout is, so a page's links and commands hold in either.
+share.files lists them. They lie as in the checkout, so a page's links and commands hold in either.
 """
 
 import re
@@ -9,24 +9,6 @@ from pathlib import Path
 from bundling import install
 from checkout import ROOT
 
-FILES = [
-    "*.md",
-    "LICENSE",
-    "docs/*.md",
-    "docs/*.svg",
-    "c*/include/tombola/*.h",
-    "client/examples/*.[ch]",
-    "client/llama/*.[ch]",
-    "client/llama/*.gbnf",
-    "client/python/examples/*.py",
-    "proto/tombola/**/*.proto",
-    "tests/data/README.md",
-    "tests/data/gpt2.npy",
-    "tests/data/gpt2-vocab.json",
-    "tests/trie/version1.*",
-    "tools/deploy/Dockerfile",
-    "tools/deploy/kubernetes.yaml",
-]
 _LINK_TO_A_FILE = re.compile(r"\[([^][]+)\]\(([\w./-]+)(?:#[\w-]+)?\)")
 
 
@@ -41,7 +23,8 @@ def _unlink_sources(page: Path, share: Path) -> None:
 
 
 def fill_share(share: Path) -> None:
-    files = [path.relative_to(ROOT) for pattern in FILES for path in ROOT.glob(pattern)]
+    patterns = Path(__file__).with_suffix(".files").read_text().split()
+    files = [path.relative_to(ROOT) for pattern in patterns for path in ROOT.glob(pattern)]
     for file in files:
         install(ROOT / file, share / file, 0o644)
     for page in (file for file in files if file.suffix == ".md"):
