@@ -47,6 +47,7 @@ static void start(timer *self) {
       .seeds = workload->stateless ? self->seeds : NULL,
   };
   const uint32_t top = workload->settings.logprobs > 0 ? (uint32_t)workload->settings.logprobs : 1;
+  const uint32_t kept = (uint32_t)workload->settings.kept_tokens;
   self->results = (tombola_results){
       .size = sizeof self->results,
       .tokens = tb_must_calloc(batch, sizeof(int32_t)),
@@ -54,6 +55,8 @@ static void start(timer *self) {
       .top_stride = top,
       .top_tokens = tb_must_calloc(batch * top, sizeof(int32_t)),
       .top_logprobs = tb_must_calloc(batch * top, sizeof(float)),
+      .kept_stride = kept,
+      .kept_tokens = kept ? tb_must_calloc(batch * kept, sizeof(int32_t)) : NULL,
   };
 }
 
