@@ -123,7 +123,7 @@ static float distance_to_mass(kept_set kept, float centre, float temperature, ui
   if (!take_for_selection(kept.row->work, kept.row->columns)) return INFINITY;
   const distribution of = distribution_at(kept, temperature);
   const uint64_t goal = tb_nucleus_mass(total, share);
-  for (uint32_t sharers = SHORTLIST / 2;; sharers = kept.row->columns) {
+  for (uint32_t sharers = USUAL_SHARERS;; sharers = kept.row->columns) {
     const float heavy = lowest_heavy(&of, total - goal, sharers);
     const float widest = fmaxf(tb_distance(of.max, centre), tb_distance(heavy, centre));
     const cut band = cut_raised(kept.end, tb_band_bottom(centre, widest));

@@ -118,6 +118,7 @@ static tombola_status operate(row_state *state, tb_operation *operation) {
   if (!operation->count && !operation->normalizer && !operation->entropy && !operation->size)
     return TOMBOLA_OK;
   if (operation->kind != TB_MEASURE && !operation->logprobs) return survey_row(state, operation);
+  if (operation->size && !shorten_processed(state)) return TOMBOLA_OUT_OF_MEMORY;
   const measured *by = operation->entropy
                            ? measured_with_entropy(state, operation->mode, operation->entropy)
                            : measured_as(state, operation->mode);

@@ -163,6 +163,14 @@ static const distribution *distribution_as(row_state *state, tombola_logprobs_mo
   return is_made ? of : NULL;
 }
 
+/* Several operations report on the kept set, and a shortlist spares each a pass over the groups. */
+static bool shorten_processed(row_state *state) {
+  if (!distribution_as(state, TOMBOLA_LOGPROBS_PROCESSED)) return false;
+  distribution *of = &measured_in(state, TOMBOLA_LOGPROBS_PROCESSED)->of;
+  *of = distribution_at(shortened((kept_set){of->row, of->kept, state->work}), of->temperature);
+  return !state->work->exhausted;
+}
+
 static void set_mass(measured *made, uint64_t mass) {
   made->mass = mass;
   made->normalizer = tb_normalizer_of(made->of.row->max, made->of.temperature, mass);

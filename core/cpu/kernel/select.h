@@ -166,18 +166,26 @@ static uint32_t copy_kept(const workspace *work, uint32_t count, cut kept, float
   return copied;
 }
 
+/* In a model's row, about this many columns have the mass that a truncation spares. */
+enum { USUAL_SHARERS = 128 };
+
 /* A logit below which this many columns together have less mass than `spare`. */
 static float lowest_heavy(const distribution *of, uint64_t spare, uint32_t columns) {
   const uint64_t light = spare / columns / 2;
   return light ? logit_of_weight(of, tb_log_mass(light)) : -FLT_MAX;
 }
 
-/* Narrows a distribution's cut to its nucleus. */
+/* Narrows a distribution's cut to its nucleus. The heavy columns are sure to hold it, but in most
+ * rows far fewer do, so those are tried first. */
 static cut cut_to_nucleus(const distribution *of, double top_p, workspace *work) {
   const uint64_t total = mass_under(of, of->kept, work), goal = tb_nucleus_mass(total, top_p);
-  const cut heavy = cut_raised(of->kept, lowest_heavy(of, total - goal, of->row->columns));
-  const uint32_t groups = list_groups(of->row, heavy, work->group_list);
-  return cut_gathered(gather(of->row, heavy, groups, UINT32_MAX, work), goal, &of->scale, work);
+  for (uint32_t sharers = USUAL_SHARERS;; sharers = of->row->columns) {
+    const cut heavy = cut_raised(of->kept, lowest_heavy(of, total - goal, sharers));
+    const uint32_t groups = list_groups(of->row, heavy, work->group_list);
+    const uint32_t count = gather(of->row, heavy, groups, UINT32_MAX, work);
+    if (sharers >= of->row->columns || mass_of_values(work->gathered, count, of->scale) >= goal)
+      return cut_gathered(count, goal, &of->scale, work);
+  }
 }
 
 #endif
