@@ -42,6 +42,29 @@ def test_a_continuation_reports_what_its_rollout_did(sampler):
         assert getattr(scored, name)[0].tobytes() == rolled.tobytes(), name
 
 
+def test_a_long_loop_lists_its_one_banned_token_once(sampler):
+    """Listing it for each earlier occurrence would be quadratic, and pass the step's limit."""
+    length = 20_000
+    scored = sampler.step(
+        np.zeros((length, 2), np.float32),
+        settings={"no_repeat_ngram": 3, "logprobs_mode": "tempered"},
+        kinds=[Kind.SCORE_CONTINUATION],
+        score_tokens=[[0] * length],
+    )
+    assert scored.logprobs[0, :3] == pytest.approx(np.log([0.5] * 3))
+    assert np.isneginf(scored.logprobs[0, 3:]).all()
+
+
+def test_the_reports_follow_a_truncation(sampler):
+    sampler.apply(Add(1, SETTINGS, [7, 8]))
+    steps = [sampler.step(row[None], [1]) for row in LOGITS[:8]]
+    sampler.apply(tombola.Truncate(1, 3))
+    for row, before in zip(LOGITS[3:8], steps[3:], strict=True):
+        again = sampler.step(row[None], [1])
+        for name in REPORTS:
+            assert getattr(again, name).tobytes() == getattr(before, name).tobytes(), name
+
+
 def test_the_entropy_and_the_kept_set_are_numpys(sampler):
     results = sampler.step(LOGITS, settings={"top_k": 5, "entropy": True, "kept_tokens": 3})
     probabilities = np.exp(LOGITS.astype(np.float64))
