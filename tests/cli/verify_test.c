@@ -62,6 +62,7 @@ TB_TEST(score_reports_on_each_token_under_its_history) {
       "\"kept_count\":1,\"kept_logprob\":null,\"kept_tokens\":[0]}");
   tb_expect_error("tombola score same.npy", 2, "give the tokens to score");
   tb_expect_error("tombola score same.npy --score-tokens 0,0,0,0", 2, "the file has 3 rows");
+  tb_expect_error("tombola score same.npy --score-tokens 99999", 2, "outside the vocabulary");
   tb_expect_error("tombola score nan.npy --score-tokens 0,0", 1, "logits row 1: ");
 }
 

@@ -23,6 +23,8 @@ static tb_exit score(tb_setup *setup) {
   const tombola_results *results = setup->results;
   if (*results->statuses == TOMBOLA_FINISHED)
     return TB_FAILED("the sequence has ended: %s", tombola_finish_name(*results->finishes));
+  if (*results->statuses == TOMBOLA_INVALID_ARGUMENT)
+    return TB_MISUSED("%s", results->errors->message);
   if (*results->statuses) return TB_FAILED("%s", results->errors->message);
   for (uint32_t i = 0; i < given->count; i++) tb_report_slot(setup, (tb_row_label){"step", i}, i);
   return ferror(stdout) ? TB_EXIT_FAILED : TB_EXIT_OK;

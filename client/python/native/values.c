@@ -241,7 +241,8 @@ bool tb_read_table(tb_arena *arena, PyObject *value, const char *name, tb_elemen
       continue;
     }
     PyObject *entries = PyTuple_GetItem(rows, (Py_ssize_t)i);
-    if (PyLong_Check(entries)) return TB_WRONG_TYPE(name, "a list of lists", entries);
+    if (PyLong_Check(entries) || PyUnicode_Check(entries))
+      return TB_WRONG_TYPE(name, "a list of lists", entries);
     TB_NEED(tb_read_list(arena, entries, name, element, row));
   }
   return true;
