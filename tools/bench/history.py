@@ -36,7 +36,7 @@ def words(count: int) -> NDArray[np.int64]:
 def cases(count: int) -> list[tuple[str, NDArray[np.int64], list[str]]]:
     text = words(count)
     coins = np.random.default_rng(15).integers(0, 2, count)
-    almost_loops = np.where(np.arange(count) % 1000, 0, 1 + np.arange(count) // 1000)
+    almost_loops = np.where(np.arange(count) % 500, 0, 1 + np.arange(count) // 500)
     return [
         ("DRY", text, DRY),
         ("DRY, a window of 2,048", text, [*DRY, "dry_window=2048"]),
@@ -48,7 +48,7 @@ def cases(count: int) -> list[tuple[str, NDArray[np.int64], list[str]]]:
         ("DRY, an allowed length of 1", text, [*DRY, "dry_allowed_length=1"]),
         ("DRY, two tokens at random", coins, DRY),
         ("DRY, one token, a base of 1.0001", np.zeros_like(text), [*DRY, "dry_base=1.0001"]),
-        ("1,024 copies of up to 1,024, in runs of 999", almost_loops, ["loop_period=1024", "loop_count=1024"]),
+        ("1,024 copies of up to 1,024, in runs of 499", almost_loops, ["loop_period=1024", "loop_count=1024"]),
     ]
 
 

@@ -291,6 +291,10 @@ FEATURES: dict[str, Callable[[Size], Script]] = {
     ),
     "248 beams under a trie of 1M": lambda s: search(s, True),
     "248 beams, softmax over the trie's tokens": lambda s: search(s, True, beam_softmax="allowed"),
+    "248 beams, by widths, a margin and a prefix cap": lambda s: search(
+        s, False, beam_widths=[s.width], beam_margin=50.0, beam_prefix_cap=2, beam_prefix_length=2
+    ),
+    "A sample of 248 beams": lambda s: search(s, False, beam_sampling=True),
     "248 beams, no repeated 3-gram, 1M tokens": lambda s: search(
         s, False, s.text % CODES, no_repeat_ngram=3
     ),

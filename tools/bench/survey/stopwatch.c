@@ -10,7 +10,7 @@ TOMBOLA_API tombola *tb_stopwatch_open(const char *address);
 TOMBOLA_API void *tb_stopwatch_buffer(tombola *handle, size_t bytes);
 TOMBOLA_API void tb_stopwatch_put_trie(tombola *handle, const char *name, const char *path);
 /* These two return microseconds. A sharded step is the only rank of its group. */
-TOMBOLA_API double tb_stopwatch_run(tombola *handle, const tb_python_step *step);
+TOMBOLA_API double tb_stopwatch_run(tombola *handle, tb_python_step *step);
 TOMBOLA_API double tb_stopwatch_read(const void *data, size_t bytes);
 // NOLINTEND(misc-use-internal-linkage)
 
@@ -45,12 +45,13 @@ static void run_sharded(tombola *handle, const tb_python_step *step) {
   }
 }
 
-double tb_stopwatch_run(tombola *handle, const tb_python_step *step) {
+double tb_stopwatch_run(tombola *handle, tb_python_step *step) {
   const double began = tb_microseconds();
   if (step->is_sharded)
     run_sharded(handle, step);
   else
     TB_MUST(tombola_run, handle, &step->step, &step->owned.results);
+  step->ended = true;
   return tb_microseconds() - began;
 }
 
