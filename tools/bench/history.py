@@ -48,7 +48,11 @@ def cases(count: int) -> list[tuple[str, NDArray[np.int64], list[str]]]:
         ("DRY, an allowed length of 1", text, [*DRY, "dry_allowed_length=1"]),
         ("DRY, two tokens at random", coins, DRY),
         ("DRY, one token, a base of 1.0001", np.zeros_like(text), [*DRY, "dry_base=1.0001"]),
-        ("1,024 copies of up to 1,024, in runs of 499", almost_loops, ["loop_period=1024", "loop_count=1024"]),
+        (
+            "1,024 copies of up to 1,024, in runs of 499",
+            almost_loops,
+            ["loop_period=1024", "loop_count=1024"],
+        ),
     ]
 
 

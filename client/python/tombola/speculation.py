@@ -148,7 +148,16 @@ def run_loop(
         top = np.frombuffer(top_tokens, np.int32), np.frombuffer(top_logprobs, np.float32)
         kept = size, within, np.frombuffer(ids, np.int32)
         emitted = Emitted(
-            token, position, bool(was_draft), Finish(finish), items, logprob, rank, *top, entropy, *kept
+            token,
+            position,
+            bool(was_draft),
+            Finish(finish),
+            items,
+            logprob,
+            rank,
+            *top,
+            entropy,
+            *kept,
         )
         return on_token(emitted) is True
 
@@ -168,7 +177,14 @@ def run_loop(
     )
     has_rule = sequence.settings is not None and "rule" in sequence.settings.as_dict()
     totals, (drafted_at, accepted_at, rate_at) = handle.speculate(
-        step, runner, helper or propose, emit, max_drafts, draft_cost, has_rule, *_callbacks_of(constraint)
+        step,
+        runner,
+        helper or propose,
+        emit,
+        max_drafts,
+        draft_cost,
+        has_rule,
+        *_callbacks_of(constraint),
     )
     finish, rule, seed, rounds, drafted, accepted, _, rate, per_call = totals
     return Speculation(
