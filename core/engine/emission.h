@@ -12,12 +12,6 @@ typedef struct tb_emission {
   uint32_t operation_count;
 } tb_emission;
 
-/* With no mask, masked logprobs are the raw ones. */
-static inline tombola_logprobs_mode tb_reported_mode(const tb_row *row, const tb_row_plan *plan) {
-  const tombola_logprobs_mode mode = row->sequence->config.settings.logprobs_mode;
-  return mode == TOMBOLA_LOGPROBS_MASKED && !plan->mask ? TOMBOLA_LOGPROBS_RAW : mode;
-}
-
 /* Whether a draw gives more than its token. */
 static inline bool tb_reports_anything(const tombola_settings *settings) {
   return settings->logprobs >= 0 || settings->entropy || settings->kept_tokens;

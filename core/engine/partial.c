@@ -7,7 +7,6 @@
 #include "core/draw/as_given.h"
 #include "core/draw/lanes_scalar.h"
 #include "core/engine/allowed.h"
-#include "core/engine/emission.h"
 #include "core/sequence/overlay.h"
 #include "core/sequence/token_list.h"
 #include "core/settings/chain.h"
@@ -292,7 +291,7 @@ static bool lists_the_scored_tokens(const tb_row *row, const tb_plan *plan) {
   const tombola_tokens tokens = tb_row_score_tokens(row->planner->envelope.step, row->index);
   if (row->kind == TOMBOLA_SCORE_ALL) return false;
   if (row->kind == TOMBOLA_SCORE_CONTINUATION)
-    return is_listed(&plan->row, tokens.ids[plan->input - row->first_logits]);
+    return tokens.ids && is_listed(&plan->row, tokens.ids[plan->input - row->first_logits]);
   for (size_t i = 0; i < tokens.count; i++)
     if (!is_listed(&plan->row, tokens.ids[i])) return false;
   return true;

@@ -62,6 +62,12 @@ typedef struct tb_row_handler {
   void (*commit)(const tb_row *row);
 } tb_row_handler;
 
+/* With no mask, masked logprobs are the raw ones. */
+static inline tombola_logprobs_mode tb_reported_mode(const tb_row *row, const tb_row_plan *plan) {
+  const tombola_logprobs_mode mode = row->sequence->config.settings.logprobs_mode;
+  return mode == TOMBOLA_LOGPROBS_MASKED && !plan->mask ? TOMBOLA_LOGPROBS_RAW : mode;
+}
+
 extern const tb_row_handler tb_draw_row, tb_peek_row, tb_score_row, tb_draft_row, tb_verify_row,
     tb_beam_row, tb_continuation_row, tb_shard_row;
 

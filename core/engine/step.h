@@ -124,9 +124,9 @@ static inline uint32_t tb_row_logits_count(const tombola_step *step, uint32_t ro
 static inline uint32_t tb_longest_row(const tombola_step *step) {
   uint32_t most = 0;
   for (uint32_t row = 0; step->kinds && row < step->row_count; row++) {
-    const uint32_t limit = step->kinds[row] == TOMBOLA_VERIFY               ? TOMBOLA_MAX_DRAFTS + 1
-                           : step->kinds[row] == TOMBOLA_SCORE_CONTINUATION ? TOMBOLA_MAX_READS
-                                                                            : 0;
+    const bool verifies = step->kinds[row] == TOMBOLA_VERIFY;
+    if (!verifies && step->kinds[row] != TOMBOLA_SCORE_CONTINUATION) continue;
+    const uint32_t limit = verifies ? TOMBOLA_MAX_DRAFTS + 1 : TOMBOLA_MAX_READS;
     const uint32_t slots = tb_default_logits_count(step, row);
     if (slots > most && limit > most) most = slots < limit ? slots : limit;
   }

@@ -16,8 +16,8 @@ def test_every_setting_has_a_feature():
 
 
 def test_a_setting_with_no_feature_is_named(monkeypatch):
-    monkeypatch.delitem(FEATURES, "10,000 bad words")
-    with pytest.raises(SystemExit, match=r"uses bad_words$"):
+    monkeypatch.delitem(FEATURES, "10,000 stop sequences")
+    with pytest.raises(SystemExit, match=r"uses stop_sequences$"):
         ranking.check_coverage()
 
 

@@ -9,6 +9,10 @@ static tb_exit score(tb_setup *setup) {
   if (given->count > setup->file.logits.rows)
     return TB_MISUSED("--score-tokens has %" PRIu32 " tokens, but the file has %" PRIu32 " rows",
                       given->count, setup->file.logits.rows);
+  for (uint32_t i = 0; i < given->count; i++)
+    if ((uint32_t)given->items[i] >= setup->file.vocab_size)
+      return TB_MISUSED("--score-tokens: token %" PRId32 " is outside the vocabulary of %" PRIu32,
+                        given->items[i], setup->file.vocab_size);
   if (setup->settings.logprobs < 0) setup->settings.logprobs = 0;
   /* Only XTC's coin depends on the seed. */
   setup->seed_was_picked &= setup->settings.xtc_probability > 0;
@@ -23,8 +27,6 @@ static tb_exit score(tb_setup *setup) {
   const tombola_results *results = setup->results;
   if (*results->statuses == TOMBOLA_FINISHED)
     return TB_FAILED("the sequence has ended: %s", tombola_finish_name(*results->finishes));
-  if (*results->statuses == TOMBOLA_INVALID_ARGUMENT)
-    return TB_MISUSED("%s", results->errors->message);
   if (*results->statuses) return TB_FAILED("%s", results->errors->message);
   for (uint32_t i = 0; i < given->count; i++) tb_report_slot(setup, (tb_row_label){"step", i}, i);
   return ferror(stdout) ? TB_EXIT_FAILED : TB_EXIT_OK;

@@ -210,7 +210,8 @@ static void a_continuation_reports_what_each_draw_would(const tb_fixture *fixtur
   tombola_results *results = tombola_results_new();
   uint64_t succeeded = 0;
   for (uint64_t turn = 0; turn < case_count(); turn++) {
-    const uint32_t length = 1 + tb_below(fixture->random, turn % 4 ? 6 : turn % 40 ? 70 : 300);
+    const uint32_t longest = turn % 40 ? 70 : 300;
+    const uint32_t length = 1 + tb_below(fixture->random, turn % 4 ? 6 : longest);
     const text given = random_text(fixture, 8 + tb_up_to(fixture->random, 600), length);
     const tombola_state state = tb_state_of(&given.start);
     const bool is_stateful = tb_one_in(fixture->random, 2);
