@@ -66,9 +66,9 @@ static bool order_by_sort(const uint32_t *ids, size_t count, tb_arena *arena, ui
   return true;
 }
 
-const uint32_t *tb_order_ids(const int32_t *ids, size_t count, tb_arena *arena,
+const uint32_t *tb_order_ids(const int32_t *ids, size_t count, uint32_t largest, tb_arena *arena,
                              uint32_t *distinct) {
-  const size_t words = tb_largest_id(ids, count) / 64 + 1;
+  const size_t words = largest / 64 + 1;
   uint32_t *ordinals = TB_ARENA_NEW(arena, uint32_t, count);
   if (!ordinals) return NULL;
   const bool ordered =

@@ -51,3 +51,28 @@ void tb_sort_pairs(tb_pair *pairs, size_t count) {
   }
   if (from != pairs) memcpy(pairs, from, count * sizeof *pairs);
 }
+
+/* The binary searches of a batch go in step, so that each one's loads wait while the others' run.
+ * They search only from the last batch's end to a little past their own. */
+void tb_lower_bounds(const int32_t *ids, uint32_t count, const int32_t *keys, uint32_t key_count,
+                     uint32_t *places) {
+  enum { BATCH = 8 };
+  uint32_t from = 0;
+  for (; key_count >= BATCH; key_count -= BATCH, keys += BATCH, places += BATCH) {
+    const uint32_t most = count - from;
+    uint32_t span = 2 * BATCH;
+    while (span < most && ids[from + span - 1] < keys[BATCH - 1]) span *= 2;
+    const int32_t *found[BATCH];
+    _Pragma("GCC unroll 8") for (size_t i = 0; i < BATCH; i++) found[i] = ids + from;
+    for (size_t left = span < most ? span : most; left; left /= 2) {
+      _Pragma("GCC unroll 8") for (size_t i = 0; i < BATCH; i++) {
+        const int32_t *later = found[i] + (left - left / 2);
+        __asm__("" : "+r"(later)); /* so that the compiler selects, and does not branch */
+        found[i] = found[i][left / 2] < keys[i] ? later : found[i];
+      }
+    }
+    _Pragma("GCC unroll 8") for (size_t i = 0; i < BATCH; i++) places[i] = (uint32_t)(found[i] - ids);
+    from = places[BATCH - 1];
+  }
+  for (uint32_t i = 0; i < key_count; i++) places[i] = (uint32_t)tb_lower_bound(ids, count, keys[i]);
+}

@@ -40,6 +40,10 @@ static inline size_t tb_lower_bound(const int32_t *ids, size_t count, int32_t id
   return first;
 }
 
+/* tb_lower_bound for each of some ascending keys, several times faster than one by one. */
+void tb_lower_bounds(const int32_t *ids, uint32_t count, const int32_t *keys, uint32_t key_count,
+                     uint32_t *places);
+
 /* Where an id would be among some ascending ids, of which there is at least one, if they were
  * evenly spread. */
 static inline size_t tb_guess_place(const int32_t *ids, size_t count, int32_t id) {

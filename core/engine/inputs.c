@@ -25,11 +25,11 @@ static int32_t repeated_id(const tombola_sparse_row *sparse, const uint32_t *ord
   return lowest;
 }
 
-static tombola_status sort_columns(const char *name, tb_arena *arena,
+static tombola_status sort_columns(const char *name, uint32_t id_limit, tb_arena *arena,
                                    const tombola_sparse_row *sparse, tb_row_plan *plan,
                                    tombola_error *error) {
   uint32_t distinct;
-  const uint32_t *ordinals = tb_order_ids(sparse->ids, sparse->count, arena, &distinct);
+  const uint32_t *ordinals = tb_order_ids(sparse->ids, sparse->count, id_limit - 1, arena, &distinct);
   int32_t *ids = TB_ARENA_NEW(arena, int32_t, sparse->count);
   float *logits = TB_ARENA_NEW(arena, float, sparse->count);
   if (!ordinals || !ids || !logits) return TB_NO_MEMORY(error);
@@ -55,7 +55,7 @@ tombola_status tb_read_sparse(const char *name, const tombola_sparse_row *sparse
                                .sparse = {sparse->logits, sparse->ids, log_normalizer}};
   plan->columns = sparse->count;
   if (is_ascending(sparse->ids, sparse->count)) return TOMBOLA_OK;
-  return sort_columns(name, arena, sparse, plan, error);
+  return sort_columns(name, id_limit, arena, sparse, plan, error);
 }
 
 static void read_dense(const tombola_logits *dense, const tb_pieces *pieces, uint32_t columns,

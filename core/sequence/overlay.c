@@ -58,9 +58,7 @@ void tb_overlay_set(tb_overlay *overlay, tb_entry entry) {
   size_t index;
   if (!find(overlay, entry.token, &index))
     move_entries(overlay, index + 1, overlay, index, overlay->count);
-  tb_overlay before = *overlay;
-  before.count = (uint32_t)index;
-  tb_overlay_push(&before, entry);
+  tb_overlay_put(overlay, index, entry);
 }
 
 void tb_overlay_remove(tb_overlay *overlay, int32_t token) {
@@ -69,28 +67,49 @@ void tb_overlay_remove(tb_overlay *overlay, int32_t token) {
     move_entries(overlay, index, overlay, index + 1, overlay->count);
 }
 
-const tb_overlay *tb_overlay_sum(const tb_overlay *base, float sign, const tb_overlay *terms,
-                                 tb_arena *arena) {
-  if (!base || !terms) return NULL;
-  if (!terms->count) return base;
-  if (!base->count && sign == 1) return terms;
-  tb_overlay *sum = tb_overlay_new((size_t)base->count + terms->count, arena);
-  if (!sum) return NULL;
-  size_t next = 0;
-  for (size_t i = 0; i < terms->count; i++) {
-    const tb_entry term = entry_at(terms, i);
-    const size_t first = next;
-    while (next < base->count && base->tokens[next] < term.token) next++;
-    move_entries(sum, sum->count, base, first, next);
-    const bool is_shared = next < base->count && base->tokens[next] == term.token;
-    tb_entry entry = is_shared ? entry_at(base, next++) : (tb_entry){.token = term.token};
-    entry.bias += sign * term.bias;
-    entry.seen += sign * term.seen;
-    entry.counted += sign * term.counted;
-    if (tb_entry_has_effect(entry)) tb_overlay_push(sum, entry);
+uint32_t *tb_overlay_workspace(size_t count, tb_arena *arena) {
+  return TB_ARENA_NEW(arena, uint32_t, 3 * count);
+}
+
+static tb_entry plus(tb_entry entry, float factor, tb_entry term) {
+  return (tb_entry){term.token, entry.bias + factor * term.bias, entry.seen + factor * term.seen,
+                    entry.counted + factor * term.counted};
+}
+
+/* The places ascend. */
+static void remove_at(tb_overlay *overlay, const uint32_t *places, uint32_t count) {
+  const uint32_t end = overlay->count;
+  for (uint32_t i = 0; i < count; i++)
+    move_entries(overlay, places[i] - i, overlay, places[i] + 1,
+                 i + 1 < count ? places[i + 1] : end);
+}
+
+void tb_overlay_add(tb_overlay *overlay, float factor, const tb_overlay *terms,
+                    uint32_t *workspace) {
+  /* Where each term belongs; which terms are new; and where the entries that go will be. */
+  uint32_t *places = workspace, *coming = places + terms->count, *going = coming + terms->count;
+  uint32_t coming_count = 0, going_count = 0, end = overlay->count;
+  tb_lower_bounds(overlay->tokens, end, terms->tokens, terms->count, places);
+  for (uint32_t i = 0; i < terms->count; i++) {
+    const uint32_t place = places[i];
+    if (place == end || overlay->tokens[place] != terms->tokens[i]) {
+      coming[coming_count++] = i;
+      continue;
+    }
+    const tb_entry sum = plus(entry_at(overlay, place), factor, entry_at(terms, i));
+    tb_overlay_put(overlay, place, sum);
+    going[going_count] = place + coming_count;
+    going_count += !tb_entry_has_effect(sum);
   }
-  move_entries(sum, sum->count, base, next, base->count);
-  return sum;
+  const uint32_t count = end + coming_count;
+  for (uint32_t i = coming_count; i--;) {
+    const uint32_t place = places[coming[i]];
+    move_entries(overlay, place + i + 1, overlay, place, end);
+    tb_overlay_put(overlay, place + i, plus((tb_entry){0}, factor, entry_at(terms, coming[i])));
+    end = place;
+  }
+  overlay->count = count;
+  remove_at(overlay, going, going_count);
 }
 
 bool tb_overlay_clip(const tb_overlay **overlay, uint32_t limit, tb_arena *arena) {

@@ -34,19 +34,26 @@ float tb_overlay_deduction(const tb_overlay *overlay, int32_t token);
 void tb_overlay_set(tb_overlay *overlay, tb_entry entry);
 void tb_overlay_remove(tb_overlay *overlay, int32_t token);
 
-/* The entry's token is above all the others. */
-static inline void tb_overlay_push(tb_overlay *overlay, tb_entry entry) {
-  const size_t index = overlay->count++;
+static inline void tb_overlay_put(tb_overlay *overlay, size_t index, tb_entry entry) {
   overlay->tokens[index] = entry.token;
   overlay->biases[index] = entry.bias;
   overlay->seen[index] = entry.seen;
   overlay->counted[index] = entry.counted;
 }
 
-/* base + sign * terms, token by token, without the entries that cancel. It may be one of the two.
- * NULL if memory runs out, or if either is NULL. */
-const tb_overlay *tb_overlay_sum(const tb_overlay *base, float sign, const tb_overlay *terms,
-                                 tb_arena *arena);
+/* The entry's token is above all the others. */
+static inline void tb_overlay_push(tb_overlay *overlay, tb_entry entry) {
+  tb_overlay_put(overlay, overlay->count++, entry);
+}
+
+/* Room for tb_overlay_add to work in, for up to `count` terms. NULL if memory runs out. */
+uint32_t *tb_overlay_workspace(size_t count, tb_arena *arena);
+
+/* Adds factor * terms, token by token, and removes the entries that this leaves with no effect.
+ * However many entries come, each of the others moves at most once, and likewise for those that go.
+ */
+void tb_overlay_add(tb_overlay *overlay, float factor, const tb_overlay *terms,
+                    uint32_t *workspace);
 
 /* Leaves out the tokens from `limit` on, if *overlay (or NULL) has any. The rest is a copy, since a
  * sequence's own entries move as they grow. False if memory runs out. */

@@ -139,7 +139,7 @@ bool tb_token_counts_add_draft(const tb_token_counts *token_counts, const tb_his
   return true;
 }
 
-/* ---- Many at once, as sums of overlays. Those are NULL once memory has run out. ---- */
+/* ---- Many at once, as overlays of their own. Those are NULL once memory has run out. ---- */
 
 static uint32_t window_start(tb_penalty_window penalty_window, const tb_history *history,
                              uint32_t length) {
@@ -165,7 +165,7 @@ static tb_overlay *count_into(const uint32_t *slots, size_t count, size_t uncoun
 
 static tb_overlay *count_by_rank(tombola_tokens tokens, size_t uncounted, tb_arena *scratch) {
   uint32_t distinct = 0;
-  const uint32_t *ranks = tb_order_ids(tokens.ids, tokens.count, scratch, &distinct);
+  const uint32_t *ranks = tb_order_ids(tokens.ids, tokens.count, tb_largest_id(tokens.ids, tokens.count), scratch, &distinct);
   tb_overlay *counts = count_into(ranks, tokens.count, uncounted, distinct, scratch);
   if (!counts) return NULL;
   for (size_t i = 0; i < tokens.count; i++) counts->tokens[ranks[i]] = tokens.ids[i];
@@ -200,10 +200,11 @@ static void drop_exempt(tb_overlay *counts, tombola_tokens exempt) {
                       (tb_entry){counts->tokens[i], 0, counts->seen[i], counts->counted[i]});
 }
 
-/* Of the history's tokens from `begin` to `end`. */
+/* Of the history's tokens between two places, in either order. */
 static const tb_overlay *counts_of(tb_penalty_window penalty_window, const tb_history *history,
-                                   uint32_t begin, uint32_t end, tb_arena *scratch) {
-  if (begin == end) return &tb_no_overlay;
+                                   uint32_t from, uint32_t to, tb_arena *scratch) {
+  if (from == to) return &tb_no_overlay;
+  const uint32_t begin = from < to ? from : to, end = from < to ? to : from;
   const tombola_tokens tokens = {history->tokens + begin, end - begin};
   const uint32_t split = history->prompt_length < end ? history->prompt_length : end;
   const bool differ = penalty_window.sees_prompt != penalty_window.counts_prompt;
@@ -233,12 +234,27 @@ static const tb_overlay *biases_of(const tb_config *config, tb_arena *scratch) {
   return overlay;
 }
 
+/* Makes room to add one overlay and take another away, so that neither can fail half way. Returns
+ * their workspace, or NULL if memory runs out, or has run out for either. */
+static uint32_t *prepare_change(tb_token_counts *token_counts, size_t count,
+                                const tb_overlay *added, const tb_overlay *removed,
+                                tb_arena *scratch) {
+  if (!added || !removed || !reserve_entries(token_counts, count + added->count)) return NULL;
+  return tb_overlay_workspace(added->count > removed->count ? added->count : removed->count,
+                              scratch);
+}
+
+/* For a change that the log does not have. */
+static void finish_change(tb_token_counts *token_counts, tb_penalty_window penalty_window) {
+  token_counts->penalty_window = penalty_window;
+  if (penalty_window.window || token_counts->overlay.count) start_version(token_counts, 0);
+}
+
 static bool replace_entries(tb_token_counts *token_counts, const tb_overlay *entries,
                             tb_penalty_window penalty_window) {
   if (!entries || !reserve_entries(token_counts, entries->count)) return false;
   tb_overlay_copy(&token_counts->overlay, entries);
-  token_counts->penalty_window = penalty_window;
-  if (penalty_window.window || entries->count) start_version(token_counts, 0);
+  finish_change(token_counts, penalty_window);
   return true;
 }
 
@@ -248,8 +264,17 @@ bool tb_token_counts_build(tb_token_counts *token_counts, const tb_config *confi
   const uint32_t start = window_start(penalty_window, history, history->length);
   tb_arena_reset(scratch);
   const tb_overlay *counts = counts_of(penalty_window, history, start, history->length, scratch);
-  return replace_entries(
-      token_counts, tb_overlay_sum(counts, 1, biases_of(config, scratch), scratch), penalty_window);
+  const tb_overlay *biases = biases_of(config, scratch);
+  if (!counts || !biases) return false;
+  if (!counts->count || !biases->count)
+    return replace_entries(token_counts, counts->count ? counts : biases, penalty_window);
+  uint32_t *workspace =
+      prepare_change(token_counts, counts->count, biases, &tb_no_overlay, scratch);
+  if (!workspace) return false;
+  tb_overlay_copy(&token_counts->overlay, counts);
+  tb_overlay_add(&token_counts->overlay, 1, biases, workspace);
+  finish_change(token_counts, penalty_window);
+  return true;
 }
 
 bool tb_token_counts_copy(tb_token_counts *token_counts, const tb_token_counts *source) {
@@ -277,19 +302,17 @@ bool tb_token_counts_update(tb_token_counts *token_counts, const tb_config *old,
     return true;
   }
   tb_arena_reset(scratch);
-  const tb_overlay *counts =
-      tb_overlay_sum(&token_counts->overlay, -1, biases_of(old, scratch), scratch);
-  return replace_entries(
-      token_counts, tb_overlay_sum(counts, 1, biases_of(config, scratch), scratch), penalty_window);
-}
-
-/* Adds the tokens from one place up to the other, or takes them away if the other comes first. */
-static const tb_overlay *with_span(const tb_overlay *base, tb_penalty_window penalty_window,
-                                   const tb_history *history, uint32_t from, uint32_t to,
-                                   tb_arena *scratch) {
-  const tb_overlay *span =
-      counts_of(penalty_window, history, from < to ? from : to, from < to ? to : from, scratch);
-  return tb_overlay_sum(base, from < to ? 1 : -1, span, scratch);
+  tb_overlay *overlay = &token_counts->overlay;
+  const tb_overlay *added = biases_of(config, scratch), *removed = biases_of(old, scratch);
+  uint32_t *workspace = prepare_change(token_counts, overlay->count, added, removed, scratch);
+  if (!workspace) return false;
+  /* An entry whose bias only changes stays in its place. The last call adds nothing, but removes
+   * the entries that only an old bias kept. */
+  if (removed->count) memset(overlay->biases, 0, overlay->count * sizeof *overlay->biases);
+  tb_overlay_add(overlay, 1, added, workspace);
+  tb_overlay_add(overlay, 0, removed, workspace);
+  finish_change(token_counts, penalty_window);
+  return true;
 }
 
 bool tb_token_counts_resize(tb_token_counts *token_counts, const tb_config *config,
@@ -308,12 +331,18 @@ bool tb_token_counts_resize(tb_token_counts *token_counts, const tb_config *conf
   now.length = length;
   if (distance >= length - start) return tb_token_counts_build(token_counts, config, &now, scratch);
   tb_arena_reset(scratch);
-  const tb_overlay *sum =
-      with_span(&token_counts->overlay, penalty_window, history, history->length, length, scratch);
   const uint32_t old_start = window_start(penalty_window, history, history->length);
-  return replace_entries(token_counts,
-                         with_span(sum, penalty_window, history, start, old_start, scratch),
-                         penalty_window);
+  const bool grows = length > history->length;
+  const tb_overlay *at_end = counts_of(penalty_window, history, history->length, length, scratch);
+  const tb_overlay *at_start = counts_of(penalty_window, history, old_start, start, scratch);
+  const tb_overlay *added = grows ? at_end : at_start, *removed = grows ? at_start : at_end;
+  tb_overlay *overlay = &token_counts->overlay;
+  uint32_t *workspace = prepare_change(token_counts, overlay->count, added, removed, scratch);
+  if (!workspace) return false;
+  tb_overlay_add(overlay, 1, added, workspace);
+  tb_overlay_add(overlay, -1, removed, workspace);
+  finish_change(token_counts, penalty_window);
+  return true;
 }
 
 bool tb_token_counts_add_unseen_draft(const tb_token_counts *token_counts,

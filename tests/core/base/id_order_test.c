@@ -20,7 +20,7 @@ static void an_ordinal_counts_the_distinct_ids_below_it(const tb_fixture *fixtur
       if ((uint32_t)ids[i] > largest) largest = (uint32_t)ids[i];
     }
     tb_arena_reset(&arena);
-    const uint32_t *ordinals = tb_order_ids(ids, count, &arena, &distinct);
+    const uint32_t *ordinals = tb_order_ids(ids, count, largest, &arena, &distinct);
     assert_int_equal(distinct, firsts);
     assert_int_equal(tb_largest_id(ids, count), largest);
     for (uint32_t i = 0; i < count; i++) {

@@ -53,11 +53,30 @@ static void a_guess_finds_the_same_place_however_the_ids_are_spread(const tb_fix
   }
 }
 
+static void searches_in_step_find_the_same_places(const tb_fixture *fixture) {
+  for (int turn = 0; turn < 500; turn++) {
+    int32_t *lists[2];
+    uint32_t counts[2];
+    for (size_t which = 0; which < 2; which++) {
+      counts[which] = tb_up_to(fixture->random, 2000) - 1;
+      lists[which] = TB_NEW(fixture->arena, int32_t, counts[which]);
+      const uint32_t widest = tb_up_to(fixture->random, 300);
+      for (uint32_t i = 0, id = 0; i < counts[which]; i++)
+        lists[which][i] = (int32_t)(id += tb_below(fixture->random, widest + 1));
+    }
+    uint32_t *places = TB_NEW(fixture->arena, uint32_t, counts[1]);
+    tb_lower_bounds(lists[0], counts[0], lists[1], counts[1], places);
+    for (uint32_t i = 0; i < counts[1]; i++)
+      assert_int_equal(places[i], tb_lower_bound(lists[0], counts[0], lists[1][i]));
+  }
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(sorts_by_key_and_keeps_equal_keys_in_order),
       TB_TEST(the_lower_bound_counts_the_smaller_ids),
       TB_TEST(a_guess_finds_the_same_place_however_the_ids_are_spread),
+      TB_TEST(searches_in_step_find_the_same_places),
   };
   return tb_run_tests(tests, TB_COUNT(tests));
 }
