@@ -111,7 +111,7 @@ static uint32_t gather_listed(const tb_row_plan *plan, const view *raw, cut kept
   read_tokens(raw, ids, count, work->gathered);
   memcpy(work->gathered_columns, ids, count * sizeof *ids);
   lanes_store(work->gathered + count, lanes_of(-INFINITY));
-  shape_list(plan, ids, count, work->gathered);
+  shape_list(plan, ids, count, work->gathered, work);
   return narrow_gathered(count, kept, work);
 }
 
@@ -126,7 +126,7 @@ static void add_few(const distribution *of, const tb_operation *operation, doubl
   const uint32_t count = (uint32_t)operation->row->params->allowed.count;
   float logits[LANES] = {0};
   read_tokens(of->row, ids, count, logits);
-  shape_list(operation->row, ids, count, logits);
+  shape_list(operation->row, ids, count, logits, work);
   bool may_enter = false;
   for (uint32_t i = 0; i < count; i++) may_enter |= logits[i] >= lowest;
   if (!may_enter) return;
@@ -153,7 +153,7 @@ static void add_many(const distribution *of, const tb_operation *operation, cut 
       if (lowest > of->max) return;
       count = narrow_gathered(count, cut_at_least(tb_round_up(lowest)), work);
     }
-    shape_list(plan, tokens, count, work->gathered);
+    shape_list(plan, tokens, count, work->gathered, work);
     count = narrow_gathered(count, kept, work);
   } else {
     count = gather_listed(plan, of->row, kept, work);

@@ -199,25 +199,45 @@ static void draw_from_groups(gumbel_search *now, cut kept, workspace *work) {
   }
 }
 
-/* Listed tokens seldom share a group, so each lane makes its own three words. The group's comes
- * first, since most tokens would lose even as its leader. */
+/* The word of every group that a list's tokens are in, if the list is so long that this costs less
+ * than each token's own. Otherwise NULL, as when memory runs out. */
+static const uint32_t *all_group_words(const gumbel_search *now, uint32_t tokens, workspace *work) {
+  if (!tokens) return NULL;
+  const uint32_t groups = round_up((uint32_t)now->row->ids[now->row->columns - 1] / GROUP + 1, GROUP);
+  /* One counter gives four words. */
+  uint32_t *words = tokens > groups / 2 ? TB_ARENA_NEW(work->arena, uint32_t, groups) : NULL;
+  for (uint32_t first = 0; words && first < groups; first += GROUP) {
+    lanes_u32 run[PARTS];
+    noise_run(&now->key, TB_STREAM_GROUP, first, run);
+    memcpy(words + first, run, sizeof run);
+  }
+  return words;
+}
+
+/* Each lane makes its own token's three words. The group's comes first, since most tokens would
+ * lose even as its leader. */
 static void draw_from_list(gumbel_search *now, cut kept, workspace *work) {
   const view *row = now->row;
   const uint32_t count = list_groups(row, kept, work->group_list);
+  int32_t last_ids[GROUP] = {0};
+  const uint32_t *group_words = all_group_words(now, count * GROUP, work);
   fence limits;
   fence_start(&limits, kept);
   for (uint32_t i = 0; i < count; i++) {
     const uint32_t first = work->group_list[i] * GROUP, left = row->columns - first;
     float logits[GROUP];
-    int32_t ids[GROUP] = {0};
     copy_group(row, first / GROUP, logits);
-    memcpy(ids, row->ids + first, (left < GROUP ? left : GROUP) * sizeof *ids);
+    if (left < GROUP) memcpy(last_ids, row->ids + first, left * sizeof *last_ids);
+    const int32_t *ids = left < GROUP ? last_ids : row->ids + first;
+    uint32_t words[GROUP];
+    for (size_t j = 0; group_words && j < GROUP; j++) words[j] = group_words[(uint32_t)ids[j] / GROUP];
     for (uint32_t part = 0; part < PARTS; part++) {
       candidate_vector tokens = {.logits = load_as(TOMBOLA_F32, logits, part)};
       const lanes_mask open = passes(tokens.logits, fence_at(&limits, first), part);
       if (!lanes_mask_bits(open)) continue;
       const lanes_u32 own = lanes_to_bits(load_as(TOMBOLA_F32, ids, part));
-      tokens.group_words = noise_words(&now->key, TB_STREAM_GROUP, own / GROUP);
+      tokens.group_words = group_words ? lanes_load_words(words + (size_t)part * LANES)
+                                       : noise_words(&now->key, TB_STREAM_GROUP, own / GROUP);
       tokens.leads = open;
       if (!contenders(now, &tokens, open)) continue;
       const lanes_u32 leaders = noise_words(&now->key, TB_STREAM_LEADER, own / GROUP);

@@ -7,60 +7,83 @@
 
 _Static_assert(TB_OVERLAY_PADDING % LANES == 0, "the overlay is read in whole vectors");
 
-/* ---- Listed tokens: each is looked up ---- */
-
-/* The operands of tb_adjust and tb_deduct for a vector of tokens. */
-typedef struct operands {
-  float biases[LANES], seen[LANES], counted[LANES], deductions[LANES];
-} operands;
-
-/* Overwrites the operands of the tokens that the overlay has, and returns their bits. The tokens
- * ascend, from the overlay's entry *from on, which is left ready for the next. The binary searches
- * go in step, so that each one's loads wait while the others' run. */
-static uint32_t look_up(const tb_overlay *overlay, const int32_t tokens[LANES], uint32_t *from,
-                        operands *found) {
-  if (!overlay || !overlay->count) return 0;
-  const uint32_t most = overlay->count - *from;
-  uint32_t places[LANES], bits = 0, span = 16;
-  while (span < most && overlay->tokens[*from + span] <= tokens[LANES - 1]) span *= 4;
-  UNROLLED for (size_t lane = 0; lane < LANES; lane++) places[lane] = *from;
-  for (uint32_t left = span < most ? span : most; left > 1; left -= left / 2) {
-    const int32_t *middle = overlay->tokens + left / 2;
-    UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
-      places[lane] += -(uint32_t)(middle[places[lane]] <= tokens[lane]) & left / 2;
-    }
-  }
-  *from = places[LANES - 1];
-  UNROLLED for (size_t lane = 0; lane < LANES; lane++) {
-    bits |= (uint32_t)(overlay->tokens[places[lane]] == tokens[lane]) << lane;
-  }
-  for (uint32_t rest = bits; rest; rest &= rest - 1) {
-    const int lane = __builtin_ctz(rest);
-    found->biases[lane] = overlay->biases[places[lane]];
-    found->seen[lane] = overlay->seen[places[lane]];
-    found->counted[lane] = overlay->counted[places[lane]];
-    if (overlay->deductions) found->deductions[lane] = overlay->deductions[places[lane]];
-  }
-  return bits;
+/* Adjusts the logits of the entries from `first` on, in place. */
+TB_INLINE lanes_f32 adjust_vector(const tb_overlay *overlay, const tb_penalties *penalties,
+                                  uint32_t first, float *logits) {
+  const lanes_f32 adjusted =
+      tb_adjust(lanes_load(logits + first), lanes_load(overlay->biases + first),
+                lanes_load(overlay->seen + first), lanes_load(overlay->counted + first), penalties);
+  lanes_store(logits + first, adjusted);
+  return adjusted;
 }
 
-/* The ids ascend, and the logits fill whole vectors. */
-static void adjust_listed(const tb_row_plan *plan, const int32_t *ids, uint32_t count,
-                          float *logits) {
-  for (uint32_t first = 0, in_overlay = 0, in_delta = 0; first < count; first += LANES) {
-    int32_t tokens[LANES];
-    UNROLLED for (uint32_t i = 0; i < LANES; i++) tokens[i] =
-        ids[first + i < count ? first + i : count - 1];
-    operands found = {0};
-    uint32_t bits = look_up(plan->overlay, tokens, &in_overlay, &found);
-    bits |= look_up(plan->delta, tokens, &in_delta, &found);
-    if (!bits) continue;
-    const lanes_f32 given = lanes_load(logits + first);
-    lanes_f32 adjusted = tb_adjust(given, lanes_load(found.biases), lanes_load(found.seen),
-                                   lanes_load(found.counted), &plan->params->penalties);
-    if (plan->delta) adjusted = tb_deduct(adjusted, lanes_load(found.deductions));
-    lanes_store(logits + first, lanes_select(lanes_mask_of(bits, 0), adjusted, given));
+/* The same for all of an overlay's entries, with its deductions if it has any. */
+static void adjust_all(const tb_overlay *overlay, const tb_penalties *penalties, float *logits) {
+  for (uint32_t i = 0; i < overlay->count; i += LANES) {
+    const lanes_f32 adjusted = adjust_vector(overlay, penalties, i, logits);
+    if (overlay->deductions)
+      lanes_store(logits + i, tb_deduct(adjusted, lanes_load(overlay->deductions + i)));
   }
+}
+
+/* ---- Listed tokens: those that an overlay has too are adjusted ---- */
+
+/* Gives the places, in each of two ascending lists, of the ids that both have, and returns their
+ * number. The time is in proportion to the first list. */
+static uint32_t intersect(const int32_t *few, uint32_t few_count, const int32_t *many,
+                          uint32_t many_count, uint32_t *in_few, uint32_t *in_many) {
+  tb_lower_bounds(many, many_count, few, few_count, in_many);
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < few_count && in_many[i] < many_count; i++) {
+    const uint32_t place = in_many[i];
+    in_few[count] = i;
+    in_many[count] = place;
+    count += many[place] == few[i];
+  }
+  return count;
+}
+
+/* New logits for some columns of a list. */
+typedef struct list_patches {
+  uint32_t count, *columns;
+  float *logits;
+} list_patches;
+
+/* There are none if the overlay is NULL, or if memory runs out. */
+static list_patches patches_of(const tb_overlay *overlay, const tb_penalties *penalties,
+                               const int32_t *ids, uint32_t count, const float *logits,
+                               workspace *work) {
+  if (!overlay || !overlay->count) return (list_patches){0};
+  const uint32_t most = count < overlay->count ? count : overlay->count;
+  uint32_t *columns = take(work, most), *entries = take(work, most);
+  float *patches = take(work, most);
+  tb_overlay common = {.biases = take(work, most),
+                       .seen = take(work, most),
+                       .counted = take(work, most),
+                       .deductions = overlay->deductions ? take(work, most) : NULL};
+  if (work->exhausted) return (list_patches){0};
+  common.count = most == count
+                     ? intersect(ids, count, overlay->tokens, overlay->count, columns, entries)
+                     : intersect(overlay->tokens, overlay->count, ids, count, entries, columns);
+  for (uint32_t i = 0; i < common.count; i++) {
+    patches[i] = logits[columns[i]];
+    common.biases[i] = overlay->biases[entries[i]];
+    common.seen[i] = overlay->seen[entries[i]];
+    common.counted[i] = overlay->counted[entries[i]];
+    if (common.deductions) common.deductions[i] = overlay->deductions[entries[i]];
+  }
+  adjust_all(&common, penalties, patches);
+  return (list_patches){common.count, columns, patches};
+}
+
+/* The ids ascend. The delta's entries replace the overlay's, so both start from the same logits. */
+static void adjust_listed(const tb_row_plan *plan, const int32_t *ids, uint32_t count,
+                          float *logits, workspace *work) {
+  const tb_penalties *penalties = &plan->params->penalties;
+  const list_patches layers[] = {patches_of(plan->overlay, penalties, ids, count, logits, work),
+                                 patches_of(plan->delta, penalties, ids, count, logits, work)};
+  for (const list_patches *layer = layers; layer < layers + 2; layer++)
+    for (uint32_t i = 0; i < layer->count; i++) logits[layer->columns[i]] = layer->logits[i];
 }
 
 /* ---- Dense rows: every entry becomes a patch ---- */
@@ -85,16 +108,6 @@ TB_INLINE void mark_patches(const tb_overlay *overlay, const view *row, const ch
     to.patched[group] |= bit_of((uint32_t)token);
     to.first_patch[group] = (uint32_t)i;
   }
-}
-
-/* Adjusts the logits of the entries from `first` on, in place. */
-TB_INLINE lanes_f32 adjust_vector(const tb_overlay *overlay, const tb_penalties *penalties,
-                                  uint32_t first, float *logits) {
-  const lanes_f32 adjusted =
-      tb_adjust(lanes_load(logits + first), lanes_load(overlay->biases + first),
-                lanes_load(overlay->seen + first), lanes_load(overlay->counted + first), penalties);
-  lanes_store(logits + first, adjusted);
-  return adjusted;
 }
 
 /* Turns the overlay's logits into its patches. Lists the groups whose maximum was one of those
@@ -139,11 +152,7 @@ static uint32_t patch_delta(const tb_row_plan *plan, const view *row, float *log
                             uint32_t *groups) {
   const tb_overlay *delta = plan->delta;
   read_tokens(row, delta->tokens, delta->count, logits);
-  for (uint32_t i = 0; i < delta->count; i += LANES) {
-    const lanes_f32 adjusted = adjust_vector(delta, &plan->params->penalties, i, logits);
-    if (delta->deductions)
-      lanes_store(logits + i, tb_deduct(adjusted, lanes_load(delta->deductions + i)));
-  }
+  adjust_all(delta, &plan->params->penalties, logits);
   uint32_t count = 0;
   for (uint32_t i = 0; i < delta->count; i++) {
     const uint32_t token = (uint32_t)delta->tokens[i], group = token / GROUP;

@@ -83,7 +83,8 @@ static bool shape_dense(const tb_row_plan *plan, view *row, workspace *work) {
 
 /* ---- Sparse rows and short allow-lists: a copy, changed token by token ---- */
 
-static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits) {
+static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t count, float *logits,
+                       workspace *work) {
   const tombola_tokens allowed = plan->params->allowed;
   const tombola_ranges banned = plan->params->banned;
   const bool forbids = (allowed.ids && allowed.ids != ids) || banned.count || plan->mask;
@@ -96,7 +97,7 @@ static void shape_list(const tb_row_plan *plan, const int32_t *ids, uint32_t cou
                            find_id(allowed.ids, allowed.count, token) != TB_ABSENT;
     if (is_banned || !is_listed || !mask_allows(plan, (uint32_t)token)) logits[i] = -INFINITY;
   }
-  if (plan->overlay->count || plan->delta) adjust_listed(plan, ids, count, logits);
+  if (plan->overlay->count || plan->delta) adjust_listed(plan, ids, count, logits, work);
   for (size_t i = 0; i < plan->forbidden.count; i++) {
     const uint32_t column = find_id(ids, count, plan->forbidden.ids[i]);
     if (column != TB_ABSENT) logits[column] = -INFINITY;
@@ -113,7 +114,7 @@ static bool shape_listed(const tb_row_plan *plan, view *row, workspace *work) {
     memcpy(logits, plan->input.sparse.logits, count * sizeof *logits);
   else
     read_tokens(row, ids, count, logits);
-  shape_list(plan, ids, count, logits);
+  shape_list(plan, ids, count, logits, work);
   view_start(row, logits, NULL, TOMBOLA_F32, count, ids, row->group_max);
   return scan(row);
 }
