@@ -13,7 +13,7 @@ typedef struct residual {
   fence target_limits, draft_limits;
   const distribution *target, *draft;
   tb_residual_scale scale;
-  uint32_t *groups; /* of the target's view: those where p has mass */
+  uint32_t *groups; /* of the target's view: those that are summed */
   uint32_t group_count;
   uint64_t *run_masses, mass;
 } residual;
@@ -98,19 +98,19 @@ static uint64_t sum_run(const residual *of, uint32_t start,
   return total_of(&sum);
 }
 
-/* False if memory runs out. */
-static bool sum_residual(residual *of, const measured *target, const measured *draft, double weight,
-                         workspace *work) {
-  const view *row = target->of.row;
-  of->target = &target->of;
-  of->draft = &draft->of;
-  of->scale = tb_residual_scale_of(weight, target->mass, draft->mass);
-  fence_start(&of->target_limits, target->of.kept);
-  fence_start(&of->draft_limits, draft->of.kept);
+/* Sums the target's groups that list_groups gives for `listed`. False if memory runs out. */
+static bool sum_residual(residual *of, const distribution *target, const distribution *draft,
+                         tb_residual_scale scale, cut listed, workspace *work) {
+  const view *row = target->row;
+  of->target = target;
+  of->draft = draft;
+  of->scale = scale;
+  fence_start(&of->target_limits, target->kept);
+  fence_start(&of->draft_limits, draft->kept);
   of->groups = take(work, row->groups);
   of->run_masses = take(work, (size_t)2 * row->groups / RESIDUAL_RUN);
   if (work->exhausted) return false;
-  of->group_count = list_groups(row, cut_of_mass(of->target, of->target->kept), of->groups);
+  of->group_count = list_groups(row, listed, of->groups);
   of->mass = 0;
   lanes_f32 values[RESIDUAL_RUN * PARTS];
   for (uint32_t start = 0; start < of->group_count; start += RESIDUAL_RUN)
@@ -118,9 +118,9 @@ static bool sum_residual(residual *of, const measured *target, const measured *d
   return true;
 }
 
-/* The residual has mass. -1 only if the logits changed since it was summed. */
-static int32_t draw_residual(const residual *of, const tb_noise_key *key) {
-  uint64_t mark = tb_residual_mark(key, of->mass);
+/* The lowest token at which the running sum passes the mark, or -1 if it never does. */
+static int32_t token_at_mark(const residual *of, uint64_t mark) {
+  if (mark >= of->mass) return -1;
   uint32_t next = 0;
   for (const uint64_t *run = of->run_masses; mark >= *run; next += RESIDUAL_RUN) mark -= *run++;
   lanes_f32 values[RESIDUAL_RUN * PARTS];

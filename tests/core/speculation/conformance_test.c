@@ -113,6 +113,17 @@ static void threads_change_nothing(const tb_fixture *fixture) {
   assert_true(agrees);
 }
 
+static bool example_agrees(const tb_fixture *fixture, const tb_example *example) {
+  tb_test_arena arena = {0};
+  tb_round_cases rounds = {tb_example_step(example, 1, &arena), NULL};
+  rounds.step.seeds = NULL;
+  rounds.step.mask_rows = &(const int32_t){-1};
+  const trial one = trial_of(rounds, &arena);
+  const bool agrees = agrees_stateless(fixture->handle, &one, &arena);
+  tb_test_arena_free(&arena);
+  return agrees;
+}
+
 enum { CLOSE_VOCAB = 330, CLOSE_DRAFTS = 3 };
 
 /* The drafts, all token 1, have about this chance. A rough weight is exact at a power of two and
@@ -139,11 +150,39 @@ static void close_calls_are_settled_exactly(const tb_fixture *fixture) {
                          .rows = CLOSE_DRAFTS},
         .drafts = TB_TOKENS(1, 1, 1)};
     example.settings.seed = first_case + seed;
-    tb_round_cases rounds = {tb_example_step(&example, 1, fixture->arena), NULL};
-    rounds.step.seeds = NULL;
-    rounds.step.mask_rows = &(const int32_t){-1};
-    const trial one = trial_of(rounds, fixture->arena);
-    assert_true(agrees_stateless(fixture->handle, &one, fixture->arena));
+    assert_true(example_agrees(fixture, &example));
+    tb_test_arena_free(fixture->arena);
+  }
+}
+
+enum { PEAKED_VOCAB = 400, PEAKED_DRAFTS = 2 };
+
+/* A few likely tokens over a level tail. The tail's share is from too small to matter to too large
+ * for bounds, and its maxima bound it as tightly as they can. */
+static float *peaked_rows(tb_random *random, tb_test_arena *arena) {
+  float *logits = TB_NEW(arena, float, (size_t)(PEAKED_DRAFTS + 1) * PEAKED_VOCAB);
+  for (float *row = logits; row <= logits + (size_t)PEAKED_DRAFTS * PEAKED_VOCAB;
+       row += PEAKED_VOCAB) {
+    const double tail = -6 - 4 * tb_uniform(random);
+    for (uint32_t token = 0; token < PEAKED_VOCAB; token++)
+      row[token] = (float)(token % 200 < 2 ? tb_bell(random) / 2 : tail + tb_uniform(random) / 50);
+  }
+  return logits;
+}
+
+/* Every draft is token 1. That is not how they were drawn, so the output is biased, but it is still
+ * defined. */
+static void bounds_on_a_tail_decide_as_its_exact_sum_does(const tb_fixture *fixture) {
+  for (uint64_t turn = 0; turn < case_count / 2; turn++) {
+    tb_random random = {tb_mix(first_case + turn)};
+    tb_example example = {
+        .vocab_size = PEAKED_VOCAB,
+        .settings = tb_settings_with(turn % 3 ? TOMBOLA_RULE_BLOCK : TOMBOLA_RULE_TOKEN),
+        .logits = {.data = peaked_rows(&random, fixture->arena), .rows = PEAKED_DRAFTS + 1},
+        .draft_logits = {.data = peaked_rows(&random, fixture->arena), .rows = PEAKED_DRAFTS},
+        .drafts = TB_TOKENS(1, 1)};
+    example.settings.seed = first_case + turn;
+    assert_true(example_agrees(fixture, &example));
     tb_test_arena_free(fixture->arena);
   }
 }
@@ -178,6 +217,7 @@ int main(void) {
       TB_BACKEND_TEST(a_sequence_keeps_what_was_emitted_and_nothing_else),
       TB_BACKEND_TEST(threads_change_nothing),
       TB_BACKEND_TEST(close_calls_are_settled_exactly),
+      TB_BACKEND_TEST(bounds_on_a_tail_decide_as_its_exact_sum_does),
       TB_TEST(cases_reach_every_outcome),
   };
   first_case = tb_number_from_environment("TOMBOLA_FIRST_CASE", 0);
