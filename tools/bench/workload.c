@@ -70,6 +70,8 @@ static void set_field(tb_bench_workload *workload, const char *name, const char 
     workload->threads = number;
   } else if (!strcmp(name, "batch")) {
     workload->batch = number;
+  } else if (!strcmp(name, "drafts")) {
+    workload->drafts = number;
   } else if (!strcmp(name, "cold")) {
     workload->cold = number;
   } else if (!strcmp(name, "stateless")) {

@@ -18,6 +18,7 @@ typedef struct tb_bench_workload {
   tombola_settings settings;
   tombola_backend backend;
   uint32_t threads, batch;
+  uint32_t drafts; /* in a round */
   bool cold;      /* rows come from memory, not from the cache */
   bool stateless; /* each step brings its settings and prompt along */
 } tb_bench_workload;
