@@ -1,7 +1,7 @@
 """Prints the microseconds that transformers takes to verify a round, on one thread.
 
 Usage: transformers_rounds.py ROWS.npy SETTINGS, with settings as JSON and rows shaped
-[rounds, 9, vocab]: the target's five and then the drafter's four. As in `generate`, the drafter's
+[rounds, 2g + 1, vocab]: the target's g + 1 and then the drafter's g. As in `generate`, the drafter's
 rows are already processed, so only the target's are timed through the settings' warpers.
 """
 
@@ -15,7 +15,6 @@ import torch
 import transformers
 from transformers.generation.utils import _speculative_sampling
 
-DRAFTS = 4
 CASES = 24
 PASSES = 3
 WARPERS = {
@@ -27,13 +26,14 @@ WARPERS = {
 
 def time_round(rows: torch.Tensor, warp: transformers.LogitsProcessorList, seed: int) -> float:
     torch.manual_seed(seed)
-    target = rows[None, : DRAFTS + 1].clone()
-    draft = warp(None, rows[DRAFTS + 1 :].clone())
+    drafts = len(rows) // 2
+    target = rows[None, : drafts + 1].clone()
+    draft = warp(None, rows[drafts + 1 :].clone())
     tokens = torch.multinomial(draft.softmax(-1), 1).T
     began = time.thread_time()
-    for row in range(DRAFTS + 1) if warp else ():
+    for row in range(drafts + 1) if warp else ():
         target[:, row] = warp(None, target[:, row])
-    _speculative_sampling(tokens, draft[None], DRAFTS, target, False)
+    _speculative_sampling(tokens, draft[None], drafts, target, False)
     return (time.thread_time() - began) * 1e6
 
 
