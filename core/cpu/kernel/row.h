@@ -167,7 +167,7 @@ static const distribution *distribution_as(row_state *state, tombola_logprobs_mo
 static bool shorten_processed(row_state *state) {
   if (!distribution_as(state, TOMBOLA_LOGPROBS_PROCESSED)) return false;
   distribution *of = &measured_in(state, TOMBOLA_LOGPROBS_PROCESSED)->of;
-  *of = distribution_at(shortened((kept_set){of->row, of->kept, state->work}), of->temperature);
+  *of = distribution_at(shortened((kept_set){of->row, of->kept}), of->temperature);
   return !state->work->exhausted;
 }
 
