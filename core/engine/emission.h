@@ -12,11 +12,6 @@ typedef struct tb_emission {
   uint32_t operation_count;
 } tb_emission;
 
-/* Whether a draw gives more than its token. */
-static inline bool tb_reports_anything(const tombola_settings *settings) {
-  return settings->logprobs >= 0 || settings->entropy || settings->kept_tokens;
-}
-
 /* Schedules a draw and, if `reports`, all that the row's settings ask for. */
 tombola_status tb_schedule_draw(const tb_row *row, const tb_plan *plan, bool reports,
                                 tb_emission *emission, tombola_error *error);

@@ -68,6 +68,11 @@ static inline tombola_logprobs_mode tb_reported_mode(const tb_row *row, const tb
   return mode == TOMBOLA_LOGPROBS_MASKED && !plan->mask ? TOMBOLA_LOGPROBS_RAW : mode;
 }
 
+/* Whether a draw gives more than its token. */
+static inline bool tb_reports_anything(const tombola_settings *settings) {
+  return settings->logprobs >= 0 || settings->entropy || settings->kept_tokens;
+}
+
 extern const tb_row_handler tb_draw_row, tb_peek_row, tb_score_row, tb_draft_row, tb_verify_row,
     tb_beam_row, tb_continuation_row, tb_shard_row;
 
