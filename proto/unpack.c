@@ -190,7 +190,8 @@ tombola_status tb_unpack_flat(const ProtobufCMessageDescriptor *type, const uint
   const grpc_slice whole = grpc_slice_from_static_buffer(data, bytes);
   TB_TRY(check_fields(type, (cursor){&whole, 0, bytes}, error));
   budget allowed = {.arena = arena, .left = budget_for(bytes)};
-  ProtobufCAllocator allocator = {.alloc = allocate_within_budget, .free = leave_to_arena, .allocator_data = &allowed};
+  ProtobufCAllocator allocator = {
+      .alloc = allocate_within_budget, .free = leave_to_arena, .allocator_data = &allowed};
   *message = protobuf_c_message_unpack(type, &allocator, bytes, data);
   if (*message) return TOMBOLA_OK;
   if (allowed.status == TOMBOLA_OUT_OF_MEMORY) return TB_NO_MEMORY(error);

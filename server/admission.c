@@ -1,7 +1,12 @@
-/* Requests have the part of --max-memory that is free of counted memory, which is at least a
- * quarter. The budgets take three quarters of that, and the rest is for requests that come without
- * a reservation or outgrow it. On top, gRPC's quota has half of --max-memory for what every call
- * costs while it waits: its window, and about CALL_BYTES of gRPC's own state. */
+/* How --max-memory is shared out. Sequences, tries and replies are charged to it as they are
+ * allocated (core/base/memory.h). What is left, which is at least a quarter, is "free" for
+ * requests.
+ *
+ * Three quarters of the free memory can be reserved, in the budgets below. The last quarter is for
+ * requests that come without a reservation or outgrow theirs.
+ *
+ * A call that waits costs its HTTP/2 window, and about CALL_BYTES of gRPC's own state. For that,
+ * gRPC may use half of --max-memory on top. */
 #include "server/admission.h"
 
 #include "core/base/clock.h"
@@ -12,11 +17,12 @@ enum { SMALLEST_WINDOW = 1 << 10, LARGEST_WINDOW = 4 << 20, CALL_BYTES = 16 << 1
 
 static const struct {
   unsigned divisor; /* the budget is the free memory divided by this */
-  int64_t expiry; /* of a reservation whose client does not send */
-} budget_rules[TB_BUDGETS] = {[TB_STREAM_BUDGET] = {4, 5 * SECOND},
-                       [TB_SAMPLE_BUDGET] = {8, SECOND}, /* small requests wait in this one too */
-                       [TB_FIRST_BUDGET] = {8, SECOND / 10},
-                       [TB_LONG_BUDGET] = {4, 5 * SECOND}};
+  int64_t expiry;   /* of a reservation whose client does not send */
+} budget_rules[TB_BUDGETS] = {
+    [TB_STREAM_BUDGET] = {4, 5 * SECOND},
+    [TB_SAMPLE_BUDGET] = {8, SECOND}, /* small requests wait in this one too */
+    [TB_FIRST_BUDGET] = {8, SECOND / 10},
+    [TB_LONG_BUDGET] = {4, 5 * SECOND}};
 
 void tb_admission_open(tb_admission *admission, const tb_limits *limits) {
   *admission = (tb_admission){.limits = limits,

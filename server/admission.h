@@ -48,7 +48,8 @@ typedef struct tb_admission {
 
 void tb_admission_open(tb_admission *admission, const tb_limits *limits);
 
-/* The monitor calls this. It follows the free memory, and ends the reservations of clients that do not send. */
+/* The monitor calls this. It follows the free memory, and ends the reservations of clients that do
+ * not send. */
 void tb_admission_update(tb_admission *admission);
 
 /* The bytes that a client may send on a call that is not being read. */

@@ -38,7 +38,7 @@ static tombola_status check_cost(tb_workspace *workspace, tb_stream_state *strea
 
 /* The log gets one failure of a step's changes and rows: the first limit, or else the last. */
 static void note_failure(tb_stream_state *stream, tombola_status status, const char *message,
-                       tombola_error *error) {
+                         tombola_error *error) {
   if (tb_is_failure(status) && !tb_is_over_a_limit(stream->refusal))
     stream->refusal = TB_FAIL(error, status, "%s", message);
 }

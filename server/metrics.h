@@ -21,6 +21,7 @@
   X(RELOADS, counter, "trie_reloads_total", "Times that --tries was read again.")               \
   X(FAILED_RELOADS, counter, "trie_failed_reloads_total", "Reloads in which a file failed.")    \
   X(MEMORY_OVERRUNS, counter, "memory_overruns_total", "Times found past --max-memory.")        \
+  X(STOPPED_STEPS, counter, "stopped_steps_total", "Steps whose call ended before they did.")   \
   X(LONG_STEPS, gauge, "long_steps", "Steps of over 10 ms that have started and not ended.")    \
   X(REGIONS, gauge, "regions", "Shared buffers and events that streams hold.")                  \
   X(REGION_BYTES, gauge, "region_bytes", "Bytes of those buffers.")                             \

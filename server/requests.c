@@ -87,7 +87,7 @@ static void reply(tb_call *call, tb_workspace *workspace, bool was_long) {
     log_refusal(call, refusal, "refused a step or a part of it", "status",
                 tombola_status_name(refusal));
   if (call->status == TB_CANCELLED) {
-    tb_count_error(&workspace->metrics, TB_SCOPE_STEP, TOMBOLA_UNAVAILABLE);
+    tb_count(&workspace->metrics, TB_METRIC_STOPPED_STEPS, 1);
     tb_call_log(call, TB_LOG_INFO, "stopped a step", "code", "CANCELLED", NULL);
   }
   /* A stream's next step is expected to be like its last. */

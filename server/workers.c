@@ -155,10 +155,10 @@ tombola_status tb_workers_start(tb_service *service, tb_workers **out, tombola_e
   tb_workers *workers = *out = malloc(sizeof *workers);
   if (!workers) return TB_NO_MEMORY(error);
   *workers = (tb_workers){.service = service,
-                       .queue = grpc_completion_queue_create_for_next(NULL),
-                       .lock = PTHREAD_MUTEX_INITIALIZER,
-                       .needed = PTHREAD_COND_INITIALIZER,
-                       .wanted = 1};
+                          .queue = grpc_completion_queue_create_for_next(NULL),
+                          .lock = PTHREAD_MUTEX_INITIALIZER,
+                          .needed = PTHREAD_COND_INITIALIZER,
+                          .wanted = 1};
   /* Long steps leave one CPU alone, since even a thread of low priority can keep its CPU until the
    * system's next tick, which is milliseconds away. */
   const uint32_t threads = (uint32_t)service->options.threads,
@@ -170,7 +170,7 @@ tombola_status tb_workers_start(tb_service *service, tb_workers **out, tombola_e
   service->resident_at_start = tb_resident_memory();
   workers->has_monitor = pthread_create(&workers->monitor, NULL, monitor, workers) == 0;
   return workers->has_monitor ? TOMBOLA_OK
-                           : TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
+                              : TB_FAIL(error, TOMBOLA_OUT_OF_MEMORY, "cannot start a thread");
 }
 
 void tb_workers_stop(tb_workers *workers) {

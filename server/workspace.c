@@ -9,8 +9,9 @@ enum { MOST_KEPT_BYTES = 32 << 20 };
 tombola_status tb_workspace_prepare(tb_workspace *workspace, tombola_error *error) {
   if (workspace->engine) return TOMBOLA_OK;
   const tb_server_options *options = &workspace->service->options;
-  return tb_engine_create(options->backend, (int)options->device, workspace->pool,
-                          &workspace->engine, error);
+  return tb_engine_open(
+      (tb_engine_options){.backend = options->backend, .device = (int)options->device},
+      workspace->pool, &workspace->engine, error);
 }
 
 void tb_workspace_free(tb_workspace *workspace) {

@@ -1,4 +1,8 @@
-/* A handle: its transport, and the steps in flight on it. */
+/* Every call of the SDK goes through a handle. The handle checks a step, keeps it while it is in
+ * flight, and copies its outcome into the caller's results.
+ *
+ * Where the step runs is up to the handle's transport (transport.h): an engine in this process, or
+ * a server. The code above that is shared, so both give the same results and the same errors. */
 #include <stdlib.h>
 #include <unistd.h>
 

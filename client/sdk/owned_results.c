@@ -7,15 +7,15 @@
 #include "core/engine/step.h"
 #include "tombola/tombola.h"
 
-#define ARRAY(name, extent) \
-  {#name, offsetof(tombola_results, name), sizeof *((tombola_results *)0)->name, extent},
+#define ARRAY(name, shape) \
+  {#name, offsetof(tombola_results, name), sizeof *((tombola_results *)0)->name, shape},
 #define SLOT_ARRAY(name, field) ARRAY(name, TB_PER_SLOT)
 #define ROW_ARRAY(name, field) ARRAY(name, TB_PER_ROW)
 
 static const struct array {
   const char *name;
   size_t offset, item_size;
-  tb_extent extent;
+  tb_array_shape shape;
 } arrays[] = {TB_SLOT_RESULTS(SLOT_ARRAY) TB_ROW_RESULTS(ROW_ARRAY) TB_OTHER_RESULTS(ARRAY)};
 
 void tb_owned_results_init(tb_owned_results *self) {
@@ -50,7 +50,7 @@ size_t tb_result_array_named(const char *name) {
 
 tb_array_bytes tb_owned_array_at(const tb_owned_results *self, size_t index) {
   const struct array *array = &arrays[index];
-  tb_array_bytes bytes = {.size = self->lengths[array->extent] * array->item_size};
+  tb_array_bytes bytes = {.size = self->lengths[array->shape] * array->item_size};
   memcpy((void *)&bytes.data, (const char *)&self->results + array->offset, sizeof bytes.data);
   return bytes;
 }
@@ -99,7 +99,7 @@ static bool grow(tb_owned_results *self, const size_t lengths[TB_EXTENTS]) {
   }
   void *moved[TB_RESULT_ARRAYS];
   for (size_t i = 0; i < TB_RESULT_ARRAYS; i++) {
-    const size_t capacity = capacities[arrays[i].extent];
+    const size_t capacity = capacities[arrays[i].shape];
     moved[i] = capacity ? tb_arena_take(&self->arrays, capacity, arrays[i].item_size) : NULL;
     if (capacity && !moved[i]) return false;
   }

@@ -28,7 +28,7 @@
   X(accepted, accepted)        \
   X(unknown_excluded, unknown_excluded)
 
-/* X(array, its tb_extent), for those that results.c fills by code of their own. */
+/* X(array, its tb_array_shape), for those that results.c fills by code of their own. */
 #define TB_OTHER_RESULTS(X)                    \
   X(errors, TB_PER_ROW)                        \
   X(endings, TB_PER_ROW_WITH_ENDINGS)          \
@@ -54,7 +54,7 @@ enum {
 // clang-format on
 
 /* What an array has one entry for. */
-typedef enum tb_extent {
+typedef enum tb_array_shape {
   TB_PER_ROW,
   TB_PER_ROW_WITH_ENDINGS, /* none if the endings are omitted */
   TB_PER_CHANGE,
@@ -64,6 +64,6 @@ typedef enum tb_extent {
   TB_PER_SCORE_START,
   TB_PER_SCORE,
   TB_EXTENTS
-} tb_extent;
+} tb_array_shape;
 
 #endif

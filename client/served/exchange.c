@@ -29,8 +29,8 @@ tb_exchange tb_exchange_begin(tb_grpc_stream *stream, const char *method, uint32
                                            exchange.queue, grpc_slice_from_static_string(method),
                                            NULL, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
   const grpc_op opening = {.op = GRPC_OP_SEND_INITIAL_METADATA,
-                            .data.send_initial_metadata = {.count = connection->header_count,
-                                                           .metadata = connection->headers}};
+                           .data.send_initial_metadata = {.count = connection->header_count,
+                                                          .metadata = connection->headers}};
   run(&exchange, &opening, 1);
   return exchange;
 }

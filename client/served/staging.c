@@ -72,7 +72,7 @@ static tombola_status lay_out(tb_buffers *buffers, const tombola_step *step,
 
 /* An inline step needs its copies only until it has been sent, so all share one buffer. */
 static tombola_status reserve_copies(tb_staging *staging, tb_staging_slot *slot, size_t size,
-                                tb_handle_buffer *target, tombola_error *error) {
+                                     tb_handle_buffer *target, tombola_error *error) {
   tb_buffers *buffers = staging->buffers;
   if (buffers->transport == TOMBOLA_TRANSPORT_INLINE) {
     staging->pinned.kind = TB_BUFFER_PINNED;

@@ -34,7 +34,7 @@ struct tb_grpc_stream {
 
   bool pending[OPERATIONS]; /* each is also its operation's tag */
   bool halted;              /* the call has ended or an operation failed; the status says why */
-  bool replies_ended;         /* no more replies will come */
+  bool replies_ended;       /* no more replies will come */
   grpc_metadata_array headers, trailers;
   grpc_status_code status;
   grpc_slice details;
@@ -324,8 +324,8 @@ static uint64_t max_message_in(const grpc_metadata_array *headers) {
 }
 
 static tombola_status await_headers(tb_grpc_stream *stream, const tombola_options *options,
-                                     gpr_timespec deadline, uint32_t timeout_ms,
-                                     tombola_error *error) {
+                                    gpr_timespec deadline, uint32_t timeout_ms,
+                                    tombola_error *error) {
   bool has_version = false;
   if (await(stream, HEADERS, deadline))
     TB_TRY(tb_check_draw_version(&stream->headers, "server", &has_version, error));

@@ -22,7 +22,7 @@ enum {
  * back the empty seats and waits only for the helpers that came. */
 struct tb_pool {
   atomic_flag busy; /* held by the caller of the current run, who owns the next three lines */
-  tb_task *task;
+  tb_pool_work *task;
   void *context;
   uint32_t count, started, most_helpers, generation;
   atomic_uint next_task, seats, finished, sleepers;
@@ -110,7 +110,7 @@ static void share(tb_pool *pool, uint32_t helpers, tb_arena *scratch) {
   while (pool->finished < seated) sched_yield();
 }
 
-void tb_pool_run(tb_pool *pool, uint32_t helpers, tb_task *task, void *context, uint32_t count,
+void tb_pool_run(tb_pool *pool, uint32_t helpers, tb_pool_work *task, void *context, uint32_t count,
                  tb_arena *scratch) {
   if (!helpers || atomic_flag_test_and_set(&pool->busy)) {
     for (uint32_t index = 0; index < count; index++) task(context, index, scratch);

@@ -8,7 +8,7 @@
 typedef struct tb_pool tb_pool;
 
 /* `scratch` belongs to the thread that runs the task. */
-typedef void tb_task(void *context, uint32_t index, tb_arena *scratch);
+typedef void tb_pool_work(void *context, uint32_t index, tb_arena *scratch);
 
 /* `threads` counts the caller; 0 is one for each CPU, up to 16. Threads start when first needed. */
 tombola_status tb_pool_create(uint32_t threads, tb_pool **pool, tombola_error *error);
@@ -16,7 +16,7 @@ void tb_pool_destroy(tb_pool *pool);
 
 /* Runs tasks 0 to count - 1, on the calling thread and up to `helpers` others. Callers may share a
  * pool: one that finds it busy works alone. */
-void tb_pool_run(tb_pool *pool, uint32_t helpers, tb_task *task, void *context, uint32_t count,
+void tb_pool_run(tb_pool *pool, uint32_t helpers, tb_pool_work *task, void *context, uint32_t count,
                  tb_arena *scratch);
 
 /* The number of CPUs that this thread may run on. */

@@ -71,8 +71,10 @@ void tb_lower_bounds(const int32_t *ids, uint32_t count, const int32_t *keys, ui
         found[i] = found[i][left / 2] < keys[i] ? later : found[i];
       }
     }
-    _Pragma("GCC unroll 8") for (size_t i = 0; i < BATCH; i++) places[i] = (uint32_t)(found[i] - ids);
+    _Pragma("GCC unroll 8") for (size_t i = 0; i < BATCH; i++) places[i] =
+        (uint32_t)(found[i] - ids);
     from = places[BATCH - 1];
   }
-  for (uint32_t i = 0; i < key_count; i++) places[i] = (uint32_t)tb_lower_bound(ids, count, keys[i]);
+  for (uint32_t i = 0; i < key_count; i++)
+    places[i] = (uint32_t)tb_lower_bound(ids, count, keys[i]);
 }

@@ -52,26 +52,25 @@ static inline size_t tb_guess_place(const int32_t *ids, size_t count, int32_t id
   return (size_t)(id - ids[0]) * (count - 1) / (size_t)(ids[count - 1] - ids[0]);
 }
 
-enum { TB_GUESS_REACH = 16 };
+enum { TB_GUESS_MARGIN = 16 };
 
 /* Starts loading what the next function will read if its guess is good. */
 __attribute__((always_inline)) static inline void tb_prefetch_guess(const int32_t *ids,
                                                                     size_t count, int32_t id) {
   const size_t guess = tb_guess_place(ids, count, id);
-  __builtin_prefetch(ids + (guess > TB_GUESS_REACH ? guess - TB_GUESS_REACH : 0));
+  __builtin_prefetch(ids + (guess > TB_GUESS_MARGIN ? guess - TB_GUESS_MARGIN : 0));
   __builtin_prefetch(ids + guess);
-  __builtin_prefetch(ids + (guess + TB_GUESS_REACH < count ? guess + TB_GUESS_REACH : guess));
+  __builtin_prefetch(ids + (guess + TB_GUESS_MARGIN < count ? guess + TB_GUESS_MARGIN : guess));
 }
 
 /* As tb_lower_bound, for a long list that is not in cache. A good guess reads one cache line
  * besides the list's two ends, and a bad one costs a few reads more than a plain binary search. */
 static inline size_t tb_lower_bound_by_guess(const int32_t *ids, size_t count, int32_t id) {
-  enum { REACH = TB_GUESS_REACH };
-  if (count <= (size_t)4 * REACH || id <= ids[0] || id > ids[count - 1])
+  if (count <= (size_t)4 * TB_GUESS_MARGIN || id <= ids[0] || id > ids[count - 1])
     return tb_lower_bound(ids, count, id);
   const size_t guess = tb_guess_place(ids, count, id);
-  size_t first = guess > REACH ? guess - REACH : 0;
-  size_t last = guess + REACH < count ? guess + REACH : count - 1;
+  size_t first = guess > TB_GUESS_MARGIN ? guess - TB_GUESS_MARGIN : 0;
+  size_t last = guess + TB_GUESS_MARGIN < count ? guess + TB_GUESS_MARGIN : count - 1;
   __builtin_prefetch(ids + guess);
   const bool is_earlier = ids[first] >= id, is_later = ids[last] < id;
   if (is_earlier) last = first, first = 0;

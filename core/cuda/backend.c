@@ -10,10 +10,10 @@
 #include <stdlib.h>
 
 #include "core/base/error.h"
+#include "core/cuda/addresses.h"
 #include "core/cuda/grid.h"
 #include "core/cuda/kernel/kernel.h"
 #include "core/cuda/pack.h"
-#include "core/cuda/reach.h"
 #include "core/cuda/self_check.h"
 
 typedef struct cuda_backend {
@@ -109,7 +109,7 @@ static tombola_status check_stream(const cuda_backend *self, const tb_batch *bat
 static tombola_status admit(tb_backend *backend, const tb_batch *batch, tombola_error *error) {
   const cuda_backend *self = (cuda_backend *)backend;
   TB_TRY(check_stream(self, batch, error));
-  return tb_cuda_check_reach(&self->device, batch, error);
+  return tb_cuda_check_addresses(&self->device, batch, error);
 }
 
 static tombola_status enqueue(cuda_backend *self, const tb_cuda_launch *launch,
@@ -137,7 +137,7 @@ static tombola_status prepare(cuda_backend *self, const tb_cuda_launch *launch,
 static tb_cuda_grid padding(const cuda_backend *self, const tb_batch *batch,
                             tombola_status failure) {
   tb_cuda_grid grid =
-      tb_cuda_empty_grid(tb_cuda_reachable_results(&self->device, batch), batch->step->row_count);
+      tb_cuda_empty_grid(tb_cuda_usable_results(&self->device, batch), batch->step->row_count);
   grid.failure = failure;
   return grid;
 }

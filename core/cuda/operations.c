@@ -85,7 +85,6 @@ static tb_cuda_slot *pack_slot(tb_packet *packet, const tb_operation *last, uint
 
 /* Tempered logprobs are of the task's own view, at a temperature that may depend on the row. */
 static void pack_tempering(const tb_stage *stage, tb_cuda_task *packed) {
-  _Static_assert(TOMBOLA_STAGE_XTC + 1 < TB_MOST_STAGES, "a task has room for one more stage");
   packed->stages[packed->stage_count] = *stage;
   packed->raw_temperature = stage->extras[0] > 0 ? 0 : (float)stage->value;
 }

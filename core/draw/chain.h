@@ -12,10 +12,9 @@ enum { TB_MOST_STAGES = 12 };
  * takes no shortcut, beams refuse it, and shards and partial rows need a top-k before it. */
 enum {
   TB_BEAMS_HONOUR = 1,
-  TB_SHARDS_HONOUR = 2, /* even with no top-k before it */
   /* It keeps a prefix of the rank order, whose end does not depend on the tokens behind it. */
-  TB_INDEPENDENT = 4,
-  TB_DROPS_HEAD = 8 /* It may drop the first token, so that even a greedy draw has to run it. */
+  TB_INDEPENDENT = 2,
+  TB_DROPS_HEAD = 4 /* It may drop the first token, so that even a greedy draw has to run it. */
 };
 
 typedef struct tb_stage {
@@ -33,7 +32,8 @@ typedef struct tb_cuts {
 } tb_cuts;
 
 /* How a chain starts: with independent stages, then perhaps a top-p, and then more independent
- * ones. That is the whole of most chains, and the shortcuts need to know no more. */
+ * ones. That is the whole of most chains. Shortcuts, shards and partial rows work from the outline,
+ * and run any later stage only on the few tokens that a top-k within it leaves. */
 typedef struct tb_outline {
   tb_cuts before, after;
   double top_p;            /* 1 if there is none, and then nothing comes after */

@@ -28,9 +28,8 @@ typedef struct tb_overlay {
   uint32_t count;
   int32_t *tokens;
   float *biases, *seen, *counted;
-  /* The operand of tb_deduct, which follows: DRY's penalty. That changes wholly from one position
-   * to the next, so only a plan's delta has it, and what a back end keeps does not. NULL is zeros.
-   */
+  /* DRY's penalties, which tb_deduct subtracts after tb_adjust. They change wholly with each token,
+   * so only a plan's delta has them, and no back end keeps a copy. NULL means zeros. */
   float *deductions;
 } tb_overlay;
 
@@ -40,8 +39,9 @@ typedef struct tb_overlay {
 typedef struct tb_overlay_log {
   uint64_t version;
   tb_overlay changes; /* at most TB_MOST_RECENT */
-  /* Any overlay of the last version, unless that is 0, becomes this version's first in the same
-   * way, once the entries of no effect are dropped. That leaves `first_count`. */
+  /* A copy that is one version behind can catch up too. Applying `last_changes` to it, and dropping
+   * the entries of no effect, gives the `first_count` entries that this version started with.
+   * `last_version` is 0 if that is not possible. */
   uint64_t last_version;
   tb_overlay last_changes;
   uint32_t first_count;

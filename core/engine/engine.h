@@ -30,12 +30,6 @@ typedef struct tb_engine_options {
 tombola_status tb_engine_open(tb_engine_options options, tb_pool *pool, tb_engine **engine,
                               tombola_error *error);
 
-/* As tb_engine_open, with waits for a GPU that spin and do not sleep. */
-static inline tombola_status tb_engine_create(tombola_backend backend, int device, tb_pool *pool,
-                                              tb_engine **engine, tombola_error *error) {
-  return tb_engine_open((tb_engine_options){backend, device, false}, pool, engine, error);
-}
-
 /* Abandons a step that is under way. */
 void tb_engine_destroy(tb_engine *engine);
 tombola_backend tb_engine_backend(const tb_engine *engine);

@@ -29,7 +29,8 @@ static tombola_status sort_columns(const char *name, uint32_t id_limit, tb_arena
                                    const tombola_sparse_row *sparse, tb_row_plan *plan,
                                    tombola_error *error) {
   uint32_t distinct;
-  const uint32_t *ordinals = tb_order_ids(sparse->ids, sparse->count, id_limit - 1, arena, &distinct);
+  const uint32_t *ordinals =
+      tb_order_ids(sparse->ids, sparse->count, id_limit - 1, arena, &distinct);
   int32_t *ids = TB_ARENA_NEW(arena, int32_t, sparse->count);
   float *logits = TB_ARENA_NEW(arena, float, sparse->count);
   if (!ordinals || !ids || !logits) return TB_NO_MEMORY(error);

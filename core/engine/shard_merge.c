@@ -62,19 +62,19 @@ static void append(tb_token_logits *to, tb_token_logits from) {
   to->count += from.count;
 }
 
-static tombola_status new_listing(const merger *now, size_t room, bool has_given,
-                                  tb_token_logits *listing) {
+static tombola_status new_list(const merger *now, size_t room, bool has_given,
+                               tb_token_logits *list) {
   float *memory = TB_ARENA_NEW(now->arena, float, 3 * room);
   if (!memory) return TB_NO_MEMORY(now->error);
-  *listing =
+  *list =
       (tb_token_logits){(int32_t *)memory, memory + room, has_given ? memory + 2 * room : NULL, 0};
   return TOMBOLA_OK;
 }
 
-static bool is_finite(tb_token_logits listing) {
+static bool is_finite(tb_token_logits list) {
   bool finite = true;
-  for (uint32_t i = 0; i < listing.count; i++)
-    finite &= isfinite(listing.logits[i]) && (!listing.given || isfinite(listing.given[i]));
+  for (uint32_t i = 0; i < list.count; i++)
+    finite &= isfinite(list.logits[i]) && (!list.given || isfinite(list.given[i]));
   return finite;
 }
 
@@ -90,8 +90,8 @@ static tombola_status gather(const merger *now, bool *may_have_more) {
   }
   if (candidates > self->slice.row.vocab_size || top > self->slice.row.vocab_size)
     return TB_INVALID(now->error, "the digests list more tokens than there are");
-  TB_TRY(new_listing(now, candidates, self->raw, &self->candidates));
-  TB_TRY(new_listing(now, top, false, &self->top));
+  TB_TRY(new_list(now, candidates, self->raw, &self->candidates));
+  TB_TRY(new_list(now, top, false, &self->top));
   append(&self->candidates, earlier);
   for (uint32_t shard = 0; shard < now->shards; shard++) {
     append(&self->candidates, parts_of(now, shard).candidates);
@@ -101,8 +101,8 @@ static tombola_status gather(const merger *now, bool *may_have_more) {
   return TB_INVALID(now->error, "a digest is damaged: it lists a logit that is not finite");
 }
 
-static tombola_status plan_listing(const merger *now, tb_token_logits listing,
-                                   const tb_sampling_params *params, tb_plan *plan) {
+static tombola_status plan_list(const merger *now, tb_token_logits list,
+                                const tb_sampling_params *params, tb_plan *plan) {
   const tb_row *row = now->row;
   const uint32_t vocab_size = row->planner->vocab_size;
   *plan = (tb_plan){.row = {.vocab_size = vocab_size,
@@ -110,9 +110,9 @@ static tombola_status plan_listing(const merger *now, tb_token_logits listing,
                             .overlay = &tb_no_overlay,
                             .noise = tb_round_noise(row, 0)}};
   const tb_job empty = {.status = TOMBOLA_NOTHING_LEFT, .failed = &plan->row};
-  if (!listing.count) return tb_describe_job(&empty, now->error);
+  if (!list.count) return tb_describe_job(&empty, now->error);
   const tombola_sparse_row sparse = {
-      .ids = listing.tokens, .logits = listing.logits, .count = listing.count};
+      .ids = list.tokens, .logits = list.logits, .count = list.count};
   return tb_read_sparse("a digest", &sparse, vocab_size, now->arena, &plan->row, now->error);
 }
 
@@ -123,13 +123,13 @@ static tombola_status run_on_host(const merger *now, tb_operation *operations, u
   return job.status ? tb_describe_job(&job, now->error) : TOMBOLA_OK;
 }
 
-/* Runs a TB_TOP or a TB_FRONTIER on a listing. */
+/* Runs a TB_TOP or a TB_FRONTIER on a list. */
 static tombola_status relist(const merger *now, tb_operation_kind kind, tb_token_logits from,
                              uint32_t size, tb_mark ahead_of, tb_token_logits *to) {
   tb_sampling_params params = *now->params;
   tb_plan plan;
-  TB_TRY(plan_listing(now, from, tb_without_lists(tb_without_truncation(&params)), &plan));
-  TB_TRY(new_listing(now, size, false, to));
+  TB_TRY(plan_list(now, from, tb_without_lists(tb_without_truncation(&params)), &plan));
+  TB_TRY(new_list(now, size, false, to));
   tb_operation operation = {.kind = kind,
                             .row = &plan.row,
                             .mode = TOMBOLA_LOGPROBS_PROCESSED,
@@ -144,14 +144,13 @@ static tombola_status relist(const merger *now, tb_operation_kind kind, tb_token
 
 static const tb_mark behind_all = {-FLT_MAX, INT32_MAX};
 
-static float largest(tb_token_logits listing) {
+static float largest(tb_token_logits list) {
   float max = -FLT_MAX;
-  for (uint32_t i = 0; i < listing.count; i++)
-    max = listing.logits[i] > max ? listing.logits[i] : max;
+  for (uint32_t i = 0; i < list.count; i++) max = list.logits[i] > max ? list.logits[i] : max;
   return max;
 }
 
-/* It is behind the logits from the row's largest plus `gap` up. */
+/* Where a cut ends that keeps the logits of at least the row's largest plus `gap`. */
 static tb_mark mark_at_gap(const merger *now, double gap) {
   return (tb_mark){tb_round_up(now->self->max + gap), INT32_MAX};
 }
@@ -219,7 +218,7 @@ static tombola_status merge_candidates(const merger *now) {
   }
   tb_sampling_params params = *now->params;
   tb_plan plan;
-  TB_TRY(plan_listing(now, self->candidates, tb_without_lists(&params), &plan));
+  TB_TRY(plan_list(now, self->candidates, tb_without_lists(&params), &plan));
   TB_TRY(tb_schedule_draw(now->row, &plan, !self->sums_logprobs, &self->emission, now->error));
   if (self->sums_logprobs)
     TB_TRY(tb_schedule_kept_set(now->row, &plan, &self->emission, now->error));

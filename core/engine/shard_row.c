@@ -11,12 +11,11 @@ static uint32_t most_kept(tb_cuts cuts, uint32_t vocab_size) {
 }
 
 static tombola_status check_stages(const tb_chain *chain, tombola_error *error) {
-  for (const tb_stage *stage = chain->stages; stage < chain->stages + chain->count; stage++)
-    if (!(stage->traits & TB_SHARDS_HONOUR))
-      return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
-                     "shards cannot honour %s%s unless top_k comes before it in the chain",
-                     tb_stage_culprit(stage), stage->min_keep > 1 ? " with min_keep" : "");
-  return TOMBOLA_OK;
+  if (tb_is_outlined(chain)) return TOMBOLA_OK;
+  const tb_stage *stage = &chain->stages[chain->outline.end];
+  return TB_FAIL(error, TOMBOLA_UNSUPPORTED,
+                 "shards cannot honour %s%s unless top_k comes before it in the chain",
+                 tb_stage_culprit(stage), stage->min_keep > 1 ? " with min_keep" : "");
 }
 
 /* Only a top-k that comes before any top-p brings the whole kept set to every shard. */
@@ -95,7 +94,7 @@ static tombola_status conclude_shard(tb_row *row, tombola_error *error) {
 /* The row's kind says whether it commits. */
 const tb_row_handler tb_shard_row = {plan_shard, conclude_shard, NULL};
 
-static tb_token_logits listing_at(float **next, uint32_t size, bool has_given, uint32_t count) {
+static tb_token_logits list_at(float **next, uint32_t size, bool has_given, uint32_t count) {
   float *start = *next;
   *next += (size_t)size * (has_given ? 3 : 2);
   return (tb_token_logits){(int32_t *)start, start + size,
@@ -106,8 +105,8 @@ tb_digest_parts tb_digest_parts_of(const tb_shard_state *self, tb_row_digest *di
   tb_digest_parts parts = {.masses = (uint64_t *)(digest + 1)};
   parts.counts = (uint32_t *)(parts.masses + 2);
   float *next = (float *)(digest + 1);
-  parts.candidates = listing_at(&next, self->list_size, self->raw, digest->count);
-  parts.top = listing_at(&next, self->top_size, false, digest->top_count);
+  parts.candidates = list_at(&next, self->list_size, self->raw, digest->count);
+  parts.top = list_at(&next, self->top_size, false, digest->top_count);
   return parts;
 }
 

@@ -2,8 +2,9 @@
  * is settled. Every shard sees the same digests, and so goes through the same phases.
  *
  * CANDIDATES  A shard lists its first k tokens, or without top-k its frontier: those that beat all
- *             that rank ahead of them. Every truncation keeps a prefix of the rank order, and the
- *             winner of any prefix is on its slice's frontier. So the lists hold the token.
+ *             that rank ahead of them. Without top-k, shards take only stages that keep a prefix of
+ *             the rank order, and the winner of any prefix is on its slice's frontier. So the lists
+ *             hold the token.
  * NUCLEUS     Under top-p alone: the total mass, and the mass ahead of each candidate.
  * LOGPROBS    The total mass, and the number of tokens ahead of the one drawn. */
 #ifndef TOMBOLA_CORE_ENGINE_SHARD_ROW_H

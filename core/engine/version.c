@@ -17,7 +17,8 @@ static bool is_built(tombola_backend kind) {
 
 static bool opens(tombola_backend kind) {
   tb_engine *engine;
-  const tombola_status status = tb_engine_create(kind, 0, NULL, &engine, NULL);
+  const tombola_status status =
+      tb_engine_open((tb_engine_options){.backend = kind}, NULL, &engine, NULL);
   tb_engine_destroy(engine);
   return !status;
 }

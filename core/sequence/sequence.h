@@ -1,4 +1,9 @@
-/* One sequence: its settings, its history, and what follows from them. */
+/* A sequence is one generation. Its state is its settings, its prompt and its output so far.
+ *
+ * Everything else here is an index over those, kept up to date so that a step need not read the
+ * history again: token counts for the penalties, repeats for DRY, the place in a trie. Each can be
+ * rebuilt from the state, so a sequence that is truncated, forked or restored on another server
+ * draws what an unbroken one would. */
 #ifndef TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 #define TOMBOLA_CORE_SEQUENCE_SEQUENCE_H
 

@@ -165,7 +165,8 @@ static tb_overlay *count_into(const uint32_t *slots, size_t count, size_t uncoun
 
 static tb_overlay *count_by_rank(tombola_tokens tokens, size_t uncounted, tb_arena *scratch) {
   uint32_t distinct = 0;
-  const uint32_t *ranks = tb_order_ids(tokens.ids, tokens.count, tb_largest_id(tokens.ids, tokens.count), scratch, &distinct);
+  const uint32_t *ranks = tb_order_ids(tokens.ids, tokens.count,
+                                       tb_largest_id(tokens.ids, tokens.count), scratch, &distinct);
   tb_overlay *counts = count_into(ranks, tokens.count, uncounted, distinct, scratch);
   if (!counts) return NULL;
   for (size_t i = 0; i < tokens.count; i++) counts->tokens[ranks[i]] = tokens.ids[i];

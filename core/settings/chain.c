@@ -4,20 +4,34 @@
 #include "core/draw/scalar.h"
 #include "core/settings/table.h"
 
-_Static_assert((int)TB_STAGE_COUNT <= TB_MOST_STAGES, "a chain has room for every stage");
+/* The CUDA back end puts one more stage after a chain's own, for tempered logprobs. */
+_Static_assert((int)TB_STAGE_COUNT < TB_MOST_STAGES, "raise TB_MOST_STAGES");
 
 #define S(constant) TOMBOLA_STAGE_##constant
 
-/* The chain that each value of `order` stands for. */
-static const tombola_stage presets[][TB_STAGE_COUNT] = {
-    [TOMBOLA_ORDER_VLLM] = {S(TEMPERATURE), S(TOP_N_SIGMA), S(MIN_P), S(TOP_K), S(TOP_P),
-                            S(TYPICAL_P), S(EPSILON_CUTOFF), S(ETA_CUTOFF), S(XTC)},
-    [TOMBOLA_ORDER_TRANSFORMERS] = {S(TEMPERATURE), S(TOP_N_SIGMA), S(TOP_K), S(TOP_P), S(MIN_P),
-                                    S(TYPICAL_P), S(EPSILON_CUTOFF), S(ETA_CUTOFF), S(XTC)},
-    [TOMBOLA_ORDER_LLAMA_CPP] = {S(TOP_N_SIGMA), S(TOP_K), S(TYPICAL_P), S(TOP_P), S(MIN_P),
-                                 S(EPSILON_CUTOFF), S(ETA_CUTOFF), S(XTC), S(TEMPERATURE)},
-    [TOMBOLA_ORDER_SGLANG] = {S(TEMPERATURE), S(TOP_N_SIGMA), S(TOP_P), S(TOP_K), S(MIN_P),
-                              S(TYPICAL_P), S(EPSILON_CUTOFF), S(ETA_CUTOFF), S(XTC)}};
+/* The chain that each value of `order` stands for. Each lists every stage. */
+static const tombola_stage vllm_order[] = {S(TEMPERATURE),    S(TOP_N_SIGMA), S(MIN_P),
+                                           S(TOP_K),          S(TOP_P),       S(TYPICAL_P),
+                                           S(EPSILON_CUTOFF), S(ETA_CUTOFF),  S(XTC)};
+static const tombola_stage transformers_order[] = {S(TEMPERATURE),    S(TOP_N_SIGMA), S(TOP_K),
+                                                   S(TOP_P),          S(MIN_P),       S(TYPICAL_P),
+                                                   S(EPSILON_CUTOFF), S(ETA_CUTOFF),  S(XTC)};
+static const tombola_stage llama_cpp_order[] = {S(TOP_N_SIGMA), S(TOP_K), S(TYPICAL_P),
+                                                S(TOP_P),       S(MIN_P), S(EPSILON_CUTOFF),
+                                                S(ETA_CUTOFF),  S(XTC),   S(TEMPERATURE)};
+static const tombola_stage sglang_order[] = {S(TEMPERATURE),    S(TOP_N_SIGMA), S(TOP_P),
+                                             S(TOP_K),          S(MIN_P),       S(TYPICAL_P),
+                                             S(EPSILON_CUTOFF), S(ETA_CUTOFF),  S(XTC)};
+
+#define IS_WHOLE(order) (sizeof(order) == TB_STAGE_COUNT * sizeof(tombola_stage))
+_Static_assert(IS_WHOLE(vllm_order) && IS_WHOLE(transformers_order) && IS_WHOLE(llama_cpp_order) &&
+                   IS_WHOLE(sglang_order),
+               "an order lacks a stage");
+
+static const tombola_stage *const presets[] = {[TOMBOLA_ORDER_VLLM] = vllm_order,
+                                               [TOMBOLA_ORDER_TRANSFORMERS] = transformers_order,
+                                               [TOMBOLA_ORDER_LLAMA_CPP] = llama_cpp_order,
+                                               [TOMBOLA_ORDER_SGLANG] = sglang_order};
 
 /* ---- What follows from the table ---- */
 
@@ -70,14 +84,19 @@ const char *tb_stage_culprit(const tb_stage *stage) {
 
 /* ---- The outline ---- */
 
-/* Combines the independent stages from `next` on, and returns the number of the one after them. */
+/* Combines the independent stages from `next` on, and returns the number of the first that it
+ * cannot express as a temperature, a gap or a count. */
 static uint8_t combine(const tb_chain *chain, uint8_t next, float *temperature, tb_cuts *cuts) {
   *cuts = (tb_cuts){-INFINITY, 0};
   for (; next < chain->count && chain->stages[next].traits & TB_INDEPENDENT; next++) {
     const tb_stage *stage = &chain->stages[next];
-    if (stage->kind == S(TEMPERATURE)) *temperature = (float)stage->value;
-    if (stage->kind == S(MIN_P)) cuts->gap = *temperature * stage->value;
-    if (stage->kind == S(TOP_K) && (!cuts->count || stage->value < cuts->count))
+    if (stage->kind == S(TEMPERATURE))
+      *temperature = (float)stage->value;
+    else if (stage->kind == S(MIN_P))
+      cuts->gap = *temperature * stage->value;
+    else if (stage->kind != S(TOP_K))
+      break;
+    else if (!cuts->count || stage->value < cuts->count)
       cuts->count = (uint32_t)stage->value;
   }
   return next;
@@ -109,7 +128,7 @@ static void summarise(tb_chain *chain) {
 /* ---- Compiling ---- */
 
 static tb_stage top_k_of(uint32_t count) {
-  return (tb_stage){.value = count, .kind = S(TOP_K), .traits = TB_SHARDS_HONOUR | TB_INDEPENDENT};
+  return (tb_stage){.value = count, .kind = S(TOP_K), .traits = TB_INDEPENDENT};
 }
 
 /* Entropy and min_keep make a stage depend on the whole kept set. */

@@ -13,13 +13,12 @@
 #define TB_STAGES(STAGE)                                                                           \
   STAGE(TEMPERATURE, temperature, temperature, .value = tb_as_temperature(s->temperature),         \
         .extras = {(float)s->dynatemp_range, (float)s->dynatemp_exponent},                         \
-        .traits = TB_BEAMS_HONOUR | TB_SHARDS_HONOUR | TB_INDEPENDENT)                             \
+        .traits = TB_BEAMS_HONOUR | TB_INDEPENDENT)                                                \
   STAGE(TOP_N_SIGMA, top_n_sigma, top_n_sigma, .value = s->top_n_sigma)                            \
   STAGE(MIN_P, min_p, min_p, .value = tb_log(s->min_p), .min_keep = (uint32_t)s->min_keep,         \
-        .traits = TB_SHARDS_HONOUR | TB_INDEPENDENT)                                               \
-  STAGE(TOP_K, top_k, top_k, .value = s->top_k, .traits = TB_SHARDS_HONOUR | TB_INDEPENDENT)       \
-  STAGE(TOP_P, top_p, top_p, .value = fmax(s->top_p, DBL_MIN), .min_keep = (uint32_t)s->min_keep,  \
-        .traits = TB_SHARDS_HONOUR)                                                                \
+        .traits = TB_INDEPENDENT)                                                                  \
+  STAGE(TOP_K, top_k, top_k, .value = s->top_k, .traits = TB_INDEPENDENT)                          \
+  STAGE(TOP_P, top_p, top_p, .value = fmax(s->top_p, DBL_MIN), .min_keep = (uint32_t)s->min_keep)  \
   STAGE(TYPICAL_P, typical_p, typical_p, .value = fmax(s->typical_p, DBL_MIN),                     \
         .min_keep = (uint32_t)s->min_keep, .traits = TB_DROPS_HEAD)                                \
   STAGE(EPSILON_CUTOFF, epsilon_cutoff, epsilon_cutoff, .value = tb_log(s->epsilon_cutoff))        \

@@ -1,4 +1,10 @@
-/* A trie as a sequence or a search walks it. */
+/* A trie holds a set of token sequences, each of which belongs to one or more items. Decoding under
+ * it starts at the root, and at each position allows only the tokens that lead to a child of the
+ * present node. So whatever is decoded is an item.
+ *
+ * A request sees the trie through a catalog, which hides the branches that its filter and its
+ * exclusions leave empty. Sequences and searches use only this file; the rest of the folder builds,
+ * stores and names tries and filters. */
 #ifndef TOMBOLA_CORE_TRIE_CATALOG_H
 #define TOMBOLA_CORE_TRIE_CATALOG_H
 

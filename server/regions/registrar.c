@@ -206,8 +206,8 @@ tombola_status tb_registrar_open(tb_service *service, tb_registrar **registrar,
                    "the server takes no regions: its --max-regions is 0");
   tb_registrar *self = tb_malloc(sizeof *self);
   if (!self) return TB_NO_MEMORY(error);
-  *self =
-      (tb_registrar){service, tb_region_table_create(service), .stop = TB_NO_FILE, .listener = TB_NO_FILE};
+  *self = (tb_registrar){service, tb_region_table_create(service), .stop = TB_NO_FILE,
+                         .listener = TB_NO_FILE};
   const tombola_status status = self->table ? start(self, reply, error) : TB_NO_MEMORY(error);
   if (status)
     tb_registrar_close(self);

@@ -114,7 +114,8 @@ static tombola_status use_device(tb_region_table *table, const tb_region_source 
 
 static tombola_status open_region(tb_region_table *table, const tb_region_source *source,
                                   region *opened, tombola_error *error) {
-  if (source->kind == TB_SHARED_MEMORY) return map_file(table, source->file, &opened->memory, error);
+  if (source->kind == TB_SHARED_MEMORY)
+    return map_file(table, source->file, &opened->memory, error);
   TB_TRY(use_device(table, source, error));
   if (source->kind == TB_DEVICE_EVENT)
     return tb_ipc_import_event(&table->device, &source->handle, &opened->event, error);

@@ -22,7 +22,8 @@ void tb_region_table_destroy(tb_region_table *table);
  * released. */
 void tb_region_table_watch(tb_region_table *table, int client);
 
-/* What a region is made from: a file, which is only borrowed, or a handle on the GPU with that UUID. */
+/* What a region is made from: a file, which is only borrowed, or a handle on the GPU with that
+ * UUID. */
 typedef enum tb_region_kind { TB_SHARED_MEMORY, TB_DEVICE_MEMORY, TB_DEVICE_EVENT } tb_region_kind;
 typedef struct tb_region_source {
   tb_region_kind kind;

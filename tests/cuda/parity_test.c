@@ -167,7 +167,8 @@ static void a_row_in_pieces_agrees(const tb_fixture *fixture) {
   const tb_envelope envelope = {.step = &step, .logits = &(tb_pieces){items, TB_COUNT(items)}};
   tb_engine *engine;
   tb_sequences none = {0};
-  tb_assert_ok(tb_engine_create(TOMBOLA_BACKEND_CUDA, 0, NULL, &engine, NULL));
+  tb_assert_ok(
+      tb_engine_open((tb_engine_options){.backend = TOMBOLA_BACKEND_CUDA}, NULL, &engine, NULL));
   tb_assert_ok(tb_engine_start(engine, &none, &envelope, NULL));
   assert_memory_equal(tb_engine_finish(engine).rows->scores, expected.scores,
                       VOCAB * sizeof(float));

@@ -25,7 +25,7 @@ static const struct {
 static const loop loops[] = {
     {"pass", {1.5, 1.1, 1.0}, {{"temperature", "0"}}, false},
     {"masked_pass", {2.8, 3.2, 3.2}, {{"temperature", "0"}}, true},
-    {"clocks", {2.5, 2.2, 2.1}, {{"temperature", "1"}}, false},
+    {"noise", {2.5, 2.2, 2.1}, {{"temperature", "1"}}, false},
     {"masses", {11, 11, 11}, {{"temperature", "0"}, {"logprobs", "0"}}, false},
 };
 

@@ -21,8 +21,10 @@ typedef struct bench {
 static int set_up(void **state) {
   bench *b = *state = calloc(1, sizeof *b);
   return tb_pool_create(1, &b->pool, NULL) ||
-         tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, b->pool, &b->engines[DIRECT], NULL) ||
-         tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, b->pool, &b->engines[WIRED], NULL);
+         tb_engine_open((tb_engine_options){.backend = TOMBOLA_BACKEND_AUTO}, b->pool,
+                        &b->engines[DIRECT], NULL) ||
+         tb_engine_open((tb_engine_options){.backend = TOMBOLA_BACKEND_AUTO}, b->pool,
+                        &b->engines[WIRED], NULL);
 }
 
 static int tear_down(void **state) {

@@ -120,7 +120,7 @@ class LongSteps(Case):
         server = self.serve("--threads=2", ALLOW_ENDLESS)
         step, timeout = endless_step(), 0.1
         # On a slow machine, a deadline can pass before the step has started.
-        while 'errors_total{scope="step",status="unavailable"}' not in server.metrics():
+        while not server.metrics()["stopped_steps_total"]:
             call = server.stub.Decode(iter([step]), timeout=timeout)
             self.assertIn(call.code(), (Code.DEADLINE_EXCEEDED, Code.CANCELLED))
             server.await_metric("streams", 0)

@@ -25,7 +25,9 @@ void tb_in_process_open(tb_in_process_call *call, tb_server *server) {
   static tb_pool *pool;
   *call = (tb_in_process_call){.workspace.service = tb_server_service(server), .side = TB_NO_FILE};
   if (!pool && tb_pool_create(1, &pool, NULL)) abort();
-  if (tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, pool, &call->workspace.engine, NULL)) abort();
+  if (tb_engine_open((tb_engine_options){.backend = TOMBOLA_BACKEND_AUTO}, pool,
+                     &call->workspace.engine, NULL))
+    abort();
 }
 
 void tb_in_process_close(tb_in_process_call *call) {

@@ -28,15 +28,16 @@ static double time_row(timer *self, tombola_row_kind kind, uint32_t first, size_
   const char *draft_rows = self->rows + self->target_rows * workload->row_bytes;
   const tombola_drafts drafts = {.tokens = {self->drafts, draft_count},
                                  .has_q = workload->settings.rule != TOMBOLA_RULE_MATCH};
-  const tombola_step step = {.size = sizeof step,
-                             .vocab_size = workload->vocab_size,
-                             .logits = tb_workload_logits(workload, self->rows, self->target_rows),
-                             .draft_logits = tb_workload_logits(workload, draft_rows, workload->drafts),
-                             .row_count = 1,
-                             .sequences = &(const uint64_t){0},
-                             .kinds = &kind,
-                             .logits_rows = &first,
-                             .drafts = &drafts};
+  const tombola_step step = {
+      .size = sizeof step,
+      .vocab_size = workload->vocab_size,
+      .logits = tb_workload_logits(workload, self->rows, self->target_rows),
+      .draft_logits = tb_workload_logits(workload, draft_rows, workload->drafts),
+      .row_count = 1,
+      .sequences = &(const uint64_t){0},
+      .kinds = &kind,
+      .logits_rows = &first,
+      .drafts = &drafts};
   const tombola_results results = {.size = sizeof results,
                                    .token_counts = &self->token_count,
                                    .token_stride = kind == TOMBOLA_VERIFY ? self->target_rows : 1,
@@ -61,8 +62,8 @@ static double time_draws(timer *self, uint32_t count) {
 static void time_round(void *context, uint32_t index, double times[2]) {
   timer *self = context;
   tb_bench_workload *workload = &self->workload;
-  self->rows = workload->logits +
-               (size_t)(index % (workload->rows / self->round_rows)) * self->round_rows * workload->row_bytes;
+  self->rows = workload->logits + (size_t)(index % (workload->rows / self->round_rows)) *
+                                      self->round_rows * workload->row_bytes;
   workload->settings.seed = index;
   apply(self, TOMBOLA_TRUNCATE);
   apply(self, TOMBOLA_UPDATE);
@@ -70,9 +71,10 @@ static void time_round(void *context, uint32_t index, double times[2]) {
     (void)time_row(self, TOMBOLA_DRAFT, i, i);
     self->drafts[i] = self->tokens[0];
   }
-  /* Under `match` both run the same races, and the second finds their branches learnt. So they take
-   * turns to go first, once an earlier pass has shown how far the round gets. */
-  const bool draws_first = index / (workload->rows / self->round_rows) % 2 && self->token_counts[index];
+  /* Under `match` both make the same draws, and the second finds their branches learnt. So they
+   * take turns to go first, once an earlier pass has shown how far the round gets. */
+  const bool draws_first =
+      index / (workload->rows / self->round_rows) % 2 && self->token_counts[index];
   if (draws_first) times[0] = time_draws(self, self->token_counts[index]);
   start_over(self);
   times[1] = time_row(self, TOMBOLA_VERIFY, 0, workload->drafts);

@@ -19,8 +19,8 @@ typedef struct tb_bench_workload {
   tombola_backend backend;
   uint32_t threads, batch;
   uint32_t drafts; /* in a round */
-  bool cold;      /* rows come from memory, not from the cache */
-  bool stateless; /* each step brings its settings and prompt along */
+  bool cold;       /* rows come from memory, not from the cache */
+  bool stateless;  /* each step brings its settings and prompt along */
 } tb_bench_workload;
 
 /* Exits on any error. */

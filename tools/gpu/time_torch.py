@@ -12,14 +12,14 @@ from peer_timing import TOP_K, TOP_P, make_logits, print_heading, print_times
 
 
 def sample(logits: torch.Tensor, top_k: int) -> torch.Tensor:
-    """Sorts, truncates, and races the probabilities, which needs no round trip to the host."""
+    """Sorts, truncates, and draws by Gumbel-max, which needs no round trip to the host."""
     ranked, ids = logits.float().sort(dim=-1, descending=True)
     if top_k:
         ranked[:, top_k:] = -torch.inf
     probabilities = ranked.softmax(dim=-1)
     probabilities.masked_fill_(probabilities.cumsum(dim=-1) - probabilities >= TOP_P, 0)
-    clocks = torch.empty_like(probabilities).exponential_()
-    return ids.gather(-1, probabilities.div_(clocks).argmax(dim=-1, keepdim=True))
+    noise = torch.empty_like(probabilities).exponential_()
+    return ids.gather(-1, probabilities.div_(noise).argmax(dim=-1, keepdim=True))
 
 
 def main() -> None:

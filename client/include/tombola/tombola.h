@@ -313,14 +313,14 @@ TOMBOLA_API tombola_status tombola_peek_lazily(tombola *handle, uint64_t sequenc
 
 /* ---- Shards -------------------------------------------------------------------------------- */
 
-/* Tensor-parallel ranks draw the token that the whole row would give, without gathering it:
+/* Tensor-parallel shards draw the token that the whole row would give, without gathering it:
  *
  *   tombola_digest digest;
  *   bool again = true;
  *   status = tombola_digest_slice(handle, &step, slice, &results, &digest, &error);
  *   while (!status && again) {
  *     all_gather(digest.data, digest.bytes, gathered);
- *     status = tombola_merge(handle, gathered, ranks, &again, &digest, &error);
+ *     status = tombola_merge(handle, gathered, shard_count, &again, &digest, &error);
  *   }
  *
  * Each shard has an embedded handle, and gives it the same changes, rows and masks, with seeds. */

@@ -203,7 +203,8 @@ static void draw_from_groups(gumbel_search *now, cut kept, workspace *work) {
  * than each token's own. Otherwise NULL, as when memory runs out. */
 static const uint32_t *all_group_words(const gumbel_search *now, uint32_t tokens, workspace *work) {
   if (!tokens) return NULL;
-  const uint32_t groups = round_up((uint32_t)now->row->ids[now->row->columns - 1] / GROUP + 1, GROUP);
+  const uint32_t groups =
+      round_up((uint32_t)now->row->ids[now->row->columns - 1] / GROUP + 1, GROUP);
   /* One counter gives four words. */
   uint32_t *words = tokens > groups / 2 ? TB_ARENA_NEW(work->arena, uint32_t, groups) : NULL;
   for (uint32_t first = 0; words && first < groups; first += GROUP) {
@@ -230,7 +231,8 @@ static void draw_from_list(gumbel_search *now, cut kept, workspace *work) {
     if (left < GROUP) memcpy(last_ids, row->ids + first, left * sizeof *last_ids);
     const int32_t *ids = left < GROUP ? last_ids : row->ids + first;
     uint32_t words[GROUP];
-    for (size_t j = 0; group_words && j < GROUP; j++) words[j] = group_words[(uint32_t)ids[j] / GROUP];
+    for (size_t j = 0; group_words && j < GROUP; j++)
+      words[j] = group_words[(uint32_t)ids[j] / GROUP];
     for (uint32_t part = 0; part < PARTS; part++) {
       candidate_vector tokens = {.logits = load_as(TOMBOLA_F32, logits, part)};
       const lanes_mask open = passes(tokens.logits, fence_at(&limits, first), part);

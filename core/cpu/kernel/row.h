@@ -1,4 +1,10 @@
-/* An open row. Its views, cuts and sums are made when an operation first needs them. */
+/* The CPU kernel reads a row of logits once, and keeps the maximum of each group of 64 (scan.h).
+ * Masks, biases and penalties then correct the few maxima that they change (shape.h). From there
+ * on, truncation (chain.h) and the draw (gumbel.h) use the maxima as bounds, and read again only
+ * the groups that can matter.
+ *
+ * This file holds what is known of one row while its operations (operations.h) run. Each view, cut
+ * and sum is made when an operation first needs it, so a plain draw pays for no logprobs. */
 #ifndef TOMBOLA_CORE_CPU_KERNEL_ROW_H
 #define TOMBOLA_CORE_CPU_KERNEL_ROW_H
 

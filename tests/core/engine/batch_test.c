@@ -118,7 +118,9 @@ static bool has_tokens_of(const tb_outcome *outcome, tb_case_batch batch) {
 static void *call_own_engine(void *argument) {
   caller *self = argument;
   tb_engine *engine;
-  if (tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, self->pool, &engine, NULL)) return NULL;
+  if (tb_engine_open((tb_engine_options){.backend = TOMBOLA_BACKEND_AUTO}, self->pool, &engine,
+                     NULL))
+    return NULL;
   tb_test_arena arena = {0};
   tb_sequences sequences = {0};
   const tombola_step step = tb_step_of(self->batch.cases, self->batch.count, &arena);

@@ -12,7 +12,8 @@ static void a_cancelled_step_changes_nothing_and_the_engine_goes_on(const tb_fix
   tb_pool *pool;
   tb_engine *engine;
   tb_assert_ok(tb_pool_create(1, &pool, NULL));
-  tb_assert_ok(tb_engine_create(TOMBOLA_BACKEND_AUTO, 0, pool, &engine, NULL));
+  tb_assert_ok(
+      tb_engine_open((tb_engine_options){.backend = TOMBOLA_BACKEND_AUTO}, pool, &engine, NULL));
   const tombola_change adds[] = {{TOMBOLA_ADD, .sequence = 1}, {TOMBOLA_ADD, .sequence = 2}};
   tombola_step step = {sizeof step,
                        .changes = adds,

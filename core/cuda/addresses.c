@@ -1,4 +1,4 @@
-#include "core/cuda/reach.h"
+#include "core/cuda/addresses.h"
 
 #include "core/base/dtype.h"
 #include "core/base/error.h"
@@ -93,8 +93,8 @@ static tombola_status check_inputs(const tb_device *device, const tombola_step *
                        error);
 }
 
-tombola_status tb_cuda_check_reach(const tb_device *device, const tb_batch *batch,
-                                   tombola_error *error) {
+tombola_status tb_cuda_check_addresses(const tb_device *device, const tb_batch *batch,
+                                       tombola_error *error) {
   TB_TRY(check_inputs(device, batch->step, error));
   extent list[RESULTS];
   list_results(batch, list);
@@ -102,7 +102,7 @@ tombola_status tb_cuda_check_reach(const tb_device *device, const tb_batch *batc
   return TOMBOLA_OK;
 }
 
-tb_device_results tb_cuda_reachable_results(const tb_device *device, const tb_batch *batch) {
+tb_device_results tb_cuda_usable_results(const tb_device *device, const tb_batch *batch) {
   extent list[RESULTS];
   list_results(batch, list);
   tb_device_results good = batch->device;
