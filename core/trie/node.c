@@ -152,8 +152,8 @@ void tb_node_prefetch_next(const tombola_trie *trie, uint64_t node, int32_t toke
   if (!edges.count) return;
   const uint64_t guess =
       edges.first + tb_guess_place(trie->labels + edges.first, edges.count, token);
-  tb_packed_prefetch(&trie->targets, guess - TB_GUESS_REACH / 2);
-  tb_packed_prefetch(&trie->targets, guess + TB_GUESS_REACH / 2);
+  tb_packed_prefetch(&trie->targets, guess - TB_GUESS_MARGIN / 2);
+  tb_packed_prefetch(&trie->targets, guess + TB_GUESS_MARGIN / 2);
 }
 
 bool tb_node_exists(const tombola_trie *trie, uint64_t node) {

@@ -174,7 +174,7 @@ class Logs(Case):
         until(lambda: server.log().count("a call ended") == 2)
         events = [json.loads(line) for line in server.log().splitlines()]
         self.assertEqual(
-            [event["level"] for event in events], ["info", "warning", "debug", "debug"]
+            [event["level"] for event in events], ["info", "warning", "debug", "info", "debug"]
         )
         self.assertIn('/a"b\\/é', events[1]["cause"])
         self.assertNotIn("7777", re.sub(r'"peer":"[^"]*"', "", server.log()))

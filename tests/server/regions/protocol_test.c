@@ -156,13 +156,17 @@ static void only_a_file_that_cannot_shrink_is_taken(void **state) {
 }
 
 static void a_stream_has_at_most_512_regions(void **state) {
+  tb_daemon *server = *state;
   tb_raw_client client;
-  tb_raw_open(&client, ((tb_daemon *)*state)->addresses[TB_UNIX]);
+  tb_raw_open(&client, server->addresses[TB_UNIX]);
   const int file = new_file(FILE_BYTES, F_SEAL_SHRINK);
   for (int i = 0; i < 512; i++) tb_assert_ok(tb_raw_add_file(&client, file));
   tb_assert_refused(tb_raw_add_file(&client, file), TOMBOLA_LIMIT_EXCEEDED, &client.error, "512");
   close(file);
   tb_raw_close(&client);
+  assert_int_equal(tb_daemon_stop(server, SIGTERM), 0);
+  server->pid = 0;
+  tb_assert_contains(server->text, "refused a region");
 }
 
 static void start_long_step(tb_raw_client *client, const char *address) {
