@@ -16,7 +16,7 @@ typedef struct tb_round_masks {
   int32_t *data; /* a mask for each position of a round; NULL if there is no constraint */
   uint32_t words;
   uint32_t ahead; /* how many drafts the constraint has advanced over, past the tokens emitted */
-  bool is_closed; /* no rule reaches the position after the round's last draft */
+  bool is_closed; /* no token is emitted after the round's last draft */
 } tb_round_masks;
 
 /* Takes a speculation whose defaults are filled in. */
@@ -36,7 +36,8 @@ tombola_masks tb_round_masks_at(const tb_round_masks *self, uint32_t first, uint
 /* Rolls back the drafts past the first `kept`. */
 bool tb_round_masks_keep(tb_round_masks *self, uint32_t kept, tb_loop_end *end);
 
-/* Follows a token that is emitted, unless it was followed as a draft. */
-bool tb_round_masks_emit(tb_round_masks *self, int32_t token, tb_loop_end *end);
+/* Follows the token that is emitted at a position of the round, unless it was followed as a draft.
+ * It fails for one that the settings have forced against the mask. */
+bool tb_round_masks_emit(tb_round_masks *self, uint32_t position, int32_t token, tb_loop_end *end);
 
 #endif

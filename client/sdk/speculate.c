@@ -227,7 +227,7 @@ static bool emit(loop *self, uint32_t slot) {
     emitted.top_tokens = results->top_tokens + (size_t)slot * results->top_stride;
     emitted.top_logprobs = results->top_logprobs + (size_t)slot * results->top_stride;
   }
-  if (!tb_round_masks_emit(&self->plan.masks, emitted.token, &self->end)) return false;
+  if (!tb_round_masks_emit(&self->plan.masks, slot, emitted.token, &self->end)) return false;
   if (slot + 1 == *results->token_counts) {
     self->report->finish = emitted.finish = *results->finishes;
     if (results->endings->count) emitted.items = results->endings->items->items;

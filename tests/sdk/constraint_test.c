@@ -119,6 +119,64 @@ static void under_match_the_text_is_that_of_masked_plain_decoding(const tb_fixtu
   assert_true(accepted > 100 && matcher.rolled_back > 100);
 }
 
+static tombola_status allow_all_but_0(void *context, int32_t *mask, uint32_t words,
+                                      tombola_error *error) {
+  (void)context, (void)words, (void)error;
+  *mask = 14;
+  return TOMBOLA_OK;
+}
+
+static tombola_status advance_unless_0(void *context, int32_t token, tombola_error *error) {
+  (void)error;
+  assert_int_not_equal(token, 0);
+  tb_text *text = &((grammar *)context)->text;
+  text->ids[text->count++] = token;
+  return TOMBOLA_OK;
+}
+
+static tombola_status flat_logits(void *context, const tombola_forward *call,
+                                  tombola_error *error) {
+  (void)context, (void)error;
+  memset(call->logits, 0, sizeof(float) * VOCAB * call->rows);
+  return TOMBOLA_OK;
+}
+
+/* Gives the loop's status and text, for a constraint that always forbids token 0. */
+static tombola_status run_without_0(const tb_fixture *fixture, const tombola_settings *settings,
+                                    tb_text *text, tombola_error *error) {
+  grammar matcher = {0};
+  tombola_speculation speculation = tb_toy_speculation(settings, &target, &target, text);
+  speculation.target.forward = speculation.drafter.forward = flat_logits;
+  speculation.constraint =
+      (tombola_constraint){allow_all_but_0, advance_unless_0, roll_back, &matcher};
+  return tombola_speculate(fixture->handle, &speculation, NULL, error);
+}
+
+static void an_ignored_stop_token_closes_no_round(const tb_fixture *fixture) {
+  for (int rule = 0; rule < 3; rule++) {
+    tombola_settings settings = settings_for((tombola_rule)rule, 30);
+    settings.ignore_stop_tokens = true;
+    settings.forced_tokens = settings.stop_tokens;
+    tb_text text;
+    tb_assert_ok(run_without_0(fixture, &settings, &text, NULL));
+    assert_true(text.count == 30 && text.ids[0] == STOP);
+  }
+}
+
+static void a_forced_token_that_the_constraint_forbids_is_named(const tb_fixture *fixture) {
+  static const int32_t forced[] = {1, 0};
+  /* With two tokens at most, the second is no draft. */
+  for (int turn = 0; turn < 6; turn++) {
+    tombola_settings settings = settings_for((tombola_rule)(turn / 2), turn % 2 ? 2 : 30);
+    settings.forced_tokens = (tombola_tokens){forced, 2};
+    tb_text text;
+    tombola_error error;
+    tb_assert_status(run_without_0(fixture, &settings, &text, &error), TOMBOLA_INVALID_ARGUMENT);
+    tb_assert_contains(error.message, "forces token 0, which the constraint forbids");
+    assert_int_equal(text.count, 1);
+  }
+}
+
 static double chance_of_next(tombola_tokens output, int32_t token) {
   if (output.count && output.ids[output.count - 1] == STOP) return token < 0;
   if (token < 0) return 0;
@@ -212,6 +270,8 @@ static void a_failing_or_partial_constraint_is_named(const tb_fixture *fixture) 
 int main(void) {
   static const tb_test tests[] = {
       TB_TEST(under_match_the_text_is_that_of_masked_plain_decoding),
+      TB_TEST(an_ignored_stop_token_closes_no_round),
+      TB_TEST(a_forced_token_that_the_constraint_forbids_is_named),
       TB_TEST(every_rule_keeps_the_masked_targets_distribution),
       TB_TEST(a_stopped_loop_leaves_the_constraint_after_its_tokens),
       TB_TEST(a_failing_or_partial_constraint_is_named),

@@ -50,7 +50,8 @@ typedef struct tombola_model {
  * ends after exactly the tokens that on_token was given.
  *
  * It is advanced only over tokens that its mask allowed, and never asked for a mask after one of
- * the settings' stop_tokens, which should include the grammar's end token. */
+ * the settings' stop_tokens has ended the text; those should include the grammar's end token. If
+ * the settings force a token that it forbids, the loop fails with INVALID_ARGUMENT. */
 typedef struct tombola_constraint {
   /* Sets the bits of the tokens that may come next, in `words` zeroed words of host memory. Token t
    * is bit t % 32 of word t / 32. */

@@ -56,6 +56,7 @@ tb_text tb_plain_text(tombola *handle, const tombola_settings *settings, const t
     test_case.output = tb_tokens_of(&text);
     tb_toy_logits(target, test_case.output, logits);
     answer = tb_run_case(handle, &test_case, arena);
+    if (answer.status == TOMBOLA_NOTHING_LEFT) return (tb_text){0};
     tb_assert_ok(answer.status);
   }
   return text;

@@ -38,7 +38,8 @@ static inline tombola_tokens tb_tokens_of(const tb_text *text) {
 tombola_speculation tb_toy_speculation(const tombola_settings *settings, tb_toy_model *target,
                                        tb_toy_model *drafter, tb_text *text);
 
-/* Decodes to the end without drafts, from no prompt. */
+/* Decodes to the end without drafts, from no prompt. The text is empty if a row has nothing left.
+ */
 tb_text tb_plain_text(tombola *handle, const tombola_settings *settings, const tb_toy_model *target,
                       tb_test_arena *arena);
 

@@ -167,7 +167,6 @@ static void under_match_a_budget_gives_the_text_of_plain_decoding(const tb_fixtu
   for (settings.seed = 0; settings.seed < 200; settings.seed++) {
     settings.draft_unconstrained = settings.seed % 2;
     const tb_text text = speculated(fixture, &settings, NULL, 1 + settings.seed % 5);
-    if (!text.count) continue;
     const tb_text plain = tb_plain_text(fixture->handle, &settings, &target, fixture->arena);
     tb_assert_same_text(&text, &plain);
     for (size_t i = 0; i < text.count; i++)
