@@ -7,7 +7,6 @@
 #include "core/base/error.h"
 #include "core/base/id_map.h"
 #include "core/engine/emission.h"
-#include "core/sequence/beam_ngrams.h"
 #include "core/sequence/overlay.h"
 #include "core/settings/check.h"
 
@@ -15,9 +14,6 @@ typedef struct continuation {
   tombola_tokens tokens;
   tb_plan *plans;
   tb_emission *emissions;
-  /* Under no_repeat_ngram, the tokens are kept as those of a lone beam are. */
-  tb_beam_ngrams ngrams;
-  tb_link *trail;
 } continuation;
 
 /* The entries of overlays and forbidden lists that the plans of one step's continuations hold. */
@@ -55,28 +51,12 @@ static bool is_long_enough(const tb_branch *branch) {
   return depth >= 16 && depth * depth >= 2 * branch->sequence->token_counts.overlay.count;
 }
 
-/* Spares each position a pass over the history for its n-grams. A window bounds that pass anyway.
- */
-static bool index_ngrams(continuation *self, tb_sequence *walker, tb_arena *arena) {
-  const tombola_settings *settings = &walker->config.settings;
-  const uint32_t size = (uint32_t)settings->no_repeat_ngram, count = (uint32_t)self->tokens.count;
-  if (size < 2 || settings->no_repeat_ngram_window >= 0) return true;
-  self->trail = TB_ARENA_NEW(arena, tb_link, count);
-  if (!self->trail) return false;
-  for (uint32_t i = 0; i < count; i++)
-    self->trail[i] = (tb_link){i ? i - 1 : TB_ABSENT, self->tokens.ids[i]};
-  const tombola_tokens history = {walker->history.tokens, walker->history.length};
-  return tb_beam_ngrams_reserve(&self->ngrams, 1, size, history, count) &&
-         (count < TB_NGRAM_INDEX_COST || tb_ngram_index_build(&walker->ngrams, history, size));
-}
-
 /* Plans the positions from *next on, and moves that past them. */
 static tombola_status plan_stretch(const tb_row *row, continuation *self, tb_sequence *snapshot,
                                    uint32_t *next, tombola_error *error) {
   tb_row from_snapshot = *row;
   from_snapshot.sequence = snapshot;
   tb_branch branch = tb_branch_of(snapshot);
-  branch.ngrams = self->ngrams.tables;
   while (*next < self->tokens.count && !is_long_enough(&branch)) {
     const int32_t token = self->tokens.ids[*next];
     tb_plan *plan = &self->plans[*next];
@@ -89,7 +69,6 @@ static tombola_status plan_stretch(const tb_row *row, continuation *self, tb_seq
     /* Nothing is left here, as when the tokens have left the trie, so the job goes no further. */
     if (plan->row.params == &tb_neutral_params) self->tokens.count = *next;
     if (!tb_branch_extend(&branch, token, row->planner->arena)) return TB_NO_MEMORY(error);
-    if (branch.ngrams) tb_ngram_table_update(self->ngrams.tables, self->trail, *next - 1, *next);
   }
   return TOMBOLA_OK;
 }
@@ -98,7 +77,6 @@ static tombola_status plan_positions(const tb_row *row, continuation *self, tb_s
                                      tombola_error *error) {
   TB_TRY(tb_sequence_copy(walker, row->sequence, row->sample_index, error));
   TB_TRY(tb_sequence_reserve(walker, (uint32_t)self->tokens.count, error));
-  if (!index_ngrams(self, walker, row->planner->arena)) return TB_NO_MEMORY(error);
   for (uint32_t walked = 0, next = 0; next < self->tokens.count;) {
     TB_TRY(TB_CHECK_CANCELLED(row->planner->envelope.cancellation, error));
     while (walked < next) tb_sequence_push(walker, self->tokens.ids[walked++]);
@@ -145,7 +123,6 @@ static tombola_status plan_continuation(tb_row *row, tombola_error *error) {
   tb_sequence walker = {0};
   const tombola_status status = plan_positions(row, self, &walker, error);
   tb_sequence_free(&walker);
-  tb_beam_ngrams_free(&self->ngrams);
   return status ? status : make_job(row, self, error);
 }
 

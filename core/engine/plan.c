@@ -204,12 +204,12 @@ static tombola_status constrain(const tb_row *row, const tb_branch *branch, uint
   if (step->sequences) plan->log = &sequence->token_counts.log;
   const tb_history history = tb_branch_history(branch);
   tb_token_list forbidden = {.arena = arena, .id_limit = plan->vocab_size};
-  if (tb_has_adjustments(&sequence->config) &&
-      !(tb_sequence_index_repeats(row->sequence) &&
-        tb_adjust_branch(branch, &forbidden, &plan->delta)))
+  const bool adjusts = tb_has_adjustments(&sequence->config);
+  if ((adjusts || tb_indexes_ngrams(sequence)) && !tb_sequence_index_repeats(row->sequence))
     return TB_NO_MEMORY(error);
-  if (!tb_list_forbidden(&sequence->config, &history, &sequence->ngrams, branch->ngrams,
-                         &forbidden) ||
+  const tb_ngram_sources ngrams = {&sequence->ngram_repeats, &sequence->ngrams, branch->ngrams};
+  if ((adjusts && !tb_adjust_branch(branch, &forbidden, &plan->delta)) ||
+      !tb_list_forbidden(&sequence->config, &history, ngrams, &forbidden) ||
       (is_under_trie(branch) && !follow_trie(branch, arena, plan)))
     return TB_NO_MEMORY(error);
   plan->forbidden = (tombola_tokens){forbidden.ids, forbidden.count};

@@ -115,7 +115,8 @@ static tombola_status plan_row(tb_account *account, const tb_step_layout *layout
   outcome->position =
       tb_sequence_position(sequence) + (sequence->search ? sequence->search->depth : 0);
   outcome->finish = sequence->finish;
-  if (sequence->finish) return TOMBOLA_FINISHED;
+  /* Stops end nothing in a continuation, so a text can be scored in parts wherever it is cut. */
+  if (sequence->finish && row->kind != TOMBOLA_SCORE_CONTINUATION) return TOMBOLA_FINISHED;
   TB_TRY(TB_CHECK_CANCELLED(row->planner->envelope.cancellation, error));
 
   const int64_t expected = step->positions ? step->positions[row->index] : -1;

@@ -39,8 +39,9 @@ static bool list_terms(const tb_branch *branch, tb_token_list *forbidden, terms 
   const tb_history history = tb_branch_history(branch);
   const tombola_tokens all = {history.tokens, history.length};
   tb_pairs repeats = {0}, phrases = {0};
-  if (tb_dry_is_on(&config->dry) && !tb_dry_find(&config->dry, &history, &branch->sequence->repeats,
-                                                 forbidden->id_limit, forbidden->arena, &repeats))
+  if (tb_dry_is_on(&config->dry) &&
+      !tb_dry_find(&config->dry, &history, &branch->sequence->dry_repeats, forbidden->id_limit,
+                   forbidden->arena, &repeats))
     return false;
   const tb_pairs singles = tb_pairs_with(config->sequence_bias, TB_NO_LEAD);
   if (all.count) phrases = tb_pairs_with(config->sequence_bias, (uint32_t)all.ids[all.count - 1]);

@@ -69,16 +69,12 @@ static const int32_t *lead_at(const tb_ngram_table *table, uint32_t end) {
   return end + 1 >= table->size ? table->tokens + (end + 1 - table->size) : NULL;
 }
 
-/* The token is already in place. A scored continuation may repeat an n-gram many times over, so
- * only the first occurrence is linked. */
+/* The token is already in place. */
 static void push(tb_ngram_table *table) {
   const uint32_t end = table->start + table->depth++;
   const int32_t *lead = lead_at(table, end);
   if (!lead) return;
   uint32_t *latest = latest_with(table, lead);
-  for (uint32_t other = *latest; other != TB_ABSENT; other = table->earlier[other])
-    if (!memcmp(table->tokens + (other + 1 - table->size), lead, table->size * sizeof *lead))
-      return;
   table->earlier[end] = *latest;
   *latest = end;
 }
@@ -86,9 +82,7 @@ static void push(tb_ngram_table *table) {
 static void pop(tb_ngram_table *table) {
   const uint32_t end = table->start + --table->depth;
   const int32_t *lead = lead_at(table, end);
-  if (!lead) return;
-  uint32_t *latest = latest_with(table, lead);
-  if (*latest == end) *latest = table->earlier[end];
+  if (lead) *latest_with(table, lead) = table->earlier[end];
 }
 
 void tb_ngram_table_update(tb_ngram_table *table, const tb_link *trail, uint32_t link,

@@ -56,24 +56,36 @@ static bool list_bad_words(const tb_config *config, tombola_tokens history, tb_t
   return true;
 }
 
+tb_repeat_limits tb_ngram_limits(const tombola_settings *settings) {
+  const uint32_t lead = (uint32_t)settings->no_repeat_ngram - 1;
+  return (tb_repeat_limits){(uint32_t)settings->no_repeat_ngram_window, lead, lead};
+}
+
+static bool list_followers(const tb_history *history, const tb_repeat_index *index,
+                           tb_token_list *list) {
+  tb_pairs followers;
+  if (!tb_find_repeats(history, index->limits, index, list->id_limit, list->arena, &followers))
+    return false;
+  for (size_t i = 0; i < followers.count; i++)
+    if (!tb_token_list_add(list, &(int32_t){(int32_t)followers.items[i].key}, 1)) return false;
+  return true;
+}
+
 static bool list_ngrams(const tombola_settings *settings, const tb_history *history,
-                        const tb_ngram_index *ngrams, const tb_ngram_table *beam,
-                        tb_token_list *list) {
-  const size_t size = (size_t)settings->no_repeat_ngram, others = list->count;
-  /* Only a search has an index or a beam, and it has no window. */
+                        tb_ngram_sources sources, tb_token_list *list) {
+  if (sources.repeats->heads) return list_followers(history, sources.repeats, list);
+  const size_t size = (size_t)settings->no_repeat_ngram;
+  const tb_ngram_table *beam = sources.beam;
+  /* Only a search has an index of its prompt or a beam, and it has no window. */
   const tombola_tokens seen = tb_last_tokens(history, (uint32_t)settings->no_repeat_ngram_window);
   if (seen.count < size) return true;
   const tombola_tokens lead = {seen.ids + seen.count - (size - 1), size - 1};
   const tombola_tokens before_beam = {seen.ids, seen.count - (beam ? beam->depth : 0)};
-  if (!tb_list_repeats(before_beam, lead, ngrams, list) ||
-      (beam && !tb_ngram_table_list(beam, lead.ids, list)))
-    return false;
-  tb_token_list_remove(list, others, settings->penalty_exempt);
-  return true;
+  return tb_list_repeats(before_beam, lead, sources.prompt, list) &&
+         (!beam || tb_ngram_table_list(beam, lead.ids, list));
 }
 
-bool tb_list_forbidden(const tb_config *config, const tb_history *history,
-                       const tb_ngram_index *ngrams, const tb_ngram_table *beam,
+bool tb_list_forbidden(const tb_config *config, const tb_history *history, tb_ngram_sources sources,
                        tb_token_list *forbidden) {
   const tombola_settings *settings = &config->settings;
   if (config->bad_words.count) {
@@ -81,5 +93,9 @@ bool tb_list_forbidden(const tb_config *config, const tb_history *history,
     const tombola_tokens seen = settings->bad_words_in_prompt ? all : tb_output_of(history);
     if (!list_bad_words(config, seen, forbidden)) return false;
   }
-  return !settings->no_repeat_ngram || list_ngrams(settings, history, ngrams, beam, forbidden);
+  if (!settings->no_repeat_ngram) return true;
+  const size_t others = forbidden->count;
+  if (!list_ngrams(settings, history, sources, forbidden)) return false;
+  tb_token_list_remove(forbidden, others, settings->penalty_exempt);
+  return true;
 }

@@ -52,7 +52,8 @@ tombola_status tb_account_allows_growth(const tb_account *account, const tb_sequ
 size_t tb_sequence_bytes(const tb_sequence *sequence) {
   return sizeof *sequence + sequence->history.capacity * sizeof(int32_t) +
          sequence->config.lists.capacity + tb_token_counts_bytes(&sequence->token_counts) +
-         (tb_dry_is_on(&sequence->config.dry) ? tb_repeat_index_bytes(&sequence->history) : 0) +
+         ((size_t)tb_dry_is_on(&sequence->config.dry) + tb_indexes_ngrams(sequence)) *
+             tb_repeat_index_bytes(&sequence->history) +
          (sequence->catalog ? tb_catalog_bytes(sequence->catalog) : 0) +
          (sequence->search ? tb_search_bytes(sequence) : 0);
 }

@@ -1,4 +1,4 @@
-/* Finds the repeats that a next token could extend, for DRY.
+/* Finds the repeats that a next token could extend, for DRY and for no_repeat_ngram.
  *
  * A *repeat* is a run of tokens that ends the history and also occurs earlier in it; the two may
  * overlap. The token after the earlier one is its *follower*.

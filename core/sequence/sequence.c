@@ -153,7 +153,8 @@ tombola_status tb_sequence_copy(tb_sequence *sequence, const tb_sequence *source
 
 void tb_sequence_free(tb_sequence *sequence) {
   tb_ngram_index_free(&sequence->ngrams);
-  tb_repeat_index_free(&sequence->repeats);
+  tb_repeat_index_free(&sequence->dry_repeats);
+  tb_repeat_index_free(&sequence->ngram_repeats);
   tb_config_free(&sequence->config);
   tb_token_counts_free(&sequence->token_counts);
   tb_free(sequence->history.tokens);
@@ -181,7 +182,8 @@ tombola_status tb_sequence_update(tb_sequence *sequence, const tombola_settings 
   sequence->config = config;
   sequence->thinking = thinking;
   sequence->node = node;
-  if (!tb_dry_is_on(&config.dry)) tb_repeat_index_free(&sequence->repeats);
+  if (!tb_dry_is_on(&config.dry)) tb_repeat_index_free(&sequence->dry_repeats);
+  if (!tb_indexes_ngrams(sequence)) tb_repeat_index_free(&sequence->ngram_repeats);
   if (tb_has_seed(settings)) sequence->seed = settings->seed;
   settle_finish(sequence);
   return TOMBOLA_OK;
@@ -208,9 +210,14 @@ void tb_sequence_push(tb_sequence *sequence, int32_t token) {
 
 bool tb_sequence_index_repeats(tb_sequence *sequence) {
   /* A temporary sequence lasts one step, and reading its history costs less than indexing it. */
-  return !tb_dry_is_on(&sequence->config.dry) || sequence->is_temporary ||
-         tb_repeat_index_update(&sequence->repeats, sequence->config.dry.limits,
-                                &sequence->history);
+  if (sequence->is_temporary) return true;
+  const tb_config *config = &sequence->config;
+  const tb_history *history = &sequence->history;
+  return (!tb_dry_is_on(&config->dry) ||
+          tb_repeat_index_update(&sequence->dry_repeats, config->dry.limits, history)) &&
+         (!tb_indexes_ngrams(sequence) ||
+          tb_repeat_index_update(&sequence->ngram_repeats, tb_ngram_limits(&config->settings),
+                                 history));
 }
 
 /* Makes the history longer or shorter. Any new tokens are already in place. */
@@ -219,7 +226,8 @@ static tombola_status set_length(tb_sequence *sequence, uint32_t length, tb_thin
   if (!tb_token_counts_resize(&sequence->token_counts, &sequence->config, &sequence->history,
                               length, scratch))
     return TB_NO_MEMORY(error);
-  tb_repeat_index_truncate(&sequence->repeats, &sequence->history, length);
+  tb_repeat_index_truncate(&sequence->dry_repeats, &sequence->history, length);
+  tb_repeat_index_truncate(&sequence->ngram_repeats, &sequence->history, length);
   sequence->history.length = length;
   sequence->thinking = thinking;
   sequence->node = node;

@@ -26,7 +26,8 @@ typedef struct tb_sequence {
   /* The root while it is thinking; TOMBOLA_NO_NODE within a thinking_start that the trie lacks. */
   tb_node node;
   tb_thinking thinking;
-  tb_repeat_index repeats;  /* for DRY; it catches up when a row is planned */
+  /* For DRY, and for no_repeat_ngram. They catch up when a row is planned. */
+  tb_repeat_index dry_repeats, ngram_repeats;
   struct tb_search *search; /* NULL unless it has a beam_width; its set creates and frees it */
   uint32_t beam_id_limit;   /* above every token that a beam of the search has had */
   tb_ngram_index ngrams;    /* empty except in a search, whose history never changes */
@@ -34,6 +35,11 @@ typedef struct tb_sequence {
   bool moving;              /* between plan and commit: a row of this step will append to it */
   bool is_temporary; /* a stateless row's: no token is ever pushed, so its counts never grow */
 } tb_sequence;
+
+/* Whether it keeps `ngram_repeats`. A search's beams share `ngrams` instead. */
+static inline bool tb_indexes_ngrams(const tb_sequence *sequence) {
+  return sequence->config.settings.no_repeat_ngram >= 2 && !sequence->config.settings.beam_width;
+}
 
 /* The calls that take `scratch` may reset it, and keep nothing in it. */
 

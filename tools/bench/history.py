@@ -40,6 +40,7 @@ def cases(count: int) -> list[tuple[str, NDArray[np.int64], list[str]]]:
     return [
         ("DRY", text, DRY),
         ("DRY, a window of 2,048", text, [*DRY, "dry_window=2048"]),
+        ("No repeated 3-gram", text, ["no_repeat_ngram=3"]),
         ("A thinking budget", text, BUDGET),
         ("Loops of up to 64 tokens", text, [*BUDGET, "loop_period=64", "loop_count=8"]),
         ("Loops of up to 1,024 tokens", text, [*BUDGET, "loop_period=1024", "loop_count=8"]),

@@ -223,8 +223,7 @@ static void a_continuation_reports_what_each_draw_would(const tb_fixture *fixtur
     /* The second time shows that the first has not moved the sequence. */
     for (int time = 0; time <= is_stateful; time++)
       (void)tombola_run(fixture->handle, &step, results, NULL);
-    if (results->statuses[0] != TOMBOLA_FINISHED)
-      succeeded += check_continuation(&given, results, fixture->arena);
+    succeeded += check_continuation(&given, results, fixture->arena);
     tb_test_arena_free(fixture->arena);
   }
   assert_true(succeeded > case_count() / 2);

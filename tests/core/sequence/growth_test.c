@@ -67,7 +67,7 @@ static void only_phrases_with_the_right_token_are_read(const tb_fixture *fixture
   tb_arena arena = {0};
   tb_token_list forbidden = {.arena = &arena, .id_limit = VOCAB + 1};
   const tb_history history = {(int32_t[]){500}, .length = 1};
-  assert_true(tb_list_forbidden(&config, &history, &(tb_ngram_index){0}, NULL, &forbidden));
+  assert_true(tb_list_forbidden(&config, &history, (tb_ngram_sources){0}, &forbidden));
   assert_int_equal(forbidden.count, 1);
   assert_int_equal(forbidden.ids[0], 499);
   const tb_history ended = {(int32_t[]){500, 499}, .length = 2};
