@@ -1,8 +1,11 @@
 """Engines that are set up otherwise, on the CPU runner."""
 
 import pytest
+import torch
 
 from test_engine import SEEDED
+from tiny_model import VOCAB_SIZE
+from tombola import Status
 from tombolad import Tombolad
 
 
@@ -43,3 +46,6 @@ def test_a_lost_server_ends_its_requests_and_the_engine_goes_on(
         assert engine.generate(("A", SEEDED))[0].finish_reason == "error"
         server.start()
         assert engine.tokens(("A", SEEDED)) == [expected]
+        # The second request's sequence was dropped while there was no server.
+        left = engine.plugin.handle.step(torch.zeros(1, VOCAB_SIZE), [2], check=False)
+        assert left.statuses[0] == Status.UNKNOWN_SEQUENCE

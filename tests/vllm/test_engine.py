@@ -51,6 +51,12 @@ def test_the_sampling_mask_is_vllms(engine):
         assert all(token in kept for token, kept in kept_sets)
 
 
+def test_a_batch_that_is_all_left_to_vllm_has_its_sampling_mask(engine):
+    with engine.logprobs_mode("processed_logprobs", return_sampling_mask=True):
+        (traced,) = engine.generate(("A", {"trace_decode_token_ids": [5, 7], "top_k": 3}))
+    assert list(traced.token_ids) == [5, 7] and len(traced.sampling_mask.token_ids) == 2
+
+
 @pytest.mark.parametrize("mode", MODES[:2])
 def test_a_trace_and_a_thinking_budget_force_what_vllm_does(engine, mode):
     trace = {"trace_decode_token_ids": [5, END, 7, 9], "logprobs": 3}

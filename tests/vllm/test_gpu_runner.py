@@ -1,5 +1,7 @@
 """What only the GPU runner has: speculation, custom logits processors, and tensors on a device."""
 
+from unittest import mock
+
 import pytest
 import torch
 from vllm.v1.worker.gpu.sample.logits_processor.interface import LogitsProcessor
@@ -7,6 +9,7 @@ from vllm.v1.worker.gpu.warmup import warmup_kernels
 
 from oracle import compare, random_request
 from test_engine import MODES, SEEDED, ids
+from tombola import Settings
 
 NGRAMS = {
     "method": "ngram_gpu",
@@ -133,4 +136,8 @@ def test_a_drafter_that_samples_from_the_target_itself_is_always_accepted(start,
     with start(speculative_config=speculation) as engine:
         fields = {"max_tokens": 10, "ignore_eos": True}
         seen, _ = compare(engine, [("A", fields | {"temperature": t}) for t in (0, 0.7, 1.5)])
-    assert seen["accepted"] >= 18 and not seen["rejected"], seen
+        assert seen["accepted"] >= 18 and not seen["rejected"], seen
+        # The drafter knows nothing of a bias.
+        with mock.patch("tombola_vllm.params.Settings", wraps=Settings) as made:
+            seen, _ = compare(engine, [("A", fields | {"logit_bias": {5: 8}, "seed": 1})])
+    assert seen["rejected"] and made.call_args.kwargs["rule"] == "token", seen

@@ -109,6 +109,10 @@ def main() -> None:
             *(f"{1e3 * batch / step:.0f}", f"{1e3 * batch / our_step:.0f}"),
             f"{step / our_step:.2f} x",
         )
+    print(
+        "\nThis vLLM is built without oneDNN and triton-cpu. So its sampler draws with a scalar"
+        "\nkernel, and its model may be slower than in the official build."
+    )
 
 
 if __name__ == "__main__":

@@ -123,7 +123,8 @@ class RunnerSampler:
         try:
             if reason:
                 params.refuse_extras(sampling, reason)
-                self._slots[slot] = (_IDLE, min(logprobs, 0), min(logprobs, 0), True, False)
+                top = params.top_count(sampling, config)
+                self._slots[slot] = (_IDLE, min(logprobs, 0), min(top, 0), True, False)
                 return
             rule = self._rule_for(sampling, slot)
             seed = params.seed_for(sampling, request.prefill_token_ids[: request.prompt_len])
@@ -148,15 +149,15 @@ class RunnerSampler:
     def _rule_for(self, sampling: Any, slot: int) -> dict[str, Any]:
         """`match` is exact for any drafter, and the best there is for one that is greedy.
 
-        A drafter that samples does so at a temperature and with nothing else applied.
+        A drafter that samples does so at a temperature and with nothing else applied. Its noise
+        depends on the position alone, so the drafts after a rejection share theirs with the next
+        round's. `token` never looks at those drafts. `block` does, and so would be biased.
         """
         if self._draft_logits() is None or params.extra_settings(sampling):
             return {}
         temperature = self._runner.sampler.sampling_states.draft_temperature.np[slot]
-        method = self._config.speculative_config.rejection_sample_method
         q = {"draft_unconstrained": True, "draft_min_p": 0, "draft_top_k": 0, "draft_top_p": 1}
-        rule = {"rule": "block" if method == "block" else "token", "draft_temperature": temperature}
-        return rule | q if temperature else {}
+        return {"rule": "token", "draft_temperature": temperature, **q} if temperature else {}
 
     def sample(self, hidden_states: torch.Tensor, batch: Any, grammar: Any) -> tuple[Any, Any, Any]:
         runner = self._runner
@@ -240,9 +241,9 @@ class RunnerSampler:
 
     def _run(self, logits: torch.Tensor, rows: _Rows, parts: Any) -> outputs.Drawn:
         changed: tuple[str | None, ...] = ()
-        if self._changes:
-            parts["changes"], changed = zip(*self._changes, strict=True)
-            self._changes = []
+        sent, self._changes = self._changes, []
+        if sent:
+            parts["changes"], changed = zip(*sent, strict=True)
         if rows.top > 0:
             parts["top_stride"] = rows.top
         if self._is_on_device:
@@ -254,6 +255,8 @@ class RunnerSampler:
         else:
             results = self.handle.step(logits, rows.sequences, check=False, **parts)
             drawn, wait = outputs.from_host(results, rows.top, logits.device), lambda: results
+            if sent:
+                self._recover(sent, results.change_statuses)
         before = self.last_step
         self.last_step = Step(wait, rows, changed, self._refused, self._has_peers)
         # Only one rank's output is read, yet each has to see its failures, and to wait for what it
@@ -262,3 +265,14 @@ class RunnerSampler:
             ended.endings()
         self._refused = {}
         return drawn
+
+    def _recover(self, sent: list[tuple[Change, str | None]], statuses: NDArray[np.int32]) -> None:
+        """Deals with the changes that reached no server."""
+        for index in np.flatnonzero(statuses == Status.UNAVAILABLE).tolist():
+            change, request_id = sent[index]
+            if request_id is None:
+                self._changes.append((change, None))
+            else:
+                # The request ends, and has no sequence to drop.
+                sequences = self._slots["sequence"]
+                sequences[sequences == change.sequence] = _IDLE
