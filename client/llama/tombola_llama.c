@@ -364,8 +364,6 @@ static tombola_status start(adapter *self, const tombola_settings *settings, tom
   self->settings.logprobs = -1;
   self->settings.entropy = false;
   self->settings.kept_tokens = 0;
-  self->settings.entropy = false;
-  self->settings.kept_tokens = 0;
   if (!status) status = tombola_open(&options, &self->handle, error);
   /* Settings that can never draw are refused now, since llama.cpp would abort at the first draw. */
   tombola_finish finish;
@@ -524,7 +522,10 @@ static struct llama_sampler *sampler_for(const struct llama_vocab *vocab,
 
 static tombola_status add_grammar(adapter *self, const struct llama_vocab *vocab,
                                   const tombola_llama_options *options, tombola_error *error) {
-  if (options->grammar_sampler) self->grammar = llama_sampler_clone(options->grammar_sampler);
+  if (options->grammar_sampler) {
+    self->grammar = llama_sampler_clone(options->grammar_sampler);
+    llama_sampler_reset(self->grammar);
+  }
   if (!options->grammar || !*options->grammar) return TOMBOLA_OK;
   self->grammar = llama_sampler_init_grammar(vocab, options->grammar, "root");
   if (self->grammar) return TOMBOLA_OK;

@@ -44,7 +44,9 @@ typedef struct tombola_llama_options {
   /* GBNF, from its rule `root`; NULL or empty is none. It applies to the output, before any
    * truncation, and is asked about only the tokens that could change the draw. */
   const char *grammar;
-  /* In place of that, any grammar sampler, such as one that waits for a trigger. It is cloned. */
+  /* In place of that, any grammar sampler, which is cloned and reset. One that waits for a trigger
+   * has to allow the text from its trigger to the end of that token. Otherwise llama.cpp throws a
+   * C++ exception, as it does in a chain of its own. */
   const struct llama_sampler *grammar_sampler;
 } tombola_llama_options;
 
@@ -73,9 +75,9 @@ struct llama_sampler *tombola_llama_sampler(const tombola_settings *settings, in
 tombola_status tombola_llama_set_prompt(struct llama_sampler *sampler, const llama_token *tokens,
                                         size_t count, tombola_error *error);
 
-/* In place of llama_sampler_sample: draws a token and accepts it, and never aborts. Without a chain
- * it reads the logits where they are. If the context has a backend sampler, it draws from the
- * candidates that that leaves. TOMBOLA_FINISHED, which gives no token, means that the settings'
+/* In place of llama_sampler_sample: draws a token and accepts it, and returns an error where that
+ * would abort for want of a token. Without a chain it reads the logits where they are. If the
+ * context has a backend sampler, it draws from the candidates that that leaves. TOMBOLA_FINISHED, which gives no token, means that the settings'
  * stops have ended the sequence. Errors: those of tombola_run, and INVALID_ARGUMENT if a backend
  * sampler has already chosen the token, or the output has a token that the grammar forbids. */
 tombola_status tombola_llama_sample(struct llama_sampler *sampler, struct llama_context *context,

@@ -147,6 +147,7 @@ static void a_grammar_sampler_may_wait_for_a_trigger(const tb_fixture *fixture) 
   const llama_token trigger = digit("1", arena);
   struct llama_sampler *grammar = llama_sampler_init_grammar_lazy_patterns(
       vocab, "root ::= \"12\"", "root", NULL, 0, &trigger, 1);
+  llama_sampler_accept(grammar, trigger); /* The adapter's clone starts afresh. */
   struct llama_sampler *sampler = made((tombola_llama_options){.grammar_sampler = grammar});
   llama_sampler_free(grammar);
   llama_sampler_accept(sampler, digit("7", arena));
