@@ -59,7 +59,8 @@ TB_TEST(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved) {
   const char *const rest = "1: score -2.8134, tokens 2 2, item \"pen\"\n2: " DESK;
   tb_expect(BEAM "--width 5 --exclude lamp --exclude 'pen, red'", 0, rest);
   const char *const files[] = {"lamp\npen, red", "\xEF\xBB\xBFlamp\r\n\r\n pen, red \r\n",
-                               "lamp\rpen, red\r"};
+                               "lamp\rpen, red\r", "id\n# seen\n\"lamp\"\n\"pen, red\"\n",
+                               "user,Item ID,day\n7,lamp,3\n7,\"pen, red\",4\n"};
   for (size_t i = 0; i < TB_COUNT(files); i++) {
     tb_write_text("seen.txt", files[i]);
     assert_string_equal(tb_expect(BEAM "--width 5 --exclude-file seen.txt", 0, rest).err, "");
@@ -76,7 +77,7 @@ TB_TEST(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved) {
 
 TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
   const char *const files[] = {
-      "pen, red\nd\x1bsk 3\n", "# sale\n\n pen, red\t0 \rd\x1bsk\t3e0",
+      "pen, red\n\"d\x1bsk\" 3\n", "# sale\n\n pen, red\t0 \rd\x1bsk\t3e0",
       "\xEF\xBB\xBFid,boost\r\n\"pen, red\",\r\n\"d\x1bsk\",\"3.0\"\r\n,\r\n",
       "sku;boost\npen, red;0\nd\x1bsk ; +3",
       "Sale\nBoost,Item ID,Remarks\n# a note\n,\"pen, red\",old\n3,d\x1bsk,\n"};
@@ -100,8 +101,10 @@ TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
       {"id,boost\nlamp,1,5", "line 2: it has 3 cells"},
       {"7.0", "no item \"7\""},
       {"", "the file is empty"},
-      {"lamp nan", "no finite boost"},
-      {"lamp 1\nlamp 2", "\"lamp\" is given two boosts"}};
+      {"lamp,nan", "no finite boost"},
+      {"lamp 2", "no item \"lamp 2\"; put a comma before a boost"},
+      {"id,item_id,boost\n1,lamp,2", "line 1: several columns could have the ids"},
+      {"lamp,1\nlamp, 2", "\"lamp\" is given two boosts"}};
   for (size_t i = 0; i < TB_COUNT(bad); i++) {
     tb_write_text("bad.txt", bad[i][0]);
     tb_assert_contains(tb_expect(BEAM "--width 5 --filter bad.txt", 1, "").err, bad[i][1]);
@@ -109,7 +112,7 @@ TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
 }
 
 TB_TEST(a_server_is_lent_a_filter_or_holds_it_by_name) {
-  tb_write_text("sale.txt", "pen, red\nd\x1bsk 3\n");
+  tb_write_text("sale.txt", "pen, red\nd\x1bsk,3\n");
   assert_int_equal(tb_shell("mkdir held && cp items.trie held && tombola trie filter items.trie "
                             "--filter sale.txt -o held/sale.filter")
                        .status,
@@ -171,6 +174,7 @@ TB_TEST(wrong_usage_and_failed_searches_name_the_cause) {
       {"tombola beam narrow.npy --width 2 --trie items.trie", 2, "token 3 is outside"},
       {"tombola decode steps.npy --beam-width 2", 2, "'tombola beam'"},
       {"tombola beam steps.npy --width 2 --trie items.json", 1, "items.json"},
+      {BEAM "--width 2 --filter a.txt --filter b.txt", 2, "--filter is given twice"},
       {BEAM "--width 2 --exclude-file absent.txt", 1, "absent.txt"},
       {BEAM "--width 2 --ban 0:4", 1, "step 0: nothing left"},
       {"tombola beam nan.npy --width 3 --trie items.trie", 1, "token 1 is NaN"},

@@ -112,6 +112,11 @@ TB_TEST(an_update_removes_and_then_adds) {
                      "2 items");
   tb_expect_error("tombola trie update next.trie --remove y -o last.trie", 1,
                   "next.trie: the trie has no item \"y\" to remove");
+  tb_expect_error("tombola trie update next.trie --add new.csv --add new.csv -o last.trie", 2,
+                  "--add is given twice");
+  tb_assert_contains(
+      tb_shell("echo x 2 | tombola trie filter next.trie --filter - -o x.filter").out,
+      "1 items with boosts");
   tb_expect_error("tombola trie update next.trie -o last.trie", 2, "give the changes");
   tb_expect_error("tombola trie update next.trie --add new.csv -o new.csv", 2, "would overwrite");
 }

@@ -197,8 +197,8 @@ static tb_exit update(const tb_arguments *arguments) {
   if (!arguments->added && !arguments->removed.count && !arguments->remove_files.count)
     return TB_MISUSED("give the changes, with --add, --remove or --remove-file");
   tombola_trie *old;
-  tb_id_list removed = {0};
   TB_OR_EXIT(open_operand(arguments, &old));
+  tb_id_list removed = {.trie = old};
   tb_exit status = tb_id_list_read(&arguments->removed, &arguments->remove_files, &removed);
   if (!status)
     status = build_and_save(arguments, arguments->added, old, tb_id_list_items(&removed));
@@ -337,7 +337,7 @@ static const tb_command *const subcommands[] = {
             "--end-token that built it. -o may be the old file, which is replaced in one step.",
         .flags =
             (const tb_flag[]){
-                {"add", "ITEMS", "A catalog of the items to add", TB_FLAG_INTO(added, text)},
+                {"add", "ITEMS", "A catalog of the items to add", TB_FLAG_INTO(added, only_text)},
                 {"remove", "ITEM", "The id of an item to remove; may be repeated",
                  TB_FLAG_INTO(removed, texts)},
                 {"remove-file", "FILE", "Likewise for each line of this file",
@@ -368,7 +368,7 @@ static const tb_command *const subcommands[] = {
         .description = "Makes a filter's file, for 'trie put', a server's --tries or --filter.",
         .flags =
             (const tb_flag[]){{"filter", "FILE", "Has an id, and perhaps a boost, on each line",
-                               TB_FLAG_INTO(filter, text)},
+                               TB_FLAG_INTO(filter, only_text)},
                               {"output", "FILE", "Where to write the filter; also -o",
                                TB_FLAG_INTO(output, text)},
                               {.help = NULL}},

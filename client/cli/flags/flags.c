@@ -99,7 +99,7 @@ static const tb_flag own_flags[] = {
     {"map-trie", NULL, MAP_HELP, SWITCH(map_trie), .need = &trie},
     {"filter", "FILE",
      "Allow only the trie's items listed here, with an id and perhaps a boost on each line",
-     TEXT(filter), .need = &trie},
+     TB_FLAG_INTO(filter, only_text), .need = &trie},
     {"exclude", "ITEM", "Leave out the trie's item of this id; may be repeated",
      TB_FLAG_INTO(excluded, texts), .need = &trie},
     {"exclude-file", "FILE", "Likewise for each line of this file",

@@ -24,6 +24,12 @@ tb_exit tb_take_text(tb_arguments *arguments, tb_flag *flag, const char *value) 
   return TB_EXIT_OK;
 }
 
+tb_exit tb_take_only_text(tb_arguments *arguments, tb_flag *flag, const char *value) {
+  if (*(const char **)tb_flag_field(arguments, flag))
+    return TB_MISUSED("--%s is given twice; join the files into one", flag->name);
+  return tb_take_text(arguments, flag, value);
+}
+
 tb_exit tb_take_texts(tb_arguments *arguments, tb_flag *flag, const char *value) {
   tb_texts *texts = tb_flag_field(arguments, flag);
   TB_PUSH(texts->items, texts->count, texts->capacity, value);

@@ -36,6 +36,8 @@ struct tb_flag {
 /* These fill a bool, a string, a uint64_t, an integer of 32 bits, and an enum whose names the
  * flag's syntax lists in order. */
 tb_taker tb_take_switch, tb_take_text, tb_take_count, tb_take_integer, tb_take_choice;
+/* Fills a string, but refuses to replace one, for a file that users might expect to be joined. */
+tb_taker tb_take_only_text;
 /* These add to a tb_texts, a tb_numbers, and the text of the flag's own setting. */
 tb_taker tb_take_texts, tb_take_numbers, tb_take_setting;
 /* Fills a double, which may be 0 only if `lowest` is. */

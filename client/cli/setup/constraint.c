@@ -31,6 +31,7 @@ tb_exit tb_constraint_open(const tb_arguments *arguments, uint32_t vocab_size,
   if (id_limit > vocab_size)
     return TB_MISUSED("%s: token %" PRIu32 " is outside the vocabulary of %" PRIu32,
                       arguments->trie, id_limit - 1, vocab_size);
+  constraint->excluded.trie = constraint->trie;
   TB_OR_EXIT(
       tb_id_list_read(&arguments->excluded, &arguments->exclude_files, &constraint->excluded));
   if (constraint->excluded.count > TOMBOLA_MAX_EXCLUDED)
