@@ -186,13 +186,19 @@ bool tb_catalog_children(const tb_catalog *catalog, tb_node node, tb_arena *aren
   return !catalog->excluded_count || drop_emptied(catalog, node, arena, children);
 }
 
-/* No entry here has a boost above `most`, so the scan ends at one that has. */
+/* No entry here has a boost above `most`, so the scan ends at one that has. Nearly all are below
+ * the largest so far, and so need not be looked for among the exclusions. */
 static float largest_boost_left(const tb_catalog *catalog, tb_item_range entries, float most) {
-  const float *boosts = catalog->filter_loan.filter->entry_boosts;
-  tb_item_range gone = excluded_among(catalog, entries);
+  const tombola_filter *filter = catalog->filter_loan.filter;
+  uint64_t end = (uint64_t)entries.first + entries.count;
+  if (end > filter->header.entries) end = filter->header.entries;
   float largest = -INFINITY;
-  for (uint32_t i = 0, entry = entries.first; i < entries.count && largest < most; i++, entry++)
-    if (is_left(catalog, entry, &gone) && boosts[entry] > largest) largest = boosts[entry];
+  for (uint32_t entry = entries.first; entry < end; entry++) {
+    const float boost = filter->entry_boosts[entry];
+    if (boost <= largest || excluded_among(catalog, (tb_item_range){entry, 1}).count) continue;
+    largest = boost;
+    if (largest >= most) break;
+  }
   return largest;
 }
 

@@ -75,6 +75,23 @@ static tombola_status check_shape(const tombola_trie_source *source, size_t inde
   return TOMBOLA_OK;
 }
 
+/* Codes that count from 1, or offsets that are too close, would give a token two meanings. */
+static tombola_status check_codes(const tombola_trie_source *source, size_t index,
+                                  tombola_error *error) {
+  const int32_t *offsets = source->offsets.ids;
+  for (uint32_t i = 0; i + 1 < source->offsets.count; i++) {
+    const tb_item item = tb_item_at(source, index);
+    const int32_t room = offsets[i + 1] - offsets[i];
+    if (i < item.given && room > 0 && item.tokens[i] >= room)
+      return TB_INVALID(error,
+                        "item %s has code %" PRId32 ", but the offsets %" PRId32 " and %" PRId32
+                        " leave room only for codes below %" PRId32,
+                        name_of(source, index).text, item.tokens[i], offsets[i], offsets[i + 1],
+                        room);
+  }
+  return TOMBOLA_OK;
+}
+
 tombola_status tb_survey_items(const tombola_trie_source *source, tb_trie_header *header,
                                tombola_error *error) {
   if (!source->count || !source->tokens) return TB_INVALID(error, "a trie needs at least one item");
@@ -84,6 +101,7 @@ tombola_status tb_survey_items(const tombola_trie_source *source, tb_trie_header
   uint32_t largest = 0, shortest = UINT32_MAX, longest = 0;
   for (size_t index = 0; index < source->count; index++) {
     TB_TRY(check_shape(source, index, error));
+    TB_TRY(check_codes(source, index, error));
     const tb_item item = tb_item_at(source, index);
     for (uint32_t i = 0; i < item.length; i++) {
       /* An offset must not hide a negative code, which is likely to be padding. */

@@ -69,6 +69,34 @@ static bool list_added(const tombola_trie_source *added, size_t first_number, it
   return true;
 }
 
+/* A trie does not record its offsets or its ending, but shows them once it has enough items. */
+enum { TELLING_ITEMS = 64 };
+
+/* Refuses added items that were plainly not given them. The list's first `kept` items are old. */
+static tombola_status check_likeness(const item_list *list, size_t kept, tombola_error *error) {
+  const int32_t ending = list->tokens[list->starts[1] - 1];
+  int32_t highest_first = 0, lowest_second = INT32_MAX;
+  bool all_end_alike = true, has_levels = false; /* a start that all share is no level */
+  for (size_t i = 0; i < list->count; i++) {
+    const int32_t *item = list->tokens + list->starts[i];
+    const uint64_t length = list->starts[i + 1] - list->starts[i];
+    const int32_t second = length > 1 ? item[1] : INT32_MAX;
+    if (i < kept) {
+      all_end_alike &= item[length - 1] == ending;
+      has_levels |= item[0] != *list->tokens && length > 1 && second != ending;
+      if (item[0] > highest_first) highest_first = item[0];
+      if (second < lowest_second) lowest_second = second;
+    } else if (all_end_alike && item[length - 1] != ending) {
+      return TB_INVALID(error, "the trie's items end with %d, but \"%.100s\" lacks an end token",
+                        (int)ending, list->ids[i]);
+    } else if (has_levels && lowest_second > highest_first && second <= highest_first) {
+      return TB_INVALID(error, "the trie's levels have offsets, but \"%.100s\" seems to lack them",
+                        list->ids[i]);
+    }
+  }
+  return TOMBOLA_OK;
+}
+
 static tombola_status update(const tombola_trie *old, const tombola_trie_source *given,
                              tombola_items removed, item_list *list, tombola_trie **trie,
                              tombola_error *error) {
@@ -86,6 +114,8 @@ static tombola_status update(const tombola_trie *old, const tombola_trie_source 
   TB_TRY(mark_removed(old, removed, list, error));
   if (!list_kept(old, list) || !list_added(&added, old->header.ids, list))
     return TB_NO_MEMORY(error);
+  const size_t kept = list->count - added.count;
+  if (added.count && kept >= TELLING_ITEMS) TB_TRY(check_likeness(list, kept, error));
   const tombola_trie_source whole = {.size = sizeof whole,
                                      .count = list->count,
                                      .tokens = list->tokens,

@@ -138,6 +138,8 @@ static void offsets_and_end_tokens_build_the_trie_of_the_whole_tokens(const tb_f
   assert_not_built(source, invalid, "item 0 has token -1");
   source.tokens = (int32_t[]){4, TOMBOLA_MAX_VOCAB_SIZE - 20};
   assert_not_built(source, invalid, "item 0 has token 4194304");
+  source.offsets = TB_TOKENS(10, 14);
+  assert_not_built(source, invalid, "item 0 has code 4, but the offsets 10 and 14");
   source.offsets = TB_TOKENS(10);
   assert_not_built(source, invalid, "item 0 has 2 codes, but there are 1 offsets");
   source.offsets = TB_TOKENS(10, -2);
@@ -225,6 +227,28 @@ static void an_update_numbers_new_items_on_or_says_why_it_cannot(const tb_fixtur
   tombola_trie_free(gapped);
 }
 
+static void an_update_refuses_items_without_the_offsets_or_the_ending(const tb_fixture *fixture) {
+  (void)fixture;
+  int32_t codes[64][2];
+  for (int32_t i = 0; i < 64; i++) memcpy(codes[i], (int32_t[]){i / 8, i % 8}, sizeof *codes);
+  tombola_trie_source source = source_of(64, (int32_t *)codes, NULL, NULL);
+  source.offsets = TB_TOKENS(0, 16);
+  source.end_tokens = TB_TOKENS(99);
+  tombola_trie *old = tb_built(&source), *trie;
+  tombola_trie_source added = source_of(1, (int32_t[]){9, 3}, NULL, NULL);
+  const tombola_items none = {0};
+  tombola_error error;
+  tb_assert_refused(tombola_trie_update(old, &added, none, &trie, &error), TOMBOLA_INVALID_ARGUMENT,
+                    &error, "end with 99, but \"64\" lacks an end token");
+  added.end_tokens = source.end_tokens;
+  tb_assert_refused(tombola_trie_update(old, &added, none, &trie, &error), TOMBOLA_INVALID_ARGUMENT,
+                    &error, "have offsets, but \"64\"");
+  added.offsets = source.offsets;
+  tb_assert_ok(tombola_trie_update(old, &added, none, &trie, NULL));
+  tombola_trie_free(trie);
+  tombola_trie_free(old);
+}
+
 typedef struct progress {
   double done;
   int calls;
@@ -256,6 +280,7 @@ int main(void) {
       TB_TEST(offsets_and_end_tokens_build_the_trie_of_the_whole_tokens),
       TB_TEST(an_update_is_the_trie_of_the_changed_catalog),
       TB_TEST(an_update_numbers_new_items_on_or_says_why_it_cannot),
+      TB_TEST(an_update_refuses_items_without_the_offsets_or_the_ending),
       TB_TEST(a_large_build_reports_progress_and_stays_small),
   };
   return tb_run_tests(tests, TB_COUNT(tests));

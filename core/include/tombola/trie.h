@@ -58,7 +58,8 @@ TOMBOLA_API tombola_status tombola_trie_build(const tombola_trie_source *source,
  * then the `added` ones, which may be NULL. An id that stays and is added gains a sequence, so
  * remove it too in order to move it. Give `added` the offsets and end tokens that `old` was built
  * with. If the ids of `old` are 0, 1, ..., added items that have none are numbered on from there.
- * Errors: those of tombola_trie_build; INVALID_ARGUMENT for a removed id that `old` lacks. */
+ * Errors: those of tombola_trie_build; INVALID_ARGUMENT for a removed id that `old` lacks, or an
+ * added item that plainly lacks the offsets or end tokens of the others. */
 TOMBOLA_API tombola_status tombola_trie_update(const tombola_trie *old,
                                                const tombola_trie_source *added,
                                                tombola_items removed, tombola_trie **trie,

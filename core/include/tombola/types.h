@@ -535,8 +535,10 @@ typedef struct tombola_step {
 typedef struct tombola_ending {
   tombola_tokens tokens; /* the whole output */
   tombola_finish finish;
-  double score;        /* of a beam: the sum of its logprobs, biases and boost; otherwise 0 */
-  double ranked_score; /* of a beam: score / length^length_penalty, by which they are ordered */
+  double score; /* of a beam: the sum of its logprobs, biases and boost; otherwise 0 */
+  /* Beams are ordered by this: score / length^length_penalty, or under beam_sampling the score with
+   * its Gumbel noise. */
+  double ranked_score;
   tombola_items items; /* at a trie's leaf: the items there that are allowed */
 } tombola_ending;
 
