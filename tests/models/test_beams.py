@@ -276,6 +276,12 @@ def test_a_search_takes_the_settings_that_only_tombola_has(gpt2, options):
         assert found[4 * row : 4 * row + 4] == (expected + [[]] * 4)[:4]
 
 
+def test_a_sample_of_sequences_has_their_logprobs_for_scores(gpt2):
+    trie = tombola.Trie.build([[token, END] for token in (2, 3, 4, 5)])
+    found = run(gpt2, UNPADDED[:1], **OURS, trie=trie, beam_sampling=True, seed=1)
+    assert found.sequences_scores.exp().sum().item() == pytest.approx(1, abs=1e-4)
+
+
 def test_a_catalog_smaller_than_the_results_leaves_the_last_ones_empty(gpt2):
     found = run(gpt2, UNPADDED[:1], **OURS, trie=tombola.Trie.build([[2, END], [3, END]]))
     assert [len(ids) for ids in found.item_ids] == [1, 1, 0, 0]
@@ -347,6 +353,8 @@ def test_a_bad_argument_is_named(gpt2):
         ({"trie": trie, "max_new_tokens": 3}, tombola.NothingLeftError, "raise max_new_tokens"),
         ({"trie": trie, "excluded": [["item 1"]]}, ValueError, "1 lists for 3 prompts"),
         ({"trie": trie, "excluded": "item 1"}, TypeError, "excluded"),
+        ({"trie": trie, "excluded": {0: ["item 1"]}}, TypeError, "mapping"),
+        ({"beam_widths": [4, 2]}, ValueError, "num_return_sequences"),
         ({"excluded": ["item 1"]}, ValueError, "no trie"),
         ({"trie": trie, "filter": "absent"}, tombola.Error, "absent"),
         ({"trie": trie, "filter": {"item 1"}}, TypeError, "tombola.Filter"),

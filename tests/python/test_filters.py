@@ -61,6 +61,7 @@ def test_every_way_to_give_the_same_items_makes_one_filter(tmp_path):
         ({"red", "blue"}, [1, 2], TypeError, "order"),
         (np.array([True, False]), None, TypeError, "mask"),
         ([True, False], None, TypeError, "bool"),
+        ({"red": True, "blue": False}, None, TypeError, "true or false"),
         ("red", None, TypeError, "ids"),
         (None, None, TypeError, "ids"),
     ],

@@ -122,6 +122,7 @@ def test_plain_names_are_their_own_ids_and_may_have_several_end_tokens():
         ([["<a_1>"]], {"tokenizer": VOCAB}, "as vocab"),
         ([["<a_1>"]], {"vocab": VOCAB, "offsets": [1]}, "offsets are for codes"),
         ("New", {"tokenizer": Tokenizer()}, "items is a string"),
+        ({"1,2": {"id": 3}}, {}, "is a mapping"),
         ({"1,2": [3, 4]}, {}, "either the keys or the values"),
         ({"1,2": [3], "1,3": [4], "NA": [5]}, {}, "the key 'NA'"),
     ],

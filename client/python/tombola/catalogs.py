@@ -132,6 +132,8 @@ def _unzip(catalog: Mapping[Any, Any]) -> tuple[list[Any], list[Any]]:
     for tokens, (key, value) in zip(keys, catalog.items(), strict=True):
         if not tokens:
             raise InvalidArgumentError(f"the key {key!r} is no sequence of tokens, as others are")
+        if isinstance(value, Mapping):
+            raise TypeError(f"the value of {key!r} is a mapping; give an id or a list of ids")
         for item_id in value if is_sequence(value) else [value]:
             rows.append(tokens)
             ids.append(item_id)
@@ -159,6 +161,8 @@ def read_catalog(
         _check_pairing(items, ids)
     if isinstance(items, Mapping):
         items, ids = _unzip(items)
+    if _is_text(end_token) and not _is_plain_text(end_token):
+        end_token = _TAG.findall(end_token)
     if end_token is not None:
         end_token = vocabulary.look_up(list(end_token) if is_sequence(end_token) else [end_token])
     if is_numeric_array(items):

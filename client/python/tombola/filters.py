@@ -18,6 +18,12 @@ class FilterInfo(NamedTuple):
     has_boosts: bool
 
 
+def _has_booleans(values: Any) -> bool:
+    """Of an array or a list."""
+    kinds = set(map(type, values)) if isinstance(values, list) else getattr(values, "dtype", "")
+    return "bool" in str(kinds)
+
+
 class Filter:
     """Made by `build` or `open`. It never changes, and any threads and samplers may share it.
 
@@ -50,8 +56,12 @@ class Filter:
             ids, boosts = list(ids), list(ids.values())
         # An array of integers is read in place of a million Python objects.
         are_numbers = is_numeric_array(ids)
-        if "bool" in str(getattr(ids, "dtype", "")):
+        if are_numbers and _has_booleans(ids):
             raise TypeError("ids is a mask; give the ids that it picks, such as ids[mask]")
+        if boosts is not None and not is_numeric_array(boosts):
+            boosts = list(boosts)  # type: ignore[arg-type]
+        if _has_booleans(boosts):
+            raise TypeError("boosts are true or false; to allow some items, give only their ids")
         names, numbers = (None, ids) if are_numbers else (ids, None)
         return cls(_native.build_filter(trie._trie, names, numbers, boosts))
 

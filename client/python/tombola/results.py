@@ -35,8 +35,10 @@ class Ending(NamedTuple):
 
     tokens: list[int]  #: The whole output.
     finish: Finish
-    score: float  #: Of a beam: the sum of its logprobs and biases.
-    ranked_score: float  #: Of a beam: score / length ** length_penalty.
+    score: float  #: Of a beam: the sum of its logprobs, biases and boost.
+    #: Beams are ordered by this: score / length ** length_penalty, or under beam_sampling the
+    #: score with its Gumbel noise.
+    ranked_score: float
     items: list[str]  #: At a trie's leaf.
 
 

@@ -96,6 +96,8 @@ def generate(
         raise InvalidArgumentError(f"{name} is for a search, so num_beams must be over 1")
     if max(beam_settings.beam_widths or [0]) > config.num_beams:
         raise InvalidArgumentError(f"beam_widths has a width over num_beams, {config.num_beams}")
+    if (widths := beam_settings.beam_widths) and widths[-1] < config.num_return_sequences:
+        raise InvalidArgumentError("num_return_sequences is over the last of beam_widths")
     catalog = Catalog(trie, filter, excluded, prompt_count(config, input_ids))
     # These are the streamer and synced_gpus, whose default depends on how the model is sharded.
     loop_arguments = model._extract_generation_mode_kwargs(

@@ -150,10 +150,12 @@ class _Searches:
             if is_encoder_decoder
             else GenerateBeamDecoderOnlyOutput
         )
-        ranked_scores = [ending.ranked_score for _, ending in returned]
+        # A sample is ranked by its noise too, which would mean nothing to the caller.
+        is_sample = self.given.beam_sampling
+        scores = [each.score if is_sample else each.ranked_score for _, each in returned]
         output = kind(
             sequences=sequences,
-            sequences_scores=sequences.new_tensor(ranked_scores, dtype=torch.float32),
+            sequences_scores=sequences.new_tensor(scores, dtype=torch.float32),
             scores=tuple(self.scores) or None,
             logits=tuple(self.logits) or None,
             beam_indices=padded([self.path(*each) for each in returned], -1).int(),

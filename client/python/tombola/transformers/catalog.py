@@ -1,6 +1,7 @@
 """The items that a call of `generate` may return: a trie, less what each prompt leaves out."""
 
 import secrets
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -23,6 +24,8 @@ def _exclusions(excluded: Any, prompts: int) -> list[Any]:
     """A list of ids for each prompt."""
     if excluded is None or isinstance(excluded, str | bytes):
         return [excluded] * prompts  # The step refuses text, and says why.
+    if isinstance(excluded, Mapping):
+        raise TypeError("excluded is a mapping; give a list of ids, or a list for each prompt")
     entries = [*map(plain, plain(excluded))]
     if all(isinstance(entry, str | int) for entry in entries):
         return [entries] * prompts
