@@ -28,9 +28,11 @@ static tb_exit refuse_flag(const tb_command *command, const tb_flag *flags, cons
   size_t matches = 0;
   for (const tb_flag *flag = flags; word[1] == '-' && flag->help; flag++)
     if (!strncmp(flag->name, word + 2, (size_t)length - 2) && !matches++) meant = flag;
-  for (const tb_flag *flag = flags; setting && flag->help; flag++)
-    if (tb_setting_meant_by(flag->name) == setting)
+  for (const tb_flag *flag = flags; setting && flag->help; flag++) {
+    const char *own = tb_setting_meant_by(flag->name);
+    if (own && !strcmp(own, setting))
       return TB_MISUSED("unknown flag '%s'; did you mean --%s?", name, flag->name);
+  }
   if (matches != 1)
     return TB_MISUSED("unknown flag '%.*s'; see 'tombola %s --help'", length, word, command->name);
   return TB_MISUSED("unknown flag '%.*s'; if you mean --%s, write it in full", length, word,
