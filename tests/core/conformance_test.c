@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/settings/chain.h"
 #include "tests/support/generate.h"
 #include "tests/support/reference.h"
 #include "tests/support/testing.h"
@@ -70,10 +71,25 @@ static void cases_reach_every_outcome(const tb_fixture *fixture) {
   assert_true(upsets > ROUND / 6);
 }
 
+/* A stage that generate_settings.c never turns on would never meet its definition. */
+static void cases_turn_on_every_stage(const tb_fixture *fixture) {
+  (void)fixture;
+  if (case_count < ROUND) skip();
+  for (int stage = 0; stage < TB_STAGE_COUNT; stage++) {
+    int count = 0;
+    for (const trial *one = trials; one < trials + ROUND; one++) {
+      tombola_settings settings = one->test_case.settings;
+      count += tb_turn_off_stage(&settings, (tombola_stage)stage);
+    }
+    if (count < ROUND / 100) fail_msg("few cases have %s", tb_stage_name((tombola_stage)stage));
+  }
+}
+
 int main(void) {
   static const tb_test tests[] = {
       TB_BACKEND_TEST(gives_the_references_answers),
       TB_TEST(cases_reach_every_outcome),
+      TB_TEST(cases_turn_on_every_stage),
   };
   first_case = tb_number_from_environment("TOMBOLA_FIRST_CASE", 0);
   int status = EXIT_SUCCESS;
