@@ -7,7 +7,6 @@
 #include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/base/memory.h"
-#include "server/host.h"
 
 void tb_call_log(const tb_call *call, tb_log_level level, const char *message, const char *name,
                  const char *value, const char *cause) {
@@ -102,7 +101,7 @@ static void on_closed(tb_waiter *waiter, tb_workspace *workspace, bool succeeded
   tb_service *service = call->service;
   if (call->cancelled) {
     tb_cancel(&call->stream.cancellation);
-    tb_long_steps_cancel(&service->long_steps, call);
+    tb_long_steps_cancel(&service->long_steps, &call->long_step);
     tb_reservation_cancel(&service->admission, &call->reservation);
     /* Nothing tells a client's cancellation from one that gRPC makes for want of memory. */
     (void)tb_check_resident_memory(service);
@@ -115,6 +114,7 @@ static void on_closed(tb_waiter *waiter, tb_workspace *workspace, bool succeeded
 }
 
 void tb_call_open(tb_call *call) {
+  call->long_step = (tb_long_step){&call->waiter, .cancellation = &call->stream.cancellation};
   tb_call_list *calls = &call->service->calls;
   const uint64_t limit = call->service->options.limits.streams;
   pthread_mutex_lock(&calls->lock);

@@ -25,8 +25,7 @@ typedef struct tb_call {
   tb_reservation reservation;
   tb_budget_kind budget;
   bool has_reserved; /* spares the small requests of a stream the admission's lock */
-  bool is_queued;    /* for a long step; the queue's lock guards this and the next */
-  TAILQ_ENTRY(tb_call) queue_link;
+  tb_long_step long_step;
   tb_arena arena; /* holds a long step's unpacked request */
   tombola_status status;
   tombola_error error;

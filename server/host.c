@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "proto/runtime.h"
+#include "server/log.h"
 
 /* Number `index` on a file's first line; 0 if there is none. */
 static uint64_t number_in(const char *path, int index) {
@@ -32,16 +33,6 @@ uint64_t tb_host_memory(void) {
 
 uint64_t tb_resident_memory(void) {
   return number_in("/proc/self/statm", 1) * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-bool tb_check_resident_memory(tb_service *service) {
-  const uint64_t allowed = service->resident_at_start + service->options.limits.memory_bytes +
-                           tb_registry_totals(service->registry).memory_used;
-  if (tb_resident_memory() <= allowed) return false;
-  service->metrics.plain[TB_METRIC_MEMORY_OVERRUNS]++;
-  tb_log_event(TB_LOG_WARNING,
-               "resident memory is past --max-memory, so gRPC may be refusing or cancelling calls");
-  return true;
 }
 
 tombola_status tb_lack_descriptors(tombola_error *error) {

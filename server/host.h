@@ -2,17 +2,13 @@
 #ifndef TOMBOLA_SERVER_HOST_H
 #define TOMBOLA_SERVER_HOST_H
 
-#include "server/service.h"
+#include "tombola/types.h"
 
 /* In bytes: the machine's memory, or its container's if that is less. */
 uint64_t tb_host_memory(void);
 
 /* In bytes; 0 if /proc does not say. */
 uint64_t tb_resident_memory(void);
-
-/* Whether the process has grown by more than --max-memory, which this counts and logs. That is the
- * only sign that gRPC may be refusing and cancelling calls, which it does without a word. */
-bool tb_check_resident_memory(tb_service *service);
 
 /* With no file descriptors left, gRPC stops taking connections and tells nobody. So the server
  * refuses streams by name while it has a few. The first of these logs the shortage and returns

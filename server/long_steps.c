@@ -2,11 +2,9 @@
 
 #include <time.h>
 
-#include "server/call.h"
-
 void tb_long_steps_open(tb_long_steps *queue) {
   *queue = (tb_long_steps){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-  TAILQ_INIT(&queue->calls);
+  TAILQ_INIT(&queue->steps);
 }
 
 void tb_long_steps_close(tb_long_steps *queue) {
@@ -16,43 +14,43 @@ void tb_long_steps_close(tb_long_steps *queue) {
   pthread_mutex_unlock(&queue->lock);
 }
 
-void tb_long_steps_add(tb_long_steps *queue, tb_call *call) {
+void tb_long_steps_add(tb_long_steps *queue, tb_long_step *step) {
   pthread_mutex_lock(&queue->lock);
-  if (tb_is_cancelled(&call->stream.cancellation)) {
-    tb_wake(&call->waiter);
+  if (tb_is_cancelled(step->cancellation)) {
+    tb_wake(step->waiter);
   } else {
-    TAILQ_INSERT_TAIL(&queue->calls, call, queue_link);
-    call->is_queued = true;
+    TAILQ_INSERT_TAIL(&queue->steps, step, link);
+    step->is_queued = true;
     queue->waiting++;
     pthread_cond_signal(&queue->changed);
   }
   pthread_mutex_unlock(&queue->lock);
 }
 
-static void dequeue(tb_long_steps *queue, tb_call *call) {
-  TAILQ_REMOVE(&queue->calls, call, queue_link);
-  call->is_queued = false;
+static void dequeue(tb_long_steps *queue, tb_long_step *step) {
+  TAILQ_REMOVE(&queue->steps, step, link);
+  step->is_queued = false;
   queue->waiting--;
 }
 
-void tb_long_steps_cancel(tb_long_steps *queue, tb_call *call) {
+void tb_long_steps_cancel(tb_long_steps *queue, tb_long_step *step) {
   pthread_mutex_lock(&queue->lock);
-  if (call->is_queued) {
-    dequeue(queue, call);
-    tb_wake(&call->waiter);
+  if (step->is_queued) {
+    dequeue(queue, step);
+    tb_wake(step->waiter);
   }
   pthread_mutex_unlock(&queue->lock);
 }
 
-tb_call *tb_long_steps_take(tb_long_steps *queue, int seconds) {
+tb_waiter *tb_long_steps_take(tb_long_steps *queue, int seconds) {
   struct timespec deadline;
   clock_gettime(CLOCK_REALTIME, &deadline);
   deadline.tv_sec += seconds;
   pthread_mutex_lock(&queue->lock);
   for (int late = 0; !queue->waiting && !queue->closed && !late;)
     late = pthread_cond_timedwait(&queue->changed, &queue->lock, &deadline);
-  tb_call *call = TAILQ_FIRST(&queue->calls);
-  if (call) dequeue(queue, call);
+  tb_long_step *step = TAILQ_FIRST(&queue->steps);
+  if (step) dequeue(queue, step);
   pthread_mutex_unlock(&queue->lock);
-  return call;
+  return step ? step->waiter : NULL;
 }

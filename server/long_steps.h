@@ -8,10 +8,21 @@
 #include <stdbool.h>
 #include <sys/queue.h>
 
+#include "core/base/cancellation.h"
+#include "server/waiter.h"
+
+/* A call's place in the queue, whose lock guards the last two. */
+typedef struct tb_long_step {
+  tb_waiter *waiter;
+  const tb_cancellation *cancellation;
+  bool is_queued;
+  TAILQ_ENTRY(tb_long_step) link;
+} tb_long_step;
+
 typedef struct tb_long_steps {
   pthread_mutex_t lock; /* guards changes to all below */
   pthread_cond_t changed;
-  TAILQ_HEAD(, tb_call) calls;
+  TAILQ_HEAD(, tb_long_step) steps;
   atomic_uint waiting;
   atomic_bool closed;
 } tb_long_steps;
@@ -20,10 +31,10 @@ void tb_long_steps_open(tb_long_steps *queue);
 void tb_long_steps_close(tb_long_steps *queue);
 
 /* A call that is cancelled, before this or while it waits, leaves the queue and is woken. */
-void tb_long_steps_add(tb_long_steps *queue, struct tb_call *call);
-void tb_long_steps_cancel(tb_long_steps *queue, struct tb_call *call);
+void tb_long_steps_add(tb_long_steps *queue, tb_long_step *step);
+void tb_long_steps_cancel(tb_long_steps *queue, tb_long_step *step);
 
 /* NULL if no step comes within `seconds`, or the queue is closed. */
-struct tb_call *tb_long_steps_take(tb_long_steps *queue, int seconds);
+tb_waiter *tb_long_steps_take(tb_long_steps *queue, int seconds);
 
 #endif

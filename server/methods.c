@@ -63,7 +63,7 @@ static tombola_status run(tb_workspace *workspace, tb_stream_state *stream, tb_r
     note_failure(stream, outcome->rows[i].status, outcome->rows[i].message, error);
   }
   tb_count(&workspace->metrics, TB_METRIC_SEQUENCES, sequences->count - before);
-  TB_TRY(TB_CHECK_CANCELLED(&stream->cancellation, error));
+  TB_TRY(tb_check_cancelled(&stream->cancellation, error));
   tb_count_step(&workspace->metrics, &request->step, outcome);
   return TOMBOLA_OK;
 }
@@ -78,7 +78,8 @@ typedef tombola_status unpacker(const grpc_byte_buffer *message, tb_arena *arena
 
 static tombola_status unpack_once(tb_workspace *workspace, const tb_stream_state *stream,
                                   unpacker *unpack, tb_request **request, tombola_error *error) {
-  if ((*request = stream->unpacked)) return TOMBOLA_OK;
+  *request = stream->unpacked;
+  if (*request) return TOMBOLA_OK;
   *request = TB_ARENA_NEW(&workspace->arena, tb_request, 1);
   return *request ? unpack(stream->request, &workspace->arena, *request, error)
                   : TB_NO_MEMORY(error);

@@ -30,9 +30,9 @@ typedef tombola_status tb_answer_request(tb_workspace *workspace, tb_stream_stat
 /* Private results of a method, beside TB_CANCELLED. The first two are gRPC's codes of those names.
  * TB_DEFERRED says that the request is long, has changed nothing yet, and is in stream->unpacked.
  * The caller keeps the workspace's arena, and calls the method again on a thread for long steps. */
-#define TB_NOT_FOUND ((tombola_status)110)
-#define TB_DENIED ((tombola_status)111)
-#define TB_DEFERRED ((tombola_status)112)
+#define TB_NOT_FOUND TB_PRIVATE_STATUS(110)
+#define TB_DENIED TB_PRIVATE_STATUS(111)
+#define TB_DEFERRED TB_PRIVATE_STATUS(112)
 
 /* Call this before work that is estimated at `nanoseconds`. It returns TB_DEFERRED if the work is
  * long and this thread is for short steps. */

@@ -128,7 +128,7 @@ static void answer(tb_call *call, tb_workspace *workspace) {
   workspace->arena = (tb_arena){0};
   if (call->has_reserved) tb_reservation_set_aside(&service->admission, &call->reservation);
   (void)tb_then(&call->waiter, on_long_step_over);
-  tb_long_steps_add(&service->long_steps, call);
+  tb_long_steps_add(&service->long_steps, &call->long_step);
 }
 
 /* ---- Reading ------------------------------------------------------------------------------- */

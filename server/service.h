@@ -36,6 +36,10 @@ typedef struct tb_service {
   tb_metrics metrics; /* shared by all threads, so changed only with ++ and += */
 } tb_service;
 
+/* Whether the process has grown by more than --max-memory, which this counts and logs. That is the
+ * only sign that gRPC may be refusing and cancelling calls, which it does without a word. */
+bool tb_check_resident_memory(tb_service *service);
+
 static inline bool tb_is_over_a_limit(tombola_status status) {
   return status == TOMBOLA_LIMIT_EXCEEDED || status == TOMBOLA_OUT_OF_MEMORY;
 }

@@ -82,7 +82,7 @@ static void *work_on_long_steps(void *context) {
   (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
   (void)setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + LONG_STEP_NICENESS);
   while (!queue->closed) {
-    tb_call *call = tb_long_steps_take(queue, TB_IDLE_SECONDS);
+    tb_call *call = (tb_call *)tb_long_steps_take(queue, TB_IDLE_SECONDS);
     if (call) {
       tb_call_run_long_step(call, workspace);
       tb_workspace_reset(workspace);

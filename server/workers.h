@@ -14,7 +14,7 @@
 typedef struct tb_workers tb_workers;
 
 /* Stop them whether or not this succeeds. No operation may be pending by then. Accepts NULL. */
-tombola_status tb_workers_start(tb_service *service, tb_workers **workers, tombola_error *error);
+tombola_status tb_workers_start(tb_service *service, tb_workers **out, tombola_error *error);
 void tb_workers_stop(tb_workers *workers);
 
 grpc_completion_queue *tb_workers_queue(const tb_workers *workers);

@@ -224,7 +224,7 @@ static tombola_status peek_among(adapter *self, tombola_sparse_row row, llama_to
 
 static tombola_status peek_under_grammar(adapter *self, tombola_sparse_row row, llama_token *token,
                                          tombola_error *error) {
-  tombola_finish finish;
+  tombola_finish finish = TOMBOLA_FINISH_RUNNING;
   /* A lazy draw does not report the seed, which a clone needs. */
   tombola_status status = read_finish(self, &finish, error);
   if (!status) status = finish ? TOMBOLA_FINISHED : advance_grammar(self, error);

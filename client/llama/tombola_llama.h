@@ -77,9 +77,10 @@ tombola_status tombola_llama_set_prompt(struct llama_sampler *sampler, const lla
 
 /* In place of llama_sampler_sample: draws a token and accepts it, and returns an error where that
  * would abort for want of a token. Without a chain it reads the logits where they are. If the
- * context has a backend sampler, it draws from the candidates that that leaves. TOMBOLA_FINISHED, which gives no token, means that the settings'
- * stops have ended the sequence. Errors: those of tombola_run, and INVALID_ARGUMENT if a backend
- * sampler has already chosen the token, or the output has a token that the grammar forbids. */
+ * context has a backend sampler, it draws from the candidates that that leaves. TOMBOLA_FINISHED,
+ * which gives no token, means that the settings' stops have ended the sequence. Errors: those of
+ * tombola_run, and INVALID_ARGUMENT if a backend sampler has already chosen the token, or the
+ * output has a token that the grammar forbids. */
 tombola_status tombola_llama_sample(struct llama_sampler *sampler, struct llama_context *context,
                                     int32_t index, llama_token *token, tombola_error *error);
 

@@ -26,8 +26,13 @@ static inline bool tb_goes_on_after(tb_loop_end *end, const char *name, tombola_
                                  (int)sizeof end->cause.message, cause));
 }
 
+static inline tombola_error *tb_empty_cause(tb_loop_end *end) {
+  *end->cause.message = '\0';
+  return &end->cause;
+}
+
 /* Calls `function` with the arguments and an empty error. Evaluates to whether the loop goes on. */
 #define TB_CALL_BACK(end, name, function, ...) \
-  (*(end)->cause.message = '\0', tb_goes_on_after(end, name, function(__VA_ARGS__, &(end)->cause)))
+  tb_goes_on_after(end, name, function(__VA_ARGS__, tb_empty_cause(end)))
 
 #endif

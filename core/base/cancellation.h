@@ -11,9 +11,12 @@ typedef struct tb_cancellation {
   bool requested;
 } tb_cancellation;
 
-/* The status of each change and row that the flag stopped. It is private: only the server cancels
+/* A status past the public ones, which never leaves the process. */
+#define TB_PRIVATE_STATUS(n) ((tombola_status)(n)) /* NOLINT(*EnumCastOutOfRange) */
+
+/* The status of each change and row that the flag stopped. Only the server cancels
  * steps, and it sends no reply for them. */
-#define TB_CANCELLED ((tombola_status)100)
+#define TB_CANCELLED TB_PRIVATE_STATUS(100)
 
 static inline void tb_cancel(tb_cancellation *flag) {
   __atomic_store_n(&flag->requested, true, __ATOMIC_RELAXED);
@@ -24,7 +27,10 @@ static inline bool tb_is_cancelled(const tb_cancellation *flag) {
   return flag && __atomic_load_n(&flag->requested, __ATOMIC_RELAXED);
 }
 
-#define TB_CHECK_CANCELLED(flag, error) \
-  (tb_is_cancelled(flag) ? TB_FAIL(error, TB_CANCELLED, "the step was cancelled") : TOMBOLA_OK)
+tombola_status tb_fail_as_cancelled(tombola_error *error);
+
+static inline tombola_status tb_check_cancelled(const tb_cancellation *flag, tombola_error *error) {
+  return tb_is_cancelled(flag) ? tb_fail_as_cancelled(error) : TOMBOLA_OK;
+}
 
 #endif

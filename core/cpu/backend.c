@@ -87,7 +87,7 @@ static tombola_status run_jobs(tb_backend *backend, tb_batch *batch, tombola_err
   const uint32_t threads = worthwhile < count ? (uint32_t)worthwhile : count;
   self->batch = batch;
   tb_pool_run(self->pool, threads ? threads - 1 : 0, run_one, self, count, &self->scratch);
-  return TB_CHECK_CANCELLED(batch->cancellation, error);
+  return tb_check_cancelled(batch->cancellation, error);
 }
 
 static void close_backend(tb_backend *backend) {

@@ -78,7 +78,7 @@ static tombola_status plan_positions(const tb_row *row, continuation *self, tb_s
   TB_TRY(tb_sequence_copy(walker, row->sequence, row->sample_index, error));
   TB_TRY(tb_sequence_reserve(walker, (uint32_t)self->tokens.count, error));
   for (uint32_t walked = 0, next = 0; next < self->tokens.count;) {
-    TB_TRY(TB_CHECK_CANCELLED(row->planner->envelope.cancellation, error));
+    TB_TRY(tb_check_cancelled(row->planner->envelope.cancellation, error));
     while (walked < next) tb_sequence_push(walker, self->tokens.ids[walked++]);
     if (!tb_sequence_index_repeats(walker)) return TB_NO_MEMORY(error);
     tb_sequence *snapshot;

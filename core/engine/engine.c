@@ -74,7 +74,7 @@ void tb_engine_pad(tb_engine *engine, const tb_envelope *envelope, tombola_statu
 static void apply_change(tb_engine *engine, tb_sequences *sequences, const tombola_change *change,
                          tb_change_outcome *outcome) {
   tombola_error cause;
-  tombola_status status = TB_CHECK_CANCELLED(engine->rows.batch.cancellation, &cause);
+  tombola_status status = tb_check_cancelled(engine->rows.batch.cancellation, &cause);
   if (!status) status = tb_sequences_apply(sequences, change, &engine->scratch, &cause);
   *outcome =
       (tb_change_outcome){status, .message = tb_keep_message(&engine->arena, status, &cause)};

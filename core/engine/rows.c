@@ -117,7 +117,7 @@ static tombola_status plan_row(tb_account *account, const tb_step_layout *layout
   outcome->finish = sequence->finish;
   /* Stops end nothing in a continuation, so a text can be scored in parts wherever it is cut. */
   if (sequence->finish && row->kind != TOMBOLA_SCORE_CONTINUATION) return TOMBOLA_FINISHED;
-  TB_TRY(TB_CHECK_CANCELLED(row->planner->envelope.cancellation, error));
+  TB_TRY(tb_check_cancelled(row->planner->envelope.cancellation, error));
 
   const int64_t expected = step->positions ? step->positions[row->index] : -1;
   if (expected != -1 && expected != outcome->position)
@@ -210,7 +210,7 @@ void tb_rows_commit(tb_rows *rows, tombola_status status, const tombola_error *c
   /* Rows of one sequence read it as it was planned, so all conclude before any commits. */
   for (tb_row *row = rows->planned; row < end; row++) {
     tombola_error error;
-    tombola_status own = status ? status : TB_CHECK_CANCELLED(rows->batch.cancellation, &error);
+    tombola_status own = status ? status : tb_check_cancelled(rows->batch.cancellation, &error);
     if (!own && row->job->device_drafts) own = tb_conclude_device_drafts(row, &error);
     if (!own)
       own = row->job->status ? tb_describe_job(row->job, &error)

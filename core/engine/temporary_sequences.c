@@ -109,7 +109,7 @@ bool tb_temporary_sequences_start(tb_temporary_sequences *temporaries, const tb_
   for (uint32_t i = 0; i < count; i++) {
     struct tb_temporary_sequence *own = &temporaries->items[i];
     const tombola_state *state = step->state_count ? &step->states[i] : &default_state;
-    own->status = TB_CHECK_CANCELLED(envelope->cancellation, &own->error);
+    own->status = tb_check_cancelled(envelope->cancellation, &own->error);
     if (!own->status) own->status = start(own, state, &from, set, scratch, &own->error);
     from.state = own->status ? NULL : state;
     from.sequence = &own->sequence;

@@ -93,8 +93,8 @@ static bool plan_adjusted(const tb_sequence *sequence, double *bounds, tb_arena 
   /* A penalty above 1 can only drop the tokens that it has seen out of a row's first. A
    * lower one, or a boost, can raise any token. */
   const size_t seen = search->last_places.count + own_seen;
-  selection->row_count +=
-      penalty < 1 || has_boosts ? WHOLE_ROW : (uint32_t)(seen < window ? seen : window);
+  const uint32_t penalised = (uint32_t)(seen < window ? seen : window);
+  selection->row_count += penalty < 1 || has_boosts ? WHOLE_ROW : penalised;
   return true;
 }
 

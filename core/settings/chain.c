@@ -5,7 +5,7 @@
 #include "core/settings/table.h"
 
 /* The CUDA back end puts one more stage after a chain's own, for tempered logprobs. */
-_Static_assert((int)TB_STAGE_COUNT < TB_MOST_STAGES, "raise TB_MOST_STAGES");
+_Static_assert(TB_STAGE_COUNT + 1 <= TB_MOST_STAGES, "raise TB_MOST_STAGES");
 
 #define S(constant) TOMBOLA_STAGE_##constant
 

@@ -69,7 +69,7 @@ static void sum_up_edges(tombola_filter *filter, const tombola_trie *trie) {
   for (uint64_t edge = 0; edge < filter->header.edges; edge++) {
     const tb_item_range entries = tb_node_entries(trie, tb_packed_get(&trie->targets, edge));
     filter->edge_bits[edge / 64] |= (uint64_t)(tb_filter_count(filter, entries) != 0) << edge % 64;
-    if (!filter->edge_boosts) continue;
+    if (!filter->entry_boosts || !filter->edge_boosts) continue;
     float largest = -INFINITY;
     const uint64_t end = (uint64_t)entries.first + entries.count;
     for (uint64_t entry = entries.first; entry < end && entry < filter->header.entries; entry++)

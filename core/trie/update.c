@@ -34,7 +34,8 @@ static tombola_status mark_removed(const tombola_trie *old, tombola_items remove
 /* False if memory runs out, which a NULL id also stands for. */
 static bool add_item(item_list *list, const char *id, const int32_t *tokens, uint32_t length) {
   const uint64_t start = list->starts[list->count];
-  if (!id || !TB_RESERVE(list->tokens, list->token_capacity, start + length + 1)) return false;
+  if (!id || !TB_RESERVE(list->tokens, list->token_capacity, start + length + 1) || !list->tokens)
+    return false;
   memcpy(list->tokens + start, tokens, length * sizeof *tokens);
   list->ids[list->count] = id;
   list->starts[++list->count] = start + length;

@@ -237,7 +237,7 @@ static tombola_status await_event(const tb_region_table *table, tb_cuda_event *e
                                   const tb_cancellation *cancellation, tombola_error *error) {
   struct pollfd hang_up = {table->client, POLLRDHUP, 0};
   for (; poll(&hang_up, 1, 0) <= 0; sched_yield()) {
-    TB_TRY(TB_CHECK_CANCELLED(cancellation, error));
+    TB_TRY(tb_check_cancelled(cancellation, error));
     bool complete;
     TB_TRY(tb_cuda_event_poll(&table->device, event, &complete, error));
     if (complete) return TOMBOLA_OK;

@@ -14,8 +14,8 @@ static const char *const cases[] = {
     "temperature=1.5 top_p=0.5",
     "temperature=0.5 min_p=0.02",
     "temperature=2 top_p=0.7 min_p=0.1",
-    PENALTIES "temperature=0.7 top_k=200 top_p=0.9 min_p=0.01",
-    PENALTIES "temperature=1.25 top_k=7",
+    (PENALTIES "temperature=0.7 top_k=200 top_p=0.9 min_p=0.01"),
+    (PENALTIES "temperature=1.25 top_k=7"),
     "top_n_sigma=1",
     "top_n_sigma=2.5 temperature=3",
     "typical_p=0.2",
@@ -29,8 +29,8 @@ static const char *const cases[] = {
     "min_keep=12 min_p=0.5",
     "min_keep=12 typical_p=0.1",
     "min_keep=5 top_k=6 xtc_probability=1 xtc_threshold=0.05",
-    DEFAULTS PENALTIES
-    "top_n_sigma=3 typical_p=0.9 xtc_probability=1 dynatemp_range=0.4 min_keep=3",
+    (DEFAULTS PENALTIES
+     "top_n_sigma=3 typical_p=0.9 xtc_probability=1 dynatemp_range=0.4 min_keep=3"),
 };
 
 /* Whether the kept sets are the same, and the probabilities as near as f32 sums leave them. */

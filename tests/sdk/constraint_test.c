@@ -14,7 +14,7 @@ static const int32_t stop_token = STOP;
 static int32_t mask_after(tombola_tokens history) {
   uint64_t hash = 7;
   for (size_t i = 0; i < history.count; i++) hash = tb_mix(hash + (uint64_t)history.ids[i]);
-  return 15 & ~(1 << (hash + 1) % VOCAB) & ~(1 << (hash >> 8) % (2 * VOCAB));
+  return 15 & ~(1 << (hash + 1) % VOCAB) & ~(1 << (hash >> 8) % (UINT64_C(2) * VOCAB));
 }
 
 /* It is as strict as a grammar library. */

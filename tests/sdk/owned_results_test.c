@@ -22,7 +22,7 @@ static void add(tombola *handle, uint64_t id, int32_t beam_width, int32_t logpro
   settings.temperature = beam_width ? 1 : 0;
   settings.max_tokens = beam_width ? 2 : -1;
   tb_assert_ok(
-      tombola_apply(handle, &(tombola_change){TOMBOLA_ADD, id, .state = {&settings}}, NULL));
+      tombola_apply(handle, &(tombola_change){TOMBOLA_ADD, id, .state.settings = &settings}, NULL));
 }
 
 static void one_set_of_results_serves_random_rounds_of_any_shape(const tb_fixture *fixture) {

@@ -87,6 +87,7 @@ static uint32_t number_of(const enumeration *all, tombola_tokens tokens) {
 /* Each of `width` results in turn is drawn from the sequences that are left. An outcome has their
  * numbers as its digits, the first lowest. */
 static double probability_of(const enumeration *all, uint32_t outcome, uint32_t width) {
+  if (!all->count) return 0;
   double left = 0, probability = 1;
   for (uint32_t i = 0; i < all->count; i++) left += all->probabilities[i];
   for (uint64_t drawn = 0; width--; outcome /= all->count) {

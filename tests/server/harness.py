@@ -63,7 +63,7 @@ def endless_step():
 
 
 def burst(server, method, count, size):
-    """Starts calls of `size` bytes of logits all at once on one channel, and returns their codes."""
+    """Starts calls of `size` bytes of logits at once on one channel, and returns their codes."""
     logits = {"vocab_size": size // 4}
     if method == "Sample":
         request = pb.SampleRequest(logits_bytes=bytes(size), **logits).SerializeToString()

@@ -9,7 +9,20 @@ import json
 import sys
 import time
 
-from harness import MIB, Code, Server, Settings, Stream, add, burst, draw, over_one_flat_row, pb, run, until
+from harness import (
+    MIB,
+    Code,
+    Server,
+    Settings,
+    Stream,
+    add,
+    burst,
+    draw,
+    over_one_flat_row,
+    pb,
+    run,
+    until,
+)
 
 VOCAB = 1 << 18
 MOST_ROWS = 2**31 // VOCAB

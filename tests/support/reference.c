@@ -4,18 +4,10 @@
 #include <stdlib.h>
 
 #include "core/draw/lanes_scalar.h"
-#include "tests/support/reference_history.h"
 /* After the lanes that it is written over. */
 #include "core/draw/arithmetic.h"
 
 /* ---- Forbid, bias, penalise ---- */
-
-tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_test_arena *arena) {
-  int32_t *ids = TB_NEW(arena, int32_t, first.count + second.count);
-  for (size_t i = 0; i < first.count; i++) ids[i] = first.ids[i];
-  for (size_t i = 0; i < second.count; i++) ids[first.count + i] = second.ids[i];
-  return (tombola_tokens){ids, first.count + second.count};
-}
 
 static bool ends_with(tombola_tokens tokens, const int32_t *ending, size_t length) {
   if (length > tokens.count) return false;
@@ -188,22 +180,7 @@ uint32_t tb_reference_gumbel_max(tb_ranking ranking, const tb_test_case *test_ca
   return winner;
 }
 
-/* ---- Stop ---- */
-
-tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
-  const bool is_late = output.count > (size_t)settings->min_tokens;
-  for (size_t i = 0; (is_late || !settings->beam_width) && i < settings->stop_tokens.count; i++)
-    if (!settings->ignore_stop_tokens && ends_with(output, settings->stop_tokens.ids + i, 1))
-      return TOMBOLA_FINISH_STOP_TOKEN;
-  if (is_late) {
-    for (size_t i = 0; i < settings->stop_sequences.count; i++) {
-      const tombola_tokens phrase = settings->stop_sequences.items[i];
-      if (ends_with(output, phrase.ids, phrase.count)) return TOMBOLA_FINISH_STOP_SEQUENCE;
-    }
-  }
-  const bool full = settings->max_tokens >= 0 && output.count >= (size_t)settings->max_tokens;
-  return full ? TOMBOLA_FINISH_MAX_TOKENS : TOMBOLA_FINISH_RUNNING;
-}
+/* ---- The whole row ---- */
 
 static tombola_status work_out(const tb_test_case *test_case, tb_answer *answer,
                                tb_test_arena *arena) {

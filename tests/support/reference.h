@@ -6,14 +6,9 @@
 
 #include "core/draw/moments.h"
 #include "core/draw/noise.h"
-#include "tests/support/test_case.h"
+#include "tests/support/reference_history.h"
 
 tb_answer tb_reference(const tb_test_case *test_case, tb_test_arena *arena);
-
-/* Why a sequence with this output has ended, if it has. */
-tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output);
-
-tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_test_arena *arena);
 
 /* ---- The stages, for generators that aim at a boundary ---- */
 

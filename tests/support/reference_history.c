@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-#include "tests/support/reference.h"
+#include "core/draw/scalar.h"
 
 /* Whether the first `length` tokens end with these. */
 static bool ends_with(const int32_t *tokens, size_t length, const int32_t *ending, size_t count) {
@@ -137,6 +137,23 @@ int32_t tb_reference_forced(const tombola_settings *settings, tombola_tokens pro
   const int32_t token = closing.ids[done];
   tb_test_arena_free(&arena);
   return token;
+}
+
+tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output) {
+  const bool is_late = output.count > (size_t)settings->min_tokens;
+  for (size_t i = 0; (is_late || !settings->beam_width) && i < settings->stop_tokens.count; i++)
+    if (!settings->ignore_stop_tokens &&
+        ends_with(output.ids, output.count, settings->stop_tokens.ids + i, 1))
+      return TOMBOLA_FINISH_STOP_TOKEN;
+  if (is_late) {
+    for (size_t i = 0; i < settings->stop_sequences.count; i++) {
+      const tombola_tokens phrase = settings->stop_sequences.items[i];
+      if (ends_with(output.ids, output.count, phrase.ids, phrase.count))
+        return TOMBOLA_FINISH_STOP_SEQUENCE;
+    }
+  }
+  const bool full = settings->max_tokens >= 0 && output.count >= (size_t)settings->max_tokens;
+  return full ? TOMBOLA_FINISH_MAX_TOKENS : TOMBOLA_FINISH_RUNNING;
 }
 
 tombola_finish tb_reference_finish_after(const tombola_settings *settings, tombola_tokens prompt,

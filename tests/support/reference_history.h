@@ -1,5 +1,5 @@
-/* The definitions of DRY, sequence_bias, forced tokens, thinking and loops. Each reads the whole
- * history afresh, straight from the words of docs/settings.md. */
+/* The definitions of DRY, sequence_bias, forced tokens, thinking, stops and loops. Each reads the
+ * whole history afresh, straight from the words of docs/settings.md. */
 #ifndef TOMBOLA_TESTS_SUPPORT_REFERENCE_HISTORY_H
 #define TOMBOLA_TESTS_SUPPORT_REFERENCE_HISTORY_H
 
@@ -26,6 +26,9 @@ tb_reference_thinking tb_thinking_after(const tombola_settings *settings, tombol
 /* The token that has to come next, or -1. */
 int32_t tb_reference_forced(const tombola_settings *settings, tombola_tokens prompt,
                             tombola_tokens output);
+
+/* Why a sequence with this output has ended, if it has. */
+tombola_finish tb_reference_finish(const tombola_settings *settings, tombola_tokens output);
 
 /* As tb_reference_finish, but with loops, for which it matters whether the prompt is thinking. */
 tombola_finish tb_reference_finish_after(const tombola_settings *settings, tombola_tokens prompt,

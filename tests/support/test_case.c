@@ -194,3 +194,10 @@ void tb_print_case(const tb_test_case *test_case) {
          settings->penalty_window, settings->logit_bias.count, settings->banned_tokens.count,
          settings->banned_ranges.count, settings->allowed_tokens.count, settings->no_repeat_ngram);
 }
+
+tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_test_arena *arena) {
+  int32_t *ids = TB_NEW(arena, int32_t, first.count + second.count);
+  for (size_t i = 0; i < first.count; i++) ids[i] = first.ids[i];
+  for (size_t i = 0; i < second.count; i++) ids[first.count + i] = second.ids[i];
+  return (tombola_tokens){ids, first.count + second.count};
+}

@@ -79,4 +79,6 @@ bool tb_answers_agree(const tb_answer *expected, const tb_answer *actual);
 
 void tb_print_case(const tb_test_case *test_case);
 
+tombola_tokens tb_joined(tombola_tokens first, tombola_tokens second, tb_test_arena *arena);
+
 #endif

@@ -13,8 +13,8 @@ import vllm.v1.worker.cpu.shm  # noqa: F401 - it patches torch, which has to com
 
 pytest.register_assert_rewrite("oracle")
 
-import tiny_model
-from engine import Engine
+import tiny_model  # noqa: E402
+from engine import Engine  # noqa: E402
 
 HAS_GPU_RUNNER = "TRITON_INTERPRET" in os.environ
 if HAS_GPU_RUNNER:

@@ -1,8 +1,8 @@
 """Prints the microseconds that transformers takes to verify a round, on one thread.
 
 Usage: transformers_rounds.py ROWS.npy SETTINGS, with settings as JSON and rows shaped
-[rounds, 2g + 1, vocab]: the target's g + 1 and then the drafter's g. As in `generate`, the drafter's
-rows are already processed, so only the target's are timed through the settings' warpers.
+[rounds, 2g + 1, vocab]: the target's g + 1 and then the drafter's g. As in `generate`, the
+drafter's rows are already processed, so only the target's are timed through the settings' warpers.
 """
 
 import json

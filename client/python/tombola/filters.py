@@ -53,7 +53,7 @@ class Filter:
         if boosts is not None and isinstance(ids, Mapping | set | frozenset):
             raise TypeError("boosts go with ids by their order; give two lists, or one dict")
         if isinstance(ids, Mapping):
-            ids, boosts = list(ids), list(ids.values())
+            boosts, ids = list(ids.values()), list(ids)
         # An array of integers is read in place of a million Python objects.
         are_numbers = is_numeric_array(ids)
         if are_numbers and _has_booleans(ids):

@@ -145,8 +145,6 @@ def run_loop(
         if on_token is None:
             return False
         items, logprob, rank, top_tokens, top_logprobs, entropy, size, within, ids = rest
-        top = np.frombuffer(top_tokens, np.int32), np.frombuffer(top_logprobs, np.float32)
-        kept = size, within, np.frombuffer(ids, np.int32)
         emitted = Emitted(
             token,
             position,
@@ -155,9 +153,12 @@ def run_loop(
             items,
             logprob,
             rank,
-            *top,
+            np.frombuffer(top_tokens, np.int32),
+            np.frombuffer(top_logprobs, np.float32),
             entropy,
-            *kept,
+            size,
+            within,
+            np.frombuffer(ids, np.int32),
         )
         return on_token(emitted) is True
 

@@ -64,7 +64,8 @@ def from_host(results: Results, top: int, device: torch.device) -> Drawn:
         tensors = [tensor.to(device) for tensor in tensors]
     if top < 0:
         return Drawn(tensors[0], tensors[1], None)
-    return Drawn(tensors[0], tensors[1], Reports(*tensors[2:]), results.top_counts.min() < top)
+    has_gaps = bool(results.top_counts.min() < top)
+    return Drawn(tensors[0], tensors[1], Reports(*tensors[2:]), has_gaps)
 
 
 def _without_gaps(top_tokens: torch.Tensor) -> torch.Tensor:

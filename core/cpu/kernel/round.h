@@ -125,7 +125,7 @@ static interval weight_after(const judged *draft, interval weight) {
  */
 static interval refine_weight(judged *drafts, interval *weights, uint32_t index, precision wanted) {
   uint32_t known = index;
-  while (weights[known].least != weights[known].most) known--;
+  while (known && weights[known].least != weights[known].most) known--;
   for (; known < index; known++) {
     refine_draft(&drafts[known], wanted);
     weights[known + 1] = weight_after(&drafts[known], weights[known]);

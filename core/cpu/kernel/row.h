@@ -162,11 +162,10 @@ static measured *measured_in(row_state *state, tombola_logprobs_mode mode) {
 static const distribution *distribution_as(row_state *state, tombola_logprobs_mode mode) {
   distribution *of = &measured_in(state, mode)->of;
   if (of->row) return of;
-  const bool is_made = mode == TOMBOLA_LOGPROBS_PROCESSED ? make_processed(state, of)
-                       : mode == TOMBOLA_LOGPROBS_RAW     ? make_raw(state, of)
-                       : mode == TOMBOLA_LOGPROBS_MASKED  ? make_masked(state, of)
-                                                          : make_tempered(state, of);
-  return is_made ? of : NULL;
+  if (mode == TOMBOLA_LOGPROBS_PROCESSED) return make_processed(state, of) ? of : NULL;
+  if (mode == TOMBOLA_LOGPROBS_RAW) return make_raw(state, of) ? of : NULL;
+  if (mode == TOMBOLA_LOGPROBS_MASKED) return make_masked(state, of) ? of : NULL;
+  return make_tempered(state, of) ? of : NULL;
 }
 
 /* Several operations report on the kept set, and a shortlist spares each a pass over the groups. */

@@ -27,6 +27,7 @@ static void a_cancelled_step_changes_nothing_and_the_engine_goes_on(const tb_fix
   tb_sequences sequences = {0};
   tb_outcome outcome = {0};
   tb_assert_ok(tb_engine_step(engine, &sequences, &envelope, &outcome, NULL));
+  if (!outcome.rows || !outcome.changes) abort();
   tb_assert_ok(outcome.rows[0].status);
 
   tb_cancel(&flag);

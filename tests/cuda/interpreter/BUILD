@@ -25,7 +25,10 @@ constraint_value(
 
 c_library(
     name = "header",
-    hdrs = ["interpreter.h"],
+    hdrs = [
+        "counts.h",
+        "interpreter.h",
+    ],
 )
 
 cc_library(

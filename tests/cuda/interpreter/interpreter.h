@@ -11,6 +11,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "tests/cuda/interpreter/counts.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -34,18 +36,6 @@ const void *tb_interpreter_kernel(const tb_machine_code *code, const char *name,
 void tb_interpreter_model_h100(void);
 /* It starts on. It changes no modelled time. */
 void tb_interpreter_check_races(bool on);
-
-typedef struct tb_launch_counts {
-  const char *kernel;
-  /* From the cubin. */
-  uint32_t registers, stack_bytes, spill_instructions;
-  uint32_t blocks, blocks_per_multiprocessor; /* the second is how many would fit */
-  uint32_t barriers;                          /* the most that one block passed */
-  uint32_t code_bytes;                        /* in the 128-byte lines that ran */
-  uint64_t warp_instructions;
-  uint64_t local_instructions; /* those of them that are LDL or STL */
-  double microseconds;
-} tb_launch_counts;
 
 enum { TB_COUNTED_LAUNCHES = 8 };
 

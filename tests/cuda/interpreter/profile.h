@@ -4,7 +4,7 @@
 
 #include <cstdio>
 
-#include "tests/cuda/interpreter/interpreter.h"
+#include "tests/cuda/interpreter/counts.h"
 #include "tests/cuda/interpreter/machine/launch.h"
 
 namespace sass {

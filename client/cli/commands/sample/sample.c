@@ -31,7 +31,7 @@ static tb_exit sample(tb_setup *setup) {
   const uint32_t batch =
       tb_setup_batch(setup, fitting < BATCH_ROWS ? (uint32_t)fitting : BATCH_ROWS);
   for (uint32_t left = setup->file.logits.rows; left;) {
-    const uint32_t count = explains ? 1 : left < batch ? left : batch;
+    const uint32_t most = explains ? 1 : batch, count = left < most ? left : most;
     if (explains) TB_OR_EXIT(tb_explain_row(setup, setup->file.logits.rows - left));
     TB_OR_EXIT(sample_batch(setup, setup->file.logits.rows - left, count));
     left -= count;
