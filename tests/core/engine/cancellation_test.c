@@ -1,4 +1,6 @@
 /* A step stops when its flag is set, and what it has not done by then is left undone. */
+#include <stdlib.h>
+
 #include "core/base/cancellation.h"
 
 #include "core/cpu/backend.h"
