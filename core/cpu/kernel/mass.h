@@ -86,7 +86,8 @@ TB_INLINE void add_held(mass_sum *sum, lanes_f32 weights) {
   sum->high = (lanes_u32)lanes_hold((lanes_f32)sum->high);
 }
 
-/* Holding each result keeps the compiler from joining the parts again. */
+/* Holding each result keeps the compiler from joining the parts again. Call this before loading the
+ * next vector: the other order costs AVX2 an eighth of its speed. */
 TB_INLINE void advance(mass_line *line, line_sums *sums, uint32_t at, const tb_scale *scale) {
   add_held(&sums->mass, line->weights[at]);
   line->weights[at] = lanes_hold(tb_weight_of(line->exponents[at]));
@@ -97,7 +98,6 @@ TB_INLINE void advance(mass_line *line, line_sums *sums, uint32_t at, const tb_s
 
 TB_INLINE void feed(mass_line *line, line_sums *sums, uint32_t at, lanes_f32 gap,
                     const tb_scale *scale) {
-  advance(line, sums, at, scale);
   const tb_exponent exponent = tb_exponent_of(gap, scale);
   line->exponents[at] = (tb_exponent){exponent.rounded, lanes_hold(exponent.fraction)};
   if (sums->has_entropy) line->gaps[at] = gap;
@@ -113,6 +113,7 @@ TB_INLINE void feed_kept(mass_line *line, line_sums *sums, const view *row, uint
   load_group(row, group, logits);
   const float *lowest = fence_at(limits, group * GROUP);
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    advance(line, sums, part % MASS_LAG, scale);
     const lanes_f32 gap = lanes_select(passes(logits[part], lowest, part),
                                        tb_gap(logits[part], scale), weightless_gap(scale));
     feed(line, sums, part % MASS_LAG, gap, scale);
@@ -130,6 +131,7 @@ TB_INLINE void feed_whole(mass_line *line, line_sums *sums, const view *row, uin
     }
   }
   UNROLLED for (uint32_t part = 0; part < PARTS; part++) {
+    advance(line, sums, part % MASS_LAG, scale);
     const lanes_f32 gap = load_as(dtype, data, part) + scale->offset;
     feed(line, sums, part % MASS_LAG, lanes_max(gap, weightless_gap(scale)), scale);
   }
