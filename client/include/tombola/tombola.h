@@ -288,7 +288,7 @@ TOMBOLA_API tombola_status tombola_compact(tombola *handle, const tombola_step *
 
 /* ---- Lazy masks ---------------------------------------------------------------------------- */
 
-#define TOMBOLA_MAX_LAZY_BATCH 512
+#define TOMBOLA_MAX_LAZY_BATCH 4096
 
 /* A mask that costs time for each token, as a grammar of llama.cpp's does. */
 typedef struct tombola_lazy_mask {
