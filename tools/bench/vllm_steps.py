@@ -7,6 +7,7 @@ So it includes applying a grammar's mask, but not computing one, which the sched
 import itertools
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from vllm.sampling_params import StructuredOutputsParams
 from tables import against, line, table
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Without these instructions bf16 is emulated, and a slow model would flatter any sampler's share.
+DTYPE = "bfloat16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "float32"
 BATCHES = (1, 16, 64)
 STEPS, TURNS = 8, 3
 TOPICS = ("rivers", "trains", "a fox", "the moon", "bread", "chess", "winter", "robots")
@@ -38,7 +41,7 @@ class Engine:
     def __init__(self) -> None:
         self._engine = LLM(
             MODEL,
-            dtype="bfloat16",
+            dtype=DTYPE,
             enforce_eager=True,
             max_model_len=128,
             max_num_seqs=max(BATCHES),
@@ -91,7 +94,7 @@ class Engine:
 def main() -> None:
     engine = Engine()
     columns = ("Settings", "Batch", "vLLM's sampler, ms", "Share, %", "Tombola, ms", "Share, %")
-    table(f"vLLM with {MODEL}", (*columns, "vLLM, tokens/s", "With Tombola", "Gain"))
+    table(f"vLLM with {MODEL} in {DTYPE}", (*columns, "vLLM, tokens/s", "With Tombola", "Gain"))
     for (name, fields), batch in itertools.product(CASES.items(), BATCHES):
         if sys.argv[1:] and name not in sys.argv[1:]:
             continue
