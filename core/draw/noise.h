@@ -80,19 +80,10 @@ TB_INLINE uint32_t tb_noise_label(const tb_noise_key *key, tb_noise_stream strea
   return key->purpose << 2 | (uint32_t)stream;
 }
 
-/* The four outputs of the counter that makes word `index`, in the low halves of `state`. */
-TB_INLINE void tb_noise_outputs(const tb_noise_key *key, tb_noise_stream stream, uint32_t index,
-                                uint64_t state[4]) {
-  state[0] = TB_NOISE_COUNTER(index);
-  state[1] = key->position;
-  state[2] = key->sample_index;
-  state[3] = tb_noise_label(key, stream);
-  tb_philox(state, key->seed);
-}
-
 TB_INLINE uint32_t tb_noise_word(const tb_noise_key *key, tb_noise_stream stream, uint32_t index) {
-  uint64_t state[4];
-  tb_noise_outputs(key, stream, index, state);
+  uint64_t state[4] = {TB_NOISE_COUNTER(index), key->position, key->sample_index,
+                       tb_noise_label(key, stream)};
+  tb_philox(state, key->seed);
   const uint32_t output = TB_NOISE_OUTPUT(index);
   /* A GPU's registers have no index. */
   const uint64_t of_first_pair = output % 2 ? state[1] : state[0];

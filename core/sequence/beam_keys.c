@@ -49,48 +49,39 @@ void tb_add_adjusted_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row) {
 typedef struct gumbel_source {
   const tb_beam_tokens *row;
   tb_noise_key key;
-  /* These are of the last token's group, since tokens mostly come in order. */
-  uint32_t group, group_word, leader;
-  uint32_t known; /* a bit for each of its 16 counters, whose four words are then below */
-  uint32_t member_words[TB_GROUP];
+  uint32_t group, group_word; /* of the last token, since tokens mostly come in order */
+  double most_noise;          /* of any token in that group */
 } gumbel_source;
-
-static void enter_group(gumbel_source *source, uint32_t group) {
-  source->group = group;
-  source->group_word = tb_noise_word(&source->key, TB_STREAM_GROUP, group);
-  source->leader = tb_noise_word(&source->key, TB_STREAM_LEADER, group) % TB_GROUP;
-  source->known = 0;
-}
-
-static uint32_t member_word_of(gumbel_source *source, uint32_t token) {
-  const uint32_t counter = token % 16;
-  if (!(source->known >> counter & 1)) {
-    uint64_t words[4];
-    tb_noise_outputs(&source->key, TB_STREAM_MEMBER, token, words);
-    for (uint32_t i = 0; i < 4; i++) source->member_words[counter + 16 * i] = (uint32_t)words[i];
-    source->known |= 1U << counter;
-  }
-  return source->member_words[token % TB_GROUP];
-}
 
 /* -log of a word's Exp(1) value is below this, since that value is at least the word's uniform. */
 static double most_noise(uint32_t word) {
   return (__builtin_clzll(2 * (uint64_t)word + 1) - 30) * TB_LN_2 + 0x1p-10;
 }
 
-/* A token's logit over the temperature, plus its noise; or -inf if that is surely below `least`. */
-static inline double perturbed(gumbel_source *source, size_t index, double least) {
-  const tb_beam_tokens *row = source->row;
-  const uint32_t token = (uint32_t)row->tokens[index * row->stride], group = token / TB_GROUP;
-  const double scaled =
-      (row->logits[index * row->stride] - row->normalizer.origin) * row->normalizer.rate;
-  if (group != source->group) enter_group(source, group);
+static void enter_group(gumbel_source *source, uint32_t group) {
   _Static_assert(TB_GROUP == 1 << 6, "a group's smallest value is its word's over 2^6");
-  if (!(scaled + most_noise(source->group_word) + 6 * TB_LN_2 >= least)) return -INFINITY;
-  const bool leads = token % TB_GROUP == source->leader;
-  const uint32_t member_word = member_word_of(source, token);
+  source->group = group;
+  source->group_word = tb_noise_word(&source->key, TB_STREAM_GROUP, group);
+  source->most_noise = most_noise(source->group_word) + 6 * TB_LN_2;
+}
+
+static double add_noise(const gumbel_source *source, uint32_t token, double scaled, double least) {
+  const uint32_t leader = tb_noise_word(&source->key, TB_STREAM_LEADER, source->group);
+  const bool leads = (leader ^ token) % TB_GROUP == 0;
+  const uint32_t member_word = tb_noise_word(&source->key, TB_STREAM_MEMBER, token);
   if (!leads && scaled + most_noise(member_word) < least) return -INFINITY;
   return scaled - tb_log_noise(source->group_word, member_word, leads);
+}
+
+/* A token's logit over the temperature, plus its noise; or -inf if that is surely below `least`.
+ * Most tokens fail their group's bound, so that part is inlined. */
+TB_INLINE double perturbed(gumbel_source *source, size_t index, double least) {
+  const tb_beam_tokens *row = source->row;
+  const uint32_t token = (uint32_t)row->tokens[index * row->stride];
+  const double scaled =
+      (row->logits[index * row->stride] - row->normalizer.origin) * row->normalizer.rate;
+  if (token / TB_GROUP != source->group) enter_group(source, token / TB_GROUP);
+  return scaled + source->most_noise >= least ? add_noise(source, token, scaled, least) : -INFINITY;
 }
 
 /* -log(e^-parent + e^-own - e^-largest), where `own` is `gap` behind the largest of its siblings.
@@ -107,7 +98,7 @@ void tb_add_sampled_tokens(tb_beam_top_k *top_k, const tb_beam_tokens *row) {
   const double parent = all->keys[row->beam];
   if (parent < top_k->bar) return;
   /* The first beam has the noise of a plain draw, so the first result is the plain sample. */
-  gumbel_source source = {row, all->noise, .group = UINT32_MAX};
+  gumbel_source source = {row, all->noise, UINT32_MAX, 0, 0};
   source.key.purpose = TB_PURPOSE(0, row->beam);
   double largest = -INFINITY;
   for (size_t i = 0; i < row->count; i++) {
