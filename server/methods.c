@@ -36,10 +36,12 @@ static tombola_status check_cost(tb_workspace *workspace, tb_stream_state *strea
   return tb_defer_if_long(workspace, stream, request, cost.nanoseconds, error);
 }
 
-/* The log gets one failure of a step's changes and rows: the first limit, or else the last. */
+/* The log gets one failure of a step's changes and rows: the first limit, or else the first, which
+ * is often the cause of the others. */
 static void note_failure(tb_stream_state *stream, tombola_status status, const char *message,
                          tombola_error *error) {
-  if (tb_is_failure(status) && !tb_is_over_a_limit(stream->refusal))
+  const bool is_first_limit = tb_is_over_a_limit(status) && !tb_is_over_a_limit(stream->refusal);
+  if (tb_is_failure(status) && (!stream->refusal || is_first_limit))
     stream->refusal = TB_FAIL(error, status, "%s", message);
 }
 

@@ -78,7 +78,9 @@ static tombola_status check_round(const tb_row *row, const tombola_drafts *draft
   if (matches && drafts->has_q)
     return TB_INVALID(error, "the match rule takes no q; to use it, set rule to token or block");
   if (!matches && count && !drafts->has_q)
-    return TB_INVALID(error, "the token and block rules need q, the drafter's distributions");
+    return TB_INVALID(
+        error,
+        "the token and block rules need q, the drafter's distributions; give q_rows (first_q_row)");
   if (!matches && drafts->parents)
     return TB_INVALID(error, "a tree of drafts needs the match rule");
   const size_t fewest = count && !drafts->parents ? count : count + 1;

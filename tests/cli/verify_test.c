@@ -157,7 +157,8 @@ TB_TEST(a_round_that_fails_exits_1_and_names_the_cause) {
 TB_TEST(wrong_usage_exits_2_and_names_the_cause) {
   const char *const cases[][2] = {
       {VERIFY "target.npy", "no drafts given"},
-      {VERIFY "target.npy --draft-tokens 4", "1 drafts need 2 target rows, but target.npy has 3"},
+      {VERIFY "target.npy --draft-tokens 4",
+       "1 drafts need exactly 2 target rows, or one fewer, but target.npy has 3"},
       {VERIFY "target.npy --draft-tokens 4,10", "token 10"},
       {VERIFY "target.npy --draft-tokens 4,-2", "'-2'"},
       {VERIFY "target.npy --draft-tokens 4,x", "'x'"},

@@ -136,6 +136,8 @@ def run_loop(
     draft_cost: float,
     constraint: Constraint | None,
 ) -> Speculation:
+    if not isinstance(target, Model):
+        raise TypeError("target must be a tombola.Model, which wraps a function that gives logits")
     if not 1 <= max_drafts <= _native.MAX_DRAFTS:
         raise InvalidArgumentError(f"max_drafts must be from 1 to {_native.MAX_DRAFTS}")
     tokens: list[int] = []

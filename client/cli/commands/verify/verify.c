@@ -56,8 +56,8 @@ static tb_exit count_drafts(tb_verification *self) {
     return TB_MISUSED("%s has %u rows; a round has at most %d drafts", given->draft, count,
                       TOMBOLA_MAX_DRAFTS);
   if (rows != count + 1 && (rows != count || given->parents.is_given))
-    return TB_MISUSED("%u drafts need %u target rows, but %s has %u", count, count + 1,
-                      arguments->path, rows);
+    return TB_MISUSED("%u drafts need exactly %u target rows, or one fewer, but %s has %u", count,
+                      count + 1, arguments->path, rows);
   /* A drafter may have been run over the last draft too, as the target is. */
   if (given->draft && draft_rows != count && draft_rows != count + 1)
     return TB_MISUSED("%u drafts need as many draft rows, but %s has %u", count, given->draft,
