@@ -65,6 +65,8 @@ TB_TEST(items_are_excluded_by_flag_or_by_a_file_however_it_was_saved) {
     tb_write_text("seen.txt", files[i]);
     assert_string_equal(tb_expect(BEAM "--width 5 --exclude-file seen.txt", 0, rest).err, "");
   }
+  tb_write_text("seen.txt", "sku,name\nlamp,Lamp\n");
+  tb_expect_error(BEAM "--width 1 --exclude-file seen.txt", 1, "seems to be a row of a table");
   tb_write_text("seen.txt", "");
   tb_expect(BEAM "--width 1 --exclude-file seen.txt", 0, "1: " LAMP);
   tb_assert_contains(tb_expect(BEAM "--width 1 --exclude lamp,pen", 0, "1: " LAMP).err,
@@ -95,7 +97,8 @@ TB_TEST(a_filter_picks_and_boosts_items_however_it_was_saved) {
       {"lamp\r\nsofa 2", "line 2: the trie has no item \"sofa\""},
       {"big sofa", "line 1: the trie has no item \"big sofa\""},
       {"lamp high", "\"high\", which is no finite boost"},
-      {"Item ID,stock\nlamp,30", "line 1: the second column is \"stock\""},
+      {"Item ID,stock\nlamp,30", "line 1: it has a column \"stock\""},
+      {"user,item_id,day\n7,lamp,3", "line 1: it has a column \"user\""},
       {"lamp\n#N/A", "line 2: the trie has no item \"#N/A\""},
       {"id;boost\nlamp;1,5", "line 2: \"lamp\" is followed by \"1,5\""},
       {"id,boost\nlamp,1,5", "line 2: it has 3 cells"},

@@ -117,6 +117,13 @@ TB_TEST(an_update_removes_and_then_adds) {
   tb_assert_contains(
       tb_shell("echo x 2 | tombola trie filter next.trie --filter - -o x.filter").out,
       "1 items with boosts");
+  tb_write_text("indexed.csv", ",c0,c1\n0,7,8\n");
+  assert_int_equal(tb_shell("tombola trie build indexed.csv -o zero.trie").status, 0);
+  tb_expect_error("tombola trie update zero.trie --add indexed.csv -o last.trie", 1,
+                  "its ids count from 0");
+  tb_assert_contains(
+      tb_shell("tombola trie update zero.trie --add indexed.csv --id none -o last.trie").out,
+      "2 items");
   tb_expect_error("tombola trie update next.trie -o last.trie", 2, "give the changes");
   tb_expect_error("tombola trie update next.trie --add new.csv -o new.csv", 2, "would overwrite");
 }

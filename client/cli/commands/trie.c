@@ -12,6 +12,7 @@
 #include "core/base/clock.h"
 #include "core/base/error.h"
 #include "core/trie/file.h"
+#include "core/trie/item_ids.h"
 
 /* ---- Printing ------------------------------------------------------------------------------ */
 
@@ -114,6 +115,19 @@ static tombola_status read_catalog(const tb_arguments *arguments, const char *pa
   return TOMBOLA_OK;
 }
 
+/* A table's index column starts from 0 again, and would give new items the ids of old ones. */
+static tombola_status check_numbering(const tombola_trie *old, const tombola_trie_source *added,
+                                      tombola_items removed, tombola_error *error) {
+  if (!added->ids || !tombola_trie_contains(old, "0", NULL)) return TOMBOLA_OK;
+  for (size_t i = 0; i < added->count; i++)
+    if (tb_id_as_number(added->ids[i]) != i) return TOMBOLA_OK;
+  for (size_t i = 0; i < removed.count; i++)
+    if (!strcmp(removed.ids[i], "0")) return TOMBOLA_OK;
+  return TB_INVALID(error,
+                    "its ids count from 0, as the trie's do; give --id none to number the items "
+                    "on, or name the column with --id");
+}
+
 /* Builds a trie from the items at `path`. With an old trie they are additions, and `path` may be
  * NULL. */
 static tb_exit build_from(const tb_arguments *arguments, const char *path, const tombola_trie *old,
@@ -121,8 +135,10 @@ static tb_exit build_from(const tb_arguments *arguments, const char *path, const
   progress shown = {"reading", tb_now_ns()};
   tb_catalog_file catalog = {.source = TOMBOLA_TRIE_SOURCE_INIT};
   tombola_error error;
-  const tombola_status unread =
+  tombola_status unread =
       path ? read_catalog(arguments, path, &shown, &catalog, &error) : TOMBOLA_OK;
+  if (!unread && old && !arguments->catalog.id)
+    unread = check_numbering(old, &catalog.source, removed, &error);
   shown.stage = "building";
   catalog.source.progress = show_progress;
   catalog.source.progress_context = &shown;

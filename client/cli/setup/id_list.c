@@ -95,6 +95,12 @@ static tombola_status add_item(tb_id_list *list, char *id, const char *boost,
   return TOMBOLA_OK;
 }
 
+/* Under any other heading than "boost", a stock or a price could pass for one. */
+static tombola_status refuse_heading(tb_span heading, tombola_error *error) {
+  return TB_INVALID(error, "it has a column \"%.*s\"; keep only the ids, or have a column boost",
+                    TB_QUOTED(heading));
+}
+
 /* ---- Bare lines ---------------------------------------------------------------------------- */
 
 /* Where ids have spaces, "Toy Story 4" may be an item that has left the catalog. */
@@ -119,20 +125,32 @@ static tombola_status add_line(tb_id_list *list, char *line, bool ids_have_space
                       id, boost);
   if (is_known(list, id)) return add_item(list, id, boost ? boost : "", error);
   if (is_comment(tb_span_of(id))) return TOMBOLA_OK;
-  /* Under any other heading than "boost", a stock or a price could pass for one. */
   if ((!list->count || !list->is_filter) && tb_names_ids(tb_span_of(id), NULL))
     return boost && !tb_names_ids(tb_span_of(boost), "boost")
-               ? TB_INVALID(error, "the second column is \"%.50s\"; remove it, or call it boost",
-                            boost)
+               ? refuse_heading(tb_span_of(boost), error)
                : TOMBOLA_OK;
   if (!boost || read_boost(boost, &(float){0})) return add_item(list, id, "", error);
   return TB_INVALID(error, "the trie has no item \"%.100s %.50s\"", id, boost);
+}
+
+/* Lines that all miss the trie, though their first cells do not, are the rows of a table. */
+static tombola_status refuse_rows(const tb_id_list *list, size_t first, tombola_error *error) {
+  const char *row = NULL;
+  for (size_t i = first; i < list->count; i++) {
+    const char *id = list->ids[i];
+    if (is_known(list, id)) return TOMBOLA_OK;
+    if (!row && is_known_span(list, (tb_span){id, strcspn(id, ",;\t")})) row = id;
+  }
+  if (!row) return TOMBOLA_OK;
+  return TB_INVALID(error, "\"%.100s\" seems to be a row of a table; give its ids the heading id",
+                    row);
 }
 
 static tombola_status add_lines(tb_id_list *list, char *text, tombola_error *error) {
   const size_t id_bytes = list->trie->header.id_bytes;
   const bool ids_have_spaces =
       list->is_filter && id_bytes && memchr(list->trie->id_text, ' ', id_bytes);
+  const size_t first = list->count;
   size_t number = 1;
   for (char *line = text, *next; *line; line = next, number++) {
     char *end = line + strcspn(line, "\r\n");
@@ -141,7 +159,7 @@ static tombola_status add_lines(tb_id_list *list, char *text, tombola_error *err
     TB_TRY(tb_locate(add_line(list, trim(line, BLANKS), ids_have_spaces, error), error, "line %zu",
                      number));
   }
-  return TOMBOLA_OK;
+  return refuse_rows(list, first, error);
 }
 
 /* ---- A table with headings ----------------------------------------------------------------- */
@@ -153,7 +171,7 @@ typedef struct table {
 } table;
 
 /* The ids are under a known heading, or else in the only column beside the boosts. */
-static bool read_headings(const tb_id_list *list, const tb_line *line, table *found) {
+static bool read_headings(const tb_line *line, table *found) {
   found->id = found->boost = found->width = line->count;
   found->id_headings = 0;
   for (size_t i = line->count; i--;) {
@@ -163,8 +181,7 @@ static bool read_headings(const tb_id_list *list, const tb_line *line, table *fo
     found->id_headings++;
   }
   if (line->count == 2 && found->boost < 2) found->id = 1 - found->boost;
-  return found->id < line->count &&
-         (list->is_filter ? found->boost < line->count : line->count > 1);
+  return found->id < line->count && line->count > 1;
 }
 
 /* Titles may come before the headings, but not an item. */
@@ -176,7 +193,7 @@ static bool find_table(const tb_id_list *list, const char *text, tb_line *line, 
       const tb_span first = line->cells->text, whole = {first.data, strcspn(first.data, "\r\n")};
       if (is_known_span(list, tb_trimmed(whole))) break;
       if (is_known_span(list, first) && !tb_names_ids(first, NULL)) break;
-      if (!is_comment(first) && read_headings(list, line, found)) return true;
+      if (!is_comment(first) && read_headings(line, found)) return true;
     }
   }
   return false;
@@ -193,12 +210,16 @@ static tombola_status add_rows(tb_id_list *list, table *found, tb_line *line,
   if (found->id_headings > 1)
     return TB_INVALID(error, "line %zu: several columns could have the ids; rename the others",
                       line->number);
+  for (size_t i = 0; list->is_filter && found->boost == found->width && i < line->count; i++)
+    if (i != found->id && line->cells[i].text.size)
+      return tb_locate(refuse_heading(line->cells[i].text, error), error, "line %zu", line->number);
   while (tb_next_line(&found->rows, line)) {
     char *id = cell_at(line, found->id);
     if (is_comment(line->cells->text) && !is_known(list, id)) continue;
     if (line->count > found->width)
       return TB_INVALID(error, "line %zu: it has %zu cells, where the table has %zu columns",
                         line->number, line->count, found->width);
+    if (!*id) return TB_INVALID(error, "line %zu: it has no id", line->number);
     const char *boost = list->is_filter ? cell_at(line, found->boost) : "";
     TB_TRY(tb_locate(add_item(list, id, boost, error), error, "line %zu", line->number));
   }
