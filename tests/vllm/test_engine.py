@@ -2,6 +2,7 @@
 
 import json
 import random
+import statistics
 import sys
 
 import pytest
@@ -231,7 +232,8 @@ def test_a_bad_request_is_refused_by_name(engine, fields, name):
 
 
 def test_a_steady_step_runs_as_many_lines_of_python_for_any_number_of_rows(engine):
-    def lines_in_last_full_step(rows):
+    def lines_in_a_steady_step(rows):
+        """A request joins when its grammar is compiled, so not every full step is steady."""
         counts = []
 
         def count_line(frame, event, _):
@@ -251,9 +253,9 @@ def test_a_steady_step_runs_as_many_lines_of_python_for_any_number_of_rows(engin
                 sys.settrace(None)
 
         grammar = StructuredOutputsParams(regex="[a-z]{30}")
-        fields = SEEDED | {"logprobs": 2, "structured_outputs": grammar, "max_tokens": 6}
+        fields = SEEDED | {"logprobs": 2, "structured_outputs": grammar, "max_tokens": 28}
         with engine.around_draws(traced):
             engine.generate(*[("A", fields)] * rows)
-        return counts[-1]
+        return statistics.mode(counts)
 
-    assert lines_in_last_full_step(2) == lines_in_last_full_step(12) > 0
+    assert lines_in_a_steady_step(2) == lines_in_a_steady_step(12) > 0
