@@ -79,8 +79,8 @@ static tombola_status check_shape(const tombola_trie_source *source, size_t inde
 static tombola_status check_codes(const tombola_trie_source *source, size_t index,
                                   tombola_error *error) {
   const int32_t *offsets = source->offsets.ids;
+  const tb_item item = tb_item_at(source, index);
   for (uint32_t i = 0; i + 1 < source->offsets.count; i++) {
-    const tb_item item = tb_item_at(source, index);
     const int32_t room = offsets[i + 1] - offsets[i];
     if (i < item.given && room > 0 && item.tokens[i] >= room)
       return TB_INVALID(error,
@@ -101,7 +101,7 @@ tombola_status tb_survey_items(const tombola_trie_source *source, tb_trie_header
   uint32_t largest = 0, shortest = UINT32_MAX, longest = 0;
   for (size_t index = 0; index < source->count; index++) {
     TB_TRY(check_shape(source, index, error));
-    TB_TRY(check_codes(source, index, error));
+    if (source->offsets.count) TB_TRY(check_codes(source, index, error));
     const tb_item item = tb_item_at(source, index);
     for (uint32_t i = 0; i < item.length; i++) {
       /* An offset must not hide a negative code, which is likely to be padding. */

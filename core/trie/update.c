@@ -70,24 +70,31 @@ static bool list_added(const tombola_trie_source *added, size_t first_number, it
   return true;
 }
 
-/* A trie does not record its offsets or its ending, but shows them once it has enough items. */
-enum { TELLING_ITEMS = 64 };
+/* A trie does not record its offsets or end tokens, but this many items are enough to show them. */
+enum { ENOUGH_OLD_ITEMS = 64 };
 
-/* Refuses added items that were plainly not given them. The list's first `kept` items are old. */
-static tombola_status check_likeness(const item_list *list, size_t kept, tombola_error *error) {
+/* Refuses added items that plainly lack either. The list's first `kept` items are old. An item
+ * as long as every old one has missed no end token: the last level may count collisions, and so far
+ * have had only one code. */
+static tombola_status check_offsets_and_ending(const item_list *list, size_t kept,
+                                               tombola_error *error) {
   const int32_t ending = list->tokens[list->starts[1] - 1];
   int32_t highest_first = 0, lowest_second = INT32_MAX;
-  bool all_end_alike = true, has_levels = false; /* a start that all share is no level */
+  bool all_end_alike = true, have_one_length = true;
+  bool has_levels = false; /* a first token that all share is no level of codes */
   for (size_t i = 0; i < list->count; i++) {
     const int32_t *item = list->tokens + list->starts[i];
     const uint64_t length = list->starts[i + 1] - list->starts[i];
     const int32_t second = length > 1 ? item[1] : INT32_MAX;
+    const bool has_first_length = length == list->starts[1];
     if (i < kept) {
+      have_one_length &= has_first_length;
       all_end_alike &= item[length - 1] == ending;
       has_levels |= item[0] != *list->tokens && length > 1 && second != ending;
       if (item[0] > highest_first) highest_first = item[0];
       if (second < lowest_second) lowest_second = second;
-    } else if (all_end_alike && item[length - 1] != ending) {
+    } else if (all_end_alike && item[length - 1] != ending &&
+               !(have_one_length && has_first_length)) {
       return TB_INVALID(error, "the trie's items end with %d, but \"%.100s\" lacks an end token",
                         (int)ending, list->ids[i]);
     } else if (has_levels && lowest_second > highest_first && second <= highest_first) {
@@ -116,7 +123,7 @@ static tombola_status update(const tombola_trie *old, const tombola_trie_source 
   if (!list_kept(old, list) || !list_added(&added, old->header.ids, list))
     return TB_NO_MEMORY(error);
   const size_t kept = list->count - added.count;
-  if (added.count && kept >= TELLING_ITEMS) TB_TRY(check_likeness(list, kept, error));
+  if (added.count && kept >= ENOUGH_OLD_ITEMS) TB_TRY(check_offsets_and_ending(list, kept, error));
   const tombola_trie_source whole = {.size = sizeof whole,
                                      .count = list->count,
                                      .tokens = list->tokens,

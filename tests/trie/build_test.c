@@ -246,6 +246,10 @@ static void an_update_refuses_items_without_the_offsets_or_the_ending(const tb_f
   added.offsets = source.offsets;
   tb_assert_ok(tombola_trie_update(old, &added, none, &trie, NULL));
   tombola_trie_free(trie);
+  /* The 99 may be a last level that counts collisions, and this the first collision. */
+  added.end_tokens = TB_TOKENS(100);
+  tb_assert_ok(tombola_trie_update(old, &added, none, &trie, NULL));
+  tombola_trie_free(trie);
   tombola_trie_free(old);
 }
 

@@ -267,7 +267,7 @@ class RunnerSampler:
         return drawn
 
     def _recover(self, sent: list[tuple[Change, str | None]], statuses: NDArray[np.int32]) -> None:
-        """Deals with the changes that reached no server."""
+        """Queues again the drops, and the add of the idle sequence, that reached no server."""
         for index in np.flatnonzero(statuses == Status.UNAVAILABLE).tolist():
             change, request_id = sent[index]
             if request_id is None:
